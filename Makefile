@@ -1,0 +1,61 @@
+PYTHON ?= python3
+VENV ?= .venv
+PYTEST_FLAGS ?= -n auto --maxprocesses 4
+
+BIN := $(VENV)/bin
+STAMP := $(VENV)/.ltt-installed
+FOLDERS := blocks deployments flows ledger templates
+TREE := build/tree
+HEAVY := postgres or browser or model or slow
+
+.PHONY: help setup demo test test-all test-heavy lint tree bench
+
+help:
+	@echo 'make demo      run examples/repo-watch on this checkout'
+	@echo 'make test      run the tests that need only Python and git'
+	@echo 'make test-all  run every test, with a throw-away PostgreSQL'
+	@echo 'make lint      run ruff, mypy and import-linter'
+	@echo 'make bench     time the commands'
+
+setup: $(STAMP)
+
+# Bytecode is compiled here so that the first command is as quick as later ones.
+$(STAMP): pyproject.toml constraints.txt
+	@test -x "$(BIN)/pip" || "$(PYTHON)" -c 'import sys; sys.version_info >= (3, 11) or \
+	sys.exit("ltt needs Python 3.11 or later. Name one: make PYTHON=python3.13 ...")'
+	test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --compile \
+		--constraint constraints.txt --editable '.[dev,postgres]'
+	"$(BIN)/python" -m compileall -q src $(FOLDERS)
+	touch "$@"
+
+demo: $(STAMP)
+	REPO="$(CURDIR)" REV=HEAD "$(BIN)/ltt" --work-dir build/demo run examples/repo-watch/task.yaml
+
+test: $(STAMP)
+	"$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(HEAVY))'
+
+test-all: $(STAMP)
+	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS)
+
+# What test-all adds to test, so that CI runs nothing twice.
+test-heavy: $(STAMP)
+	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '$(HEAVY)'
+
+lint: $(STAMP) tree
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	MYPYPATH=$(TREE) "$(BIN)/mypy" -p long_term_task
+	"$(BIN)/mypy" examples/repo-watch
+	PYTHONPATH=$(TREE) "$(BIN)/lint-imports"
+
+# mypy, import-linter and editors can't see setuptools' package-dir mapping, so links spell it out.
+tree:
+	@rm -rf $(TREE)
+	@find src/long_term_task $(FOLDERS) -name '*.py' -o -name py.typed | while read -r file; do \
+		link="$(TREE)/long_term_task/$${file#src/long_term_task/}"; \
+		mkdir -p "$${link%/*}" && ln -s "$(CURDIR)/$$file" "$$link" || exit; \
+	done
+
+bench: $(STAMP)
+	"$(BIN)/python" benchmarks/speed.py
