@@ -1,0 +1,239 @@
+"""Tries at a goal. Every goal is finished here, whoever did the work."""
+
+from __future__ import annotations
+
+import json
+import os
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger import cycles, events, limits, plan, planning
+from long_term_task.ledger.errors import InvalidInputError, LeaseLostError
+from long_term_task.ledger.models import RUN_BY_LTT, SETTLED, Attempt, Goal, GoalStatus, Task
+from long_term_task.ledger.spec import GoalSpec
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import parse_duration
+
+_LONGEST_BACKOFF_SECONDS = 3600
+
+
+@dataclass
+class Output:
+    """What a successful attempt hands in."""
+
+    result: Any = None
+    goals: list[GoalSpec] = field(default_factory=list)
+    skip_rest: bool = False
+
+
+def idempotency_key(task: Task, goal: Goal) -> str:
+    return f"{task.id}-{task.cycle}-{goal.key}-{goal.revision}"
+
+
+def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
+    """Take a goal. `holder` is a run and its handler's process group, or an agent and a lease."""
+    cycles.note_work(tx, task)
+    plan.set_status(tx, task, goal, "in_progress")
+    goal.attempts += 1
+    goal.run_count += 1
+    goal.retry_at = None
+    attempt = Attempt(
+        token=os.urandom(8).hex(),
+        task_id=task.id,
+        goal_key=goal.key,
+        goal_id=goal.id,
+        goal_title=goal.title,
+        cycle=task.cycle,
+        number=goal.attempts,
+        idempotency_key=idempotency_key(task, goal),
+        started_at=tx.now,
+        **holder,
+    )
+    tx.add(attempt)
+    return attempt
+
+
+def open_attempts(tx: Transaction, task: Task) -> list[Attempt]:
+    if not task.active_goals:
+        return []
+    return list(tx.scalars(select(Attempt).filter_by(task_id=task.id, outcome=None)))
+
+
+def latest_runs(tx: Transaction, task: Task, goal: Goal | None) -> list[Attempt]:
+    """The attempts that ltt itself made, in the last cycle that has any."""
+    made = [Attempt.task_id == task.id, Attempt.run_id.is_not(None)]
+    if goal:
+        made.append(Attempt.goal_key == goal.key)
+    cycle = select(func.max(Attempt.cycle)).where(*made).scalar_subquery()
+    query = select(Attempt).where(*made, Attempt.cycle == cycle).order_by(Attempt.id)
+    return list(tx.scalars(query))
+
+
+def by_token(tx: Transaction, token: str) -> Attempt | None:
+    return tx.scalar(select(Attempt).filter_by(token=token))
+
+
+def held(tx: Transaction, token: str) -> Attempt:
+    """The fence: the attempt with this token, as long as nobody has ended it."""
+    attempt = by_token(tx, token)
+    if attempt is None or attempt.outcome is not None:
+        raise LeaseLostError(
+            "That claim is unknown or has ended, and the goal may be someone else's by now. "
+            "Nothing was recorded. Take a goal again with `ltt next TASK --claim`."
+        )
+    return attempt
+
+
+def encode_result(result: Any) -> str:
+    try:
+        text = json.dumps(result, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f"The result is not JSON ({error}). Use text, numbers, lists and mappings."
+        ) from None
+    text = limits.storable(text)
+    limits.require_within(
+        len(text.encode()),
+        limits.RESULT_BYTES,
+        "The result",
+        "bytes (1 MiB)",
+        "Save it in a file and give the path as the result.",
+    )
+    return text
+
+
+def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> None:
+    """Store the result, add the new goals and release what waited, all or nothing."""
+    result_json = encode_result(output.result)
+    goal = tx.get_one(Goal, attempt.goal_key)
+    if output.goals and not output.skip_rest:
+        added = planning.insert(
+            tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
+        )
+        events.emit(tx, task, "plan_changed", added=[each.id for each in added], by=goal.id)
+    _time(tx, task, goal, attempt)
+    _end(tx, task, attempt, "done", "done")
+    attempt.result_json = goal.result_json = result_json
+    goal.failures, goal.last_error = 0, None
+    task.retry_count, task.last_error = 0, None
+    _emit_completed(tx, task, goal, attempt)
+    freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)
+    if task.intent == "step":
+        task.intent = None
+    cycles.note_work(tx, task)
+    cycles.note_progress(tx, task)
+    if attempt.run_id is not None or goal.kind == "approval":
+        cycles.announce(tx, task, freed)
+
+
+def fail(
+    tx: Transaction,
+    task: Task,
+    attempt: Attempt,
+    error: str,
+    outcome: Literal["failed", "lost"] = "failed",
+) -> None:
+    """Spend a retry, or fail the goal for good. A person's no is final at once."""
+    goal = tx.get_one(Goal, attempt.goal_key)
+    settings = goal.spec
+    goal.failures += 1
+    task.retry_count += 1
+    final = goal.failures > settings.retries or goal.kind == "approval"
+    _end(tx, task, attempt, outcome, "failed" if final else "todo")
+    error = limits.shorten(limits.storable(error), limits.ERROR_CHARS)
+    attempt.error = goal.last_error = task.last_error = error
+    about = {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
+    events.emit(tx, task, "task_failed", **about)
+    if final:
+        task.intent = None
+        events.emit(tx, task, "task_failed_final", **about)
+    elif outcome == "failed" and goal.kind in RUN_BY_LTT:
+        first = parse_duration(settings.retry_delay)
+        longest = max(first, _LONGEST_BACKOFF_SECONDS)
+        goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
+
+
+def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
+    """The handler said "not now", which spends no retry."""
+    goal = _end(tx, task, attempt, "deferred", "todo")
+    # A time in the past must not make the executor spin.
+    goal.retry_at = max(until, tx.now + 1)
+
+
+def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:
+    """The attempt was called off, which spends no retry."""
+    _end(tx, task, attempt, "stopped", "todo")
+
+
+def refill_retries(tx: Transaction, task: Task) -> None:
+    """Give the goals that failed for good a fresh budget."""
+    if not task.failed_goals:
+        return
+    for goal in plan.with_status(tx, task, "failed"):
+        plan.set_status(tx, task, goal, "todo")
+        goal.failures, goal.announced = 0, False
+    task.retry_count = 0
+
+
+def _end(
+    tx: Transaction,
+    task: Task,
+    attempt: Attempt,
+    outcome: Literal["done", "failed", "lost", "deferred", "stopped"],
+    status: GoalStatus,
+) -> Goal:
+    goal = tx.get_one(Goal, attempt.goal_key)
+    attempt.outcome = outcome
+    attempt.ended_at = task.last_end = tx.now
+    plan.set_status(tx, task, goal, status)
+    return goal
+
+
+def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
+    """Keep a moving average for the ETA. An unclaimed report took the time since the last one."""
+    seconds = tx.now - attempt.started_at
+    if attempt.run_id is None and attempt.lease_until is None:
+        seconds = tx.now - (cycles.current(tx, task).progress_at or tx.now)
+    if seconds > 0:
+        goal.usual_seconds = ((goal.usual_seconds or seconds) + seconds) / 2
+
+
+def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    freed = []
+    for goal in plan.release(tx, task, finished):
+        if goal.kind == "group":
+            plan.set_status(tx, task, goal, "done")
+            _emit_completed(tx, task, goal, None)
+            freed += _release(tx, task, goal)
+        else:
+            freed.append(goal)
+    return freed
+
+
+def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    """Count the remaining goals as done, with no result, so that `previous` keeps the last one."""
+    for attempt in open_attempts(tx, task):
+        stop(tx, task, attempt)
+    goals = plan.all_goals(tx, task)
+    skipped = [goal for goal in goals if goal.status not in SETTLED]
+    for goal in skipped:
+        goal.status, goal.retry_at = "done", None
+    plan.link(tx, task, goals)
+    if skipped:
+        events.emit(tx, task, "plan_changed", skipped=[g.id for g in skipped], by=finished.id)
+    return []
+
+
+def _emit_completed(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
+    events.emit(
+        tx,
+        task,
+        "goal_completed",
+        goal_id=goal.id,
+        title=goal.title,
+        agent_id=attempt and attempt.agent,
+        current_step=task.current_step,
+        total_steps=task.total_steps,
+    )

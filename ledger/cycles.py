@@ -1,0 +1,166 @@
+"""Passes through a plan, and the events that mark their progress."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import delete, func, select, update
+
+from long_term_task.ledger import events, plan
+from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import parse_duration
+
+
+def current(tx: Transaction, task: Task) -> Cycle:
+    return tx.get_one(Cycle, (task.id, task.cycle))
+
+
+def open_first(tx: Transaction, task: Task) -> None:
+    task.cycle = 1
+    tx.add(Cycle(task_id=task.id, number=1, opened_at=tx.now))
+
+
+def can_be_left(tx: Transaction, task: Task) -> bool:
+    """The cycle is complete, or it was and has since been given goals that nobody has begun."""
+    if task.is_complete:
+        return True
+    completed_at = current(tx, task).completed_at
+    return not task.is_running and completed_at is not None and (task.last_end or 0) <= completed_at
+
+
+def open_next(tx: Transaction, task: Task) -> None:
+    """Start the plan over. The caller has made sure that no attempt is open."""
+    tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
+    tx.execute(
+        update(Goal)
+        .where(Goal.task_id == task.id, Goal.status != "dropped")
+        .values(
+            status="todo",
+            previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
+            result_json=None,
+            announced=False,
+            attempts=0,
+            failures=0,
+            retry_at=None,
+            last_error=None,
+        )
+        .execution_options(synchronize_session="fetch")
+    )
+    plan.link(tx, task, plan.all_goals(tx, task))
+    task.cycle += 1
+    task.retry_count, task.orphaned = 0, False
+    task.last_error = task.waiting_for = task.report_due_at = None
+    tx.add(Cycle(task_id=task.id, number=task.cycle, opened_at=tx.now))
+
+
+def note_work(tx: Transaction, task: Task) -> None:
+    """Someone is working on the task."""
+    cycle = current(tx, task)
+    if cycle.started_at is None:
+        cycle.started_at = cycle.progress_at = tx.now
+        events.emit(tx, task, "task_started", total_steps=task.total_steps)
+    task.orphaned, task.waiting_for = False, None
+    task.report_due_at = task.report_due_at or tx.now + parse_duration(task.spec.report_every)
+
+
+def note_progress(tx: Transaction, task: Task) -> None:
+    """Goals were finished, added or dropped: send what that has brought about."""
+    cycle = current(tx, task)
+    cycle.progress_at = tx.now
+    for milestone in task.spec.milestones:
+        if cycle.milestone < milestone <= task.percent:
+            cycle.milestone = milestone
+            events.emit(
+                tx,
+                task,
+                "progress_milestone",
+                milestone_percent=milestone,
+                current_percent=round(task.percent, 1),
+                current_step=task.current_step,
+            )
+    if not task.is_complete:
+        return
+    task.intent = task.report_due_at = task.waiting_for = None
+    # A goal added to a completed cycle makes it end twice; the event is still sent once.
+    first_time, cycle.completed_at = cycle.completed_at is None, tx.now
+    if first_time:
+        events.emit(
+            tx,
+            task,
+            "task_completed",
+            elapsed_seconds=elapsed_seconds(tx, task),
+            total_steps=task.total_steps,
+            completed_steps=task.current_step,
+        )
+
+
+def report_if_due(tx: Transaction, task: Task) -> None:
+    if task.report_due_at is None or task.report_due_at > tx.now:
+        return
+    events.emit(tx, task, "progress_periodic", **progress(tx, task))
+    interval = parse_duration(task.spec.report_every)
+    task.report_due_at = tx.now + interval if task.is_running else None
+
+
+def progress(tx: Transaction, task: Task) -> dict[str, Any]:
+    return {
+        "progress_percent": round(task.percent, 1),
+        "elapsed_seconds": elapsed_seconds(tx, task),
+        "estimated_remaining_seconds": remaining_seconds(tx, task),
+        "current_step": task.current_step,
+        "total_steps": task.total_steps,
+    }
+
+
+def elapsed_seconds(tx: Transaction, task: Task) -> float:
+    cycle = current(tx, task)
+    end = (task.is_complete and cycle.completed_at) or tx.now
+    return round(end - (cycle.started_at or end), 1)
+
+
+def remaining_seconds(tx: Transaction, task: Task) -> float | None:
+    """Each open goal takes its usual time, or the average goal's if it has never finished."""
+    if task.is_complete:
+        return 0.0
+    settings = task.spec
+    work = (Goal.task_id == task.id, Goal.kind != "group")
+    average = tx.scalar(select(func.avg(Goal.usual_seconds)).where(*work))
+    if average is None:
+        if not settings.estimate:
+            return None
+        return round(parse_duration(settings.estimate) * (1 - task.percent / 100), 1)
+    total, count = tx.execute(
+        select(func.sum(func.coalesce(Goal.usual_seconds, average)), func.count()).where(
+            *work, Goal.status.in_(("todo", "in_progress", "failed"))
+        )
+    ).one()
+    spent = sum(
+        min(tx.now - goal.updated_at, goal.usual_seconds or average)
+        for goal in plan.with_status(tx, task, "in_progress")
+    )
+    lanes = max(min(settings.parallel, count), 1)
+    return round(max((total or 0) - spent, 0) / lanes, 1)
+
+
+def announce(tx: Transaction, task: Task, goals: list[Goal]) -> None:
+    """Send `goal_ready` for each approval, and for the first of the caller's goals."""
+    callers = [goal for goal in goals if goal.kind == "caller"]
+    for goal in callers[:1] + [goal for goal in goals if goal.kind == "approval"]:
+        if not goal.announced:
+            goal.announced = True
+            events.emit(tx, task, "goal_ready", goal_id=goal.id, title=goal.title, kind=goal.kind)
+
+
+def note_waiting(tx: Transaction, task: Task, *, for_caller: bool = True) -> None:
+    """Record what the task waits for. To a caller who has just reported, it is merely idle."""
+    task.waiting_for = None
+    if task.is_complete or plan.ready(tx, task, RUN_BY_LTT, limit=1):
+        return
+    if awaited := plan.ready(tx, task, DONE_BY_OTHERS, limit=1):
+        if awaited[0].kind == "approval":
+            task.waiting_for = "approval"
+        elif for_caller:
+            task.waiting_for = "caller"
+    elif plan.delayed(tx, task):
+        task.waiting_for = "retry"

@@ -1,0 +1,33 @@
+"""The append-only record of what happened to each task."""
+
+from typing import Any
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger.models import Event, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso
+
+
+def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
+    about = {"task_name": task.name, "cycle": task.cycle, **data, "task_id": task.id}
+    tx.add(Event(task_id=task.id, name=name, data=about, at=tx.now))
+
+
+def as_json(event: Event) -> dict[str, Any]:
+    return {"id": event.id, "event": event.name, "data": event.data, "timestamp": iso(event.at)}
+
+
+def recent(tx: Transaction, task: Task, limit: int) -> list[dict[str, Any]]:
+    """The last events, oldest first."""
+    query = select(Event).filter_by(task_id=task.id).order_by(Event.id.desc()).limit(max(limit, 0))
+    return [as_json(event) for event in tx.scalars(query)][::-1]
+
+
+def after(tx: Transaction, task: Task, event_id: int) -> list[dict[str, Any]]:
+    query = select(Event).where(Event.task_id == task.id, Event.id > event_id).order_by(Event.id)
+    return [as_json(event) for event in tx.scalars(query.execution_options(yield_per=1000))]
+
+
+def last_id(tx: Transaction) -> int:
+    return tx.scalar(select(func.max(Event.id))) or 0

@@ -1,0 +1,67 @@
+"""Whether a task needs someone's attention, and what they should do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from long_term_task.ledger import cycles, events, plan
+from long_term_task.ledger.models import Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import format_duration, iso
+from long_term_task.ledger.views import Json
+
+STALLED_SECONDS = 24 * 3600
+
+
+def check(tx: Transaction, task: Task) -> Json:
+    problems = list(_problems(tx, task))
+    return {
+        "task_id": task.id,
+        "task_name": task.name,
+        "checked_at": iso(tx.now),
+        "status": task.status,
+        "issues": [issue for issue, _ in problems],
+        "recommendations": [remedy for _, remedy in problems],
+        "needs_attention": bool(problems),
+        "is_orphan": _is_orphan(task),
+        "retry_count": task.retry_count,
+        "cycle": task.cycle,
+        "recent_events": events.recent(tx, task, 10),
+        "progress": {
+            "current_step": task.current_step,
+            "total_steps": task.total_steps,
+            "percent": round(task.percent, 1),
+            "retry_count": task.retry_count,
+        },
+    }
+
+
+def _is_orphan(task: Task) -> bool:
+    return task.orphaned and task.status in ("orphaned", "failed")
+
+
+def _problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
+    """Pairs of an issue and its remedy."""
+    if task.paused_by == "interrupt":
+        yield (
+            "The task is paused because its run was interrupted.",
+            f"Run `ltt resume {task.id}`, or `ltt pause {task.id}` to keep it paused.",
+        )
+    if task.paused_by:
+        return
+    if task.status == "orphaned":
+        yield (
+            "Whoever was working on the task is gone.",
+            f"Run `ltt exec {task.id}` to carry on from where it stopped.",
+        )
+    for goal in plan.with_status(tx, task, "failed")[:5] if task.failed_goals else ():
+        yield (
+            f"Goal {goal.title!r} failed for good: {goal.last_error}",
+            f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`.",
+        )
+    progress_at = cycles.current(tx, task).progress_at
+    if progress_at and not task.is_complete and tx.now - progress_at > STALLED_SECONDS:
+        yield (
+            f"There has been no progress for {format_duration(tx.now - progress_at)}.",
+            f"See what is open with `ltt next {task.id}`, or `ltt pause {task.id}` if it can wait.",
+        )

@@ -1,0 +1,47 @@
+"""The limits on what users store, and the checks that all stored text passes."""
+
+from long_term_task.ledger.errors import InvalidInputError, LimitError
+
+GOALS = 10_000
+LEVELS = 50
+TITLE_CHARS = 1_000
+RESULT_BYTES = 1024 * 1024
+TASK_FILE_BYTES = 5 * 1024 * 1024
+ERROR_CHARS = 4_000
+
+
+def require_within(size: int, limit: int, what: str, unit: str, remedy: str) -> None:
+    if size > limit:
+        raise LimitError(f"{what} is over the limit of {limit:,} {unit}. {remedy}")
+
+
+def require_text(text: str, what: str) -> str:
+    """Refuse what neither database, nor a process's arguments, can carry."""
+    if not isinstance(text, str):
+        raise InvalidInputError(f"{what} must be text, not {type(text).__name__}.")
+    if storable(text) != text:
+        raise InvalidInputError(
+            f"{what} has a NUL character or bytes that are not UTF-8. Remove them."
+        )
+    return text
+
+
+def require_title(text: str, what: str, limit: int = TITLE_CHARS) -> str:
+    title = require_text(text, what).strip()
+    if not title:
+        raise InvalidInputError(f"{what} is empty. Give it some text.")
+    require_within(len(title), limit, what, "characters", "Shorten it.")
+    return title
+
+
+def storable(text: str) -> str:
+    """For text that must be kept whatever it holds, such as a program's output."""
+    return text.replace("\0", "\ufffd").encode(errors="replace").decode()
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep both ends: an error has its summary at the start and its cause at the end."""
+    if len(text) <= limit:
+        return text
+    head = limit // 4
+    return f"{text[:head]} … {text[head + 3 - limit :]}"

@@ -1,0 +1,91 @@
+"""Telling whether a recorded process still lives, and ending what a dead executor left."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import time
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import psutil
+
+Identity = dict[str, Any]
+"""`{host, pid, started}`. The start time tells a process from a later one with its pid."""
+
+
+def identify(pid: int) -> Identity:
+    return {"host": _host(), "pid": pid, "started": _start_time(pid)}
+
+
+def is_dead(process: Identity) -> bool:
+    """True only for certain: of a process on another host, nothing is known."""
+    if process["host"] != _host():
+        return False
+    started = _start_time(process["pid"])
+    return started is None or started != process["started"]
+
+
+def end_group(leader: Identity, task_id: str) -> None:
+    """Kill a handler's process group, if it is on this host, and wait until it is gone."""
+    if leader["host"] != _host():
+        return
+    members = group_members(leader["pid"])
+    # With its leader dead, the group's number may have passed to strangers.
+    if is_dead(leader) and not any(_works_for(member, task_id) for member in members):
+        return
+    deadline = time.monotonic() + 5
+    while members and time.monotonic() < deadline:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(leader["pid"], signal.SIGKILL)
+        time.sleep(0.01)
+        members = group_members(leader["pid"])
+
+
+def group_members(group_id: int) -> list[psutil.Process]:
+    import psutil
+
+    members = []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            if os.getpgid(pid) == group_id and _start_time(pid) is not None:
+                members.append(psutil.Process(pid))
+    return members
+
+
+def _works_for(process: psutil.Process, task_id: str) -> bool:
+    import psutil
+
+    try:
+        return process.environ().get("LTT_TASK_ID") == task_id
+    except psutil.Error:
+        return False
+
+
+def _host() -> str:
+    """A sandbox or container has its own pids, so it counts as another host."""
+    try:
+        return f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return os.uname().nodename
+
+
+def _start_time(pid: int) -> float | None:
+    """None for a process that has ended, reaped or not."""
+    if sys.platform == "linux":
+        # Ticks since boot. psutil adds the boot time, which moves when the clock is set.
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as file:
+                fields = file.read().rpartition(b")")[2].split()
+        except (FileNotFoundError, ProcessLookupError):
+            return None
+        return None if fields[0] in (b"Z", b"X") else float(fields[19])
+    import psutil
+
+    try:
+        process = psutil.Process(pid)
+        return None if process.status() == psutil.STATUS_ZOMBIE else process.create_time()
+    except psutil.NoSuchProcess:
+        return None

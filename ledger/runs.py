@@ -1,0 +1,175 @@
+"""An executor's hold on a task: taking it, keeping it, ending it and losing it."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+from typing import Literal
+
+from long_term_task.ledger import attempts, cycles, events, plan, processes, tasks
+from long_term_task.ledger.errors import AlreadyRunningError, LeaseLostError, PausedError
+from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Attempt, Goal, Run, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso_or_none
+
+Stop = Literal["interrupted", "cancelled", "shutdown", "lost"]
+"""Why a run ends early: Ctrl-C, Cancel in Prefect, the service stopping, or a dead starter."""
+
+Outcome = Literal["completed", "stepped", "waiting", "paused", "failed", Stop]
+
+LONGEST_WAIT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Order:
+    """A request for work."""
+
+    task_id: str
+    step: bool = False
+    after_cycle: int | None = None
+    """If the task is in this cycle and has completed it, open the next."""
+
+
+def request(tx: Transaction, task: Task, order: Order) -> None:
+    """Someone asks for work, which also gives a failed task a fresh budget."""
+    require_free(tx, task)
+    if task.cycle == order.after_cycle and cycles.can_be_left(tx, task):
+        cycles.open_next(tx, task)
+    if not task.is_complete:
+        attempts.refill_retries(tx, task)
+        task.intent = "step" if order.step else "end"
+
+
+def require_free(tx: Transaction, task: Task) -> None:
+    if task.paused_by:
+        raise PausedError(f"Task {task.id} is paused. Run `ltt resume {task.id}` first.")
+    if task.run_id is not None:
+        pid = tx.get_one(Run, task.run_id).starter["pid"]
+        raise AlreadyRunningError(
+            f"Task {task.id} is already running (process {pid}). Follow it with "
+            f"`ltt events {task.id} --follow`, or stop it with `ltt pause {task.id}`."
+        )
+
+
+def begin(
+    tx: Transaction, task: Task, starter_pid: int, flow_run_id: str | None, lease: float
+) -> Run:
+    require_free(tx, task)
+    run = Run(
+        task_id=task.id,
+        flow_run_id=flow_run_id,
+        starter=processes.identify(starter_pid),
+        executor=processes.identify(os.getpid()),
+        started_at=tx.now,
+        lease_until=tx.now + lease,
+    )
+    tx.add(run)
+    tx.flush()
+    task.run_id, task.orphaned = run.id, False
+    return run
+
+
+def held(tx: Transaction, run: Run) -> Task:
+    """The fence: the run's task, as long as the run still holds it."""
+    task = tx.get(Task, run.task_id)
+    if task is None or task.run_id != run.id:
+        raise LeaseLostError(
+            f"This run no longer holds task {run.task_id}: it was silent for longer than its "
+            f"lease, or the task was deleted. `ltt status {run.task_id}` shows where it stands."
+        )
+    return task
+
+
+def renew(tx: Transaction, run: Run, lease: float) -> None:
+    task = held(tx, run)
+    tx.get_one(Run, run.id).lease_until = tx.now + lease
+    cycles.report_if_due(tx, task)
+
+
+def may_start_goals(task: Task) -> bool:
+    return bool(task.intent) and not (task.paused_by or task.deleted_at or task.failed_goals)
+
+
+def is_worth_waiting_for(tx: Transaction, goal: Goal) -> bool:
+    """A longer delay ends the run, so that it doesn't hold a worker for nothing."""
+    return goal.status == "todo" and (goal.retry_at or 0) - tx.now <= LONGEST_WAIT_SECONDS
+
+
+def outcome_if_over(tx: Transaction, task: Task) -> Outcome | None:
+    """How a run with no goal in flight ends, or None if it has more to do."""
+    if task.is_complete:
+        return "completed"
+    if task.paused_by or task.deleted_at:
+        return "paused"
+    if task.failed_goals:
+        return "failed"
+    if not task.intent:
+        return "stepped"
+    if plan.ready(tx, task, RUN_BY_LTT, limit=1):
+        return None
+    delayed = plan.delayed(tx, task)
+    return None if delayed and is_worth_waiting_for(tx, delayed) else "waiting"
+
+
+def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
+    """Release the task. After a pause, a wait or a shutdown, the request for work stands."""
+    if outcome == "lost":
+        lose(tx, task)
+        return
+    for attempt in _attempts_of_run(tx, task):
+        attempts.stop(tx, task, attempt)
+    _close(tx, task, outcome)
+    if outcome in ("cancelled", "failed"):
+        task.intent = None
+    if outcome == "interrupted" and not task.is_complete:
+        tasks.pause(tx, task, by="interrupt")
+    cycles.note_waiting(tx, task)
+
+
+def wait(tx: Transaction, task: Task) -> None:
+    """There is nothing that ltt can run now: record that, and tell whoever is awaited."""
+    cycles.note_waiting(tx, task)
+    cycles.announce(tx, task, plan.ready(tx, task, DONE_BY_OTHERS, limit=100))
+
+
+def is_lost(tx: Transaction, task: Task) -> bool:
+    if task.run_id is None:
+        return False
+    run = tx.get_one(Run, task.run_id)
+    return run.lease_until < tx.now or any(map(processes.is_dead, (run.starter, run.executor)))
+
+
+def lose(tx: Transaction, task: Task) -> None:
+    """The executor is gone. Its handlers die before anyone can claim their goals again."""
+    abandoned = _attempts_of_run(tx, task)
+    for attempt in abandoned:
+        if attempt.process_group:
+            processes.end_group(attempt.process_group, task.id)
+    _close(tx, task, "lost")
+    if not task.is_complete:
+        orphan(tx, task, abandoned, "The executor was lost while it ran this goal.")
+
+
+def orphan(tx: Transaction, task: Task, abandoned: list[Attempt], error: str) -> None:
+    """An abandoned attempt counts as failed, so a goal that kills its executor can't loop."""
+    task.orphaned = True
+    last_progress = {
+        "current_step": task.current_step,
+        "total_steps": task.total_steps,
+        "percent": round(task.percent, 1),
+        "at": iso_or_none(cycles.current(tx, task).progress_at),
+    }
+    goal_ids = [attempt.goal_id for attempt in abandoned]
+    events.emit(tx, task, "executor_orphaned", last_progress=last_progress, goal_ids=goal_ids)
+    for attempt in abandoned:
+        attempts.fail(tx, task, attempt, error, "lost")
+
+
+def _attempts_of_run(tx: Transaction, task: Task) -> list[Attempt]:
+    return [each for each in attempts.open_attempts(tx, task) if each.run_id is not None]
+
+
+def _close(tx: Transaction, task: Task, outcome: Outcome) -> None:
+    run = tx.get_one(Run, task.run_id)
+    run.ended_at, run.outcome = tx.now, outcome
+    task.run_id = None

@@ -1,0 +1,67 @@
+"""When a schedule is due."""
+
+import unicodedata
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from long_term_task.ledger.errors import InvalidInputError
+
+MANUAL = "manual"
+_NAMED = {"hourly": "0 * * * *", "daily": "0 9 * * *", "weekly": "0 9 * * 1"}
+
+
+def normalize(schedule: str) -> str:
+    """The schedule as it is stored: one of the four names, or a cron line that can fire."""
+    plain = " ".join(unicodedata.normalize("NFKC", schedule).lower().split())
+    if plain == MANUAL or plain in _NAMED:
+        return plain
+    from cronsim import CronSimError
+
+    try:
+        if len(plain.split()) != 5:
+            raise CronSimError("it needs five fields")
+        if next(slots_after(plain, "UTC", 0), None) is None:
+            raise CronSimError("it never fires")
+    except CronSimError as error:
+        raise InvalidInputError(
+            f"{schedule!r} is not a schedule ({str(error).lower()}). Write manual, hourly, daily, "
+            'weekly, or a cron line such as "0 9 * * *" (minute, hour, day, month, weekday).'
+        ) from None
+    return plain
+
+
+def cron_line(schedule: str) -> str | None:
+    return None if schedule == MANUAL else _NAMED.get(schedule, schedule)
+
+
+def slots_after(schedule: str, timezone: str, moment: float) -> Iterator[float]:
+    """A fixed time that daylight saving skips or repeats is due once, as in Debian's cron."""
+    if line := cron_line(schedule):
+        from cronsim import CronSim
+
+        for slot in CronSim(line, datetime.fromtimestamp(moment, ZoneInfo(timezone))):
+            # Starting inside a repeated hour, cronsim can yield that hour's first pass.
+            if slot.timestamp() > moment:
+                yield slot.timestamp()
+
+
+def require_timezone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InvalidInputError(
+            f"{name!r} is not a time zone. Use an IANA name such as Asia/Shanghai, "
+            "Europe/Berlin or UTC."
+        ) from None
+
+
+def machine_timezone(env: Mapping[str, str]) -> str:
+    try:
+        if name := env.get("TZ", "").removeprefix(":"):
+            return require_timezone(name)
+        import tzlocal
+
+        return require_timezone(tzlocal.get_localzone_name() or "UTC")
+    except (InvalidInputError, LookupError, ValueError):
+        return "UTC"

@@ -1,0 +1,235 @@
+"""What a user says about a task: the task file's model, also built by `create` and the SDK.
+
+These are plain dataclasses so that most commands start without pydantic. `taskfile` hands the
+same classes to pydantic, and their attribute docstrings become the JSON Schema's descriptions.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal
+
+from long_term_task.ledger import limits, schedule
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.times import parse_duration
+
+Path = tuple[str | int, ...]
+PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
+_REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
+
+
+@dataclass
+class GoalSpec:
+    """One node of the plan. With no run, call or approval, it is the caller's to do."""
+
+    __pydantic_config__ = PYDANTIC_CONFIG
+
+    title: str = ""
+    """What is to be done. Default: the id."""
+    id: str | None = None
+    """A short name for `needs`, results and the command line. Default: g1, g2 and so on."""
+    run: str | None = None
+    """A shell line that does the goal."""
+    call: str | None = None
+    """A Python function that does the goal, as module:function."""
+    approval: bool = False
+    """Whether a person completes the goal, with `ltt approve`."""
+    check: str | None = None
+    """A shell line that must succeed before the goal counts as done."""
+    acceptance: str | None = None
+    """What done means, in prose."""
+    needs: list[str] | None = None
+    """Ids of the goals that must finish first. Default: as the task's `order` says."""
+    retries: int = 2
+    """How many further attempts follow a failed one."""
+    retry_delay: str = "1s"
+    """The wait before the first retry. It doubles each time."""
+    timeout: str = "1h"
+    """How long one attempt may take."""
+    goals: list[GoalSpec] = field(default_factory=list)
+    """Children, which finish first."""
+
+    @property
+    def has_commands(self) -> bool:
+        return bool(self.run or self.call or self.check)
+
+
+@dataclass
+class TaskSpec:
+    """A named, long-lived piece of work."""
+
+    __pydantic_config__ = PYDANTIC_CONFIG
+
+    name: str
+    """The task's name. `ltt apply` updates the task that has it."""
+    goals: list[GoalSpec] = field(default_factory=list)
+    """The plan. A bare title is a goal for the caller."""
+    description: str = ""
+    """What the task is for."""
+    schedule: str = "manual"
+    """manual, hourly, daily (09:00), weekly (Monday 09:00) or a cron line."""
+    timezone: str | None = None
+    """The schedule's IANA time zone. Default: the machine's, fixed at creation."""
+    per_slot: Literal["all", "step"] = "all"
+    """Whether a slot does the whole plan or one goal."""
+    unfinished: Literal["resume", "restart"] = "resume"
+    """What a slot does with an unfinished cycle."""
+    max_lateness: str | None = None
+    """A slot that can't start within this duration is skipped. Default: never."""
+    report_every: str = "30m"
+    """The interval of periodic progress events."""
+    milestones: list[int] = field(default_factory=lambda: [25, 50, 75, 100])
+    """The percentages at which a milestone event is sent."""
+    order: Literal["sequence", "free"] = "sequence"
+    """Whether a goal without `needs` follows the sibling before it."""
+    parallel: int = 1
+    """How many ready goals run at once."""
+    lang: Literal["en", "zh"] | None = None
+    """The language of reports. Default: Chinese if the task's own text is."""
+    cwd: str | None = None
+    """The folder in which commands run. Default: the task file's."""
+    env: dict[str, str] = field(default_factory=dict)
+    """Extra environment variables for commands."""
+    handler: str | None = None
+    """A program that does the goals that name no other worker: PROGRAM TASK_ID GOAL_TITLE."""
+    estimate: str | None = None
+    """How long a cycle should take. It stands in for the ETA until goals have been timed."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """Your own data, kept with the task."""
+
+
+def settings_of(spec: TaskSpec | GoalSpec, *omitted: str) -> dict[str, Any]:
+    """The fields that differ from their defaults, without the children, ready for JSON."""
+    return {
+        each.name: getattr(spec, each.name)
+        for each in fields(spec)
+        if each.name not in ("goals", *omitted)
+        and getattr(spec, each.name)
+        != (each.default if each.default_factory is MISSING else each.default_factory())
+    }
+
+
+def report_minutes_for(estimate_minutes: float | None) -> int:
+    if estimate_minutes is None:
+        return 30
+    return next(
+        (minutes for under, minutes in _REPORT_MINUTES_BY_ESTIMATE if estimate_minutes < under), 120
+    )
+
+
+def walk(goals: list[GoalSpec]) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
+    """Each goal with its parent and its place in the file, parents first."""
+
+    def below(
+        siblings: list[GoalSpec], parent: GoalSpec | None, path: Path
+    ) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
+        for index, goal in enumerate(siblings):
+            here = (*path, "goals", index)
+            with located(*here):
+                require_depth(len(here) // 2)
+            yield goal, parent, here
+            yield from below(goal.goals, goal, here)
+
+    return below(goals, None, ())
+
+
+def require_depth(levels: int) -> None:
+    limits.require_within(levels, limits.LEVELS, "The plan", "levels", "Flatten it.")
+
+
+def require_size(goals: int) -> None:
+    limits.require_within(goals, limits.GOALS, "The plan", "goals", "Split the task.")
+
+
+@contextmanager
+def located(*path: str | int) -> Iterator[None]:
+    """Say where a refusal applies, so that a task file's error can name the line."""
+    try:
+        yield
+    except InvalidInputError as error:
+        error.path = error.path or path
+        raise
+
+
+def validate(spec: TaskSpec) -> None:
+    """Check what types can't say, and tidy the spellings in place."""
+    with located("name"):
+        spec.name = limits.require_title(spec.name, "The task's name")
+    with located("schedule"):
+        spec.schedule = schedule.normalize(spec.schedule)
+    if spec.timezone is not None:
+        with located("timezone"):
+            schedule.require_timezone(spec.timezone)
+    _check_fields(spec, (), ("description", "cwd", "handler"))
+    _check_durations(spec, (), ("report_every", "max_lateness", "estimate"))
+    if not 1 <= spec.parallel <= 64:
+        raise InvalidInputError("`parallel` must be a number from 1 to 64.", ("parallel",))
+    if not all(isinstance(each, int) and 1 <= each <= 100 for each in spec.milestones):
+        raise InvalidInputError("`milestones` must be whole numbers, 1 to 100.", ("milestones",))
+    spec.milestones = sorted(set(spec.milestones))
+    for name, value in spec.env.items():
+        with located("env", name):
+            limits.require_text(name + value, f"The variable {name!r}")
+            if not name or "=" in name:
+                raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
+    if not spec.goals:
+        raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
+    validate_goals(spec.goals)
+
+
+def validate_goals(goals: list[GoalSpec]) -> None:
+    ids = set[str]()
+    for count, (goal, _, path) in enumerate(walk(goals), start=1):
+        with located(*path):
+            require_size(count)
+            goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
+            if sum(map(bool, (goal.run, goal.call, goal.approval))) > 1:
+                raise InvalidInputError(
+                    f"Goal {goal.title!r} has more than one of run, call and approval. "
+                    "Keep one, or make it several goals."
+                )
+        if goal.id is not None:
+            with located(*path, "id"):
+                _check_id(goal.id, ids)
+        _check_fields(goal, path, ("run", "call", "check", "acceptance"))
+        _check_durations(goal, path, ("timeout", "retry_delay"))
+        if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
+            raise InvalidInputError(
+                f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
+                (*path, "call"),
+            )
+        if not 0 <= goal.retries <= 1000:
+            raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
+
+
+def _check_id(goal_id: str, taken: set[str]) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", goal_id):
+        raise InvalidInputError(
+            f"{goal_id!r} can't be a goal's id. Use up to 64 letters, digits, '_', '-' or '.'."
+        )
+    if goal_id in taken:
+        raise InvalidInputError(f"Two goals have the id {goal_id!r}. Rename one.")
+    taken.add(goal_id)
+
+
+def _check_fields(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (text := getattr(spec, name)) is None:
+            continue
+        with located(*path, name):
+            limits.require_text(text, f"`{name}`")
+            # An empty command would silently turn the goal into one for the caller.
+            if name in ("run", "call", "check", "handler") and not text.strip():
+                raise InvalidInputError(f"`{name}` is empty. Fill it in or remove it.")
+
+
+def _check_durations(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (text := getattr(spec, name)) is None:
+            continue
+        with located(*path, name):
+            if not parse_duration(text) and name != "retry_delay":
+                raise InvalidInputError(f"`{name}` is zero. Give a duration such as 10m.")

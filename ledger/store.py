@@ -1,0 +1,219 @@
+"""The database: opening it, and transactions.
+
+Writers take turns, on PostgreSQL as on SQLite. So a transaction never sees a row change under
+it, event ids follow commit order, and no rule has to think about lock order.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from long_term_task.ledger import workdir
+from long_term_task.ledger.errors import LedgerError
+from long_term_task.ledger.models import Setting
+
+SCHEMA_VERSION = "0001"
+VERSION_TABLE = "ltt_schema"
+_WRITER_LOCK = int.from_bytes(b"ltt")
+_LOCK_WAIT_SECONDS = 120
+
+
+class Transaction(Session):
+    now: float
+    """The ledger's time when the transaction began: the one clock that all hosts share."""
+
+    def setting(self, name: str) -> str | None:
+        row = self.get(Setting, name)
+        return row.value if row else None
+
+    def set_setting(self, name: str, value: str) -> None:
+        self.merge(Setting(name=name, value=value))
+
+
+class Store:
+    """A ledger, and the work directory through which this process uses it."""
+
+    def __init__(self, work_dir: str | os.PathLike[str], url: str | None = None) -> None:
+        self.work_dir = Path(work_dir)
+        self.url = url or None
+        self._engine = _create_engine(self.url or sa.URL.create("sqlite", database=self._file))
+        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._pid = os.getpid()
+        try:
+            self._bring_up_to_date()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def open(cls, named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str]) -> Store:
+        """The ledger that a caller in `cwd` with `env` means, created if need be."""
+        path = workdir.locate(named, cwd, env)
+        workdir.prepare(path, named=bool(named))
+        return cls(path, env.get("LTT_DATABASE_URL"))
+
+    @cached_property
+    def id(self) -> str:
+        with self.read() as tx:
+            return tx.get_one(Setting, "id").value
+
+    @property
+    def location(self) -> str:
+        """Where the ledger is, without credentials."""
+        url = self._engine.url
+        if self._is_sqlite:
+            return str(url.database)
+        return f"postgresql://{url.host or ''}:{url.port or 5432}/{url.database or ''}"
+
+    def task_dir(self, task_id: str) -> Path:
+        return self.work_dir / "tasks" / f"task-{task_id}"
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """A consistent snapshot, which holds up no writer."""
+        with self._transaction(writing=False) as tx:
+            yield tx
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._transaction(writing=True) as tx:
+            yield tx
+            tx.commit()
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @property
+    def _file(self) -> str:
+        return str(self.work_dir / "ledger.db")
+
+    @contextmanager
+    def _transaction(self, *, writing: bool) -> Iterator[Transaction]:
+        if self._pid != os.getpid():  # Connections don't survive a fork.
+            self._pid = os.getpid()
+            self._engine.dispose(close=False)
+        with self._explaining_errors(), Transaction(self._engine, expire_on_commit=False) as tx:
+            connection = tx.connection()
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+            elif writing:
+                # The time-out frees the other writers if this process freezes while it is one.
+                connection.exec_driver_sql(
+                    "SET LOCAL idle_in_transaction_session_timeout = '30s'; "
+                    f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+                )
+            else:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            tx.now = self._now(connection)
+            yield tx
+
+    def _now(self, connection: sa.Connection) -> float:
+        if self._is_sqlite:
+            return time.time()
+        query = "SELECT extract(epoch FROM clock_timestamp())"
+        return float(connection.exec_driver_sql(query).scalar_one())
+
+    def _bring_up_to_date(self) -> None:
+        with self.read() as tx:
+            if self._is_current(tx):
+                return
+        from long_term_task.ledger import migrations
+
+        # Switching to WAL doesn't wait for SQLite's own lock, so first starts queue up here.
+        with self._explaining_errors(), (self.work_dir / "ledger.lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self._is_sqlite:
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self.write() as tx:
+                if not self._is_current(tx):
+                    migrations.upgrade(tx.connection())
+                    tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
+
+    def _is_current(self, tx: Transaction) -> bool:
+        if not sa.inspect(tx.connection()).has_table(VERSION_TABLE):
+            return False
+        version = tx.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
+        if version and version > SCHEMA_VERSION:
+            raise LedgerError(
+                f"The ledger at {self.location} was written by a newer release of ltt (format "
+                f"{version}; this one reads up to {SCHEMA_VERSION}). Upgrade ltt. Nothing was "
+                "changed."
+            )
+        return bool(version == SCHEMA_VERSION)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
+            raise
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise LedgerError(
+                f"Can't use the ledger at {self.location}: {cause}. {self._remedy(cause)}"
+            ) from error
+
+    def _remedy(self, cause: str) -> str:
+        if "full" in cause or "space" in cause or "I/O" in cause:
+            return "Free some disk space and try again; what was saved before is intact."
+        if not self._is_sqlite:
+            return "Check LTT_DATABASE_URL and that PostgreSQL is running, then try again."
+        if "malformed" in cause or "not a database" in cause:
+            return (
+                "The file is damaged, and ltt has left it as it is. Put a backup in its place, "
+                "or salvage it with the sqlite3 shell's `.recover`."
+            )
+        if "locked" in cause:
+            return "Another process is holding it, perhaps a suspended one. End that process."
+        return "Make the file and its folder writable for this user."
+
+
+def _create_engine(location: str | sa.URL) -> sa.Engine:
+    create = partial(
+        sa.create_engine,
+        json_serializer=partial(json.dumps, separators=(",", ":")),
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+    if isinstance(location, sa.URL):
+        # The driver begins no transaction by itself, so `Store` can say which kind it wants.
+        engine = create(
+            location, connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS}
+        )
+        sa.event.listen(engine, "connect", _enforce_foreign_keys)
+        return engine
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise LedgerError(
+            "LTT_DATABASE_URL is not a PostgreSQL address. Write "
+            "postgresql://USER:PASSWORD@HOST/DATABASE, or unset it to use SQLite."
+        )
+    try:
+        return create(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+        )
+    except ImportError:
+        raise LedgerError(
+            "A PostgreSQL ledger needs the psycopg driver. Install ltt with its `postgres` extra."
+        ) from None
+
+
+def _enforce_foreign_keys(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")

@@ -1,0 +1,175 @@
+"""A task's life: creating, finding, updating, pausing and deleting it."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import Literal
+
+from sqlalchemy import Select, delete, select
+
+from long_term_task.ledger import cycles, events, limits, plan, planning, spec
+from long_term_task.ledger.errors import (
+    AlreadyRunningError,
+    AmbiguousError,
+    InvalidInputError,
+    NotFoundError,
+)
+from long_term_task.ledger.models import Record, Task
+from long_term_task.ledger.spec import TaskSpec
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso
+
+
+def listed() -> Select[Task]:
+    """The tasks that are not deleted, newest first."""
+    return select(Task).filter_by(deleted_at=None).order_by(Task.created_at.desc(), Task.id)
+
+
+def find(tx: Transaction, reference: str, *, deleted: bool = False) -> Task:
+    """By id, else by name, else by the start of an id. A live task goes before a deleted one."""
+    limits.require_text(reference, "The task's name or id")
+    matches = [task] if (task := tx.get(Task, reference)) else _resembling(tx, reference)
+    live = [task for task in matches if task.deleted_at is None]
+    if not matches:
+        raise NotFoundError(f"There is no task {reference!r}. `ltt list` shows the tasks.")
+    if not live and not deleted:
+        raise NotFoundError(
+            f"Task {reference!r} was deleted. `ltt restore {matches[0].id}` brings it back."
+        )
+    return _only(live or matches, reference)
+
+
+def named(tx: Transaction, name: str) -> Task | None:
+    matches = list(tx.scalars(listed().filter_by(name=name)))
+    return _only(matches, name) if matches else None
+
+
+def create(tx: Transaction, settings: TaskSpec, task_id: str | None = None) -> Task:
+    spec.validate(settings)
+    task = Task(id=task_id or _unused_id(tx), created_at=tx.now)
+    _configure(task, settings)
+    tx.add(task)
+    tx.flush()
+    cycles.open_first(tx, task)
+    planning.replace(tx, task, settings.goals)
+    return task
+
+
+def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
+    """Take over a changed task file, and keep the progress."""
+    settings.timezone = settings.timezone or task.spec.timezone
+    spec.validate(settings)
+    _configure(task, settings)
+    if changes := planning.replace(tx, task, settings.goals):
+        note_plan_change(tx, task, **changes)
+
+
+def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
+    events.emit(tx, task, "plan_changed", **change)
+    if task.current_step:
+        cycles.note_progress(tx, task)
+    if task.waiting_for:
+        cycles.note_waiting(tx, task)
+
+
+def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt"] = "user") -> bool:
+    """The request for work is kept, so that `resume` carries on as far as was asked."""
+    was_paused, task.paused_by = task.paused_by is not None, by
+    if not was_paused:
+        events.emit(tx, task, "task_paused", by=by)
+    return not was_paused
+
+
+def resume(tx: Transaction, task: Task) -> bool:
+    if task.paused_by is None:
+        return False
+    task.paused_by = None
+    if (cycle := cycles.current(tx, task)).started_at:
+        cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
+    events.emit(tx, task, "task_resumed")
+    return True
+
+
+def soft_delete(tx: Transaction, task: Task) -> None:
+    """A running goal finishes, as in a pause."""
+    task.deleted_at = task.deleted_at or tx.now
+    task.intent = None
+
+
+def restore(tx: Transaction, task: Task) -> None:
+    task.deleted_at = None
+
+
+def erase(tx: Transaction, task: Task) -> None:
+    if task.run_id is not None:
+        raise AlreadyRunningError(
+            f"Task {task.id} is running. Run `ltt pause {task.id}`, and delete it once its "
+            "current goal has ended."
+        )
+    tx.execute(delete(Record).where(Record.path.startswith(f"{task.id}-", autoescape=True)))
+    tx.delete(task)
+
+
+def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
+    """Soft-delete the one-off tasks that were completed more than `age` seconds ago."""
+    old = listed().where(Task.current_step >= Task.total_steps, Task.last_end <= tx.now - age)
+    pruned = [task for task in tx.scalars(old) if task.spec.schedule == "manual"]
+    for task in () if dry_run else pruned:
+        soft_delete(tx, task)
+    return pruned
+
+
+def next_step(tx: Transaction, task: Task) -> str:
+    """One sentence on what the task needs now, with the command for it."""
+    goal = plan.current(tx, task)
+    if task.paused_by:
+        return f"The task is paused; `ltt resume {task.id}` lifts that."
+    if goal is None:
+        return f"The task is complete; `ltt exec {task.id} --again` starts a new cycle."
+    about = f"“{' '.join(goal.title.splitlines())}”"
+    if goal.status == "in_progress":
+        return f"{about} is in progress."
+    if goal.status == "failed":
+        return f"{about} failed; once the cause is fixed, `ltt exec {task.id}` tries again."
+    if goal.retry_at and goal.retry_at > tx.now:
+        return f"{about} waits until {iso(goal.retry_at)} to be tried again."
+    if goal.kind == "approval":
+        return f"{about} awaits a person's `ltt approve {task.id} {goal.id}`."
+    if goal.kind == "caller":
+        return f"{about} is yours to do; report it with `ltt done {task.id} {goal.id}`."
+    return f"{about} is next; `ltt exec {task.id}` runs it."
+
+
+def _configure(task: Task, settings: TaskSpec) -> None:
+    try:
+        json.dumps(settings.metadata, allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(f"`metadata` must be JSON data: {error}.") from None
+    task.name, task.settings = settings.name, spec.settings_of(settings, "name")
+
+
+def _resembling(tx: Transaction, reference: str) -> list[Task]:
+    by_name = list(tx.scalars(select(Task).filter_by(name=reference)))
+    if not reference or any(task.deleted_at is None for task in by_name):
+        return by_name
+    by_prefix = select(Task).where(Task.id.startswith(reference.lower(), autoescape=True))
+    return by_name or list(tx.scalars(by_prefix))
+
+
+def _only(matches: list[Task], reference: str) -> Task:
+    if len(matches) > 1:
+        ids = ", ".join(task.id for task in matches[:10])
+        raise AmbiguousError(
+            f"{reference!r} matches {len(matches)} tasks: {ids}. Use an id, or delete the ones "
+            "that you don't need."
+        )
+    return matches[0]
+
+
+def _unused_id(tx: Transaction) -> str:
+    """It begins with a letter, so that Prefect's CLI never reads it as a number."""
+    while True:
+        task_id = os.urandom(4).hex()
+        if task_id[0].isalpha() and tx.get(Task, task_id) is None:
+            return task_id

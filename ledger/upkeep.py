@@ -1,0 +1,84 @@
+"""What the passing of time does to a task.
+
+Nothing has to be running for a lease to end or a report to fall due: whoever looks at a task
+next brings it up to date first. So every way into a task starts with `reading` or `writing`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import select
+
+from long_term_task.ledger import attempts, cycles, runs, tasks
+from long_term_task.ledger.models import Attempt, Task
+from long_term_task.ledger.store import Store, Transaction
+
+
+@contextmanager
+def reading(
+    store: Store, reference: str, *, deleted: bool = False
+) -> Iterator[tuple[Transaction, Task]]:
+    """The task as it stands now. This takes the write lock only if something has fallen due."""
+    with store.read() as tx:
+        task = tasks.find(tx, reference, deleted=deleted)
+        if not _is_behind(tx, task):
+            yield tx, task
+            return
+    with store.write() as tx:
+        _catch_up(tx, tasks.find(tx, task.id, deleted=deleted))
+    with store.read() as tx:
+        yield tx, tasks.find(tx, task.id, deleted=deleted)
+
+
+@contextmanager
+def writing(
+    store: Store, reference: str, *, deleted: bool = False
+) -> Iterator[tuple[Transaction, Task]]:
+    with store.write() as tx:
+        task = tasks.find(tx, reference, deleted=deleted)
+        if not _is_behind(tx, task):
+            yield tx, task
+            return
+        # Committed by itself, so that it stands even if the caller's change is refused.
+        _catch_up(tx, task)
+    with store.write() as tx:
+        yield tx, tasks.find(tx, task.id, deleted=deleted)
+
+
+def catch_up_all(store: Store) -> None:
+    with store.read() as tx:
+        watched = select(Task).where(
+            Task.run_id.is_not(None) | (Task.active_goals > 0) | (Task.report_due_at <= tx.now)
+        )
+        behind = [task.id for task in tx.scalars(watched).all() if _is_behind(tx, task)]
+    for task_id in behind:
+        with store.write() as tx:
+            if task := tx.get(Task, task_id):
+                _catch_up(tx, task)
+
+
+def _is_behind(tx: Transaction, task: Task) -> bool:
+    return bool(
+        runs.is_lost(tx, task)
+        or _expired_claims(tx, task)
+        or (task.report_due_at is not None and task.report_due_at <= tx.now)
+    )
+
+
+def _catch_up(tx: Transaction, task: Task) -> None:
+    if runs.is_lost(tx, task):
+        runs.lose(tx, task)
+    for attempt in _expired_claims(tx, task):
+        holder = attempt.agent or "its holder"
+        runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
+    cycles.report_if_due(tx, task)
+
+
+def _expired_claims(tx: Transaction, task: Task) -> list[Attempt]:
+    return [
+        attempt
+        for attempt in attempts.open_attempts(tx, task)
+        if attempt.lease_until is not None and attempt.lease_until < tx.now
+    ]

@@ -1,0 +1,113 @@
+"""Tasks and goals as the JSON that users read."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from long_term_task.ledger import cycles, events, plan
+from long_term_task.ledger.models import Attempt, Goal, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso, iso_or_none, parse_duration
+
+Json = dict[str, Any]
+
+
+def goal(task: Task, row: Goal) -> Json:
+    return {
+        "id": row.id,
+        "title": row.title,
+        "status": row.status,
+        "parent_id": row.parent_id,
+        "result": row.result,
+        "run_count": row.run_count,
+        "kind": row.kind,
+        "cycle": task.cycle,
+        "needs": row.settings.get("needs"),
+        "acceptance": row.settings.get("acceptance"),
+        "last_error": row.last_error,
+        "retry_at": iso_or_none(row.retry_at),
+    }
+
+
+def tree(task: Task, goals: list[Goal]) -> list[Json]:
+    """Goals in plan order, each with its `depth` below the top."""
+    depths: dict[str | None, int] = {}
+    for row in goals:
+        depths[row.id] = depths.get(row.parent_id, -1) + 1
+    return [goal(task, row) | {"depth": depths[row.id]} for row in goals]
+
+
+def claim(tx: Transaction, task: Task, held: Attempt) -> Json:
+    return goal(task, tx.get_one(Goal, held.goal_key)) | {
+        "claim": held.token,
+        "lease_until": iso_or_none(held.lease_until),
+    }
+
+
+def attempt(row: Attempt) -> Json:
+    return {
+        "goal_id": row.goal_id,
+        "title": row.goal_title,
+        "cycle": row.cycle,
+        "attempt": row.number,
+        "outcome": row.outcome or "running",
+        "started_at": iso(row.started_at),
+        "error": row.error,
+    }
+
+
+def summary(task: Task) -> Json:
+    return {
+        "id": task.id,
+        "name": task.name,
+        "status": task.status,
+        "progress": f"{task.percent:.1f}%",
+        "steps": f"{task.current_step}/{task.total_steps}",
+    }
+
+
+def titles(goals: list[Goal]) -> list[str]:
+    return [row.title for row in goals if row.status != "dropped"]
+
+
+def config(task: Task, goals: list[Goal]) -> Json:
+    settings = task.spec
+    minutes = parse_duration(settings.report_every) / 60
+    return asdict(settings) | {
+        "id": task.id,
+        "goals": titles(goals),
+        "env": dict.fromkeys(settings.env, "***"),
+        "report_interval_minutes": int(minutes) if minutes.is_integer() else minutes,
+        "metadata": settings.metadata
+        | ({"goal_handler": settings.handler} if settings.handler else {}),
+        "created_at": iso(task.created_at),
+    }
+
+
+def state(tx: Transaction, task: Task) -> Json:
+    return {
+        "status": task.status,
+        "current_step": task.current_step,
+        "retry_count": task.retry_count,
+        "last_error": task.last_error,
+        "last_end": task.last_end,
+        "waiting_for": task.waiting_for if task.status == "waiting" else None,
+        "events": events.recent(tx, task, 100),
+    }
+
+
+def status(tx: Transaction, task: Task) -> Json:
+    goals = plan.all_goals(tx, task)
+    current = plan.current(tx, task)
+    return {
+        "id": task.id,
+        "name": task.name,
+        "status": task.status,
+        **cycles.progress(tx, task),
+        "current_goal": current and current.title,
+        "cycle": task.cycle,
+        "goals": tree(task, goals),
+        "config": config(task, goals),
+        "state": state(tx, task),
+    }

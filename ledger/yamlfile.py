@@ -1,0 +1,118 @@
+"""YAML as plain data with line numbers.
+
+Every scalar stays text, so `yes`, `1.10` and `09:00` mean what the author wrote; the model that
+receives the data converts only where it wants a number or a flag.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import yaml
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.errors import InvalidInputError, LimitError
+from long_term_task.ledger.spec import Path, require_depth
+
+_Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_DEEPEST = 2 * limits.LEVELS + 10
+
+
+class Document:
+    def __init__(self, text: str) -> None:
+        try:
+            _measure(text)
+            self._root = yaml.compose(text, _Loader)
+        except yaml.MarkedYAMLError as error:
+            raise _syntax_error(text, error) from None
+        except yaml.YAMLError as error:
+            raise InvalidInputError(f"This is not YAML text: {error}") from None
+        self.data = _plain(self._root) if self._root else None
+
+    def line_of(self, path: Path) -> int:
+        """The line of the deepest part of `path` that the file has."""
+        node, line = self._root, 0
+        for part in path:
+            if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
+                key = node = node.value[part]
+            elif isinstance(node, yaml.MappingNode):
+                pairs = [pair for pair in node.value if plain_key(pair[0].value) == plain_key(part)]
+                if not pairs:
+                    break
+                key, node = pairs[0]
+            else:
+                break
+            line = key.start_mark.line
+        return line + 1
+
+
+def plain_key(key: object) -> str:
+    """`Retry-Delay` and `retry delay` both mean `retry_delay`."""
+    return str(key).strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _measure(text: str) -> None:
+    """Refuse deep nesting and alias bombs from the event stream, before anything is built."""
+    size, open_nodes, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()
+    for event in yaml.parse(text, _Loader):
+        if isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = len(event.value) + 1
+            size += sizes[event.anchor]
+        elif isinstance(event, yaml.AliasEvent):
+            inside_itself = any(anchor == event.anchor for anchor, _ in open_nodes)
+            size += limits.TASK_FILE_BYTES if inside_itself else sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.CollectionStartEvent):
+            open_nodes.append((event.anchor, size))
+            size += 4
+            if len(open_nodes) > _DEEPEST:
+                require_depth(len(open_nodes))
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, start = open_nodes.pop()
+            sizes[anchor] = size - start
+        if size > limits.TASK_FILE_BYTES:
+            raise LimitError(
+                "With its aliases written out, the file is over the limit of 5 MiB. "
+                "Use fewer aliases."
+            )
+
+
+def _plain(node: yaml.Node, depth: int = 0) -> Any:
+    if depth > _DEEPEST:  # Aliases can nest deeper than the text does.
+        require_depth(depth)
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, depth + 1) for item in node.value]
+    if isinstance(node, yaml.ScalarNode):
+        return None if not node.style and node.value in ("", "~", "null") else node.value
+    merged: dict[str, Any] = {}
+    own: dict[str, Any] = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise InvalidInputError(f"line {line}: Put text that begins with {{ or [ in quotes.")
+        if key.value in own:
+            raise InvalidInputError(f"line {line}: `{key.value}` is given twice. Keep one.")
+        item = _plain(value, depth + 1)
+        sources = item if isinstance(item, list) else [item]
+        if key.value == "<<" and all(isinstance(source, dict) for source in sources):
+            for source in sources:
+                merged = source | merged
+        else:
+            own[key.value] = item
+    return merged | own
+
+
+def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> InvalidInputError:
+    lines = text.split("\n")
+    marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+    marks = [min(line, len(lines) - 1) for line in marks] or [0]
+    remedy = "Check the indentation, and put text with ': ', '#', '*' or brackets in quotes."
+    line = marks[0]
+    for suspect in [*marks, max(marks[0] - 1, 0)]:
+        indent = lines[suspect][: -len(lines[suspect].lstrip()) or None]
+        if indent.strip(" "):
+            line, remedy = suspect, "Indent with plain spaces, not tabs or full-width spaces."
+            break
+        if "：" in lines[suspect] and ":" not in lines[suspect]:
+            line, remedy = suspect, "Write ':' and a space after a key, not a full-width '：'."
+            break
+    return InvalidInputError(f"line {line + 1}: This is not valid YAML ({error.problem}). {remedy}")
