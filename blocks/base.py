@@ -1,0 +1,70 @@
+"""What ltt's blocks share: they hold where the ledger is, and the rows stay in SQL."""
+
+from __future__ import annotations
+
+import os
+from typing import Self
+
+from prefect.blocks.core import Block
+from prefect.exceptions import ObjectAlreadyExists
+from pydantic import Field, PrivateAttr, SecretStr
+
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger.store import Store
+
+
+def document_name(store: Store) -> str:
+    return f"ltt-{store.id}"
+
+
+class LedgerLocation(Block):
+    """The fields of a block that leads to a ledger."""
+
+    work_dir: str | None = Field(
+        default=None,
+        title="Work directory",
+        description="ltt's work directory. Default: the one that the `ltt` command would use.",
+        examples=["~/.ltt"],
+    )
+    database_url: SecretStr | None = Field(
+        default=None,
+        title="Database URL",
+        description="A PostgreSQL ledger. Default: SQLite in the work directory.",
+        examples=["postgresql://ltt:password@db.example.com/ltt"],
+    )
+    _opened: Store | None = PrivateAttr(default=None)
+
+    @classmethod
+    def _saved_for(cls, store: Store) -> Self:
+        """This ledger's block on the current Prefect server, saved there if need be."""
+        name = document_name(store)
+        wanted = cls(
+            work_dir=str(store.work_dir), database_url=SecretStr(store.url) if store.url else None
+        )
+        try:
+            block: Self = cls.load(name, _sync=True)  # type: ignore[call-arg, assignment]
+        except ValueError:
+            block = cls()
+        # Machines that share a PostgreSQL ledger differ in their work directories, and may.
+        if block.database_url != wanted.database_url or not (
+            store.url or block.work_dir == wanted.work_dir
+        ):
+            block = wanted
+            try:
+                block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
+            except ObjectAlreadyExists:  # Another first run has just registered the type.
+                block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
+        block._opened = store
+        return block
+
+    @property
+    def _store(self) -> Store:
+        if self._opened is None:
+            env, named = dict(os.environ), self.work_dir
+            if self.database_url:
+                env["LTT_DATABASE_URL"] = self.database_url.get_secret_value()
+                named = env.get("LTT_WORK_DIR") or named
+            elif named:
+                env.pop("LTT_DATABASE_URL", None)
+            self._opened = Store.open(named, Starter.this_process().cwd, env)
+        return self._opened

@@ -1,0 +1,180 @@
+"""A goal as a Prefect task run. Each of Prefect's retries claims a new attempt in the ledger."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass, replace
+from typing import Any, TypeVar
+
+import prefect
+from prefect.client.schemas.objects import State
+from prefect.serializers import JSONSerializer
+from prefect.states import Cancelled, Failed
+from prefect.transactions import get_transaction
+
+from long_term_task.blocks import Ledger
+from long_term_task.handlers import logs, verdict
+from long_term_task.handlers.group import ProcessGroup
+from long_term_task.handlers.job import Job
+from long_term_task.handlers.starter import Starter, StopToken
+from long_term_task.ledger import attempts, plan, runs
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, LedgerError
+from long_term_task.ledger.models import RUN_BY_LTT, Attempt, Goal, Run, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso, parse_moment
+
+T = TypeVar("T")
+
+# Prefect's own decoder would import and build any class that a result names.
+_PLAIN_JSON = JSONSerializer(object_decoder="builtins.dict")
+
+
+def as_prefect_task(
+    work: Callable[[], Any], ledger: Ledger, title: str, key: str, **options: Any
+) -> prefect.Task[[], Any]:
+    """A task that is named `title` and whose result is persisted under `key`."""
+    return prefect.Task(
+        work,
+        name="goal",
+        description="One goal of a long-term task.",
+        task_run_name=lambda: title,  # A string would be read as a format.
+        persist_result=True,
+        result_storage=ledger,
+        result_serializer=_PLAIN_JSON,
+        cache_key_fn=lambda *_: key,
+        refresh_cache=True,  # Only the ledger says whether a goal is done.
+        cache_result_in_memory=False,
+        **options,
+    )
+
+
+@dataclass(frozen=True)
+class Hold:
+    """A run's lease on its task."""
+
+    ledger: Ledger
+    run: Run
+    starter: Starter
+    lease_seconds: float
+
+    def read(self, look: Callable[[Transaction, Task], T]) -> T:
+        return self._patiently(look, writing=False)
+
+    def write(self, change: Callable[[Transaction, Task], T]) -> T:
+        return self._patiently(change, writing=True)
+
+    def _patiently(self, step: Callable[[Transaction, Task], T], *, writing: bool) -> T:
+        """A database restart must not cost an hour's work, so keep trying while the lease lasts."""
+        store, deadline = self.ledger._store, time.monotonic() + self.lease_seconds
+        while True:
+            try:
+                with store.write() if writing else store.read() as tx:
+                    return step(tx, runs.held(tx, self.run))
+            except LedgerError:
+                if time.monotonic() > deadline or not self.starter.stop.sleep(0.5):
+                    raise
+
+
+class GoalRun:
+    def __init__(self, hold: Hold, task: Task, goal: Goal) -> None:
+        self._hold, self._goal = hold, goal
+        self._key = attempts.idempotency_key(task, goal)
+        self._retry = False
+        self._error: Exception | None = None
+        self.token: str | None = None
+        self.stop = StopToken()
+
+    def __call__(self) -> None:
+        as_prefect_task(
+            self._try_once,
+            self._hold.ledger,
+            self._goal.title,
+            self._key,
+            retries=self._goal.spec.retries,
+            retry_condition_fn=lambda *_: self._retry,
+        )(return_state=True)
+        if self._error:
+            raise self._error
+
+    def _try_once(self) -> Any:
+        self._retry = False
+        try:
+            outcome = self._attempt()
+        except LeaseLostError:
+            outcome = Cancelled(message="The attempt was withdrawn, so its outcome is not kept.")
+        except Exception as error:  # Prefect would swallow it, and the run would spin.
+            self._error = error
+            outcome = Failed(message=str(error))
+        self.token = None
+        if isinstance(outcome, State) and (transaction := get_transaction()):
+            transaction.write_on_commit = False
+        return outcome
+
+    def _attempt(self) -> Any:
+        while self._goal.retry_at and self._hold.read(self._is_backing_off):
+            if not self.stop.sleep(0.2):
+                break
+        with ProcessGroup() as group:
+            claimed = self._hold.write(lambda tx, task: self._claim(tx, task, group))
+            if claimed is None:
+                return Cancelled(message="The goal was not started.")
+            attempt, job = claimed
+            self.token = attempt.token
+            logger = prefect.get_run_logger()
+            path = logs.path_of(self._hold.ledger._store, attempt)
+            with closing(logs.Log(path, lambda text: logger.info("%s", text))) as log:
+                ending = job.run(group, log.write)
+        if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
+            return Cancelled(message="The executor was lost.")
+        try:
+            return self._hold.write(lambda tx, task: self._record(tx, task, attempt, ending))
+        except InvalidInputError as error:
+            refused = verdict.Failed(f"The handler's output was refused: {error}")
+            return self._hold.write(lambda tx, task: self._record(tx, task, attempt, refused))
+
+    def _is_backing_off(self, tx: Transaction, task: Task) -> bool:
+        goal = tx.get(Goal, self._goal.key)
+        return runs.may_start_goals(task) and goal is not None and (goal.retry_at or 0) > tx.now
+
+    def _claim(
+        self, tx: Transaction, task: Task, group: ProcessGroup
+    ) -> tuple[Attempt, Job] | None:
+        goal = tx.get(Goal, self._goal.key)
+        if (
+            self.stop.reason
+            or not runs.may_start_goals(task)
+            or goal is None
+            or goal.kind not in RUN_BY_LTT
+            or not plan.is_unblocked(goal)
+            or attempts.idempotency_key(task, goal) != self._key
+        ):
+            return None
+        attempt = attempts.begin(
+            tx, task, goal, run_id=self._hold.run.id, process_group=group.leader
+        )
+        starter = replace(self._hold.starter, stop=self.stop)
+        return attempt, Job(self._hold.ledger._store, tx, task, goal, starter)
+
+    def _record(
+        self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict
+    ) -> Any:
+        attempt = attempts.held(tx, claimed.token)
+        self._goal = goal = tx.get_one(Goal, attempt.goal_key)
+        match ending:
+            case Output():
+                attempts.complete(tx, task, attempt, ending)
+                return ending.result
+            case verdict.Failed(error):
+                attempts.fail(tx, task, attempt, error)
+                self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
+                return Failed(message=attempt.error)
+            case verdict.NotNow(retry_after):
+                until = parse_moment(retry_after, tx.now)
+                attempts.defer(tx, task, attempt, until)
+                return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")
+            case verdict.Stopped():
+                attempts.stop(tx, task, attempt)
+                return Cancelled(message=f"Stopped ({self.stop.reason}).")

@@ -1,0 +1,3 @@
+from long_term_task._client import main
+
+main()

@@ -1,0 +1,1 @@
+"""The SDK. Import its names from `long_term_task`."""

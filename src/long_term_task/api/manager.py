@@ -1,0 +1,162 @@
+"""All the tasks of a work directory."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self, get_args
+
+from long_term_task.api.task import Task
+from long_term_task.api.workspace import Workspace
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger import models, schedule, tasks, upkeep, views, workdir
+from long_term_task.ledger.errors import InvalidInputError, NotFoundError
+from long_term_task.ledger.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.times import parse_duration
+
+
+class TaskManager:
+    """Creates and finds tasks. Without `work_dir` it uses the one that `ltt` would."""
+
+    def __init__(self, work_dir: str | os.PathLike[str] | None = None) -> None:
+        starter = Starter.this_process()
+        self._workspace = Workspace(Store.open(work_dir, starter.cwd, starter.env), starter)
+
+    @classmethod
+    def _of(cls, workspace: Workspace) -> Self:
+        manager = cls.__new__(cls)
+        manager._workspace = workspace
+        return manager
+
+    def create_task(
+        self,
+        name: str,
+        goals: Sequence[str | Mapping[str, Any]],
+        schedule: str = "manual",
+        report_interval_minutes: float = 30,
+        milestones: Sequence[int] | None = None,
+        reporter_type: str = "file",
+        reporter_config: Mapping[str, Any] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Task:
+        """Create a task. A goal is a title, or a mapping as in a task file.
+
+        `metadata["goal_handler"]` names a program that does the goals.
+        """
+        data = dict(metadata or {})
+        handler = data.pop("goal_handler", None)
+        spec = TaskSpec(
+            name,
+            goal_specs(goals),
+            schedule=schedule,
+            report_every=f"{report_interval_minutes}m",
+            handler=os.fspath(handler) if handler else None,
+            metadata=data,
+        )
+        if milestones is not None:
+            spec.milestones = list(milestones)
+        return self._create(spec)
+
+    def apply(self, path: str | os.PathLike[str]) -> Task:
+        """Create a task file's task, or update the one of that name and keep its progress."""
+        from long_term_task.ledger import taskfile
+
+        file = self._workspace.path(os.fspath(path))
+        with taskfile.reading(file) as spec, self._workspace.store.write() as tx:
+            folder = os.path.dirname(file)
+            spec.cwd = workdir.absolute(spec.cwd or ".", folder, self._workspace.starter.env)
+            if (task := tasks.named(tx, spec.name.strip())) is None:
+                return self._add(tx, spec)
+            tasks.update(tx, task, spec)
+            return Task(self._workspace, task.id)
+
+    def get_task(self, task_id: str) -> Task | None:
+        """The task with this id, id prefix or name, or None."""
+        try:
+            return self._find(task_id)
+        except NotFoundError:
+            return None
+
+    def list_tasks(self, status: str | None = None) -> list[Task]:
+        """Newest first."""
+        return [Task(self._workspace, each["id"]) for each in self._summaries(status)]
+
+    def pause_task(self, task_id: str) -> bool:
+        """Let the running goal finish, and start no other. False if there is no such task."""
+        return self._change(task_id, tasks.pause)
+
+    def resume_task(self, task_id: str) -> bool:
+        """Lift a pause. False if there is no such task."""
+        return self._change(task_id, tasks.resume)
+
+    def delete_task(self, task_id: str, soft: bool = True) -> bool:
+        """Hide a task, or with `soft=False` erase it. False if there is no such task."""
+        if soft:
+            return self._change(task_id, tasks.soft_delete)
+        store = self._workspace.store
+        try:
+            with upkeep.writing(store, task_id, deleted=True) as (tx, task):
+                tasks.erase(tx, task)
+        except NotFoundError:
+            return False
+        shutil.rmtree(store.task_dir(task.id), ignore_errors=True)
+        return True
+
+    def restore_task(self, task_id: str) -> bool:
+        """Undo a soft delete. False if there is no such task."""
+        return self._change(task_id, tasks.restore, deleted=True)
+
+    def prune(self, older_than: str = "7d", *, dry_run: bool = False) -> list[dict[str, Any]]:
+        """Soft-delete the one-off tasks that were completed that long ago, and return them."""
+        with self._workspace.store.write() as tx:
+            return [
+                views.summary(task)
+                for task in tasks.prune(tx, parse_duration(older_than), dry_run=dry_run)
+            ]
+
+    def _find(self, reference: str, *, deleted: bool = False) -> Task:
+        with self._workspace.store.read() as tx:
+            return Task(self._workspace, tasks.find(tx, reference, deleted=deleted).id)
+
+    def _summaries(self, status: str | None) -> list[views.Json]:
+        if status not in (None, *(known := get_args(models.TaskStatus))):
+            raise InvalidInputError(f"{status!r} is no status. Use one of: {', '.join(known)}.")
+        upkeep.catch_up_all(self._workspace.store)
+        with self._workspace.store.read() as tx:
+            listed = tx.scalars(tasks.listed())
+            return [views.summary(task) for task in listed if status in (None, task.status)]
+
+    def _create(self, spec: TaskSpec) -> Task:
+        spec.cwd = self._workspace.starter.cwd
+        with self._workspace.store.write() as tx:
+            return self._add(tx, spec)
+
+    def _add(self, tx: Transaction, spec: TaskSpec) -> Task:
+        spec.timezone = spec.timezone or schedule.machine_timezone(self._workspace.starter.env)
+        return Task(self._workspace, tasks.create(tx, spec).id)
+
+    def _change(
+        self,
+        reference: str,
+        change: Callable[[Transaction, models.Task], object],
+        *,
+        deleted: bool = False,
+    ) -> bool:
+        try:
+            with upkeep.writing(self._workspace.store, reference, deleted=deleted) as (tx, task):
+                change(tx, task)
+        except NotFoundError:
+            return False
+        return True
+
+
+def goal_specs(goals: Sequence[str | Mapping[str, Any]]) -> list[GoalSpec]:
+    if isinstance(goals, str):
+        raise InvalidInputError(f"`goals` must be a list, such as [{goals!r}].")
+    if len(titles := [goal for goal in goals if isinstance(goal, str)]) == len(goals):
+        return [GoalSpec(title) for title in titles]
+    from long_term_task.ledger import taskfile
+
+    return taskfile.parse_goals(list(goals))

@@ -1,0 +1,223 @@
+"""One task."""
+
+from __future__ import annotations
+
+from contextlib import AbstractContextManager
+from pathlib import Path
+from typing import Any
+
+from long_term_task.api import execution
+from long_term_task.api.workspace import Workspace
+from long_term_task.handlers import completion
+from long_term_task.ledger import (
+    attempts,
+    events,
+    health,
+    limits,
+    models,
+    plan,
+    reports,
+    tasks,
+    upkeep,
+    views,
+)
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.reports import Subject
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import parse_duration
+
+_Opened = AbstractContextManager[tuple[Transaction, models.Task]]
+
+
+class Task:
+    """A task in the ledger. Get one from `TaskManager`; every read is fresh.
+
+    A `goal` is a goal's id or unique title. Dictionaries are the JSON of the command that has
+    the method's name.
+    """
+
+    def __init__(self, workspace: Workspace, task_id: str) -> None:
+        self._workspace = workspace
+        self.id = task_id
+
+    def __repr__(self) -> str:
+        return f"<Task {self.id}>"
+
+    @property
+    def name(self) -> str:
+        return self._row().name
+
+    @property
+    def status(self) -> str:
+        """idle, running, waiting, paused, completed, failed or orphaned."""
+        return self._row().status
+
+    @property
+    def goals(self) -> list[str]:
+        """The goals' titles, in plan order."""
+        with self._reading() as (tx, task):
+            return views.titles(plan.all_goals(tx, task))
+
+    @property
+    def current_goal(self) -> str | None:
+        """The title of the goal that the task is at."""
+        with self._reading() as (tx, task):
+            goal = plan.current(tx, task)
+            return goal.title if goal else None
+
+    @property
+    def current_step(self) -> int:
+        """How many goals are finished."""
+        return self._row().current_step
+
+    @property
+    def total_steps(self) -> int:
+        return self._row().total_steps
+
+    @property
+    def progress_percent(self) -> float:
+        return self._row().percent
+
+    @property
+    def is_completed(self) -> bool:
+        return self.status == "completed"
+
+    @property
+    def is_running(self) -> bool:
+        return self.status == "running"
+
+    @property
+    def is_failed(self) -> bool:
+        return self.status == "failed"
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The task's settings, with secrets masked."""
+        with self._reading() as (tx, task):
+            return views.config(task, plan.all_goals(tx, task))
+
+    @property
+    def state(self) -> dict[str, Any]:
+        with self._reading() as (tx, task):
+            return views.state(tx, task)
+
+    @property
+    def task_dir(self) -> Path:
+        """The task's own folder in the work directory."""
+        path = self._workspace.store.task_dir(self.id)
+        path.mkdir(parents=True, exist_ok=True)
+        return path
+
+    def describe(self) -> dict[str, Any]:
+        """All that `ltt status` shows."""
+        with self._reading() as (tx, task):
+            return views.status(tx, task)
+
+    def check(self) -> dict[str, Any]:
+        """Whether the task needs attention, and why."""
+        with self._reading() as (tx, task):
+            return health.check(tx, task)
+
+    def run(self, step: bool = False, *, again: bool = False) -> dict[str, Any]:
+        """As `ltt exec`. A goal that fails raises nothing: `success` is false in the answer."""
+        return execution.execute(self._workspace, self.id, step=step, again=again)
+
+    def next(
+        self,
+        *,
+        claim: bool = False,
+        agent: str | None = None,
+        lease: str = "30m",
+        renew: str | None = None,
+    ) -> list[dict[str, Any]]:
+        """The goals that are ready. `claim` takes one under a lease; `renew` extends a claim."""
+        if not claim and not renew:
+            with self._reading() as (tx, task):
+                ready = [] if task.paused_by else plan.ready(tx, task)
+                return [views.goal(task, goal) for goal in ready]
+        if not (seconds := parse_duration(lease)):
+            raise InvalidInputError("The lease is zero. Give a duration such as 30m.")
+        agent = limits.require_title(agent, "The agent's name") if agent else None
+        with self._writing() as (tx, task):
+            attempt = (
+                reports.renew(tx, task, renew, seconds)
+                if renew
+                else reports.claim(tx, task, agent, seconds)
+            )
+            return [views.claim(tx, task, attempt)] if attempt else []
+
+    def done(
+        self,
+        goal: str | None = None,
+        result: Any = None,
+        *,
+        claim: str | None = None,
+        cycle: int | None = None,
+    ) -> dict[str, Any]:
+        """Report a goal done, by default the caller's next one. Its check must pass."""
+        store, starter = self._workspace.store, self._workspace.starter
+        subject = Subject(goal, claim, cycle)
+        return completion.report_done(store, starter, self.id, subject, Output(result))
+
+    def fail(
+        self,
+        goal: str | None = None,
+        *,
+        error: str,
+        claim: str | None = None,
+        cycle: int | None = None,
+    ) -> dict[str, Any]:
+        """Report a failed attempt at a goal, or say no to an approval."""
+        with self._writing() as (tx, task):
+            failed = reports.find(tx, task, Subject(goal, claim, cycle))
+            reports.fail(tx, task, failed, error)
+            return views.goal(task, failed)
+
+    def approve(self, goal: str, *, cycle: int | None = None) -> dict[str, Any]:
+        """A person's yes."""
+        store, starter = self._workspace.store, self._workspace.starter
+        subject = Subject(goal, cycle=cycle)
+        return completion.report_done(store, starter, self.id, subject, Output(), approving=True)
+
+    def events(self, after: int = 0) -> list[dict[str, Any]]:
+        """All events with an id above `after`, oldest first."""
+        with self._reading() as (tx, task):
+            return events.after(tx, task, after)
+
+    def get_recent_events(self, limit: int = 10) -> list[dict[str, Any]]:
+        """The last events, oldest first."""
+        with self._reading() as (tx, task):
+            return events.recent(tx, task, limit)
+
+    def logs(self, goal: str | None = None) -> list[dict[str, Any]]:
+        """Each attempt's output, from the last cycle in which ltt ran the task or that goal."""
+        from long_term_task.handlers import logs
+
+        with self._reading() as (tx, task):
+            made = attempts.latest_runs(tx, task, plan.find(tx, task, goal) if goal else None)
+        return [
+            views.attempt(each) | {"output": logs.read(self._workspace.store, each)}
+            for each in made
+        ]
+
+    def report(self) -> str:
+        """The progress report, in Markdown."""
+        from long_term_task.templates import report
+
+        with self._reading() as (tx, task):
+            return report.markdown(tx, task)
+
+    def _next_step(self) -> str:
+        with self._reading() as (tx, task):
+            return tasks.next_step(tx, task)
+
+    def _row(self) -> models.Task:
+        with self._reading() as (_, task):
+            return task
+
+    def _reading(self) -> _Opened:
+        return upkeep.reading(self._workspace.store, self.id, deleted=True)
+
+    def _writing(self) -> _Opened:
+        return upkeep.writing(self._workspace.store, self.id)

@@ -1,0 +1,116 @@
+"""The `ltt` group, and what all of its commands have in common."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+from typing import Any
+
+import click
+
+from long_term_task import __version__
+
+# A command's module loads only when it is used. This is also the order of `ltt --help`.
+_SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
+    "Tasks": {
+        "creating": ("create", "apply"),
+        "running": ("run", "exec"),
+        "inspecting": ("list", "status", "check", "report", "events", "logs"),
+        "managing": ("pause", "resume", "delete", "restore", "prune"),
+    },
+    "Working on goals": {"working": ("next", "done", "fail", "approve")},
+}
+_MODULES = {
+    name: module
+    for section in _SECTIONS.values()
+    for module, names in section.items()
+    for name in names
+}
+
+
+def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
+    if value and not context.resilient_parsing:
+        setattr(context.obj, str(option.name), value)
+
+
+def _show_and_exit(text: Callable[[click.Context], str], *flags: str, about: str) -> click.Option:
+    """Click's own --help and --version would write to this process's stdout."""
+
+    def show(context: click.Context, _: click.Parameter, value: bool) -> None:
+        if value and not context.resilient_parsing:
+            context.obj.say(text(context))
+            context.exit()
+
+    return click.Option(
+        flags, is_flag=True, is_eager=True, expose_value=False, callback=show, help=about
+    )
+
+
+class Command(click.Command):
+    """Takes the global options, which may come before or after the command's name."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **{**kwargs, "add_help_option": False})
+        shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
+        self.params += [
+            click.Option(
+                ["--work-dir"],
+                metavar="DIR",
+                help="Default: $LTT_WORK_DIR, the nearest .ltt, or ~/.ltt.",
+                **shared,
+            ),
+            click.Option(["--json", "as_json"], is_flag=True, help="Print JSON.", **shared),
+            _show_and_exit(click.Context.get_help, "-h", "--help", about="Show this help."),
+        ]
+
+
+class Group(Command, click.Group):
+    command_class = Command
+
+
+class App(Group):
+    group_class = Group
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in _MODULES:
+            import_module(f"long_term_task.cli.{_MODULES[cmd_name]}")
+        return self.commands.get(cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _MODULES:  # Click suggests a command from among those that it has.
+            for name in _MODULES:
+                self.get_command(ctx, name)
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _SECTIONS.items():
+            found = (self.get_command(ctx, name) for names in section.values() for name in names)
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(str(each.name), each.get_short_help_str(70)) for each in found if each]
+                )
+
+
+@click.group(
+    "ltt",
+    cls=App,
+    params=[_show_and_exit(lambda _: f"ltt {__version__}", "--version", about="Show the version.")],
+    context_settings={"terminal_width": 88},
+)
+def app() -> None:
+    """Keep long-running work alive: describe it once, and it resumes where it stopped.
+
+    \b
+    Try it:
+      ltt create --name paper --goals "Outline,Draft,Proofread"
+      ltt next paper
+      ltt done paper --result "Five sections"
+      ltt status paper
+
+    Goals that ltt runs for you go in a task file: `ltt run task.yaml`.
+    """

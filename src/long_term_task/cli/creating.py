@@ -1,0 +1,71 @@
+"""Commands that define a task."""
+
+from __future__ import annotations
+
+import re
+
+import click
+
+from long_term_task.api.task import Task
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger.spec import GoalSpec, TaskSpec, report_minutes_for
+
+_MINUTES = click.FloatRange(min=0.001, max=1e7)
+
+
+@app.command()
+@click.option("--name", required=True, help="The task's name.")
+@click.option("--goals", metavar="A,B", help="Goals, split at commas and line breaks.")
+@click.option("--goal", "whole_goals", metavar="TITLE", multiple=True, help="One goal; repeatable.")
+@click.option("--schedule", default="manual", help="manual, hourly, daily, weekly or a cron line.")
+@click.option("--timezone", help="The schedule's time zone. Default: this machine's.")
+@click.option("--interval", type=_MINUTES, metavar="MINUTES", help="Time between progress events.")
+@click.option("--estimate", type=_MINUTES, metavar="MINUTES", help="How long it should take.")
+@click.option("--handler", metavar="PROGRAM", help="Does each goal: PROGRAM TASK_ID GOAL_TITLE.")
+@click.pass_obj
+def create(
+    call: Invocation,
+    name: str,
+    goals: str | None,
+    whole_goals: tuple[str, ...],
+    schedule: str,
+    timezone: str | None,
+    interval: float | None,
+    estimate: float | None,
+    handler: str | None,
+) -> None:
+    """Create a task from a list of goals."""
+    if goals is None and not whole_goals:
+        raise click.UsageError("Give the goals with --goals or --goal.")
+    titles = [title for title in re.split(r"[,，\r\n]", goals or "") if title.strip()]
+    spec = TaskSpec(
+        name,
+        [GoalSpec(title) for title in (*titles, *whole_goals)],
+        schedule=schedule,
+        timezone=timezone,
+        report_every=f"{interval or report_minutes_for(estimate):.10g}m",
+        estimate=f"{estimate:.10g}m" if estimate else None,
+        handler=handler,
+    )
+    _announce(call, call.manager._create(spec))
+
+
+@app.command()
+@click.argument("file")
+@click.pass_obj
+def apply(call: Invocation, file: str) -> None:
+    """Create or update a task from a task file, keeping its progress."""
+    _announce(call, call.manager.apply(file))
+
+
+def _announce(call: Invocation, task: Task) -> None:
+    row, goals = task._row(), task.goals
+    call.answer(
+        {"task_id": task.id, "name": row.name, "goals": goals, "status": row.status},
+        lambda: [
+            f"Task: {one_line(row.name)} ({row.current_step}/{row.total_steps} goals done)",
+            f"ID: {task.id}",
+            task._next_step(),
+        ],
+    )

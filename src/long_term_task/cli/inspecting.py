@@ -1,0 +1,144 @@
+"""Commands that look at tasks."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator
+from typing import get_args
+
+import click
+
+from long_term_task.api.task import Task
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger.models import TaskStatus
+from long_term_task.ledger.times import format_duration
+from long_term_task.ledger.views import Json
+
+_MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
+
+
+@app.command("list")
+@click.option("--status", type=click.Choice(get_args(TaskStatus)), help="Only tasks in this state.")
+@click.pass_obj
+def list_(call: Invocation, status: str | None) -> None:
+    """List the tasks, newest first."""
+    tasks = call.manager._summaries(status)
+    row = "{id:8}  {status:9}  {steps:>7}  {progress:>8}  {name}"
+    header = {key: key.upper() for key in ("id", "status", "steps", "progress", "name")}
+    call.answer(
+        tasks,
+        (lambda: (one_line(row.format(**each)) for each in (header, *tasks)))
+        if tasks
+        else f"No {status + ' ' if status else ''}tasks. `ltt create` and `ltt apply` make one.",
+    )
+
+
+@app.command()
+@click.argument("task")
+@click.pass_obj
+def status(call: Invocation, task: str) -> None:
+    """Show a task's state and its tree of goals."""
+    found = call.task(task)
+    data = found.describe()
+    call.answer(data, lambda: _status_lines(found, data))
+
+
+def _status_lines(task: Task, data: Json) -> Iterator[str]:
+    yield f"{one_line(data['name'])} ({data['id']}): {data['status']}, cycle {data['cycle']}"
+    left = data["estimated_remaining_seconds"]
+    eta = f", about {format_duration(left)} left" if left else ""
+    yield f"{data['current_step']}/{data['total_steps']} goals ({data['progress_percent']}%){eta}\n"
+    last_child = {goal["parent_id"]: goal["id"] for goal in data["goals"]}
+    indents: dict[str | None, str] = {}
+    for goal in data["goals"]:
+        indent = branch = ""
+        if goal["parent_id"]:
+            is_last = last_child[goal["parent_id"]] == goal["id"]
+            branch = indents[goal["parent_id"]] + ("└─ " if is_last else "├─ ")
+            indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
+        indents[goal["id"]] = indent
+        yield f"{branch}{_MARKS[goal['status']]} {one_line(goal['title'])}  [{goal['id']}]"
+    if error := data["state"]["last_error"]:
+        yield f"\nLast failure: {error}"
+    yield f"\n{task._next_step()}"
+
+
+@app.command()
+@click.argument("task")
+@click.option("--format", "form", type=click.Choice(["json", "text"]), help="json is --json.")
+@click.pass_obj
+def check(call: Invocation, task: str, form: str | None) -> int:
+    """Say whether a task needs attention; exit 2 if it does."""
+    call.as_json |= form == "json"
+    data = call.task(task).check()
+    steps = "{current_step}/{total_steps} goals".format(**data["progress"])
+    problems = zip(data["issues"], data["recommendations"], strict=True)
+    call.answer(
+        data,
+        lambda: [
+            f"{one_line(data['task_name'])} ({data['task_id']}): {data['status']}, {steps}",
+            *([f"! {issue}\n  {remedy}" for issue, remedy in problems] or ["All is well."]),
+        ],
+    )
+    return 2 if data["needs_attention"] else 0
+
+
+@app.command()
+@click.argument("task")
+@click.option("--format", "form", type=click.Choice(["md"]), default="md", help="Default: md.")
+@click.pass_obj
+def report(call: Invocation, task: str, form: str) -> None:
+    """Print a task's progress report."""
+    found = call.task(task)
+    text = found.report()
+    call.answer({"task_id": found.id, "format": form, "report": text}, text)
+
+
+@app.command()
+@click.argument("task")
+@click.option(
+    "--after", type=click.IntRange(0, 2**62), default=0, metavar="ID", help="Only later events."
+)
+@click.option("--follow", is_flag=True, help="Keep printing; with --json, one object a line.")
+@click.pass_obj
+def events(call: Invocation, task: str, after: int, follow: bool) -> None:
+    """Print a task's events, oldest first."""
+    found = call.task(task)
+    if not follow:
+        listed = found.events(after)
+        call.answer(listed, (lambda: map(_event_line, listed)) if listed else "No events.")
+        return
+    with call.starter.stop.watched():
+        while True:
+            for event in found.events(after):
+                call.answer(event, _event_line(event))
+                after = event["id"]
+            if not call.starter.stop.sleep(0.25):
+                return
+
+
+def _event_line(event: Json) -> str:
+    details = " ".join(
+        f"{key}={json.dumps(value, ensure_ascii=False)}"
+        for key, value in event["data"].items()
+        if key not in ("task_id", "task_name") and value is not None
+    )
+    return f"{event['id']:>4}  {event['timestamp']}  {event['event']}  {details}"
+
+
+@app.command()
+@click.argument("task")
+@click.argument("goal", required=False)
+@click.pass_obj
+def logs(call: Invocation, task: str, goal: str | None) -> None:
+    """Print what a task's commands wrote in their latest cycle."""
+    attempts = call.task(task).logs(goal)
+    call.answer(attempts, lambda: list(map(_log_text, attempts)) or ["ltt has run nothing yet."])
+
+
+def _log_text(attempt: Json) -> str:
+    heading = "── {title} [{goal_id}], cycle {cycle}, attempt {attempt}: {outcome}"
+    cause = (attempt["error"] or "").partition("\n")[0]
+    parts = (one_line(heading.format(**attempt)), attempt["output"].rstrip(), cause)
+    return "\n".join(filter(None, parts))

@@ -1,0 +1,65 @@
+"""One call of `ltt`: who made it, where its output goes, and its global options."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TextIO
+
+from long_term_task.api.manager import TaskManager
+from long_term_task.api.task import Task
+from long_term_task.api.workspace import Workspace
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger.store import Store
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def printable(text: str) -> str:
+    """Users' text can't move the cursor or recolour the terminal. The escapes suit JSON too."""
+    return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+@dataclass
+class Invocation:
+    starter: Starter
+    stdin: TextIO
+    stdout: TextIO
+    stderr: TextIO
+    work_dir: str | None = None
+    as_json: bool = False
+
+    @cached_property
+    def workspace(self) -> Workspace:
+        return Workspace(
+            Store.open(self.work_dir, self.starter.cwd, self.starter.env), self.starter
+        )
+
+    @cached_property
+    def manager(self) -> TaskManager:
+        return TaskManager._of(self.workspace)
+
+    def task(self, reference: str, *, deleted: bool = False) -> Task:
+        return self.manager._find(reference, deleted=deleted)
+
+    def answer(self, data: Any, text: str | Callable[[], Iterable[str]]) -> None:
+        """`data` with --json, and otherwise `text`, or the lines that it makes."""
+        if self.as_json:
+            self.say(json.dumps(data, ensure_ascii=False))
+        else:
+            self.say(text if isinstance(text, str) else "\n".join(text()))
+
+    def say(self, text: str) -> None:
+        self.stdout.write(printable(text).removesuffix("\n") + "\n")
+        self.stdout.flush()
+
+    def warn(self, text: str) -> None:
+        self.stderr.write(printable(text) + "\n")
+        self.stderr.flush()

@@ -1,0 +1,78 @@
+"""Running one command, and turning whatever goes wrong into a message and an exit code."""
+
+from __future__ import annotations
+
+import io
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger.errors import LongTermTaskError
+
+
+def run(argv: Sequence[str], call: Invocation) -> int:
+    try:
+        with app.make_context("ltt", list(argv) or ["--help"], obj=call) as context:
+            return int(app.invoke(context) or 0)
+    except click.exceptions.Exit as done:
+        return done.exit_code
+    except click.UsageError as error:
+        call.as_json |= "--json" in argv
+        command = error.ctx.command_path if error.ctx else "ltt"
+        _complain(call, "usage", f"{error.format_message()} See `{command} --help`.")
+        return 2
+    except LongTermTaskError as error:
+        _complain(call, error.code, str(error))
+    except BrokenPipeError:
+        pass
+    except KeyboardInterrupt:
+        _complain(call, "interrupted", "Interrupted.")
+    except OSError as error:
+        _complain(call, "system", f"{error}. Fix that and try again.")
+    except Exception as error:
+        if call.starter.env.get("LTT_DEBUG"):
+            import traceback
+
+            traceback.print_exc(file=call.stderr)
+        _complain(
+            call,
+            "internal",
+            f"{type(error).__name__}: {error}. This is a fault in ltt; please report it, with "
+            "the output of the same command under LTT_DEBUG=1.",
+        )
+    return 1
+
+
+def run_in_this_process() -> int:
+    starter = Starter.this_process()
+
+    def interrupt(*_: object) -> None:
+        if not starter.stop.is_watched:
+            raise KeyboardInterrupt
+        starter.stop.request("interrupted")
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, interrupt)
+    for stream in (sys.stdin, sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    code = run(sys.argv[1:], Invocation(starter, sys.stdin, sys.stdout, sys.stderr))
+    try:
+        sys.stdout.flush()
+    except OSError:  # The reader has gone; don't let the interpreter complain as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    return code
+
+
+def _complain(call: Invocation, code: str, message: str) -> None:
+    with suppress(OSError):
+        call.warn(f"Error: {message}")
+        if call.as_json:
+            call.answer({"status": "error", "code": code, "message": message}, "")

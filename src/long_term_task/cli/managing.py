@@ -1,0 +1,72 @@
+"""Commands that pause, resume and delete tasks."""
+
+from __future__ import annotations
+
+import click
+
+from long_term_task.api.task import Task
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation, one_line
+
+
+@app.command()
+@click.argument("task")
+@click.pass_obj
+def pause(call: Invocation, task: str) -> None:
+    """Let the running goal finish, start no other, and hold the schedule."""
+    found = call.task(task)
+    call.manager.pause_task(found.id)
+    _show(call, found)
+
+
+@app.command()
+@click.argument("task")
+@click.pass_obj
+def resume(call: Invocation, task: str) -> None:
+    """Lift a pause."""
+    found = call.task(task)
+    call.manager.resume_task(found.id)
+    _show(call, found, "Resumed. ")
+
+
+@app.command()
+@click.argument("task")
+@click.option("--hard", is_flag=True, help="Erase it and its history for good.")
+@click.pass_obj
+def delete(call: Invocation, task: str, hard: bool) -> None:
+    """Hide a task and remove its schedule."""
+    task_id = call.task(task, deleted=hard).id
+    call.manager.delete_task(task_id, soft=not hard)
+    call.answer(
+        {"task_id": task_id, "status": "deleted", "hard": hard},
+        f"Erased {task_id}." if hard else f"Deleted {task_id}; `ltt restore {task_id}` undoes it.",
+    )
+
+
+@app.command()
+@click.argument("task")
+@click.pass_obj
+def restore(call: Invocation, task: str) -> None:
+    """Bring a deleted task back."""
+    found = call.task(task, deleted=True)
+    call.manager.restore_task(found.id)
+    _show(call, found, "Restored. ")
+
+
+@app.command()
+@click.option("--older-than", default="7d", metavar="DURATION", help="Default: 7d.")
+@click.option("--dry-run", is_flag=True, help="Only list them.")
+@click.pass_obj
+def prune(call: Invocation, older_than: str, dry_run: bool) -> None:
+    """Delete completed one-off tasks that hold no conclusions."""
+    pruned = call.manager.prune(older_than, dry_run=dry_run)
+    verb = "Would delete" if dry_run else "Deleted"
+    lines = [f"{verb} {task['id']}  {one_line(task['name'])}" for task in pruned]
+    call.answer(
+        {"dry_run": dry_run, "count": len(pruned), "tasks": pruned},
+        "\n".join(lines) or "Nothing to prune.",
+    )
+
+
+def _show(call: Invocation, task: Task, opening: str = "") -> None:
+    call.answer({"task_id": task.id, "status": task.status}, opening + task._next_step())

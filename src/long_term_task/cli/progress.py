@@ -1,0 +1,95 @@
+"""What `exec` and `run` show on stderr as they go: a line a goal, and a bar on a terminal."""
+
+from __future__ import annotations
+
+import os
+from typing import TYPE_CHECKING, Self
+
+from long_term_task.cli.invocation import Invocation, one_line, printable
+from long_term_task.ledger import cycles, plan
+from long_term_task.ledger.models import Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import format_duration
+from long_term_task.ledger.views import Json
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+
+class ProgressDisplay:
+    def __init__(self, call: Invocation) -> None:
+        self._call = call
+        self._bar: Progress | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._bar:
+            self._bar.stop()
+
+    def update(self, tx: Transaction, task: Task, news: list[Json]) -> None:
+        if self._call.as_json:
+            return
+        for line in filter(None, map(_line_for, news)):
+            if self._bar:
+                self._bar.console.out(printable(line), highlight=False)
+            else:
+                self._call.warn(line)
+        if self._call.stderr.isatty() and not task.is_complete:
+            self._draw(tx, task)
+
+    def _draw(self, tx: Transaction, task: Task) -> None:
+        bar = self._bar = self._bar or self._start_bar()
+        goal = plan.current(tx, task)
+        left = cycles.remaining_seconds(tx, task)
+        bar.update(
+            bar.task_ids[0],
+            total=task.total_steps,
+            completed=task.current_step,
+            description=printable(one_line(goal.title)) if goal and task.run_id else "Starting…",
+            left=f"about {format_duration(round(left))} left" if left and left >= 1 else "",
+            refresh=True,
+        )
+
+    def _start_bar(self) -> Progress:
+        from rich import progress
+        from rich.console import Console
+        from rich.table import Column
+
+        stream = self._call.stderr
+        columns, lines = os.get_terminal_size(stream.fileno())
+        console = Console(
+            file=stream, width=columns or 80, height=lines or 24, _environ=self._call.starter.env
+        )
+        bar = progress.Progress(
+            progress.SpinnerColumn(),
+            progress.BarColumn(20),
+            progress.MofNCompleteColumn(),
+            progress.TimeElapsedColumn(),
+            progress.TextColumn(
+                "{task.description}",
+                markup=False,
+                table_column=Column(no_wrap=True, overflow="ellipsis", ratio=1),
+            ),
+            progress.TextColumn("{task.fields[left]}"),
+            console=console,
+            auto_refresh=False,
+            expand=True,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
+        )
+        bar.add_task("", left="")
+        bar.start()
+        return bar
+
+
+def _line_for(event: Json) -> str | None:
+    data = event["data"]
+    if event["event"] == "goal_completed":
+        return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
+    if event["event"] == "task_failed":
+        cause = data["error"].partition("\n")[0]
+        return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"
+    return None

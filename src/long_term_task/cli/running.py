@@ -1,0 +1,63 @@
+"""Commands that move a task on."""
+
+from __future__ import annotations
+
+import click
+
+from long_term_task.api import execution
+from long_term_task.api.task import Task
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation
+from long_term_task.cli.progress import ProgressDisplay
+from long_term_task.ledger.views import Json
+
+
+@app.command("exec")
+@click.argument("task")
+@click.option("--step", is_flag=True, help="Do one goal.")
+@click.option("--again", is_flag=True, help="Open a new cycle if the task is complete.")
+@click.pass_obj
+def exec_(call: Invocation, task: str, step: bool, again: bool) -> int:
+    """Continue a task from its first unfinished goal.
+
+    On a goal for the caller, --step reports it done. On a task with only such goals, plain
+    exec reports them all. Ctrl-C stops the running goal and pauses the task.
+    """
+    ending = _execute(call, call.task(task), step=step, again=again)
+    call.answer(ending, _in_words(ending))
+    return _exit_code(call, ending)
+
+
+@app.command()
+@click.argument("file")
+@click.pass_obj
+def run(call: Invocation, file: str) -> int:
+    """Apply a task file, run it, and print its report.
+
+    If the last cycle is complete, this runs a new one. It stops at a goal for the caller.
+    """
+    task = call.manager.apply(file)
+    ending = _execute(call, task, again=True, reporting=False)
+    report = task.report()
+    call.answer(ending | {"report": report}, f"{report}\n{_in_words(ending)}")
+    return _exit_code(call, ending)
+
+
+def _execute(call: Invocation, task: Task, step: bool = False, **options: bool) -> Json:
+    with ProgressDisplay(call) as display:
+        return execution.execute(call.workspace, task.id, display.update, step=step, **options)
+
+
+def _in_words(ending: Json) -> str:
+    count = f"{ending['current_step']}/{ending['total_steps']} goals done."
+    if ending["outcome"] == "reported":
+        count = f"Nothing was run: recorded as done by the caller. {count}"
+    elif not ending["ran"]:
+        count = f"Nothing was run. {count}"
+    return f"{count} {ending['next']}"
+
+
+def _exit_code(call: Invocation, ending: Json) -> int:
+    if not ending["success"]:
+        call.warn(f"Error: {ending['error']}")
+    return 0 if ending["success"] else 1

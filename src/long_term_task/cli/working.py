@@ -1,0 +1,104 @@
+"""Commands for whoever does a goal themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import click
+
+from long_term_task.api.task import Task
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger.views import Json
+
+_claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
+_cycle = click.option("--cycle", type=int, metavar="N", help="Refuse if the cycle is another.")
+
+
+@app.command("next")
+@click.argument("task")
+@click.option("--claim", is_flag=True, help="Take one goal under a lease.")
+@click.option("--agent", metavar="NAME", help="Who is taking it.")
+@click.option("--lease", default="30m", metavar="DURATION", help="Default: 30m.")
+@click.option("--renew", metavar="TOKEN", help="Extend a claim by --lease.")
+@click.pass_obj
+def next_(
+    call: Invocation, task: str, claim: bool, agent: str | None, lease: str, renew: str | None
+) -> None:
+    """List the goals that are ready, or claim one."""
+    found = call.task(task)
+    goals = found.next(claim=claim, agent=agent, lease=lease, renew=renew)
+    call.answer(goals, lambda: _ready_lines(found, goals))
+
+
+def _ready_lines(task: Task, goals: list[Json]) -> Iterator[str]:
+    for goal in goals:
+        yield f"{goal['id']}  {one_line(goal['title'])}  ({goal['kind']}, cycle {goal['cycle']})"
+        if goal["acceptance"]:
+            yield f"  Done when: {goal['acceptance']}"
+        if goal["last_error"]:
+            yield f"  Last failure: {goal['last_error']}"
+        if "claim" in goal:
+            yield f"  Yours until {goal['lease_until']}."
+            yield f"  Report it with: ltt done {task.id} --claim {goal['claim']}"
+    if not goals:
+        yield f"No goal is ready for you. {task._next_step()}"
+
+
+@app.command()
+@click.argument("task")
+@click.argument("goal", required=False)
+@click.option("--result", help="What came of it, for later goals.")
+@_claim
+@_cycle
+@click.pass_obj
+def done(
+    call: Invocation,
+    task: str,
+    goal: str | None,
+    result: str | None,
+    claim: str | None,
+    cycle: int | None,
+) -> None:
+    """Report a goal done; by default, your next one.
+
+    The goal's check must pass. If you name the goal, the report is safe to repeat.
+    """
+    found = call.task(task)
+    reported = found.done(goal, result, claim=claim, cycle=cycle)
+    _show(call, found, reported, "Already done" if reported["already_done"] else "Done")
+
+
+@app.command()
+@click.argument("task")
+@click.argument("goal", required=False)
+@click.option("--error", required=True, help="What went wrong.")
+@_claim
+@_cycle
+@click.pass_obj
+def fail(
+    call: Invocation, task: str, goal: str | None, error: str, claim: str | None, cycle: int | None
+) -> None:
+    """Report a failed attempt at a goal, or say no to an approval."""
+    found = call.task(task)
+    _show(call, found, found.fail(goal, error=error, claim=claim, cycle=cycle), "Failed")
+
+
+@app.command()
+@click.argument("task")
+@click.argument("goal")
+@_cycle
+@click.pass_obj
+def approve(call: Invocation, task: str, goal: str, cycle: int | None) -> None:
+    """Say yes to an approval, as a person."""
+    found = call.task(task)
+    _show(call, found, found.approve(goal, cycle=cycle), "Approved")
+
+
+def _show(call: Invocation, task: Task, goal: Json, verb: str) -> None:
+    row, next_step = task._row(), task._next_step()
+    steps = {"current_step": row.current_step, "total_steps": row.total_steps}
+    call.answer(
+        {**goal, "task_id": task.id, "task_status": row.status, **steps, "next": next_step},
+        f"{verb}: {one_line(goal['title'])} ({row.current_step}/{row.total_steps}). {next_step}",
+    )

@@ -1,0 +1,37 @@
+"""The child process of a `call` goal. It is run as a script, and imports nothing of ltt."""
+
+import importlib
+import json
+import os
+import sys
+from collections.abc import Coroutine
+from functools import reduce
+from typing import Any
+
+OUTPUT_KEYS = {"result", "findings", "goals", "retry_after", "skip_rest"}
+
+
+def main(target: str) -> None:
+    module, _, name = target.partition(":")
+    sys.path.insert(0, os.getcwd())
+    function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
+    output_path = os.environ["LTT_OUTPUT"]
+    with open(os.environ["LTT_INPUT"], encoding="utf-8") as file:
+        value = function(json.load(file))
+    if isinstance(value, Coroutine):
+        import asyncio
+
+        value = asyncio.run(value)
+    if value is None:
+        return
+    is_output = isinstance(value, dict) and value and value.keys() <= OUTPUT_KEYS
+    try:
+        text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)
+    except (TypeError, ValueError) as error:
+        sys.exit(f"{target} must return JSON data: {error}")
+    with open(output_path, "w", encoding="utf-8", errors="replace") as file:
+        file.write(text)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

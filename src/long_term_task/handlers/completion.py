@@ -1,0 +1,52 @@
+"""A report that a goal is done. On every route it passes through here, and so past the check."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger import attempts, reports, upkeep, views
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import CheckFailedError, RefusedError
+from long_term_task.ledger.reports import Subject
+from long_term_task.ledger.store import Store
+
+
+def report_done(
+    store: Store,
+    starter: Starter,
+    task_id: str,
+    subject: Subject,
+    output: Output,
+    *,
+    approving: bool = False,
+    carry_on: bool = True,
+) -> views.Json:
+    """Returns the goal, with `already_done` if the report was a repeat."""
+    if approving and starter.env.get("LTT_GOAL_ID"):
+        raise RefusedError(
+            "An approval can't be given from inside a running goal. A person runs `ltt approve` "
+            "in their own terminal."
+        )
+    attempts.encode_result(output.result)  # Refuse a bad result before a long check.
+    checked = None
+    while True:
+        with upkeep.writing(store, task_id) as (tx, task):
+            goal = reports.find(tx, task, subject)
+            reports.require_kind(task, goal, approving=approving)
+            if goal.status == "done":
+                return views.goal(task, goal) | {"already_done": True}
+            if goal.spec.check in (None, checked):
+                reports.complete(tx, task, goal, output, carry_on=carry_on)
+                return views.goal(task, goal) | {"already_done": False}
+            from long_term_task.handlers.job import Job
+
+            job = Job(store, tx, task, goal, starter)
+            subject, checked = replace(subject, goal=goal.id, cycle=task.cycle), goal.spec.check
+        with starter.stop.watched():
+            failure = job.check()
+        if failure:
+            raise CheckFailedError(
+                f"Goal {goal.title!r} is not done until `{checked}` passes. Fix that and report "
+                f"again. {failure.error}"
+            )

@@ -1,0 +1,146 @@
+"""A process group that can't outlive the process that made it."""
+
+from __future__ import annotations
+
+import os
+import selectors
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import IO, Any, Self
+
+from long_term_task.handlers.starter import POLL_SECONDS, StopToken
+from long_term_task.ledger import processes
+
+# The guard's stdin closes when its parent dies, however it dies. It outlasts a polite signal to
+# the group, and it is a shell because that starts in a millisecond.
+_GUARD = "trap '' HUP INT TERM; read _; kill -s KILL 0"
+_GRACE_SECONDS = 3
+_CHUNK_BYTES = 1 << 16
+
+Sink = Callable[[bytes], None]
+
+
+@dataclass(frozen=True)
+class Exit:
+    code: int
+    timed_out: bool = False
+
+
+class ProcessGroup:
+    """The guard leads the group, so the group is known before any command starts in it."""
+
+    def __init__(self) -> None:
+        self._guard = subprocess.Popen(
+            ["/bin/sh", "-c", _GUARD],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={},
+            process_group=0,
+        )
+        self._children: list[subprocess.Popen[bytes]] = []
+        self.leader = processes.identify(self._guard.pid)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def start(self, argv: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+        options.setdefault("stdin", subprocess.DEVNULL)
+        self._children.append(subprocess.Popen(argv, process_group=self._guard.pid, **options))
+        return self._children[-1]
+
+    def run(
+        self,
+        argv: Sequence[str],
+        *,
+        cwd: str | None,
+        env: Mapping[str, str],
+        deadline: float,
+        stop: StopToken,
+        stdout: Sink,
+        stderr: Sink,
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
+    ) -> Exit:
+        """Run a command until it ends, `deadline` (monotonic) passes or a stop is requested."""
+        pipe = subprocess.PIPE
+        child = self.start(argv, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe)
+        assert child.stdout and child.stderr
+        with child.stdout, child.stderr, selectors.DefaultSelector() as pipes:
+            pipes.register(child.stdout, selectors.EVENT_READ, stdout)
+            pipes.register(child.stderr, selectors.EVENT_READ, stderr)
+            _pump(child, pipes, lambda: bool(stop.reason) or time.monotonic() > deadline)
+            cut_short = child.poll() is None
+            if cut_short:
+                grace = 0 if stop.reason == "lost" else _GRACE_SECONDS
+                self.terminate(child, grace, lambda until: _pump(child, pipes, until))
+            # A background child may hold the pipes open, so take only what is in them now.
+            for _ in range(32):
+                if not _forward(pipes, 0):
+                    break
+        return Exit(child.wait(), timed_out=cut_short and not stop.reason)
+
+    def terminate(
+        self,
+        child: subprocess.Popen[bytes],
+        grace: float,
+        wait: Callable[[Callable[[], bool]], None] | None = None,
+    ) -> None:
+        """SIGTERM, then SIGKILL, also for descendants that have left the group."""
+        import psutil
+
+        descendants = []
+        with suppress(psutil.Error):
+            descendants = psutil.Process(child.pid).children(recursive=True)
+        self._signal(signal.SIGTERM)
+        deadline = time.monotonic() + grace
+        if wait:
+            wait(lambda: time.monotonic() > deadline)
+        with suppress(subprocess.TimeoutExpired):
+            child.wait(max(deadline - time.monotonic(), 0))
+        self._signal(signal.SIGKILL)
+        child.kill()
+        for descendant in descendants:
+            with suppress(psutil.Error):
+                descendant.kill()
+
+    def close(self) -> None:
+        if self._guard.returncode is not None:
+            return
+        self._signal(signal.SIGKILL)
+        for child in self._children:
+            child.kill()
+            child.wait()
+        self._guard.communicate()
+
+    def _signal(self, number: int) -> None:
+        # The guard is not reaped yet, so the group's number is still ours.
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._guard.pid, number)
+
+
+def _pump(
+    child: subprocess.Popen[bytes], pipes: selectors.BaseSelector, until: Callable[[], bool]
+) -> None:
+    while child.poll() is None and not until():
+        if pipes.get_map():
+            _forward(pipes, POLL_SECONDS)
+        else:
+            with suppress(subprocess.TimeoutExpired):
+                child.wait(POLL_SECONDS)
+
+
+def _forward(pipes: selectors.BaseSelector, timeout: float) -> bool:
+    readable = pipes.select(timeout)
+    for key, _ in readable:
+        if chunk := os.read(key.fd, _CHUNK_BYTES):
+            key.data(chunk)
+        else:
+            pipes.unregister(key.fileobj)
+    return bool(readable)

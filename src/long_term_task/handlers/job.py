@@ -1,0 +1,167 @@
+"""One attempt's commands: the goal's handler, and then its check."""
+
+from __future__ import annotations
+
+import os
+import re
+import shlex
+import signal
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from long_term_task.handlers import call, scratch, verdict
+from long_term_task.handlers.group import ProcessGroup, Sink
+from long_term_task.handlers.logs import Tail
+from long_term_task.handlers.starter import Starter
+from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
+from long_term_task.ledger import attempts, results
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.models import Goal, Task
+from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.times import parse_duration
+
+_RESULT_TAIL_BYTES = 64 << 10
+_ERROR_TAIL_BYTES = 2 << 10
+_PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
+
+
+@dataclass(frozen=True)
+class _Ended:
+    """A command that ran: `failure` is None if it succeeded."""
+
+    code: int | None
+    stdout: str
+    failure: Failed | None
+
+
+class Job:
+    """Reads all that it needs from the ledger at once, to run outside any transaction."""
+
+    def __init__(
+        self, store: Store, tx: Transaction, task: Task, goal: Goal, starter: Starter
+    ) -> None:
+        self._task_id, self._task, self._goal, self._kind = task.id, task.spec, goal.spec, goal.kind
+        self._stop = starter.stop
+        self._cwd = self._task.cwd or starter.cwd
+        self._work_dir = store.work_dir
+        self._input = results.handler_input(tx, task, goal)
+        self._env = _without_prefect_credentials(dict(starter.env)) | self._task.env
+        self._env |= {
+            "PWD": self._cwd,
+            "LTT_WORK_DIR": str(store.work_dir),
+            "LTT_TASK_ID": task.id,
+            "LTT_GOAL_ID": goal.id,
+            "LTT_GOAL": goal.title,
+            "LTT_CYCLE": str(task.cycle),
+            "LTT_ATTEMPT": str(goal.attempts + (goal.status != "in_progress")),
+            "LTT_IDEMPOTENCY_KEY": attempts.idempotency_key(task, goal),
+        }
+        self._env.pop("LTT_DATABASE_URL", None)
+        if store.url:
+            self._env["LTT_DATABASE_URL"] = store.url
+
+    def run(self, group: ProcessGroup, log: Sink) -> Verdict:
+        try:
+            with self._files() as output_path:
+                outcome = self._work(group, log, output_path)
+                if isinstance(outcome, Output):
+                    outcome = self._check(group, log) or outcome
+        except InvalidInputError as error:
+            outcome = Failed(str(error))
+        except OSError as error:
+            outcome = Failed(f"Can't write the handler's files in {self._work_dir}: {error}")
+        return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
+
+    def check(self) -> Failed | None:
+        """The check alone, for a goal that someone else did."""
+        with ProcessGroup() as group, self._files():
+            return self._check(group, lambda _: None)
+
+    @contextmanager
+    def _files(self) -> Iterator[Path]:
+        with scratch.folder(self._work_dir) as folder:
+            input_path, output_path = folder / "input.json", folder / "output.json"
+            input_path.write_text(self._input, encoding="utf-8")
+            self._env |= {"LTT_INPUT": str(input_path), "LTT_OUTPUT": str(output_path)}
+            yield output_path
+
+    def _work(self, group: ProcessGroup, log: Sink, output_path: Path) -> Verdict:
+        if not (argv := self._argv()):
+            return Output()
+        ended = self._execute(group, log, argv, "The command")
+        if ended.code == os.EX_TEMPFAIL:
+            output = verdict.read_output(output_path, "")
+            return output if isinstance(output, NotNow) else NotNow()
+        declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
+        return declared or ended.failure or verdict.read_output(output_path, ended.stdout)
+
+    def _check(self, group: ProcessGroup, log: Sink) -> Failed | None:
+        if not self._goal.check:
+            return None
+        return self._execute(group, log, ["/bin/sh", "-c", self._goal.check], "The check").failure
+
+    def _argv(self) -> list[str]:
+        if self._goal.run:
+            return ["/bin/sh", "-c", self._goal.run]
+        if self._goal.call:
+            return [sys.executable, "-P", "-u", call.__file__, self._goal.call]
+        if self._kind == "handler" and self._task.handler:
+            return [*_program(self._task.handler, self._cwd), self._task_id, self._goal.title]
+        return []
+
+    def _execute(self, group: ProcessGroup, log: Sink, argv: list[str], what: str) -> _Ended:
+        stdout, both = Tail(_RESULT_TAIL_BYTES), Tail(_ERROR_TAIL_BYTES)
+
+        def on_either(chunk: bytes) -> None:
+            both.write(chunk)
+            log(chunk)
+
+        def on_stdout(chunk: bytes) -> None:
+            stdout.write(chunk)
+            on_either(chunk)
+
+        try:
+            ended = group.run(
+                argv,
+                cwd=self._cwd,
+                env=self._env,
+                deadline=time.monotonic() + parse_duration(self._goal.timeout),
+                stop=self._stop,
+                stdout=on_stdout,
+                stderr=on_either,
+            )
+        except OSError as error:
+            cause = f"{error.filename or argv[0]}: {error.strerror}"
+            return _Ended(None, "", Failed(f"{what} could not start ({cause}). Check that path."))
+        if ended.timed_out:
+            how = f"timed out after {self._goal.timeout}; raise `timeout` if it needs longer"
+        elif ended.code < 0:
+            how = f"was ended by signal {-ended.code} ({signal.strsignal(-ended.code)})"
+        else:
+            how = f"exited with status {ended.code}"
+        if ended.code == 0 and not ended.timed_out and not self._stop.reason:
+            return _Ended(0, stdout.text, None)
+        failure = Failed(f"{what} {how}.\n{both.text}".strip())
+        return _Ended(None if ended.timed_out else ended.code, stdout.text, failure)
+
+
+def _program(handler: str, cwd: str) -> list[str]:
+    """A handler is a file, which may have spaces in its path, or else a command with arguments."""
+    path = os.path.join(cwd, os.path.expanduser(handler))
+    if not os.path.isfile(path):
+        with suppress(ValueError):
+            return [os.path.expanduser(word) for word in shlex.split(handler)]
+    if path.endswith(".py") and not os.access(path, os.X_OK):
+        return [sys.executable, path]
+    return [path]
+
+
+def _without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:
+    if env.get("PREFECT_API_KEY") or env.get("PREFECT_API_AUTH_STRING"):
+        env.pop("PREFECT_API_URL", None)  # On its own it would only lead to a 401.
+    return {name: value for name, value in env.items() if not _PREFECT_CREDENTIAL.match(name)}

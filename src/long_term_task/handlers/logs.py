@@ -1,0 +1,108 @@
+"""What handlers print. Any amount is taken in bounded memory, and its two ends are kept."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from long_term_task.ledger import textfile
+from long_term_task.ledger.models import Attempt
+from long_term_task.ledger.store import Store
+
+_HEAD_BYTES = 4 << 20
+_TAIL_BYTES = 1 << 20
+_FORWARDED_BYTES = 256 << 10
+_LONGEST_LINE_BYTES = 16 << 10
+CYCLES_KEPT = 100
+
+
+class Tail:
+    """The last `size` bytes of a stream."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._kept = bytearray()
+        self.total = 0
+
+    def write(self, chunk: bytes) -> None:
+        self.total += len(chunk)
+        self._kept += chunk
+        del self._kept[: -self._size]
+
+    @property
+    def data(self) -> bytes:
+        return bytes(self._kept)
+
+    @property
+    def text(self) -> str:
+        data = self.data
+        if self.total > self._size:  # Start on a whole line, or at least a whole character.
+            data = data.rstrip().partition(b"\n")[2] or data.lstrip(bytes(range(0x80, 0xC0)))
+        return textfile.decode_output(data).strip()
+
+
+class Log:
+    """An attempt's log file. `forward` gets the first lines as they come, and then the last."""
+
+    def __init__(self, path: Path, forward: Callable[[str], None]) -> None:
+        self._path, self._forward = path, forward
+        self._beyond_head, self._beyond_forwarded = Tail(_TAIL_BYTES), Tail(_LONGEST_LINE_BYTES)
+        self._partial_line = b""
+        self._size = 0
+
+    def write(self, chunk: bytes) -> None:
+        if self._size < _HEAD_BYTES:
+            self._append(chunk)
+        else:
+            self._beyond_head.write(chunk)
+        if self._size < _FORWARDED_BYTES:
+            lines, _, self._partial_line = (self._partial_line + chunk).rpartition(b"\n")
+            if len(self._partial_line) > _LONGEST_LINE_BYTES:
+                lines, self._partial_line = lines + b"\n" + self._partial_line, b""
+            self._send(lines)
+        else:
+            self._beyond_forwarded.write(chunk)
+        self._size += len(chunk)
+
+    def close(self) -> None:
+        self._send(self._partial_line)
+        if self._beyond_forwarded.total:
+            self._forward(f"[… `ltt logs` has more …]\n{self._beyond_forwarded.text}")
+        if (left_out := self._beyond_head.total - _TAIL_BYTES) > 0:
+            self._append(f"\n[… {left_out:,} bytes left out …]\n".encode())
+        if self._beyond_head.total:
+            self._append(self._beyond_head.data)
+
+    def _send(self, lines: bytes) -> None:
+        if text := textfile.decode_output(lines).strip("\n"):
+            self._forward(text)
+
+    def _append(self, data: bytes) -> None:
+        # The work matters more than its log, so a full disk doesn't fail it here.
+        with suppress(OSError):
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("ab") as file:
+                file.write(data)
+
+
+def path_of(store: Store, attempt: Attempt) -> Path:
+    return _root(store, attempt.task_id) / str(attempt.cycle) / f"{attempt.id}.log"
+
+
+def read(store: Store, attempt: Attempt) -> str:
+    try:
+        return textfile.decode_output(path_of(store, attempt).read_bytes())
+    except FileNotFoundError:
+        return ""
+
+
+def discard_old(store: Store, task_id: str, cycle: int) -> None:
+    for folder in _root(store, task_id).glob("[0-9]*"):
+        if folder.name.isdigit() and int(folder.name) <= cycle - CYCLES_KEPT:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _root(store: Store, task_id: str) -> Path:
+    return store.task_dir(task_id) / "logs"

@@ -1,0 +1,81 @@
+"""How an attempt ended, and reading that from what a handler wrote."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from long_term_task.handlers.call import OUTPUT_KEYS
+from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import InvalidInputError
+
+_OUTPUT_FILE_BYTES = 16 << 20
+DEFAULT_RETRY_AFTER = "1m"
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: str
+
+
+@dataclass(frozen=True)
+class NotNow:
+    retry_after: str | float = DEFAULT_RETRY_AFTER
+
+
+@dataclass(frozen=True)
+class Stopped:
+    pass
+
+
+Verdict = Output | Failed | NotNow | Stopped
+
+
+def read_output(path: Path, stdout: str) -> Output | NotNow:
+    """The output file, with the end of stdout as the result if the file gives none."""
+    text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
+    if not text.strip():
+        return Output(stdout)
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f'The output file is not JSON ({error}). Write an object such as {{"result": 1}}.'
+        ) from None
+    return parse_output(data, stdout)
+
+
+def parse_output(data: Any, default_result: Any) -> Output | NotNow:
+    if not isinstance(data, dict):
+        return Output(data)
+    fields = {key.strip().lower().replace("-", "_"): value for key, value in data.items()}
+    if unknown := sorted(fields.keys() - OUTPUT_KEYS):
+        raise InvalidInputError(
+            f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
+            "other keys are findings, goals, retry_after and skip_rest."
+        )
+    if (retry_after := fields.get("retry_after")) is not None:
+        return NotNow(retry_after)
+    if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
+        raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
+    output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
+    if fields.get("goals"):
+        from long_term_task.ledger import taskfile
+
+        output.goals = taskfile.parse_goals(fields["goals"])
+    return output
+
+
+def declared_failure(stdout: str) -> Failed | None:
+    """A handler program may exit 0 and print `{"success": false, "error": …}`."""
+    for text in (stdout, stdout[stdout.rfind("\n{") + 1 :]):
+        try:
+            data = json.loads(text)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(data, dict) and data.get("success") is False:
+            return Failed(limits.storable(str(data.get("error") or "The handler said it failed.")))
+    return None

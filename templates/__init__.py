@@ -1,0 +1,1 @@
+"""Jinja templates in English and Chinese, and what fills them."""

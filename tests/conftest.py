@@ -1,0 +1,163 @@
+"""Every test gets a temporary home, folder and work directory. Prefect's server is shared."""
+
+import compileall
+import os
+import tempfile
+import time
+import uuid
+from pathlib import Path
+
+import pytest
+import sqlalchemy as sa
+
+from long_term_task import TaskManager
+from long_term_task.ledger.store import Store
+from tests.support import REPOSITORY, Cli, write_task
+
+# Prefect reads its settings when it is imported, which a test module may do as it is collected.
+_prefect_home = tempfile.TemporaryDirectory(prefix="ltt-tests-", ignore_cleanup_errors=True)
+for _name in [name for name in os.environ if name.startswith(("PREFECT_", "LTT_"))]:
+    if not _name.startswith("LTT_TEST_"):
+        del os.environ[_name]
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache" / "huggingface"))
+os.environ |= {
+    "PREFECT_HOME": _prefect_home.name,
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "LTT_DEBUG": "1",
+    "TZ": "UTC",
+}
+time.tzset()
+
+
+def pytest_sessionstart():
+    """Hundreds of child processes start here, and may be forbidden to write bytecode."""
+    for folder in ("src", "blocks", "deployments", "flows", "ledger", "templates"):
+        compileall.compile_dir(REPOSITORY / folder, quiet=2)
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    """The current folder."""
+    (tmp_path / "home").mkdir()
+    (tmp_path / "project").mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LTT_WORK_DIR", str(tmp_path / "work"))
+    monkeypatch.chdir(tmp_path / "project")
+    return tmp_path / "project"
+
+
+@pytest.fixture
+def work_dir(tmp_path):
+    return tmp_path / "work"
+
+
+@pytest.fixture
+def postgres_url():
+    """A new database on the server that `scripts/with-postgres` starts."""
+    if not (admin := os.environ.get("LTT_TEST_POSTGRES_URL")):
+        pytest.fail("This test needs PostgreSQL. Run it with scripts/with-postgres.")
+    url, name = sa.make_url(admin), f"ltt_{uuid.uuid4().hex}"
+    engine = sa.create_engine(
+        url.set(drivername="postgresql+psycopg"),
+        isolation_level="AUTOCOMMIT",
+        poolclass=sa.NullPool,
+    )
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    yield url.set(database=name).render_as_string(hide_password=False)
+    with engine.connect() as connection:
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
+def database(request, monkeypatch):
+    """Runs the test on both databases."""
+    if request.param == "postgres":
+        monkeypatch.setenv("LTT_DATABASE_URL", request.getfixturevalue("postgres_url"))
+    return request.param
+
+
+@pytest.fixture
+def manager(database):
+    manager = TaskManager()
+    yield manager
+    manager._workspace.store.close()
+
+
+@pytest.fixture
+def store(manager):
+    return manager._workspace.store
+
+
+@pytest.fixture
+def make(manager, project):
+    """make(goals, **settings) applies a task file and returns the Task."""
+    return lambda goals, **settings: manager.apply(write_task(project, goals, **settings))
+
+
+class Clock:
+    def __init__(self):
+        self.now = 1_767_571_200.0  # Monday 2026-01-05, 00:00 UTC
+
+    def advance(self, seconds):
+        self.now += seconds
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """The ledger's time, in this process. It moves only when told to."""
+    clock = Clock()
+    monkeypatch.setattr(Store, "_now", lambda *_: clock.now)
+    return clock
+
+
+@pytest.fixture(scope="session")
+def prefect_server(tmp_path_factory):
+    """A real server with a password. Gives the variables that lead a client to it."""
+    import httpx
+
+    from long_term_task.deployments import server
+    from long_term_task.handlers.group import ProcessGroup
+
+    folder = tmp_path_factory.mktemp("server")
+    with ProcessGroup() as group, (folder / "server.log").open("wb") as log:
+        with server.listen(0) as listener:
+            connection = server.connection_to(listener, server.new_password())
+            env = connection.environment(folder, os.environ) | {
+                "PREFECT_SERVER_UI_ENABLED": "false"
+            }
+            server.start(group, listener, env, log)
+        httpx.get(f"{connection.api_url}/health", timeout=200).raise_for_status()
+        yield connection.settings
+
+
+@pytest.fixture
+def on_prefect(prefect_server, monkeypatch):
+    """Points this process and its children at the shared server. Gives an HTTP client for it."""
+    import httpx
+    from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+
+    url, password = prefect_server["PREFECT_API_URL"], prefect_server["PREFECT_API_AUTH_STRING"]
+    for name, value in prefect_server.items():
+        monkeypatch.setenv(name, value)
+    with (
+        temporary_settings({PREFECT_API_URL: url, PREFECT_API_AUTH_STRING: password}),
+        httpx.Client(base_url=url, auth=tuple(password.split(":")), timeout=60) as api,
+    ):
+        yield api
+
+
+@pytest.fixture
+def cold(project):
+    """The `ltt` script with no service. Ask for `on_prefect` too if it is to run goals."""
+    cli = Cli(project, os.environ)
+    yield cli
+    cli.close()
+
+
+@pytest.fixture
+def ltt(cold, on_prefect):
+    """The `ltt` script, with a Prefect server to run goals on."""
+    return cold
