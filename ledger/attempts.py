@@ -72,7 +72,7 @@ def latest_runs(tx: Transaction, task: Task, goal: Goal | None) -> list[Attempt]
 
 
 def by_token(tx: Transaction, token: str) -> Attempt | None:
-    return tx.scalar(select(Attempt).filter_by(token=token))
+    return tx.scalar(select(Attempt).filter_by(token=limits.storable(token)))
 
 
 def held(tx: Transaction, token: str) -> Attempt:

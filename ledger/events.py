@@ -8,6 +8,8 @@ from long_term_task.ledger.models import Event, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
 
+_LARGEST_INTEGER = 2**63 - 1
+
 
 def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
     about = {"task_name": task.name, "cycle": task.cycle, **data, "task_id": task.id}
@@ -20,11 +22,13 @@ def as_json(event: Event) -> dict[str, Any]:
 
 def recent(tx: Transaction, task: Task, limit: int) -> list[dict[str, Any]]:
     """The last events, oldest first."""
-    query = select(Event).filter_by(task_id=task.id).order_by(Event.id.desc()).limit(max(limit, 0))
+    limit = min(max(limit, 0), 2**31 - 1)
+    query = select(Event).filter_by(task_id=task.id).order_by(Event.id.desc()).limit(limit)
     return [as_json(event) for event in tx.scalars(query)][::-1]
 
 
 def after(tx: Transaction, task: Task, event_id: int) -> list[dict[str, Any]]:
+    event_id = min(max(event_id, 0), _LARGEST_INTEGER)
     query = select(Event).where(Event.task_id == task.id, Event.id > event_id).order_by(Event.id)
     return [as_json(event) for event in tx.scalars(query.execution_options(yield_per=1000))]
 

@@ -11,11 +11,11 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from sqlalchemy import Select, delete, insert, or_, select
+from sqlalchemy import Select, delete, insert, or_, select, update
 
-from long_term_task.ledger import spec
+from long_term_task.ledger import limits, spec
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
-from long_term_task.ledger.models import SETTLED, Goal, GoalStatus, Kind, Task, Wait
+from long_term_task.ledger.models import SETTLED, Attempt, Goal, GoalStatus, Kind, Task, Wait
 from long_term_task.ledger.store import Transaction
 
 Children = dict[str | None, list[Goal]]
@@ -40,6 +40,7 @@ def by_id(tx: Transaction, task: Task, goal_id: str) -> Goal | None:
 
 def find(tx: Transaction, task: Task, reference: str) -> Goal:
     """The goal with this id, or else the only one with this title."""
+    limits.require_text(reference, "The goal's id or title")
     if goal := by_id(tx, task, reference):
         return goal
     titled = tx.scalars(select(Goal).filter_by(task_id=task.id, title=reference.strip())).all()
@@ -143,6 +144,9 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
         goal.kind = _kind_of(goal, settings, is_parent=bool(live))
         goal.open_children = sum(child.status != "done" for child in live)
         if goal.kind == "group" and goal.status != "dropped":
+            if goal.status == "in_progress":  # Its children are the work now, so its holder is out.
+                held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
+                tx.execute(held.values(outcome="stopped", ended_at=tx.now))
             goal.status = "todo" if goal.open_children else "done"
 
     waits = set(_waits(children, in_sequence))

@@ -44,6 +44,8 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
             f"The report is for cycle {subject.cycle}, but task {task.id} is in cycle "
             f"{task.cycle}. Nothing was recorded; `ltt next {task.id}` shows what is open now."
         )
+    if "" in (subject.goal, subject.claim):  # An unset shell variable must not mean "the next".
+        raise InvalidInputError("The goal or the claim is empty. Fill it in or leave it out.")
     if subject.claim:
         return _claimed_goal(tx, task, subject.claim, subject.goal)
     goal = plan.find(tx, task, subject.goal) if subject.goal else _next_for_caller(tx, task)
@@ -93,6 +95,10 @@ def fail(tx: Transaction, task: Task, goal: Goal, error: str) -> None:
     if goal.status == "done":
         raise RefusedError(
             f"Goal {goal.id} is done. To have it done again: `ltt goal reopen {task.id} {goal.id}`."
+        )
+    if goal.status == "failed":
+        raise RefusedError(
+            f"Goal {goal.id} has already failed for good. `ltt exec {task.id}` gives it new tries."
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")

@@ -159,7 +159,7 @@ def validate(spec: TaskSpec) -> None:
     with located("name"):
         spec.name = limits.require_title(spec.name, "The task's name")
     with located("schedule"):
-        spec.schedule = schedule.normalize(spec.schedule)
+        spec.schedule = schedule.normalize(limits.require_text(spec.schedule, "`schedule`"))
     if spec.timezone is not None:
         with located("timezone"):
             schedule.require_timezone(spec.timezone)

@@ -85,7 +85,7 @@ def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
                 raise InvalidInputError(f"`{key}` is empty. Fill it in or remove it.", here)
         elif key == "goals" and isinstance(value, list | tuple):
             with spec.located(*here):
-                spec.require_depth(len(path) // 2 + 1)
+                spec.require_depth(len(path) // 2 + bool(value))
                 spec.require_size(len(value))
             tidy[key] = [_tidy_goal(goal, (*path, key, index)) for index, goal in enumerate(value)]
         else:
@@ -103,6 +103,8 @@ def _tidy_goal(goal: Any, path: Path) -> Any:
         raise InvalidInputError(
             f"Write ':' and a space after `{key}`, not a full-width '：'.", path
         )
+    if (glued := re.match(r"(\w+):[^\S ]", goal)) and plain_key(glued[1]) in _keys(GoalSpec):
+        raise InvalidInputError(f"Write a plain space after `{glued[1]}:`.", path)
     return {"title": goal}
 
 

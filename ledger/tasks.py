@@ -63,6 +63,8 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     _configure(task, settings)
     if changes := planning.replace(tx, task, settings.goals):
         note_plan_change(tx, task, **changes)
+    elif task.waiting_for:  # A new `handler` or `order` can end the wait too.
+        cycles.note_waiting(tx, task)
 
 
 def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:

@@ -6,6 +6,7 @@ receives the data converts only where it wants a number or a flag.
 
 from __future__ import annotations
 
+import re
 from typing import Any
 
 import yaml
@@ -52,9 +53,13 @@ def plain_key(key: object) -> str:
 
 
 def _measure(text: str) -> None:
-    """Refuse deep nesting and alias bombs from the event stream, before anything is built."""
+    """Refuse tags, deep nesting and alias bombs from the event stream, before anything is built."""
     size, open_nodes, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()
     for event in yaml.parse(text, _Loader):
+        # YAML would read `check: ! grep x` as `grep x`, which means the opposite.
+        if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str") and event.start_mark:
+            line = event.start_mark.line + 1
+            raise InvalidInputError(f"line {line}: Put text that begins with ! in quotes.")
         if isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = len(event.value) + 1
             size += sizes[event.anchor]
@@ -111,6 +116,12 @@ def _syntax_error(text: str, error: yaml.MarkedYAMLError) -> InvalidInputError:
         indent = lines[suspect][: -len(lines[suspect].lstrip()) or None]
         if indent.strip(" "):
             line, remedy = suspect, "Indent with plain spaces, not tabs or full-width spaces."
+            break
+        if lines[suspect].startswith("```"):
+            line, remedy = suspect, "Remove the ``` lines around the task."
+            break
+        if re.match(r"[ -]*\w+:[^\S \t]", lines[suspect]):
+            line, remedy = suspect, "Write a plain space after the colon, not a no-break one."
             break
         if "：" in lines[suspect] and ":" not in lines[suspect]:
             line, remedy = suspect, "Write ':' and a space after a key, not a full-width '：'."

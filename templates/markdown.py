@@ -6,7 +6,7 @@ Reports are read raw as often as rendered, so only what would really be markup i
 
 import re
 
-_ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?])|&(?=#?\w+;)|(?<=\])[(\[:]|#(?=#*$)"
+_ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?]|\S+@)|&(?=#?\w+;)|(?<=\])[(\[:]|#(?=#*$)"
 _IN_PAIRS = (r"\*", "`", "~", r"(?<![^\W_])_|_(?![^\W_])")
 
 

@@ -35,7 +35,7 @@ class TaskManager:
         name: str,
         goals: Sequence[str | Mapping[str, Any]],
         schedule: str = "manual",
-        report_interval_minutes: float = 30,
+        report_interval_minutes: float | None = None,
         milestones: Sequence[int] | None = None,
         reporter_type: str = "file",
         reporter_config: Mapping[str, Any] | None = None,
@@ -51,10 +51,11 @@ class TaskManager:
             name,
             goal_specs(goals),
             schedule=schedule,
-            report_every=f"{report_interval_minutes}m",
             handler=os.fspath(handler) if handler else None,
             metadata=data,
         )
+        if report_interval_minutes is not None:
+            spec.report_every = f"{report_interval_minutes}m"
         if milestones is not None:
             spec.milestones = list(milestones)
         return self._create(spec)
@@ -153,8 +154,8 @@ class TaskManager:
 
 
 def goal_specs(goals: Sequence[str | Mapping[str, Any]]) -> list[GoalSpec]:
-    if isinstance(goals, str):
-        raise InvalidInputError(f"`goals` must be a list, such as [{goals!r}].")
+    if isinstance(goals, str) or not isinstance(goals, Sequence):
+        raise InvalidInputError('`goals` must be a list, such as ["Fetch", "Summarise"].')
     if len(titles := [goal for goal in goals if isinstance(goal, str)]) == len(goals):
         return [GoalSpec(title) for title in titles]
     from long_term_task.ledger import taskfile

@@ -132,7 +132,7 @@ class Task:
         renew: str | None = None,
     ) -> list[dict[str, Any]]:
         """The goals that are ready. `claim` takes one under a lease; `renew` extends a claim."""
-        if not claim and not renew:
+        if not claim and renew is None:
             with self._reading() as (tx, task):
                 ready = [] if task.paused_by else plan.ready(tx, task)
                 return [views.goal(task, goal) for goal in ready]
@@ -142,7 +142,7 @@ class Task:
         with self._writing() as (tx, task):
             attempt = (
                 reports.renew(tx, task, renew, seconds)
-                if renew
+                if renew is not None
                 else reports.claim(tx, task, agent, seconds)
             )
             return [views.claim(tx, task, attempt)] if attempt else []
