@@ -82,3 +82,27 @@ def write_task(folder, goals, name="job", **settings):
 def events_named(task, name):
     """The data of an SDK task's events of one kind."""
     return [each["data"] for each in task.events() if each["event"] == name]
+
+
+# Shell lines for goals. One notes each run in `ran`; the other then waits for a file `go`.
+NOTE = 'echo "$LTT_GOAL_ID" >> ran'
+GATED = f"{NOTE}; until [ -e go ]; do sleep 0.05; done"
+
+
+def noting(*ids, **lines):
+    """Goals with these ids that run NOTE, or the line given for that id."""
+    return [{"id": each, "title": f"Goal {each}", "run": lines.get(each, NOTE)} for each in ids]
+
+
+def ran(folder):
+    path = Path(folder, "ran")
+    return path.read_text().split() if path.exists() else []
+
+
+def is_alive(pid):
+    import psutil
+
+    try:
+        return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
