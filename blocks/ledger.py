@@ -8,7 +8,7 @@ from typing import Any
 from prefect.filesystems import WritableFileSystem
 
 from long_term_task.blocks.base import LedgerLocation
-from long_term_task.ledger import results
+from long_term_task.ledger import results, tasks
 
 
 class Ledger(LedgerLocation, WritableFileSystem):
@@ -30,6 +30,12 @@ class Ledger(LedgerLocation, WritableFileSystem):
 
     _block_type_name = "Long-Term Task Ledger"
     _block_type_slug = "ltt-ledger"
+
+    def results(self, task: str) -> dict[str, Any]:
+        """The results of a task's current cycle, by goal id."""
+        with self._store.read() as tx:
+            found = tasks.find(tx, task)
+            return results.of_cycle(tx, found, found.cycle)
 
     # Prefect calls these two with `_sync=True`, or else their async twins.
     def read_path(self, path: str, **_: Any) -> bytes:  # type: ignore[override]

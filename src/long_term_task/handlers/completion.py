@@ -45,6 +45,8 @@ def report_done(
             subject, checked = replace(subject, goal=goal.id, cycle=task.cycle), goal.spec.check
         with starter.stop.watched():
             failure = job.check()
+        if failure and starter.stop.reason:
+            raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
         if failure:
             raise CheckFailedError(
                 f"Goal {goal.title!r} is not done until `{checked}` passes. Fix that and report "

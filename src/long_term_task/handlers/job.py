@@ -162,6 +162,7 @@ def _program(handler: str, cwd: str) -> list[str]:
 
 
 def _without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:
-    if env.get("PREFECT_API_KEY") or env.get("PREFECT_API_AUTH_STRING"):
+    has_login = "@" in env.get("PREFECT_API_URL", "")
+    if has_login or env.get("PREFECT_API_KEY") or env.get("PREFECT_API_AUTH_STRING"):
         env.pop("PREFECT_API_URL", None)  # On its own it would only lead to a 401.
     return {name: value for name, value in env.items() if not _PREFECT_CREDENTIAL.match(name)}
