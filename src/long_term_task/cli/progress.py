@@ -59,8 +59,10 @@ class ProgressDisplay:
 
         stream = self._call.stderr
         columns, lines = os.get_terminal_size(stream.fileno())
+        # An echoed ^C must fit on the bar's line, or it wraps and the bar is never erased.
+        width = max((columns or 80) - 3, 1)
         console = Console(
-            file=stream, width=columns or 80, height=lines or 24, _environ=self._call.starter.env
+            file=stream, width=width, height=lines or 24, _environ=self._call.starter.env
         )
         bar = progress.Progress(
             progress.SpinnerColumn(),
