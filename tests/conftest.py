@@ -131,6 +131,12 @@ def prefect_server(tmp_path_factory):
             server.start(group, listener, env, log)
         httpx.get(f"{connection.api_url}/health", timeout=200).raise_for_status()
         yield connection.settings
+        # Otherwise Prefect sends these at exit, and keeps retrying a server that has gone.
+        from prefect.events.worker import EventsWorker
+        from prefect.logging.handlers import APILogWorker
+
+        APILogWorker.drain_all(timeout=20)
+        EventsWorker.drain_all(timeout=20)
 
 
 @pytest.fixture
