@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from abc import ABC
 from typing import Self
 
 from prefect.blocks.core import Block
@@ -17,7 +18,7 @@ def document_name(store: Store) -> str:
     return f"ltt-{store.id}"
 
 
-class LedgerLocation(Block):
+class LedgerLocation(Block, ABC):
     """The fields of a block that leads to a ledger."""
 
     work_dir: str | None = Field(

@@ -8,7 +8,11 @@ from typing import Any
 from prefect.filesystems import WritableFileSystem
 
 from long_term_task.blocks.base import LedgerLocation
-from long_term_task.ledger import results, tasks
+from long_term_task.handlers import completion
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger import reports, results, tasks, upkeep, views
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.reports import Subject
 
 
 class Ledger(LedgerLocation, WritableFileSystem):
@@ -31,11 +35,34 @@ class Ledger(LedgerLocation, WritableFileSystem):
     _block_type_name = "Long-Term Task Ledger"
     _block_type_slug = "ltt-ledger"
 
-    def results(self, task: str) -> dict[str, Any]:
-        """The results of a task's current cycle, by goal id."""
+    def status(self, task: str) -> dict[str, Any]:
+        """What `ltt status --json` gives. A `task` is an id or a name."""
+        with upkeep.reading(self._store, task) as (tx, found):
+            return views.status(tx, found)
+
+    def results(self, task: str, cycle: int | None = None) -> dict[str, Any]:
+        """The results of one cycle by goal id; by default, of the current one."""
         with self._store.read() as tx:
             found = tasks.find(tx, task)
-            return results.of_cycle(tx, found, found.cycle)
+            return results.of_cycle(tx, found, cycle or found.cycle)
+
+    def next(self, task: str) -> list[dict[str, Any]]:
+        """The goals that are ready."""
+        with upkeep.reading(self._store, task) as (tx, found):
+            return views.ready(tx, found)
+
+    def done(
+        self, task: str, goal: str, result: Any = None, *, cycle: int | None = None
+    ) -> dict[str, Any]:
+        """Report a goal done. Its check must pass. A repeat, as in a retry, changes nothing."""
+        subject = Subject(goal, cycle=cycle)
+        starter = Starter.this_process()
+        return completion.report_done(self._store, starter, task, subject, Output(result))
+
+    def fail(self, task: str, goal: str, error: str, *, cycle: int | None = None) -> dict[str, Any]:
+        """Report a failed attempt at a goal."""
+        with upkeep.writing(self._store, task) as (tx, found):
+            return views.goal(found, reports.fail(tx, found, Subject(goal, cycle=cycle), error))
 
     # Prefect calls these two with `_sync=True`, or else their async twins.
     def read_path(self, path: str, **_: Any) -> bytes:  # type: ignore[override]

@@ -20,7 +20,7 @@ from typing import IO, Any, cast
 from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
 from long_term_task.handlers.starter import POLL_SECONDS, Starter
-from long_term_task.ledger import errors, textfile
+from long_term_task.ledger import errors, tasks, textfile
 from long_term_task.ledger.runs import Order, Outcome, Stop
 from long_term_task.ledger.store import Store
 
@@ -31,7 +31,7 @@ _STOP_SECONDS = 8
 def run(store: Store, starter: Starter, order: Order) -> Outcome:
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile(dir=store.work_dir))
-        own = connection.configured(starter.env)
+        own = connection.find(store.work_dir, starter.env)
         used = own or stack.enter_context(server.temporary(store.work_dir, starter.env, log))
         request = {
             "store": [str(store.work_dir), store.url],
@@ -96,14 +96,27 @@ def _serve() -> None:
 
 def _run_flow(request: dict[str, Any], starter: Starter) -> Outcome:
     from long_term_task.blocks import Ledger
-    from long_term_task.deployments.health import require_server
-    from long_term_task.flows import foreground
+    from long_term_task.deployments import attended
+    from long_term_task.deployments.registry import Registry
+    from long_term_task.flows import mirror
 
-    timeout = _SERVER_START_SECONDS if request["is_temporary"] else 10
-    require_server(Connection(request["connection"]), timeout)
-    ledger = Ledger._saved_for(Store(*request["store"]))
+    used, store = Connection(request["connection"]), Store(*request["store"])
+    order = Order(*request["order"])
+    with used.client() as http:
+        used.require_server(http, _SERVER_START_SECONDS if request["is_temporary"] else 10)
+    with store.read() as tx:
+        is_deployed = tx.setting(tasks.DEPLOYED_TO) == used.shown_url
+    registry = Registry(store) if is_deployed else None
+    ledger = registry.ledger if registry else Ledger._saved_for(store)
     with starter.stop.watched():
-        return foreground.run(ledger, starter, Order(*request["order"]))
+        if registry:
+            outcome = attended.Launcher(used, registry).run(starter, order)
+        else:
+            outcome = attended.run(ledger, starter, order)
+        if not request["is_temporary"]:
+            with suppress(Exception):  # The work is done, and the next run catches up.
+                mirror.catch_up(ledger)
+    return outcome
 
 
 def _relay_stop(starter: Starter) -> None:

@@ -7,22 +7,31 @@ processes that start in its own folder with the settings that it found.
 
 from __future__ import annotations
 
+import base64
 import json
 import os
+import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from long_term_task.deployments import record
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import PrefectError
+
+if TYPE_CHECKING:
+    import httpx
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
+_QUIET = {"PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "WARNING"}
 _CLIENT_PREFIXES = ("PREFECT_API_", "PREFECT_CLIENT_", "PREFECT_CLOUD_", "PREFECT_UI_URL")
 
 
@@ -40,14 +49,87 @@ class Connection:
         parts = urlsplit(self.api_url)
         return parts._replace(netloc=parts.netloc.rpartition("@")[2], query="").geturl()
 
+    @property
+    def ui_url(self) -> str:
+        if named := self.settings.get("PREFECT_UI_URL"):
+            return named
+        cloud = r"//api\.(prefect\.cloud)/api/accounts/([^/]+)/workspaces/"
+        return re.sub(cloud, r"//app.\1/account/\2/workspace/", self.shown_url).removesuffix("/api")
+
     def environment(self, work_dir: Path, env: Mapping[str, str]) -> dict[str, str]:
         """`env` with this server in place of whatever it said about Prefect."""
         inherited = {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
         own = {"PREFECT_HOME": str(prefect_home(work_dir)), "LTT_WORK_DIR": str(work_dir)}
-        if urlsplit(self.api_url).hostname in ("127.0.0.1", "localhost"):
+        if self._is_local:
             bypassed = env.get("no_proxy") or env.get("NO_PROXY")
             own["no_proxy"] = ",".join(filter(None, (bypassed, "127.0.0.1", "localhost")))
-        return inherited | self.settings | own | _NO_TELEMETRY
+        return inherited | self.settings | own | _NO_TELEMETRY | _QUIET
+
+    def adopt(self, work_dir: Path, env: Mapping[str, str]) -> None:
+        """Give this whole process over to using the server. Call it before importing Prefect."""
+        environment = self.environment(work_dir, env)
+        os.environ.clear()
+        os.environ.update(environment)
+        os.chdir(prefect_home(work_dir))
+
+    def client(self) -> httpx.Client:
+        """For requests that must fail fast. Prefect's own client retries for minutes."""
+        import ssl
+
+        import httpx
+
+        setting = self.settings.get
+        headers = json.loads(setting("PREFECT_CLIENT_CUSTOM_HEADERS", "{}"))
+        if password := setting("PREFECT_API_AUTH_STRING"):
+            headers["Authorization"] = f"Basic {base64.b64encode(password.encode()).decode()}"
+        elif key := setting("PREFECT_API_KEY"):
+            headers["Authorization"] = f"Bearer {key}"
+        insecure = setting("PREFECT_API_TLS_INSECURE_SKIP_VERIFY", "").lower() in ("1", "true")
+        verify: ssl.SSLContext | bool = self.api_url.startswith("https") and not insecure
+        with self.explaining_errors():
+            if verify and (certificates := setting("PREFECT_API_SSL_CERT_FILE")):
+                verify = ssl.create_default_context(cafile=certificates)
+            return httpx.Client(
+                base_url=self.api_url,
+                headers=headers,
+                verify=verify,
+                timeout=30,
+                trust_env=not self._is_local,
+            )
+
+    def require_server(self, http: httpx.Client, timeout: float = 10) -> None:
+        with self.explaining_errors():
+            status = http.post("/flows/count", json={}, timeout=timeout).status_code
+        if status in (401, 403):
+            raise PrefectError(
+                f"The Prefect server at {self.shown_url} refused the credentials. Set "
+                "PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Prefect Cloud."
+            )
+        if status in (404, 405):
+            raise PrefectError(
+                f"There is no Prefect API at {self.shown_url}. Its address usually ends in /api."
+            )
+        if status in (500, 502, 504):
+            raise PrefectError(
+                f"The Prefect server at {self.shown_url} answers {status}. See its log."
+            )
+
+    @contextmanager
+    def explaining_errors(self) -> Iterator[None]:
+        import httpx
+
+        try:
+            yield
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise PrefectError(
+                f"Can't reach the Prefect server at {self.shown_url} "
+                f"({str(error) or type(error).__name__}). Start it, or correct PREFECT_API_URL or "
+                "your Prefect profile; with neither, ltt uses a server of its own."
+            ) from None
+
+    @property
+    def _is_local(self) -> bool:
+        return urlsplit(self.api_url).hostname in ("127.0.0.1", "localhost")
 
 
 def prefect_home(work_dir: Path) -> Path:
@@ -56,14 +138,24 @@ def prefect_home(work_dir: Path) -> Path:
     return home
 
 
-def configured(env: Mapping[str, str]) -> Connection | None:
+def find(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
+    """The service's server if it is up, and otherwise the one that the user has configured."""
+    if (service := record.current(work_dir)) and service.ready:
+        return Connection(service.settings)
+    return configured(work_dir, env)
+
+
+def configured(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
     """The server that the user's environment or active profile names."""
     settings = {
         name: value
         for name, value in (_profile(env) | dict(env)).items()
         if name.startswith(_CLIENT_PREFIXES) and value
     }
-    return Connection(settings) if "PREFECT_API_URL" in settings else None
+    # A shell that has run `ltt env` still names the service's own server after `ltt down`.
+    last = record.last(work_dir)
+    own_url = last.settings["PREFECT_API_URL"] if last and last.own_server else None
+    return None if settings.get("PREFECT_API_URL") in (None, own_url) else Connection(settings)
 
 
 def _profile(env: Mapping[str, str]) -> dict[str, str]:

@@ -36,6 +36,15 @@ def connection_to(listener: socket.socket, password: str) -> Connection:
     return Connection({"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password})
 
 
+def settings_for_ui(work_dir: Path, connection: Connection) -> dict[str, str]:
+    return {
+        # Otherwise the server copies the UI's files into site-packages.
+        "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(prefect_home(work_dir) / "ui"),
+        "PREFECT_SERVER_UI_API_URL": connection.api_url,
+        "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+    }
+
+
 def start(
     group: ProcessGroup, listener: socket.socket, env: Mapping[str, str], log: IO[bytes]
 ) -> subprocess.Popen[bytes]:

@@ -1,38 +1,153 @@
-"""The flow that moves a task on."""
+"""The flow that moves a task on. Every route by which ltt runs a goal ends here."""
 
-from __future__ import annotations
-
+from contextlib import suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from typing import Any
 
-from prefect import runtime
+import prefect
 from prefect.client.schemas.objects import State
+from prefect.context import FlowRunContext
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from long_term_task.blocks import Ledger
+from long_term_task.flows import mirror, recovery
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import Hold
-from long_term_task.handlers import logs, scratch
+from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
+from long_term_task.flows.window import Window
+from long_term_task.handlers import completion, logs, scratch
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import runs, tasks, upkeep
+from long_term_task.ledger import leases, runs, tasks, upkeep
+from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.errors import (
+    InvalidInputError,
+    LongTermTaskError,
+    NotFoundError,
+    RefusedError,
+)
+from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.times import parse_duration
 
-FLOW_NAME = "long-term-task"
 _DEFAULT_LEASE = "45s"
 
 
-def execute(ledger: Ledger, starter: Starter, order: Order) -> Outcome:
+@dataclass
+class Attendance:
+    """What someone who waits on the run passes in, and gets back, beside its parameters."""
+
+    ledger: Ledger
+    starter: Starter
+    order: Order
+    ending: Outcome | LongTermTaskError | None = None
+
+
+attendance: ContextVar[Attendance | None] = ContextVar("attendance", default=None)
+
+
+@prefect.flow(name=FLOW_NAME, persist_result=False)
+def advance(
+    task: str,
+    step: bool = False,
+    goal: str | None = None,
+    cycle: int | None = None,
+    result: Any = None,
+    ledger: str | None = None,
+) -> State[Any]:
+    """Continue a task from its first unfinished goal, or run the next cycle of a completed one.
+
+    Args:
+        task: The task's id or name.
+        step: Do one goal only. With `goal`, only record the report.
+        goal: Report this goal as done by the caller, and then continue.
+        cycle: Refuse the report if the task is in another cycle.
+        result: The reported goal's result.
+        ledger: The name of the Ledger block. Default: the worker's own work directory.
+    """
+    if attended := attendance.get():
+        try:
+            attended.ending = execute(attended.ledger, attended.starter, attended.order)
+        except LongTermTaskError as error:
+            attended.ending = error
+            return Failed(message=str(error))
+        return _final_state(attended.ledger, attended.order.task_id, attended.ending)
+    return run_unattended(
+        load_ledger(ledger), task, step, Subject(goal, cycle=cycle), Output(result)
+    )
+
+
+def run_unattended(
+    ledger: Ledger, task: str, step: bool, subject: Subject, output: Output
+) -> State[Any]:
+    """For a run that a worker, or a user's own code, has started."""
+    store, starter = ledger._store, Starter.this_process()
+    try:
+        order = _order_for(ledger, task, step, is_report=bool(subject.goal))
+        outcome: Outcome = "stepped"
+        if subject.goal:
+            completion.report_done(store, starter, task, subject, output, carry_on=not step)
+        elif output != Output():
+            raise InvalidInputError("A result needs `goal`, the goal that it is the result of.")
+        if not (subject.goal and step):
+            outcome = _execute_unless_idle(ledger, starter, order, announce=not subject.goal)
+    except LongTermTaskError as error:
+        return Failed(message=str(error))
+    with store.read() as tx:
+        has_service = leases.is_held(tx, leases.SERVICE)
+    if not has_service:
+        recovery.drop_surplus_runs(store)
+        mirror.catch_up(ledger)
+    return _final_state(ledger, order.task_id, outcome)
+
+
+def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = True) -> Outcome:
     """Inside a flow run: take the task, and go as far as was asked."""
+    store, flow_run = ledger._store, _flow_run()
     lease = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
-    with upkeep.writing(ledger._store, order.task_id) as (tx, task):
+    with upkeep.writing(store, order.task_id) as (tx, task):
         runs.request(tx, task, order)
-        run = runs.begin(tx, task, starter.pid, runtime.flow_run.id, lease)
-    scratch.sweep(ledger._store.work_dir)
-    logs.discard_old(ledger._store, task.id, task.cycle)
-    return Executor(Hold(ledger, run, starter, lease)).run()
+        run = runs.begin(tx, task, starter.pid, str(flow_run.id), lease)
+    scratch.sweep(store.work_dir)
+    logs.discard_old(store, task.id, task.cycle)
+    with Window(store, task, flow_run, starter.stop) as window:
+        outcome = Executor(Hold(ledger, run, starter, lease), window.why_terminated).run()
+        if outcome == "waiting" and announce:
+            with suppress(NotFoundError), upkeep.writing(store, task.id) as (tx, task):
+                runs.wait(tx, task)
+    return outcome
 
 
-def final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
+def _flow_run() -> Any:
+    context = FlowRunContext.get()
+    assert context and context.flow_run
+    return context.flow_run
+
+
+def _order_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> Order:
+    """Only a new run opens a cycle: not a retry, a report, a continuation or a slot's wake-up."""
+    flow_run = _flow_run()
+    with upkeep.reading(ledger._store, reference) as (_, task):
+        is_own_schedule = (
+            flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
+        )
+        if flow_run.run_count > 1:
+            return Order(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
+        if is_report or is_own_schedule or CONTINUATION_TAG in flow_run.tags:
+            return Order(task.id, is_wake_up=True)
+        return Order(task.id, step, after_cycle=task.cycle if task.is_complete else None)
+
+
+def _execute_unless_idle(ledger: Ledger, starter: Starter, order: Order, announce: bool) -> Outcome:
+    try:
+        return execute(ledger, starter, order, announce=announce)
+    except RefusedError as error:
+        if not order.is_wake_up or error.code == "lease_lost":
+            raise
+        return "stepped"  # Waking a task that is paused, running or has nothing to do is no fault.
+
+
+def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     with ledger._store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
         message = f"{task.current_step}/{task.total_steps} goals. {tasks.next_step(tx, task)}"
@@ -42,4 +157,6 @@ def final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
         return Crashed(message=message)
     if outcome in ("interrupted", "cancelled", "shutdown"):
         return Cancelled(message=message)
-    return Completed(name="Waiting" if outcome == "waiting" else "Completed", message=message)
+    progress = {"task_id": task.id, "status": task.status, "cycle": task.cycle}
+    name = "Waiting" if outcome == "waiting" else "Completed"
+    return Completed(name=name, message=message, data=progress)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextvars
 import time
+from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
@@ -12,7 +13,7 @@ from long_term_task.handlers.starter import POLL_SECONDS
 from long_term_task.ledger import attempts, plan, runs
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.ledger.models import RUN_BY_LTT, Task
-from long_term_task.ledger.runs import Outcome
+from long_term_task.ledger.runs import Outcome, Stop
 from long_term_task.ledger.store import Transaction
 
 _LOOK_SECONDS = 0.5
@@ -23,7 +24,8 @@ _MOST_THREADS = 64
 class Executor:
     """Goals run in threads. This one keeps the lease, so a silent handler is never a dead one."""
 
-    def __init__(self, hold: Hold) -> None:
+    def __init__(self, hold: Hold, why_terminated: Callable[[BaseException], Stop]) -> None:
+        self._why_terminated = why_terminated
         self._hold, self._stop = hold, hold.starter.stop
         self._in_flight: dict[int, tuple[Future[None], GoalRun]] = {}
         self._renewed_at = time.monotonic()
@@ -34,7 +36,7 @@ class Executor:
                 return self._loop(pool)
             except BaseException as error:
                 # Prefect's worker ends a run by raising a BaseException here on SIGTERM.
-                self._stop.request("lost" if isinstance(error, Exception) else "shutdown")
+                self._stop.request(self._why_terminated(error))
                 with suppress(LongTermTaskError):
                     self._wind_down()
                 raise

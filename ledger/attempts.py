@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -167,14 +168,12 @@ def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:
     _end(tx, task, attempt, "stopped", "todo")
 
 
-def refill_retries(tx: Transaction, task: Task) -> None:
-    """Give the goals that failed for good a fresh budget."""
-    if not task.failed_goals:
-        return
-    for goal in plan.with_status(tx, task, "failed"):
-        plan.set_status(tx, task, goal, "todo")
-        goal.failures, goal.announced = 0, False
-    task.retry_count = 0
+def refill_retries(tx: Transaction, task: Task, kinds: Sequence[str] = ()) -> None:
+    """Give the goals that failed for good, or those of some kinds, a fresh budget."""
+    for goal in plan.with_status(tx, task, "failed") if task.failed_goals else ():
+        if goal.kind in kinds or not kinds:
+            plan.set_status(tx, task, goal, "todo")
+            goal.failures, goal.announced, task.retry_count = 0, False, 0
 
 
 def _end(
@@ -201,6 +200,9 @@ def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
 
 
 def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    if finished.blockers or finished.open_children:  # The plan has changed under its attempt.
+        plan.link(tx, task, plan.all_goals(tx, task))
+        return plan.ready(tx, task, limit=100)
     freed = []
     for goal in plan.release(tx, task, finished):
         if goal.kind == "group":
@@ -234,6 +236,7 @@ def _emit_completed(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | 
         goal_id=goal.id,
         title=goal.title,
         agent_id=attempt and attempt.agent,
+        result_key=attempt and attempt.idempotency_key,
         current_step=task.current_step,
         total_steps=task.total_steps,
     )

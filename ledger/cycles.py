@@ -7,7 +7,7 @@ from typing import Any
 from sqlalchemy import delete, func, select, update
 
 from long_term_task.ledger import events, plan
-from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Task
+from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Slot, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
 
@@ -54,8 +54,16 @@ def open_next(tx: Transaction, task: Task) -> None:
     tx.add(Cycle(task_id=task.id, number=task.cycle, opened_at=tx.now))
 
 
+def note_slot_ran(tx: Transaction, task: Task) -> None:
+    """Whoever takes the task up while a slot is due has run that slot."""
+    if task.due_slot_at is not None:
+        tx.add(Slot(task_id=task.id, due_at=task.due_slot_at, outcome="ran", cycle=task.cycle))
+        task.due_slot_at = None
+
+
 def note_work(tx: Transaction, task: Task) -> None:
     """Someone is working on the task."""
+    note_slot_ran(tx, task)
     cycle = current(tx, task)
     if cycle.started_at is None:
         cycle.started_at = cycle.progress_at = tx.now

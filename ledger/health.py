@@ -4,25 +4,26 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from long_term_task.ledger import cycles, events, plan
+from long_term_task.ledger import cycles, events, leases, plan, slots
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import format_duration, iso
 from long_term_task.ledger.views import Json
 
 STALLED_SECONDS = 24 * 3600
+_SLOT_GRACE_SECONDS = 300
 
 
 def check(tx: Transaction, task: Task) -> Json:
-    problems = list(_problems(tx, task))
+    found = list(problems(tx, task))
     return {
         "task_id": task.id,
         "task_name": task.name,
         "checked_at": iso(tx.now),
         "status": task.status,
-        "issues": [issue for issue, _ in problems],
-        "recommendations": [remedy for _, remedy in problems],
-        "needs_attention": bool(problems),
+        "issues": [issue for issue, _ in found],
+        "recommendations": [remedy for _, remedy in found],
+        "needs_attention": bool(found),
         "is_orphan": _is_orphan(task),
         "retry_count": task.retry_count,
         "cycle": task.cycle,
@@ -36,11 +37,20 @@ def check(tx: Transaction, task: Task) -> Json:
     }
 
 
+def schedule_warning(tx: Transaction, task: Task) -> str | None:
+    if task.next_slot_at is None or leases.is_held(tx, leases.SERVICE):
+        return None
+    return (
+        f"Its next slot is at {iso(task.next_slot_at)}, but nothing would run it: the service is "
+        "not up. Run `ltt up`, or `ltt deploy` if you have workers of your own."
+    )
+
+
 def _is_orphan(task: Task) -> bool:
     return task.orphaned and task.status in ("orphaned", "failed")
 
 
-def _problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
+def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
     """Pairs of an issue and its remedy."""
     if task.paused_by == "interrupt":
         yield (
@@ -58,6 +68,18 @@ def _problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
         yield (
             f"Goal {goal.title!r} failed for good: {goal.last_error}",
             f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`.",
+        )
+    if (due := task.due_slot_at) and (
+        tx.now - due > _SLOT_GRACE_SECONDS or not leases.is_held(tx, leases.SERVICE)
+    ):
+        yield (
+            f"The slot at {iso(due)} has come, and nothing has run it.",
+            f"Run `ltt exec {task.id}` now, and `ltt up` to have slots run by themselves.",
+        )
+    elif task.next_slot_at and (slot := slots.skipped_last(tx, task)):
+        yield (
+            f"The slot at {iso(slot.due_at)} was skipped, as nothing ran it within max_lateness.",
+            f"Keep `ltt up` running. To do the work late, run `ltt exec {task.id} --again`.",
         )
     progress_at = cycles.current(tx, task).progress_at
     if progress_at and not task.is_complete and tx.now - progress_at > STALLED_SECONDS:

@@ -69,6 +69,12 @@ class Task(Base):
     waiting_for: Mapped[Literal["caller", "approval", "retry"] | None] = mapped_column(Text)
     report_due_at: Mapped[float | None] = mapped_column(index=True)
 
+    next_slot_at: Mapped[float | None] = mapped_column(index=True)
+    # A slot that has come, and that nothing has run yet.
+    due_slot_at: Mapped[float | None] = mapped_column(index=True)
+    deployment: Mapped[str | None]
+    deployment_id: Mapped[str | None]
+
     # Counts of goals, kept by `plan` so that no command has to count them.
     total_steps: Mapped[int] = mapped_column(default=0)
     current_step: Mapped[int] = mapped_column(default=0)
@@ -82,6 +88,10 @@ class Task(Base):
     @property
     def spec(self) -> TaskSpec:
         return TaskSpec(name=self.name, **self.settings)
+
+    @property
+    def timezone(self) -> str:
+        return str(self.settings.get("timezone") or "UTC")
 
     @property
     def is_complete(self) -> bool:
@@ -122,6 +132,18 @@ class Cycle(Base):
     progress_at: Mapped[float | None]
     completed_at: Mapped[float | None]
     milestone: Mapped[int] = mapped_column(default=0)
+
+
+class Slot(Base):
+    """What became of one moment at which the schedule was due."""
+
+    __tablename__ = "ltt_slots"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    due_at: Mapped[float] = mapped_column(primary_key=True)
+    outcome: Mapped[Literal["ran", "merged", "skipped"]] = mapped_column(Text)
+    reason: Mapped[str | None]
+    cycle: Mapped[int | None]
 
 
 class Goal(Base):
@@ -203,6 +225,8 @@ class Run(Base):
     lease_until: Mapped[float]
     ended_at: Mapped[float | None]
     outcome: Mapped[str | None]
+    # Its process died, so Prefect may still show its flow run as Running.
+    left_in_prefect: Mapped[bool] = mapped_column(default=False, index=True)
 
 
 class Attempt(Base):

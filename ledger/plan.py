@@ -29,9 +29,10 @@ class PlanError(InvalidInputError):
         self.goal_id = goal_id
 
 
-def all_goals(tx: Transaction, task: Task) -> list[Goal]:
+def all_goals(tx: Transaction, task: Task, limit: int | None = None) -> list[Goal]:
     """In plan order, each parent before its children."""
-    return list(tx.scalars(select(Goal).filter_by(task_id=task.id).order_by(Goal.position)))
+    query = select(Goal).filter_by(task_id=task.id).order_by(Goal.position).limit(limit)
+    return list(tx.scalars(query))
 
 
 def by_id(tx: Transaction, task: Task, goal_id: str) -> Goal | None:

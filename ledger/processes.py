@@ -20,9 +20,13 @@ def identify(pid: int) -> Identity:
     return {"host": _host(), "pid": pid, "started": _start_time(pid)}
 
 
+def is_here(process: Identity) -> bool:
+    return bool(process["host"] == _host())
+
+
 def is_dead(process: Identity) -> bool:
     """True only for certain: of a process on another host, nothing is known."""
-    if process["host"] != _host():
+    if not is_here(process):
         return False
     started = _start_time(process["pid"])
     return started is None or started != process["started"]
@@ -30,9 +34,9 @@ def is_dead(process: Identity) -> bool:
 
 def end_group(leader: Identity, task_id: str) -> None:
     """Kill a handler's process group, if it is on this host, and wait until it is gone."""
-    if leader["host"] != _host():
+    if not is_here(leader):
         return
-    members = group_members(leader["pid"])
+    members = _members(leader["pid"])
     # With its leader dead, the group's number may have passed to strangers.
     if is_dead(leader) and not any(_works_for(member, task_id) for member in members):
         return
@@ -41,10 +45,10 @@ def end_group(leader: Identity, task_id: str) -> None:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(leader["pid"], signal.SIGKILL)
         time.sleep(0.01)
-        members = group_members(leader["pid"])
+        members = _members(leader["pid"])
 
 
-def group_members(group_id: int) -> list[psutil.Process]:
+def _members(group_id: int) -> list[psutil.Process]:
     import psutil
 
     members = []

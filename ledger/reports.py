@@ -91,7 +91,8 @@ def complete(
     cycles.note_waiting(tx, task, for_caller=goal.kind == "approval")
 
 
-def fail(tx: Transaction, task: Task, goal: Goal, error: str) -> None:
+def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
+    goal = find(tx, task, subject)
     if goal.status == "done":
         raise RefusedError(
             f"Goal {goal.id} is done. To have it done again: `ltt goal reopen {task.id} {goal.id}`."
@@ -104,6 +105,7 @@ def fail(tx: Transaction, task: Task, goal: Goal, error: str) -> None:
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
     attempts.fail(tx, task, _attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
     cycles.note_waiting(tx, task, for_caller=False)
+    return goal
 
 
 def _attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:

@@ -6,8 +6,15 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
+from sqlalchemy import ColumnElement, func, select
+
 from long_term_task.ledger import attempts, cycles, events, plan, processes, tasks
-from long_term_task.ledger.errors import AlreadyRunningError, LeaseLostError, PausedError
+from long_term_task.ledger.errors import (
+    AlreadyRunningError,
+    LeaseLostError,
+    PausedError,
+    RefusedError,
+)
 from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso_or_none
@@ -28,11 +35,19 @@ class Order:
     step: bool = False
     after_cycle: int | None = None
     """If the task is in this cycle and has completed it, open the next."""
+    is_wake_up: bool = False
+    """It asks for nothing new: only what was asked for before is to be done."""
 
 
 def request(tx: Transaction, task: Task, order: Order) -> None:
     """Someone asks for work, which also gives a failed task a fresh budget."""
     require_free(tx, task)
+    if order.is_wake_up:
+        if task.due_slot_at:
+            attempts.refill_retries(tx, task)
+        elif not task.intent:
+            raise RefusedError(f"Nobody has asked for task {task.id} to be continued.")
+        return
     if task.cycle == order.after_cycle and cycles.can_be_left(tx, task):
         cycles.open_next(tx, task)
     if not task.is_complete:
@@ -66,6 +81,9 @@ def begin(
     tx.add(run)
     tx.flush()
     task.run_id, task.orphaned = run.id, False
+    cycles.note_slot_ran(tx, task)
+    if task.deployment is None:
+        tasks.note_deployment_change(tx)
     return run
 
 
@@ -129,7 +147,34 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
 def wait(tx: Transaction, task: Task) -> None:
     """There is nothing that ltt can run now: record that, and tell whoever is awaited."""
     cycles.note_waiting(tx, task)
+    if task.waiting_for:
+        cycles.note_slot_ran(tx, task)
     cycles.announce(tx, task, plan.ready(tx, task, DONE_BY_OTHERS, limit=100))
+
+
+def stalled(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
+    """The tasks for which work was asked, that ltt could run now, and that nobody is running."""
+    has_work = (
+        select(Goal.key)
+        .filter_by(task_id=Task.id, status="todo", blockers=0, open_children=0)
+        .where(Goal.kind.in_(RUN_BY_LTT), func.coalesce(Goal.retry_at, 0) <= tx.now)
+        .exists()
+    )
+    query = select(Task).filter_by(run_id=None, paused_by=None, deleted_at=None)
+    asked = Task.intent.is_not(None) & (Task.failed_goals == 0) & has_work
+    return list(tx.scalars(query.where(Task.due_slot_at.is_not(None) | asked, *only)))
+
+
+def held_by(tx: Transaction, executors: list[processes.Identity]) -> list[Run]:
+    current = tx.scalars(select(Run).join(Task, Task.run_id == Run.id))
+    return [run for run in current if run.executor in executors]
+
+
+def shut_down(tx: Transaction, executors: list[processes.Identity]) -> None:
+    """End the runs of executors that were killed on purpose, so that they spend no retry."""
+    for run in held_by(tx, executors):
+        end(tx, tx.get_one(Task, run.task_id), "shutdown")
+        run.left_in_prefect = True
 
 
 def is_lost(tx: Transaction, task: Task) -> bool:
@@ -172,4 +217,5 @@ def _attempts_of_run(tx: Transaction, task: Task) -> list[Attempt]:
 def _close(tx: Transaction, task: Task, outcome: Outcome) -> None:
     run = tx.get_one(Run, task.run_id)
     run.ended_at, run.outcome = tx.now, outcome
+    run.left_in_prefect = outcome == "lost" and run.flow_run_id is not None
     task.run_id = None

@@ -21,7 +21,7 @@ def normalize(schedule: str) -> str:
     try:
         if len(plain.split()) != 5:
             raise CronSimError("it needs five fields")
-        if next(slots_after(plain, "UTC", 0), None) is None:
+        if next_slot(plain, "UTC", 0) is None:
             raise CronSimError("it never fires")
     except CronSimError as error:
         raise InvalidInputError(
@@ -44,6 +44,10 @@ def slots_after(schedule: str, timezone: str, moment: float) -> Iterator[float]:
             # Starting inside a repeated hour, cronsim can yield that hour's first pass.
             if slot.timestamp() > moment:
                 yield slot.timestamp()
+
+
+def next_slot(schedule: str, timezone: str, moment: float) -> float | None:
+    return next(slots_after(schedule, timezone, moment), None)
 
 
 def require_timezone(name: str) -> str:

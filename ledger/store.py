@@ -91,6 +91,14 @@ class Store:
             yield tx
             tx.commit()
 
+    def damage(self) -> str | None:
+        """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""
+        if not self._is_sqlite:
+            return None
+        with self.read() as tx:
+            verdict = tx.connection().exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        return None if verdict == "ok" else f"{verdict}. {self._remedy('malformed')}"
+
     def close(self) -> None:
         self._engine.dispose()
 

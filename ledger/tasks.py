@@ -8,22 +8,37 @@ from typing import Literal
 
 from sqlalchemy import Select, delete, select
 
-from long_term_task.ledger import cycles, events, limits, plan, planning, spec
+from long_term_task.ledger import cycles, events, limits, plan, planning, schedule, spec
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     AmbiguousError,
     InvalidInputError,
     NotFoundError,
 )
-from long_term_task.ledger.models import Record, Task
+from long_term_task.ledger.models import Record, Run, Task
 from long_term_task.ledger.spec import TaskSpec
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
+
+DEPLOYED_TO = "deployed_to"
+DEPLOYMENTS_REVISION = "deployments_revision"
 
 
 def listed() -> Select[Task]:
     """The tasks that are not deleted, newest first."""
     return select(Task).filter_by(deleted_at=None).order_by(Task.created_at.desc(), Task.id)
+
+
+def deployed(tx: Transaction) -> list[Task]:
+    """The tasks that get a Prefect deployment: those that have a schedule or have run."""
+    has_run = select(Run.id).filter_by(task_id=Task.id).exists()
+    wanted = Task.next_slot_at.is_not(None) | Task.deployment.is_not(None) | has_run
+    return list(tx.scalars(listed().where(wanted | Task.last_end.is_not(None))))
+
+
+def note_deployment_change(tx: Transaction) -> None:
+    """The service syncs when it sees a new value."""
+    tx.set_setting(DEPLOYMENTS_REVISION, os.urandom(4).hex())
 
 
 def find(tx: Transaction, reference: str, *, deleted: bool = False) -> Task:
@@ -51,6 +66,7 @@ def create(tx: Transaction, settings: TaskSpec, task_id: str | None = None) -> T
     _configure(task, settings)
     tx.add(task)
     tx.flush()
+    _reschedule(tx, task)
     cycles.open_first(tx, task)
     planning.replace(tx, task, settings.goals)
     return task
@@ -60,7 +76,10 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     """Take over a changed task file, and keep the progress."""
     settings.timezone = settings.timezone or task.spec.timezone
     spec.validate(settings)
+    timing = task.spec.schedule, task.spec.timezone
     _configure(task, settings)
+    if timing != (settings.schedule, settings.timezone):
+        _reschedule(tx, task)
     if changes := planning.replace(tx, task, settings.goals):
         note_plan_change(tx, task, **changes)
     elif task.waiting_for:  # A new `handler` or `order` can end the wait too.
@@ -80,6 +99,7 @@ def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt"] = "user"
     was_paused, task.paused_by = task.paused_by is not None, by
     if not was_paused:
         events.emit(tx, task, "task_paused", by=by)
+        note_deployment_change(tx)
     return not was_paused
 
 
@@ -90,17 +110,22 @@ def resume(tx: Transaction, task: Task) -> bool:
     if (cycle := cycles.current(tx, task)).started_at:
         cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
     events.emit(tx, task, "task_resumed")
+    note_deployment_change(tx)
     return True
 
 
 def soft_delete(tx: Transaction, task: Task) -> None:
     """A running goal finishes, as in a pause."""
     task.deleted_at = task.deleted_at or tx.now
-    task.intent = None
+    task.intent = task.next_slot_at = task.due_slot_at = None
+    task.deployment = task.deployment_id = None
+    note_deployment_change(tx)
 
 
 def restore(tx: Transaction, task: Task) -> None:
-    task.deleted_at = None
+    if task.deleted_at is not None:
+        task.deleted_at = None
+        _reschedule(tx, task)
 
 
 def erase(tx: Transaction, task: Task) -> None:
@@ -111,6 +136,7 @@ def erase(tx: Transaction, task: Task) -> None:
         )
     tx.execute(delete(Record).where(Record.path.startswith(f"{task.id}-", autoescape=True)))
     tx.delete(task)
+    note_deployment_change(tx)
 
 
 def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
@@ -127,6 +153,8 @@ def next_step(tx: Transaction, task: Task) -> str:
     goal = plan.current(tx, task)
     if task.paused_by:
         return f"The task is paused; `ltt resume {task.id}` lifts that."
+    if goal is None and task.next_slot_at:
+        return f"This cycle is complete, and the next is due at {iso(task.next_slot_at)}."
     if goal is None:
         return f"The task is complete; `ltt exec {task.id} --again` starts a new cycle."
     about = f"“{' '.join(goal.title.splitlines())}”"
@@ -149,6 +177,12 @@ def _configure(task: Task, settings: TaskSpec) -> None:
     except (TypeError, ValueError) as error:
         raise InvalidInputError(f"`metadata` must be JSON data: {error}.") from None
     task.name, task.settings = settings.name, spec.settings_of(settings, "name")
+
+
+def _reschedule(tx: Transaction, task: Task) -> None:
+    task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, tx.now)
+    if task.next_slot_at or task.last_end or task.deployment:
+        note_deployment_change(tx)
 
 
 def _resembling(tx: Transaction, reference: str) -> list[Task]:

@@ -1,7 +1,7 @@
 """What the passing of time does to a task.
 
-Nothing has to be running for a lease to end or a report to fall due: whoever looks at a task
-next brings it up to date first. So every way into a task starts with `reading` or `writing`.
+Nothing has to be running for a lease to end or a slot to come: whoever looks at a task next
+brings it up to date first. So every way into a task starts with `reading` or `writing`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from long_term_task.ledger import attempts, cycles, runs, tasks
+from long_term_task.ledger import attempts, cycles, runs, slots, tasks
 from long_term_task.ledger.models import Attempt, Task
 from long_term_task.ledger.store import Store, Transaction
 
@@ -27,7 +27,7 @@ def reading(
             yield tx, task
             return
     with store.write() as tx:
-        _catch_up(tx, tasks.find(tx, task.id, deleted=deleted))
+        catch_up(tx, tasks.find(tx, task.id, deleted=deleted))
     with store.read() as tx:
         yield tx, tasks.find(tx, task.id, deleted=deleted)
 
@@ -42,7 +42,7 @@ def writing(
             yield tx, task
             return
         # Committed by itself, so that it stands even if the caller's change is refused.
-        _catch_up(tx, task)
+        catch_up(tx, task)
     with store.write() as tx:
         yield tx, tasks.find(tx, task.id, deleted=deleted)
 
@@ -50,29 +50,35 @@ def writing(
 def catch_up_all(store: Store) -> None:
     with store.read() as tx:
         watched = select(Task).where(
-            Task.run_id.is_not(None) | (Task.active_goals > 0) | (Task.report_due_at <= tx.now)
+            Task.run_id.is_not(None)
+            | (Task.active_goals > 0)
+            | (Task.report_due_at <= tx.now)
+            | (Task.next_slot_at <= tx.now)
+            | Task.due_slot_at.is_not(None)
         )
         behind = [task.id for task in tx.scalars(watched).all() if _is_behind(tx, task)]
     for task_id in behind:
         with store.write() as tx:
             if task := tx.get(Task, task_id):
-                _catch_up(tx, task)
+                catch_up(tx, task)
 
 
 def _is_behind(tx: Transaction, task: Task) -> bool:
     return bool(
         runs.is_lost(tx, task)
         or _expired_claims(tx, task)
+        or slots.is_behind(tx, task)
         or (task.report_due_at is not None and task.report_due_at <= tx.now)
     )
 
 
-def _catch_up(tx: Transaction, task: Task) -> None:
+def catch_up(tx: Transaction, task: Task) -> None:
     if runs.is_lost(tx, task):
         runs.lose(tx, task)
     for attempt in _expired_claims(tx, task):
         holder = attempt.agent or "its holder"
         runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
+    slots.catch_up(tx, task)
     cycles.report_if_due(tx, task)
 
 

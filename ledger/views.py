@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from long_term_task.ledger import cycles, events, plan
+from long_term_task.ledger import cycles, events, plan, slots
 from long_term_task.ledger.models import Attempt, Goal, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
@@ -36,6 +36,10 @@ def tree(task: Task, goals: list[Goal]) -> list[Json]:
     for row in goals:
         depths[row.id] = depths.get(row.parent_id, -1) + 1
     return [goal(task, row) | {"depth": depths[row.id]} for row in goals]
+
+
+def ready(tx: Transaction, task: Task) -> list[Json]:
+    return [] if task.paused_by else [goal(task, row) for row in plan.ready(tx, task)]
 
 
 def claim(tx: Transaction, task: Task, held: Attempt) -> Json:
@@ -108,6 +112,9 @@ def status(tx: Transaction, task: Task) -> Json:
         "current_goal": current and current.title,
         "cycle": task.cycle,
         "goals": tree(task, goals),
+        "deployment": task.deployment,
+        "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
+        "slots": slots.describe(tx, task),
         "config": config(task, goals),
         "state": state(tx, task),
     }

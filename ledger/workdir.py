@@ -1,12 +1,15 @@
 """Finding the work directory, and deciding whether to trust it.
 
-The command-line client imports this on every call, so it uses nothing but `os`.
+The command-line client imports this on every call, so it imports nothing that is slow.
 """
 
 from __future__ import annotations
 
 import os
+import sys
+import zlib
 
+from long_term_task import __version__
 from long_term_task.ledger.errors import WorkDirError
 
 TYPE_CHECKING = False
@@ -14,6 +17,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 NAME = ".ltt"
+SERVICE_FOLDER = "service"
 _SEAL = ".seal"
 _TRUSTED = ".trusted"
 
@@ -73,6 +77,12 @@ def prepare(path: str, *, named: bool) -> None:
             f"Can't use {path} as the work directory: {error.strerror}. Fix that, or name "
             "another with --work-dir."
         ) from error
+
+
+def socket_name(database_url: str | None) -> str:
+    """A client finds the service only if both are the same ltt, with the same ledger."""
+    sameness = f"{__version__} {sys.prefix} {sys.version} {database_url or ''}"
+    return f"{zlib.crc32(sameness.encode(errors='replace')):08x}.sock"
 
 
 def is_trusted(path: str) -> bool:

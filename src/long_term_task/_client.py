@@ -1,7 +1,92 @@
-"""The `ltt` script."""
+"""The `ltt` script. While the service is up, it only hands its command over a Unix socket.
+
+The service has everything imported already. This module's own imports are all of the cost, so
+it uses the interpreter's built-in halves of `socket` and `signal`.
+"""
+
+from __future__ import annotations
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import marshal
+import os
+import sys
+
+from long_term_task.ledger import workdir
+from long_term_task.ledger.errors import WorkDirError
+
+INTERRUPT = b"i"
+_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor"}
 
 
 def main() -> None:
+    argv = sys.argv[1:]
+    named, command = _scan(argv)
+    stays = command in _IN_THIS_PROCESS or "--follow" in argv or not command
+    if not stays and (service := _connect(named)):
+        os._exit(_hand_over(service, argv))
     from long_term_task.cli.main import run_in_this_process
 
-    raise SystemExit(run_in_this_process())
+    sys.exit(run_in_this_process())
+
+
+def _scan(argv: list[str]) -> tuple[str | None, str | None]:
+    """The work directory that the arguments name, and their command."""
+    named = command = None
+    words = iter(argv)
+    for word in words:
+        if word == "--":
+            break
+        if word == "--work-dir":
+            named = next(words, None)
+        elif word.startswith("--work-dir="):
+            named = word.partition("=")[2]
+        elif command is None and not word.startswith("-"):
+            command = word
+    return named, command
+
+
+def _connect(named: str | None) -> _socket.socket | None:
+    try:
+        for stream in range(3):  # If one is closed, the socket would take its number.
+            os.fstat(stream)
+        cwd = os.getcwd()
+        folder = os.path.join(workdir.locate(named, cwd, os.environ), workdir.SERVICE_FOLDER)
+        if os.stat(folder).st_uid != os.getuid():
+            return None
+        os.chdir(folder)  # A socket's address is short, and the folder's path may not be.
+    except (OSError, WorkDirError):
+        return None
+    service = _socket.socket(_socket.AF_UNIX)
+    try:
+        service.connect(workdir.socket_name(os.environ.get("LTT_DATABASE_URL")))
+    except OSError:
+        service.close()
+        return None
+    finally:
+        os.chdir(cwd)
+    return service
+
+
+def _hand_over(service: _socket.socket, argv: list[str]) -> int:
+    """The service gets our own streams, and answers with one byte: the exit code."""
+    request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid()))
+    streams = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
+    try:
+        service.sendmsg(
+            [len(request).to_bytes(4)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)]
+        )
+        service.sendall(request)
+        for number in (_signal.SIGINT, _signal.SIGTERM):
+            _signal.signal(number, lambda *_: service.send(INTERRUPT))
+        if code := service.recv(1):
+            return code[0]
+    except OSError:
+        pass
+    # The command may have taken effect, so running it again here could do it twice.
+    message = "The service stopped during this command. Run `ltt up`, and see `ltt status TASK`."
+    os.write(2, f"Error: {message}\n".encode())
+    if "--json" in argv:
+        answer = f'{{"status": "error", "code": "service_lost", "message": "{message}"}}\n'
+        os.write(1, answer.encode())
+    return 1

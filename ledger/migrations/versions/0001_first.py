@@ -34,6 +34,10 @@ def upgrade() -> None:
         sa.Column("orphaned", sa.Boolean(), nullable=False),
         sa.Column("waiting_for", sa.Text(), nullable=True),
         sa.Column("report_due_at", sa.Double(), nullable=True),
+        sa.Column("next_slot_at", sa.Double(), nullable=True),
+        sa.Column("due_slot_at", sa.Double(), nullable=True),
+        sa.Column("deployment", sa.Text(), nullable=True),
+        sa.Column("deployment_id", sa.Text(), nullable=True),
         sa.Column("total_steps", sa.Integer(), nullable=False),
         sa.Column("current_step", sa.Integer(), nullable=False),
         sa.Column("active_goals", sa.Integer(), nullable=False),
@@ -44,8 +48,10 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ltt_tasks")),
     )
     op.create_index(op.f("ix_ltt_tasks_active_goals"), "ltt_tasks", ["active_goals"], unique=False)
+    op.create_index(op.f("ix_ltt_tasks_due_slot_at"), "ltt_tasks", ["due_slot_at"], unique=False)
     op.create_index(op.f("ix_ltt_tasks_intent"), "ltt_tasks", ["intent"], unique=False)
     op.create_index(op.f("ix_ltt_tasks_name"), "ltt_tasks", ["name"], unique=False)
+    op.create_index(op.f("ix_ltt_tasks_next_slot_at"), "ltt_tasks", ["next_slot_at"], unique=False)
     op.create_index(
         op.f("ix_ltt_tasks_report_due_at"), "ltt_tasks", ["report_due_at"], unique=False
     )
@@ -175,6 +181,7 @@ def upgrade() -> None:
         sa.Column("lease_until", sa.Double(), nullable=False),
         sa.Column("ended_at", sa.Double(), nullable=True),
         sa.Column("outcome", sa.Text(), nullable=True),
+        sa.Column("left_in_prefect", sa.Boolean(), nullable=False),
         sa.ForeignKeyConstraint(
             ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_runs_task_id"), ondelete="CASCADE"
         ),
@@ -182,7 +189,22 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_ltt_runs_flow_run_id"), "ltt_runs", ["flow_run_id"], unique=False)
+    op.create_index(
+        op.f("ix_ltt_runs_left_in_prefect"), "ltt_runs", ["left_in_prefect"], unique=False
+    )
     op.create_index(op.f("ix_ltt_runs_task_id"), "ltt_runs", ["task_id"], unique=False)
+    op.create_table(
+        "ltt_slots",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("due_at", sa.Double(), nullable=False),
+        sa.Column("outcome", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("cycle", sa.Integer(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_slots_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "due_at", name=op.f("pk_ltt_slots")),
+    )
     op.create_table(
         "ltt_waits",
         sa.Column("task_id", sa.Text(), nullable=False),

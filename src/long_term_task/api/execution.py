@@ -63,7 +63,7 @@ def execute(
                 watcher(tx, task, news)
 
     if route == "flow":
-        outcome: str = _run_flow(workspace, order, show)
+        outcome: str = fulfil(workspace, order, show)
     elif route == "report":
         outcome = _report_goals(workspace, task_id, step, show)
     else:
@@ -114,7 +114,7 @@ def _report_goals(workspace: Workspace, task_id: str, step: bool, show: Callable
             return "reported"
 
 
-def _run_flow(workspace: Workspace, order: Order, show: Callable[[], None]) -> Outcome:
+def fulfil(workspace: Workspace, order: Order, show: Callable[[], None] = lambda: None) -> Outcome:
     """The flow runs in a thread, which leaves this one to show progress and take Ctrl-C."""
     asked_to_stop = workspace.starter.stop
     starter = replace(workspace.starter, stop=StopToken())

@@ -70,6 +70,7 @@ class TaskManager:
             spec.cwd = workdir.absolute(spec.cwd or ".", folder, self._workspace.starter.env)
             if (task := tasks.named(tx, spec.name.strip())) is None:
                 return self._add(tx, spec)
+            upkeep.catch_up(tx, task)
             tasks.update(tx, task, spec)
             return Task(self._workspace, task.id)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from long_term_task.api import execution
 from long_term_task.api.workspace import Workspace
@@ -26,6 +26,9 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
+
+if TYPE_CHECKING:
+    import prefect
 
 _Opened = AbstractContextManager[tuple[Transaction, models.Task]]
 
@@ -123,6 +126,12 @@ class Task:
         """As `ltt exec`. A goal that fails raises nothing: `success` is false in the answer."""
         return execution.execute(self._workspace, self.id, step=step, again=again)
 
+    def to_flow(self) -> prefect.Flow[..., Any]:
+        """The task as a Prefect flow, to call, nest or serve under your own Prefect settings."""
+        from long_term_task.flows.compiled import TaskFlow
+
+        return TaskFlow(self._workspace.store, self.id, self.name)
+
     def next(
         self,
         *,
@@ -134,8 +143,7 @@ class Task:
         """The goals that are ready. `claim` takes one under a lease; `renew` extends a claim."""
         if not claim and renew is None:
             with self._reading() as (tx, task):
-                ready = [] if task.paused_by else plan.ready(tx, task)
-                return [views.goal(task, goal) for goal in ready]
+                return views.ready(tx, task)
         if not (seconds := parse_duration(lease)):
             raise InvalidInputError("The lease is zero. Give a duration such as 30m.")
         agent = limits.require_title(agent, "The agent's name") if agent else None
@@ -170,9 +178,7 @@ class Task:
     ) -> dict[str, Any]:
         """Report a failed attempt at a goal, or say no to an approval."""
         with self._writing() as (tx, task):
-            failed = reports.find(tx, task, Subject(goal, claim, cycle))
-            reports.fail(tx, task, failed, error)
-            return views.goal(task, failed)
+            return views.goal(task, reports.fail(tx, task, Subject(goal, claim, cycle), error))
 
     def approve(self, goal: str, *, cycle: int | None = None) -> dict[str, Any]:
         """A person's yes."""
@@ -206,7 +212,7 @@ class Task:
         from long_term_task.templates import report
 
         with self._reading() as (tx, task):
-            return report.markdown(tx, task)
+            return report.markdown(self._workspace.store, tx, task)
 
     def _next_step(self) -> str:
         with self._reading() as (tx, task):

@@ -19,6 +19,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },
     "Working on goals": {"working": ("next", "done", "fail", "approve")},
+    "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
 }
 _MODULES = {
     name: module

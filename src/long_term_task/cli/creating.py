@@ -9,6 +9,7 @@ import click
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger import health, plan, tasks, views
 from long_term_task.ledger.spec import GoalSpec, TaskSpec, report_minutes_for
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
@@ -60,12 +61,14 @@ def apply(call: Invocation, file: str) -> None:
 
 
 def _announce(call: Invocation, task: Task) -> None:
-    row, goals = task._row(), task.goals
-    call.answer(
-        {"task_id": task.id, "name": row.name, "goals": goals, "status": row.status},
-        lambda: [
-            f"Task: {one_line(row.name)} ({row.current_step}/{row.total_steps} goals done)",
-            f"ID: {task.id}",
-            task._next_step(),
-        ],
-    )
+    with task._reading() as (tx, row):
+        data = {
+            "task_id": row.id,
+            "name": row.name,
+            "goals": views.titles(plan.all_goals(tx, row)),
+            "status": row.status,
+            "warning": health.schedule_warning(tx, row),
+        }
+        heading = f"Task: {one_line(row.name)} ({row.current_step}/{row.total_steps} goals done)"
+        lines = [heading, f"ID: {row.id}", tasks.next_step(tx, row), data["warning"]]
+    call.answer(data, lambda: map(str, filter(None, lines)))

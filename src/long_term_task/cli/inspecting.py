@@ -48,7 +48,13 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
     yield f"{one_line(data['name'])} ({data['id']}): {data['status']}, cycle {data['cycle']}"
     left = data["estimated_remaining_seconds"]
     eta = f", about {format_duration(left)} left" if left else ""
-    yield f"{data['current_step']}/{data['total_steps']} goals ({data['progress_percent']}%){eta}\n"
+    yield f"{data['current_step']}/{data['total_steps']} goals ({data['progress_percent']}%){eta}"
+    if data["next_run"]:
+        slots = "{ran} ran, {merged} merged, {skipped} skipped".format(**data["slots"])
+        yield f"Schedule: {data['config']['schedule']}, next at {data['next_run']} (slots: {slots})"
+    if data["deployment"]:
+        yield f"Deployment: {data['deployment']}"
+    yield ""
     last_child = {goal["parent_id"]: goal["id"] for goal in data["goals"]}
     indents: dict[str | None, str] = {}
     for goal in data["goals"]:

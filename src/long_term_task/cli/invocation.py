@@ -7,12 +7,14 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TextIO
 
 from long_term_task.api.manager import TaskManager
 from long_term_task.api.task import Task
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers.starter import Starter
+from long_term_task.ledger import workdir
 from long_term_task.ledger.store import Store
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -33,14 +35,24 @@ class Invocation:
     stdin: TextIO
     stdout: TextIO
     stderr: TextIO
+    served: Workspace | None = None
+    """The service's open ledger, if the command runs there."""
     work_dir: str | None = None
     as_json: bool = False
 
     @cached_property
+    def work_dir_path(self) -> Path:
+        """Where the work directory is, or would be."""
+        return Path(workdir.locate(self.work_dir, self.starter.cwd, self.starter.env))
+
+    @cached_property
     def workspace(self) -> Workspace:
-        return Workspace(
-            Store.open(self.work_dir, self.starter.cwd, self.starter.env), self.starter
-        )
+        starter, served = self.starter, self.served
+        if served and self.work_dir_path.resolve() == served.store.work_dir.resolve():
+            if self.work_dir:
+                workdir.prepare(str(self.work_dir_path), named=True)
+            return served
+        return Workspace(Store.open(self.work_dir, starter.cwd, starter.env), starter)
 
     @cached_property
     def manager(self) -> TaskManager:

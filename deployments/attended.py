@@ -1,0 +1,95 @@
+"""Running a task's flow in this process, for someone who is waiting on it.
+
+A run that belongs to the task's deployment can be retried from the UI. Starting one without a
+worker takes `prefect.flow_engine.run_flow`, which is only half public; this is its one use.
+"""
+
+from __future__ import annotations
+
+import threading
+import time
+import uuid
+
+import httpx
+from prefect.client.schemas.objects import FlowRun
+from prefect.flow_engine import run_flow
+
+from long_term_task.blocks import Ledger
+from long_term_task.deployments.connection import Connection
+from long_term_task.deployments.registry import Registry
+from long_term_task.flows.advance import Attendance, advance, attendance
+from long_term_task.handlers.starter import Starter
+from long_term_task.ledger import tasks
+from long_term_task.ledger.errors import LongTermTaskError, PrefectError
+from long_term_task.ledger.models import Task
+from long_term_task.ledger.runs import Order, Outcome
+
+# A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
+_creating = threading.Lock()
+
+
+class Launcher:
+    """Creates runs on a server where the ledger is deployed."""
+
+    def __init__(self, connection: Connection, registry: Registry) -> None:
+        self._connection, self._registry = connection, registry
+        self._http = connection.client()
+
+    def run(self, starter: Starter, order: Order) -> Outcome:
+        with self._registry.ledger._store.read() as tx:
+            task = tasks.find(tx, order.task_id)
+        with _creating:
+            flow_run = self._create_run(task, order)
+        return run(self._registry.ledger, starter, order, flow_run)
+
+    def _create_run(self, task: Task, order: Order) -> FlowRun:
+        # Pending, so that no worker takes it. The ledger's lease keeps two runs apart.
+        body = {
+            "name": task.name,
+            "state": {"type": "PENDING"},
+            "parameters": {"step": order.step},
+            "idempotency_key": str(uuid.uuid4()),
+        }
+        response = self._post(task.deployment_id, body) if task.deployment_id else None
+        if response is None or response.status_code == 404:
+            self._connection.require_server(self._http)
+            response = self._post(str(self._registry.deploy_task(task)), body)
+        if not response.is_success:
+            self._connection.require_server(self._http)
+            raise PrefectError(
+                f"Prefect could not create the run ({response.status_code}: "
+                f"{response.text[:300]}). Try again; `ltt doctor` checks the server."
+            )
+        return FlowRun.model_validate(response.json())
+
+    def _post(self, deployment_id: str, body: object) -> httpx.Response:
+        deadline = time.monotonic() + 20
+        while True:
+            with self._connection.explaining_errors():
+                response = self._http.post(
+                    f"/deployments/{deployment_id}/create_flow_run", json=body
+                )
+            if response.status_code != 503 or time.monotonic() > deadline:
+                return response
+            time.sleep(0.02)
+
+
+def run(ledger: Ledger, starter: Starter, order: Order, flow_run: FlowRun | None = None) -> Outcome:
+    """Without `flow_run`, Prefect makes one that belongs to no deployment."""
+    attended = Attendance(ledger, starter, order)
+    token = attendance.set(attended)
+    try:
+        parameters = {"task": order.task_id, "step": order.step}
+        why = str(run_flow(advance, flow_run, parameters, return_type="state"))
+    except Exception as error:  # If the server fails at the end, the ledger's word still holds.
+        why = str(error)
+    finally:
+        attendance.reset(token)
+    if isinstance(attended.ending, LongTermTaskError):
+        raise attended.ending
+    if attended.ending is None:
+        raise PrefectError(
+            f"The flow run did not get through: {why}. Finished goals are kept; see `ltt doctor`, "
+            f"and carry on with `ltt exec {order.task_id}`."
+        )
+    return attended.ending

@@ -1,0 +1,78 @@
+"""What the work directory knows of its service: a lock that it holds, and where it listens."""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import IO
+
+from long_term_task.ledger import processes, workdir
+
+
+@dataclass
+class Record:
+    process: processes.Identity
+    settings: dict[str, str] = field(repr=False)
+    """The PREFECT_* variables that lead to its server."""
+    own_server: bool
+    version: str
+    ready: bool = False
+    children: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def pid(self) -> int:
+        return int(self.process["pid"])
+
+    def save(self, work_dir: Path) -> None:
+        workdir.write_atomically(folder(work_dir) / "service.json", json.dumps(asdict(self)))
+
+
+def folder(work_dir: Path) -> Path:
+    path = work_dir / workdir.SERVICE_FOLDER
+    path.mkdir(mode=0o700, exist_ok=True)
+    return path
+
+
+def log_path(work_dir: Path, name: str) -> Path:
+    return folder(work_dir) / f"{name}.log"
+
+
+def last(work_dir: Path) -> Record | None:
+    """The record of the last service here, whether or not it is still up."""
+    try:
+        text = (work_dir / workdir.SERVICE_FOLDER / "service.json").read_text(encoding="utf-8")
+        return Record(**json.loads(text))
+    except (OSError, ValueError, TypeError):
+        return None
+
+
+def current(work_dir: Path) -> Record | None:
+    record = last(work_dir)
+    if record is None or processes.is_dead(record.process):
+        return None
+    return record if is_locked(work_dir) else None
+
+
+def lock(work_dir: Path) -> IO[bytes] | None:
+    """Become this work directory's service, unless it has one. The lock ends with the process."""
+    file = (folder(work_dir) / "lock").open("ab")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        return None
+    return file
+
+
+def is_locked(work_dir: Path) -> bool:
+    descriptor = os.open(folder(work_dir) / "lock", os.O_RDONLY | os.O_CREAT, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    finally:
+        os.close(descriptor)
+    return False

@@ -1,0 +1,106 @@
+"""Bringing Prefect up to date with what happened in the ledger alone.
+
+Every event becomes a Prefect event, and each goal that a caller did becomes a task run with its
+result. A cursor in the ledger says how far that has got.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from datetime import UTC, datetime
+from uuid import NAMESPACE_URL, uuid5
+
+import prefect
+from prefect.client.orchestration import get_client
+from prefect.events import Event as PrefectEvent
+from sqlalchemy import select
+
+from long_term_task.blocks import Ledger
+from long_term_task.flows.goal import as_prefect_task
+from long_term_task.flows.names import FLOW_NAME
+from long_term_task.ledger import events, leases
+from long_term_task.ledger.models import Attempt, Event
+from long_term_task.ledger.store import Store, Transaction
+
+_CURSOR = "mirrored_event"
+_BATCH = 200
+# Older events are history, to which no automation should react.
+_OLDEST_SECONDS = 7 * 86_400
+
+
+def catch_up(ledger: Ledger) -> None:
+    store = ledger._store
+    while _is_behind(store):
+        with leases.turn(store, "mirror") as ours:
+            if not ours:
+                return
+            with store.read() as tx:
+                batch, last_id = _next_batch(tx)
+                reported = _reported_goals(tx, batch)
+            for task_name, attempts in reported.values():
+                _show_reported(ledger, task_name, attempts)
+            if batch:
+                body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
+                get_client(sync_client=True).request("POST", "/events", json=body)
+            with store.write() as tx:
+                tx.set_setting(_CURSOR, str(last_id))
+
+
+def _is_behind(store: Store) -> bool:
+    with store.read() as tx:
+        return events.last_id(tx) > int(tx.setting(_CURSOR) or 0)
+
+
+def _next_batch(tx: Transaction) -> tuple[list[Event], int]:
+    new = select(Event).where(
+        Event.id > int(tx.setting(_CURSOR) or 0), Event.at > tx.now - _OLDEST_SECONDS
+    )
+    batch = list(tx.scalars(new.order_by(Event.id).limit(_BATCH)))
+    return batch, batch[-1].id if len(batch) == _BATCH else events.last_id(tx)
+
+
+def _reported_goals(tx: Transaction, batch: list[Event]) -> dict[str, tuple[str, list[Attempt]]]:
+    completions = [event.data for event in batch if event.name == "goal_completed"]
+    names = {data["task_id"]: data["task_name"] for data in completions}
+    keys = [data["result_key"] for data in completions if data.get("result_key")]
+    query = select(Attempt).where(Attempt.idempotency_key.in_(keys)).order_by(Attempt.id)
+    by_task = defaultdict(list)
+    for attempt in tx.scalars(query):
+        if attempt.run_id is None and attempt.outcome == "done":
+            by_task[attempt.task_id].append(attempt)
+    return {task_id: (names[task_id], attempts) for task_id, attempts in by_task.items()}
+
+
+def _show_reported(ledger: Ledger, task_name: str, attempts: list[Attempt]) -> None:
+    def show(attempt: Attempt) -> None:
+        def replay() -> object:
+            who = attempt.agent or "the caller"
+            prefect.get_run_logger().info("Done by %s. Result: %.4000s", who, attempt.result_json)
+            return json.loads(attempt.result_json or "null")
+
+        as_prefect_task(replay, ledger, attempt.goal_title, attempt.idempotency_key)()
+
+    @prefect.flow(name=FLOW_NAME, flow_run_name=lambda: task_name, persist_result=False)
+    def reported(task: str) -> None:
+        for attempt in attempts:
+            show(attempt)
+
+    with prefect.tags("ltt-reported"):
+        reported(attempts[0].task_id)
+
+
+def _as_prefect_event(store: Store, event: Event) -> PrefectEvent:
+    return PrefectEvent.model_validate(
+        {
+            "id": uuid5(NAMESPACE_URL, f"ltt:{store.id}:{event.id}"),
+            "event": f"ltt.{event.name}",
+            "occurred": datetime.fromtimestamp(event.at, UTC),
+            "resource": {
+                "prefect.resource.id": f"ltt.task.{event.task_id}",
+                "prefect.resource.name": event.data.get("task_name", event.task_id),
+                "ltt.ledger": store.id,
+            },
+            "payload": event.data,
+        }
+    )

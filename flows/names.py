@@ -1,0 +1,22 @@
+"""What ltt's things are called in Prefect."""
+
+import re
+
+from long_term_task.blocks import Ledger
+
+FLOW_NAME = "long-term-task"
+WORK_POOL = "ltt"
+CONTINUATION_TAG = "ltt-continuation"
+
+
+def plain_name(text: str) -> str:
+    """Flow and deployment names refuse some characters, and others break look-up by name."""
+    return re.sub(r"[^\w.]+", "-", text)[:60].strip("-.") or "task"
+
+
+def load_ledger(block_name: str | None) -> Ledger:
+    """The ledger that a flow's `ledger` parameter names."""
+    if not block_name:
+        return Ledger._saved_for(Ledger()._store)
+    block: Ledger = Ledger.load(block_name, _sync=True)  # type: ignore[call-arg, assignment]
+    return block

@@ -1,0 +1,156 @@
+"""Commands for the service and for Prefect."""
+
+from __future__ import annotations
+
+import os
+import shlex
+from dataclasses import asdict
+
+import click
+
+from long_term_task.api import watchdog as watchdog_pass
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation
+from long_term_task.deployments import connection, control, record
+from long_term_task.deployments.connection import Connection
+from long_term_task.ledger.errors import PrefectError
+
+
+@app.command()
+@click.option("--port", type=click.IntRange(1, 65535), help="Default: 4200, or any free port.")
+@click.option("--foreground", is_flag=True, help="Stay in this terminal until Ctrl-C.")
+@click.option(
+    "--print-unit",
+    type=click.Choice(["systemd", "launchd"]),
+    help="Only print a unit that starts the service after a reboot.",
+)
+@click.pass_obj
+def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | None) -> None:
+    """Start the service: schedules, recovery, the Prefect UI and instant commands.
+
+    It runs a Prefect server on loopback, unless your environment or Prefect profile names one.
+    """
+    work_dir, env = call.workspace.store.work_dir, call.starter.env
+    if print_unit:
+        from long_term_task.deployments import units
+
+        unit = getattr(units, print_unit)(work_dir, port, env)
+        call.answer({"unit": unit}, unit)
+    elif foreground:
+        _serve(call, port)
+    else:
+        _show_service(call, control.start(work_dir, env, port))
+
+
+def _serve(call: Invocation, port: int | None) -> None:
+    from long_term_task.cli import warm
+    from long_term_task.deployments.service import Service
+
+    store, stop = call.workspace.store, call.starter.stop
+    # Someone who is only looking at the lock holds it for an instant, so ask a few times.
+    while not (lock := record.lock(store.work_dir)):
+        if (found := record.current(store.work_dir)) and found.ready:
+            _show_service(call, found)
+            return
+        stop.sleep(0.1)
+
+    def on_ready() -> None:
+        if found := record.last(store.work_dir):
+            _show_service(call, found)
+
+    with lock, stop.watched():
+        Service(store, call.starter.env, stop).run(port, warm.serving, on_ready)
+        call.stdout.flush()
+        os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
+
+
+def _show_service(call: Invocation, found: record.Record) -> None:
+    used = Connection(found.settings)
+    lines = [f"The service is up (process {found.pid}).", f"Prefect UI: {used.ui_url}"]
+    if found.own_server:
+        where = f"--work-dir {shlex.quote(call.work_dir)} " if call.work_dir else ""
+        lines += [
+            f"Sign in with the value of PREFECT_API_AUTH_STRING that `ltt {where}env` prints.",
+            f'To point the prefect command at it: eval "$(ltt {where}env)"',
+        ]
+    call.answer(
+        {"api_url": used.shown_url, "ui_url": used.ui_url, "pid": found.pid}, "\n".join(lines)
+    )
+
+
+@app.command()
+@click.pass_obj
+def down(call: Invocation) -> None:
+    """Stop the service. Running goals stop, and continue after the next `up`."""
+    was_up = control.stop(call.work_dir_path)
+    call.answer(
+        {"status": "stopped" if was_up else "not_running"},
+        "The service has stopped." if was_up else "The service was not up.",
+    )
+
+
+@app.command()
+@click.pass_obj
+def env(call: Invocation) -> None:
+    """Print export lines that point the prefect command at ltt's server."""
+    work_dir = call.workspace.store.work_dir
+    variables = _require_connection(call).settings | {"LTT_WORK_DIR": str(work_dir)}
+    call.answer(variables, lambda: (f"export {k}={shlex.quote(v)}" for k, v in variables.items()))
+
+
+@app.command()
+@click.pass_obj
+def deploy(call: Invocation) -> None:
+    """Register blocks, work pool and deployments, for workers of your own."""
+    store, used = call.workspace.store, _require_connection(call)
+    with used.client() as http:
+        used.require_server(http)
+    used.adopt(store.work_dir, call.starter.env)
+    from long_term_task.deployments.registry import Registry
+
+    registry = Registry(store)
+    names = registry.register(used.shown_url)
+    call.answer(
+        {
+            "api_url": used.shown_url,
+            "work_pool": "ltt",
+            "work_queue": registry.label,
+            "deployments": names,
+        },
+        lambda: [
+            f"Registered on {used.shown_url}:",
+            *(f"  {name}" for name in names),
+            f"Start a worker with: prefect worker start --pool ltt --work-queue {registry.label}",
+        ],
+    )
+
+
+@app.command()
+@click.pass_obj
+def watchdog(call: Invocation) -> None:
+    """Recover orphans, continue stalled tasks, and say where each task stands."""
+    from long_term_task.templates import report
+
+    receipt = watchdog_pass.run(call.workspace)
+    call.answer(receipt, lambda: [report.receipt(call.workspace.store, receipt)])
+
+
+@app.command()
+@click.pass_obj
+def doctor(call: Invocation) -> int:
+    """Check the ledger, service, worker and schedules; exit 1 if one is unwell."""
+    from long_term_task.deployments.doctor import examine
+
+    checks = list(examine(call.workspace.store, call.starter.env))
+    ok = all(check.ok for check in checks)
+    call.answer(
+        {"ok": ok, "checks": [asdict(check) for check in checks]},
+        lambda: (f"{'✓' if each.ok else '✗'} {each.name}: {each.detail}" for each in checks),
+    )
+    return 0 if ok else 1
+
+
+def _require_connection(call: Invocation) -> Connection:
+    if used := connection.find(call.workspace.store.work_dir, call.starter.env):
+        return used
+    raise PrefectError("There is no Prefect server yet. Run `ltt up`, or set PREFECT_API_URL.")

@@ -1,0 +1,124 @@
+"""The service's side of the warm route: each client's command runs in a thread of its own."""
+
+from __future__ import annotations
+
+import io
+import marshal
+import os
+import select
+import socket
+import struct
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+from long_term_task._client import INTERRUPT
+from long_term_task.api.workspace import FlowRunner, Workspace
+from long_term_task.cli import main
+from long_term_task.cli.invocation import Invocation
+from long_term_task.deployments import record
+from long_term_task.handlers.starter import POLL_SECONDS, Starter, StopToken
+from long_term_task.ledger import workdir
+from long_term_task.ledger.store import Store
+
+_STOP_SECONDS = 15
+
+
+@contextmanager
+def serving(store: Store, run_flow: FlowRunner) -> Iterator[None]:
+    # Relative to the service's own folder, since the whole path may be too long for an address.
+    address = os.path.relpath(record.folder(store.work_dir) / workdir.socket_name(store.url))
+    in_flight: dict[threading.Thread, StopToken] = {}
+
+    def attend(client: socket.socket) -> None:
+        in_flight[threading.current_thread()] = stop = StopToken()
+        try:
+            with client, suppress(OSError, EOFError):
+                _attend(client, stop, store, run_flow)
+        finally:
+            del in_flight[threading.current_thread()]
+
+    def accept() -> None:
+        while listener.fileno() >= 0:
+            with suppress(OSError):
+                threading.Thread(target=attend, args=[listener.accept()[0]], daemon=True).start()
+
+    with suppress(FileNotFoundError):
+        os.unlink(address)
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(address)
+        os.chmod(address, 0o600)
+        listener.listen(256)
+        threading.Thread(target=accept, daemon=True).start()
+        try:
+            yield
+        finally:
+            os.unlink(address)
+            for stop in list(in_flight.values()):
+                stop.request("shutdown")
+            for thread in list(in_flight):
+                thread.join(_STOP_SECONDS)
+
+
+def _attend(client: socket.socket, stop: StopToken, store: Store, run_flow: FlowRunner) -> None:
+    with ExitStack() as streams:
+        size, descriptors, _, _ = socket.recv_fds(client, 4, 3)
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+            streams.callback(os.close, descriptor)
+        argv, cwd, env, pid = marshal.loads(_receive(client, int.from_bytes(size)))
+        starter = Starter(cwd, env, _peer_pid(client) or pid, stop)
+        threading.Thread(target=_listen, args=[client, stop], daemon=True).start()
+        text: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
+        stdin = io.TextIOWrapper(io.BufferedReader(_Input(descriptors[0], stop)), **text)
+        stdout, stderr = (open(each, "w", closefd=False, **text) for each in descriptors[1:])  # noqa: SIM115
+        call = Invocation(starter, stdin, stdout, stderr, Workspace(store, starter, run_flow))
+        code = main.run(argv, call)
+        for stream in (stdout, stderr):  # Now, while the descriptors are still the client's.
+            with suppress(OSError):
+                stream.close()
+    client.sendall(bytes([code]))
+    client.shutdown(socket.SHUT_RDWR)
+
+
+def _receive(client: socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        if not (chunk := client.recv(size - len(data))):
+            raise EOFError
+        data += chunk
+    return data
+
+
+def _listen(client: socket.socket, stop: StopToken) -> None:
+    """The client passes on Ctrl-C. If it goes away without a word, it was killed."""
+    with suppress(OSError):
+        while client.recv(1) == INTERRUPT:
+            stop.request("interrupted")
+    stop.request("lost")
+
+
+def _peer_pid(client: socket.socket) -> int | None:
+    """The client's pid as this process sees it, which differs if the client is in a sandbox."""
+    if sys.platform != "linux":
+        return None
+    credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
+    return int(struct.unpack("3i", credentials)[0])
+
+
+class _Input(io.RawIOBase):
+    """The client's stdin. A read gives up on a stop, or it would go on taking a terminal's keys."""
+
+    def __init__(self, descriptor: int, stop: StopToken) -> None:
+        self._descriptor, self._stop = descriptor, stop
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        while not select.select([self._descriptor], [], [], POLL_SECONDS)[0]:
+            if self._stop.reason:
+                raise KeyboardInterrupt
+        return os.readv(self._descriptor, [buffer])
