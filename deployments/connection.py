@@ -152,10 +152,11 @@ def configured(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
         for name, value in (_profile(env) | dict(env)).items()
         if name.startswith(_CLIENT_PREFIXES) and value
     }
-    # A shell that has run `ltt env` still names the service's own server after `ltt down`.
-    last = record.last(work_dir)
-    own_url = last.settings["PREFECT_API_URL"] if last and last.own_server else None
-    return None if settings.get("PREFECT_API_URL") in (None, own_url) else Connection(settings)
+    # A shell that has run `ltt env` still names the service's own server after `ltt down`. The
+    # password tells, since the port can change, and can pass to a server of the user's own.
+    last, password = record.last(work_dir), settings.get("PREFECT_API_AUTH_STRING")
+    is_own = last and last.own_server and password == last.settings["PREFECT_API_AUTH_STRING"]
+    return Connection(settings) if "PREFECT_API_URL" in settings and not is_own else None
 
 
 def _profile(env: Mapping[str, str]) -> dict[str, str]:

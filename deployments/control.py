@@ -56,6 +56,8 @@ def stop(work_dir: Path) -> bool:
     """Returns once none of its processes is left. False if it was not up."""
     import psutil
 
+    if not work_dir.is_dir():
+        return False
     while (found := record.current(work_dir)) is None:
         if not record.is_locked(work_dir):
             return False

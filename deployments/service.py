@@ -75,6 +75,7 @@ class Service:
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True
                 ).start()
+            self._require_no_stop()
             self._save_record(ready=True)
             on_ready()
             self._repeat(self._supervise)
@@ -113,11 +114,17 @@ class Service:
         with used.client() as http:
             for child in self._children:
                 while not _answers(http):
-                    if child.process.poll() is not None or self._stop.reason:
+                    self._require_no_stop()
+                    if child.process.poll() is not None:
                         raise PrefectError(
                             f"The Prefect server did not start. See {child.log_path}."
                         )
             used.require_server(http)
+
+    def _require_no_stop(self) -> None:
+        """An error, so that an `up` that is waiting doesn't start another service."""
+        if self._stop.reason:
+            raise PrefectError("The service was stopped before it was ready. Run `ltt up` again.")
 
     def _start_worker(self, stack: ExitStack, queue: str, has_plain_names: bool) -> None:
         # `prefect deploy --all` puts the standing deployments on the default queue.

@@ -17,12 +17,16 @@ from long_term_task.ledger.errors import WorkDirError
 
 INTERRUPT = b"i"
 _IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor"}
+# In the service, these paths would name its own descriptors: `ltt apply <(generate)`.
+_OWN_FILES = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/")
+_PATIENCE_SECONDS = 20
 
 
 def main() -> None:
     argv = sys.argv[1:]
     named, command = _scan(argv)
     stays = command in _IN_THIS_PROCESS or "--follow" in argv or not command
+    stays = stays or any(word.rpartition("=")[2].startswith(_OWN_FILES) for word in argv)
     if not stays and (service := _connect(named)):
         os._exit(_hand_over(service, argv))
     from long_term_task.cli.main import run_in_this_process
@@ -72,21 +76,36 @@ def _hand_over(service: _socket.socket, argv: list[str]) -> int:
     """The service gets our own streams, and answers with one byte: the exit code."""
     request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid()))
     streams = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
+
+    def interrupt(*_: object) -> None:
+        service.send(INTERRUPT)
+        # A service that is frozen, or stuck writing to a full pipe, mustn't make Ctrl-C useless.
+        _signal.alarm(_signal.alarm(0) or _PATIENCE_SECONDS)
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError
+
+    code, message = "service_lost", "The service stopped during this command. Run `ltt up`, and see"
     try:
         service.sendmsg(
             [len(request).to_bytes(4)], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, streams)]
         )
         service.sendall(request)
+        _signal.signal(_signal.SIGALRM, give_up)
         for number in (_signal.SIGINT, _signal.SIGTERM):
-            _signal.signal(number, lambda *_: service.send(INTERRUPT))
-        if code := service.recv(1):
-            return code[0]
+            _signal.signal(number, interrupt)
+        if exit_code := service.recv(1):
+            return exit_code[0]
+    except TimeoutError:
+        code, message = "interrupted", "Interrupted, and the service has not answered. See"
+        _signal.signal(_signal.SIGALRM, lambda *_: os._exit(1))  # Our own words may not fit either.
+        _signal.alarm(1)
     except OSError:
         pass
     # The command may have taken effect, so running it again here could do it twice.
-    message = "The service stopped during this command. Run `ltt up`, and see `ltt status TASK`."
+    message += " `ltt status TASK`."
     os.write(2, f"Error: {message}\n".encode())
     if "--json" in argv:
-        answer = f'{{"status": "error", "code": "service_lost", "message": "{message}"}}\n'
+        answer = f'{{"status": "error", "code": "{code}", "message": "{message}"}}\n'
         os.write(1, answer.encode())
     return 1

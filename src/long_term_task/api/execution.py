@@ -26,7 +26,7 @@ Watcher = Callable[[Transaction, Task, list[Json]], None]
 
 
 _STOPPED = {
-    "interrupted": "The run was interrupted, so the task is paused.",
+    "interrupted": "The run was interrupted.",
     "cancelled": "The run was cancelled in Prefect.",
     "shutdown": "The service was shut down. The task continues when it is up again.",
     "lost": "The run was lost.",
@@ -151,6 +151,9 @@ def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[J
         each["event"] for each in news if each["event"] in ("task_failed", "goal_completed")
     ]
     gave_up = outcome == "failed" or (outcome == "waiting" and attempted[-1:] == ["task_failed"])
+    stopped = _STOPPED.get(outcome)
+    if outcome == "interrupted" and task.paused_by:
+        stopped = "The run was interrupted, so the task is paused."
     return {
         "task_id": task.id,
         "name": task.name,
@@ -162,6 +165,6 @@ def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[J
         "cycle": task.cycle,
         "current_step": task.current_step,
         "total_steps": task.total_steps,
-        "error": task.last_error if gave_up else _STOPPED.get(outcome),
+        "error": task.last_error if gave_up else stopped,
         "next": tasks.next_step(tx, task),
     }

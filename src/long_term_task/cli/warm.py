@@ -10,6 +10,7 @@ import socket
 import struct
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -42,8 +43,10 @@ def serving(store: Store, run_flow: FlowRunner) -> Iterator[None]:
 
     def accept() -> None:
         while listener.fileno() >= 0:
-            with suppress(OSError):
+            try:
                 threading.Thread(target=attend, args=[listener.accept()[0]], daemon=True).start()
+            except (OSError, RuntimeError):  # Out of descriptors or threads, until a command ends.
+                time.sleep(POLL_SECONDS)
 
     with suppress(FileNotFoundError):
         os.unlink(address)
