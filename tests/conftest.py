@@ -1,18 +1,22 @@
 """Every test gets a temporary home, folder and work directory. Prefect's server is shared."""
 
 import compileall
+import json
 import os
+import subprocess
 import tempfile
 import time
 import uuid
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 import sqlalchemy as sa
 
 from long_term_task import TaskManager
+from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Store
-from tests.support import REPOSITORY, Cli, write_task
+from tests.support import LTT, REPOSITORY, Cli, write_task
 
 # Prefect reads its settings when it is imported, which a test module may do as it is collected.
 _prefect_home = tempfile.TemporaryDirectory(prefix="ltt-tests-", ignore_cleanup_errors=True)
@@ -38,18 +42,22 @@ def pytest_sessionstart():
 
 
 @pytest.fixture(autouse=True)
-def project(tmp_path, monkeypatch):
+def project(tmp_path, work_dir, monkeypatch):
     """The current folder."""
     (tmp_path / "home").mkdir()
     (tmp_path / "project").mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.setenv("LTT_WORK_DIR", str(tmp_path / "work"))
+    monkeypatch.setenv("LTT_WORK_DIR", str(work_dir))
     monkeypatch.chdir(tmp_path / "project")
     return tmp_path / "project"
 
 
 @pytest.fixture
-def work_dir(tmp_path):
+def work_dir(request, tmp_path):
+    """On the warm route it is the shared service's, and holds no tasks when the test begins."""
+    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
+    if parameters.get("ltt") == "warm" or "warm" in request.fixturenames:
+        return request.getfixturevalue("shared_service")["work_dir"]
     return tmp_path / "work"
 
 
@@ -163,7 +171,44 @@ def cold(project):
     cli.close()
 
 
+@pytest.fixture(scope="session")
+def shared_service(tmp_path_factory):
+    """A real service, with its own server. Gives what `up` printed, and its `work_dir`."""
+    from long_term_task.handlers.group import ProcessGroup
+
+    home = tmp_path_factory.mktemp("service")
+    work_dir = home / ("too-long-for-a-socket-address-" * 4)
+    env = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LTT_"))}
+    env |= {"HOME": str(home), "LTT_WORK_DIR": str(work_dir), "ONLY_IN_THE_SERVICE": "1"}
+    # In a guarded group, so that it ends even if pytest is killed.
+    with ProcessGroup() as group, (home / "service.log").open("wb") as log:
+        argv = [LTT, "up", "--foreground", "--json"]
+        process = group.start(argv, env=env, cwd=home, stdout=subprocess.PIPE, stderr=log)
+        with process.stdout:
+            shown = json.loads(process.stdout.readline())
+            assert shown.get("pid") == process.pid, shown
+            yield shown | {"work_dir": work_dir}
+            process.terminate()
+            assert process.wait(60) == 0
+
+
 @pytest.fixture
-def ltt(cold, on_prefect):
-    """The `ltt` script, with a Prefect server to run goals on."""
-    return cold
+def warm(project, shared_service):
+    """The `ltt` script with the shared service up."""
+    cli = Cli(project, os.environ, shared_service)
+    yield cli
+    cli.close()
+    # Without the service's socket the script would quietly take the cold route.
+    assert "sqlalchemy" not in cli("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
+    with closing(Store.open(shared_service["work_dir"], "/", {})) as store, store.read() as tx:
+        left = tx.scalars(sa.select(Task.id)).all()
+    for task in left:
+        cli("delete", task, "--hard")
+
+
+@pytest.fixture(params=["cold", "warm"])
+def ltt(request):
+    """The `ltt` script on each route, able to run goals. `ltt.service` is None on the cold one."""
+    if request.param == "cold":
+        request.getfixturevalue("on_prefect")
+    return request.getfixturevalue(request.param)

@@ -14,12 +14,12 @@ LTT = str(Path(sys.executable).with_name("ltt"))
 AWKWARD_TITLE = "fix {x} {{ 7*7 }} $(id) [red]中文/%"
 
 
-def wait_for(condition, timeout=120):
+def wait_for(condition, timeout=120, pause=0.05):
     """Polls until `condition()` is truthy, and returns that value."""
     deadline = time.monotonic() + timeout
     while not (value := condition()):
         assert time.monotonic() < deadline, f"gave up waiting for {condition}"
-        time.sleep(0.05)
+        time.sleep(pause)
     return value
 
 
@@ -37,8 +37,8 @@ class Result:
 class Cli:
     """Runs the real `ltt` script in `cwd` with `env`."""
 
-    def __init__(self, cwd, env):
-        self.cwd, self.env = cwd, env
+    def __init__(self, cwd, env, service=None):
+        self.cwd, self.env, self.service = cwd, env, service
         self.started = []
 
     def start(self, *args, **options):

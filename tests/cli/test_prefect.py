@@ -44,6 +44,7 @@ def test_a_server_that_is_down_is_an_error_and_changes_nothing(cold):
     assert cold.json("status", task)["status"] == "idle"
 
 
+@pytest.mark.slow
 def test_the_temporary_server_is_private_and_ends_with_the_run(cold, project, tmp_path):
     task = cold.apply(noting("a", a=GATED))
     with server.listen(0) as decoy:

@@ -53,6 +53,7 @@ def test_exec_carries_on_at_the_goal_where_sigkill_struck(cold, project, in_goal
     assert [each["attempt"] for each in cold.events("job", "task_failed")] == [1]
 
 
+@pytest.mark.slow
 def test_of_two_that_recover_an_orphan_one_runs_the_goal(cold, project, in_goal_three):
     client, executor = in_goal_three
     os.kill(executor, signal.SIGSTOP)  # Frozen, it leaves its handler for the recovery to end.

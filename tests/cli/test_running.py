@@ -10,6 +10,9 @@ import pytest
 from tests.support import AWKWARD_TITLE, GATED, is_alive, noting, ran, wait_for, write_task
 
 
+@pytest.mark.parametrize(
+    "ltt", [pytest.param("cold", marks=pytest.mark.slow), "warm"], indirect=True
+)
 def test_four_steps_give_each_event_once(ltt, project):
     task = ltt.apply(noting("a", "b", "c", "d"))
     for step in range(1, 5):
@@ -47,7 +50,11 @@ def test_a_failing_check_fails_a_goal_that_ltt_ran(ltt):
     assert ltt.json("check", task, code=2)["needs_attention"]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM], ids=["ctrl-c", "sigterm"])
+@pytest.mark.parametrize(
+    "number",
+    [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.slow)],
+    ids=["ctrl-c", "sigterm"],
+)
 def test_an_interrupt_stops_the_handler_and_pauses_the_task(ltt, project, number):
     task = ltt.apply(noting("a", a=f"echo $$ > pid; {GATED}"))
     process = ltt.start("exec", task, start_new_session=True)
@@ -74,17 +81,22 @@ def test_a_killed_client_is_a_lost_executor(ltt, project):
     task = ltt.apply(noting("a", a=f"echo $$ > pid; {GATED}"))
     process = ltt.start("exec", task)
     wait_for(lambda: ran(project))
+    handler = (project / "pid").read_text()
     process.kill()
     process.communicate()
-    wait_for(lambda: not is_alive((project / "pid").read_text()))
-    assert ltt.json("check", task, code=2)["is_orphan"]
+    wait_for(lambda: not is_alive(handler))
+    if ltt.service:  # It continues the task by itself.
+        (project / "go").touch()
+        wait_for(lambda: ltt.json("status", task)["status"] == "completed")
+    else:
+        assert ltt.json("check", task, code=2)["is_orphan"]
     assert len(ltt.events(task, "executor_orphaned")) == 1
 
 
 def test_run_uses_the_callers_folder_and_environment_and_keeps_titles_as_text(ltt, project):
     folder = project / "sub folder"
     folder.mkdir()
-    line = 'printf "%s\\n" "$LTT_GOAL" "$MINE" > seen; echo hello'
+    line = 'printf "%s\\n" "$LTT_GOAL" "$MINE$ONLY_IN_THE_SERVICE" > seen; echo hello'
     write_task(folder, [{"title": AWKWARD_TITLE, "run": line}, "Yours"])
     shown = ltt("run", "task.yaml", cwd=folder, env={"MINE": "from the caller"})
     assert (folder / "seen").read_text().splitlines() == [AWKWARD_TITLE, "from the caller"]
