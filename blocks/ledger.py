@@ -6,6 +6,7 @@ import asyncio
 from typing import Any
 
 from prefect.filesystems import WritableFileSystem
+from pydantic import HttpUrl
 
 from long_term_task.blocks.base import LedgerLocation
 from long_term_task.handlers import completion
@@ -34,6 +35,7 @@ class Ledger(LedgerLocation, WritableFileSystem):
 
     _block_type_name = "Long-Term Task Ledger"
     _block_type_slug = "ltt-ledger"
+    _documentation_url = HttpUrl("https://docs.prefect.io/v3/concepts/blocks")
 
     def status(self, task: str) -> dict[str, Any]:
         """What `ltt status --json` gives. A `task` is an id or a name."""

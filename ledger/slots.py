@@ -12,7 +12,7 @@ from typing import Any, Literal
 from sqlalchemy import func, insert, select
 
 from long_term_task.ledger import attempts, cycles, events, plan, schedule
-from long_term_task.ledger.models import DONE_BY_OTHERS, Slot, Task
+from long_term_task.ledger.models import DONE_BY_OTHERS, Run, Slot, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, parse_duration
 
@@ -32,19 +32,23 @@ def catch_up(tx: Transaction, task: Task) -> None:
         return
     settings, moments = task.spec, []
     if task.next_slot_at is not None and task.next_slot_at <= tx.now:
-        coming = schedule.slots_after(settings.schedule, task.timezone, task.next_slot_at - 1)
+        # If the clock was set back, a new schedule can start before slots that are on record.
+        recorded = tx.scalar(select(func.max(Slot.due_at)).filter_by(task_id=task.id))
+        after = max(task.next_slot_at - 1, recorded or 0, task.due_slot_at or 0)
+        coming = schedule.slots_after(settings.schedule, task.timezone, after)
         moments = list(takewhile(lambda moment: moment <= tx.now, coming))
         task.next_slot_at = schedule.next_slot(settings.schedule, task.timezone, tx.now)
     was_due = [task.due_slot_at] if task.due_slot_at else []
     task.due_slot_at = None
-    moments = was_due + moments
+    if not (moments := was_due + moments):
+        return
     if task.paused_by:
         _record(tx, task, moments, "skipped", "paused")
     elif task.is_running:
         _record(tx, task, moments, "merged", "still_running")
     elif _is_too_late(tx, task, moments[-1]):
         _record(tx, task, moments, "skipped", "max_lateness")
-        if was_due and cycles.current(tx, task).started_at is None:
+        if was_due and not _was_under_way(tx, task):
             task.intent = None
     else:
         _ask_for_work(tx, task)
@@ -76,6 +80,16 @@ def skipped_last(tx: Transaction, task: Task) -> Slot | None:
 def _is_too_late(tx: Transaction, task: Task, moment: float | None) -> bool:
     limit = task.settings.get("max_lateness")
     return bool(moment and limit and tx.now - moment > parse_duration(limit))
+
+
+def _was_under_way(tx: Transaction, task: Task) -> bool:
+    """Whether the cycle was to go on anyway, without the slot that has just been skipped."""
+    cycle = cycles.current(tx, task)
+    if cycle.started_at is None or task.spec.per_slot == "step":
+        return False
+    in_cycle = select(Run.outcome).where(Run.task_id == task.id, Run.started_at >= cycle.opened_at)
+    last_outcome = tx.scalar(in_cycle.order_by(Run.id.desc()).limit(1))
+    return last_outcome not in ("cancelled", "stepped", "failed")
 
 
 def _ask_for_work(tx: Transaction, task: Task) -> None:
