@@ -1,15 +1,14 @@
-"""Judges whether a finding is new, corrects a standing conclusion or restates one."""
+"""Judges whether a finding is new, corrects a standing conclusion or restates one.
 
-import re
+The rules compile large patterns, so they are imported only when there is something to judge.
+"""
+
+import warnings
 from collections.abc import Callable, Sequence
 
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.judging.judgement import Judgement
-from long_term_task.ledger.judging.openings import (
-    opens_as_correction,
-    opens_with_actually,
-    without_opening,
-)
+from long_term_task.ledger.judging.openings import opens_as_correction
 
 __all__ = ["JUDGES", "Judgement", "compare", "opens_as_correction", "same_request"]
 
@@ -24,28 +23,24 @@ def compare(
     model: str | None = None,
     warn: Callable[[str], None] | None = None,
 ) -> list[Judgement]:
-    """Judge each finding against the standing conclusions."""
+    """Judge each finding against the standing conclusions, but not against the other findings.
+
+    If the nli judge's `model` can't be used, `warn` is told why and the rules judge instead.
+    """
     if judge not in JUDGES:
         raise InvalidInputError(f"There is no judge named {judge!r}. Use rules or nli.")
-    from rapidfuzz import fuzz, process
+    for name, texts in (("standing", standing), ("findings", findings)):
+        if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+            raise InvalidInputError(f"{name} must be a list of strings, one for each statement.")
+    from long_term_task.ledger.judging import comparing
 
-    known = [without_opening(text).casefold() for text in standing]
-    judgements = []
-    for finding in findings:
-        text = without_opening(finding).casefold()
-        best = process.extractOne(text, known, scorer=fuzz.ratio, score_cutoff=60)
-        of = best[2] if best else None
-        if opens_as_correction(finding):
-            judgements.append(Judgement("corrected", of, True))
-        elif best and best[1] == 100:
-            judgements.append(Judgement("unchanged", of, True))
-        elif opens_with_actually(finding):
-            judgements.append(Judgement("corrected", of, True))
-        else:
-            judgements.append(Judgement("corrected" if best else "new", of, not best))
-    return judgements
+    if judge == "nli" and standing and findings:
+        return comparing.by_model(standing, findings, model, warn or warnings.warn)
+    return comparing.by_rules(standing, findings)
 
 
 def same_request(a: str, b: str) -> bool:
-    """Whether two texts differ only in case, spacing or small rewording."""
-    return re.findall(r"\w+", a.casefold()) == re.findall(r"\w+", b.casefold())
+    """Whether two texts differ only in case, spacing, inflection and courtesies."""
+    from long_term_task.ledger.judging import requests
+
+    return a == b or requests.same_request(a, b)

@@ -1,0 +1,117 @@
+"""Scores the judges on labelled cases and times the rules. docs/judges.md has the method."""
+
+import argparse
+import itertools
+import json
+import random
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+from long_term_task.ledger.judging import JUDGES, compare
+
+CASES = Path(__file__).parent / "cases"
+MARKS = ("new", "corrected", "unchanged")
+SECONDS_ALLOWED = 2
+
+
+def judged(path, judge, model=None):
+    """Yield each case with its topic and judgement. A model that can't load ends the run."""
+    for line in path.read_text(encoding="utf-8").splitlines():
+        topic = json.loads(line)
+        texts = [case["text"] for case in topic["findings"]]
+        judgements = compare(topic["standing"], texts, judge, model=model, warn=sys.exit)
+        for case, judgement in zip(topic["findings"], judgements, strict=True):
+            yield topic, case, judgement
+
+
+def is_right(case, judgement):
+    return judgement.mark == case["label"] and (
+        case["label"] == "new" or judgement.of == case["of"]
+    )
+
+
+def macro_f1(results):
+    labelled = Counter(case["label"] for _, case, _ in results)
+    marked = Counter(judgement.mark for _, _, judgement in results)
+    right = Counter(case["label"] for _, case, judgement in results if is_right(case, judgement))
+    return sum(2 * right[mark] / (labelled[mark] + marked[mark] or 1) for mark in MARKS) / 3
+
+
+def summary(results):
+    corrections = [judgement for _, case, judgement in results if case["label"] == "corrected"]
+    hidden = sum(judgement.mark == "unchanged" for judgement in corrections)
+    retiring = [
+        is_right(case, judgement)
+        for _, case, judgement in results
+        if judgement.mark == "corrected" and judgement.certain and judgement.of is not None
+    ]
+    languages = ", ".join(
+        f"{language} {macro_f1([row for row in results if row[0]['lang'] == language]):.2f}"
+        for language in sorted({topic["lang"] for topic, _, _ in results})
+    )
+    return (
+        f"macro-F1 {macro_f1(results):.2f} ({languages})  "
+        f"hidden {hidden}/{len(corrections)} ({hidden / (len(corrections) or 1):.1%})  "
+        f"wrongly retired {retiring.count(False)}/{len(retiring)}"
+    )
+
+
+def time_rules():
+    """Judge 100 changed figures against 10,000 conclusions that share most of their words."""
+    chance = random.Random(0)
+    syllables = ["ka", "lo", "mi", "ren", "tu", "vos", "bel", "dra", "fin", "gor"]
+    english = ["".join(parts).title() for parts in itertools.product(syllables, repeat=3)]
+    chinese = ["".join(parts) for parts in itertools.product("松柏岚川澜星云湖峰泉", repeat=3)]
+    patterns = [
+        f"The {measure} of the {name} service in the main region is {{}} ms."
+        for name in english
+        for measure in ("read latency", "write latency", "timeout", "queue wait", "boot time")
+    ] + [
+        f"{name}公司旗舰产品的{measure}为 {{}} 元。"
+        for name in chinese
+        for measure in ("零售价", "批发价", "运费", "押金", "维修费")
+    ]
+    standing = [pattern.format(chance.randrange(100, 500)) for pattern in patterns]
+    meant = chance.sample(range(len(standing)), 100)
+    findings = [patterns[place].format(chance.randrange(500, 900)) for place in meant]
+    started = time.perf_counter()
+    judgements = compare(standing, findings)
+    seconds = time.perf_counter() - started
+    right = sum(
+        (judgement.mark, judgement.of) == ("corrected", place)
+        for judgement, place in zip(judgements, meant, strict=True)
+    )
+    print(f"rules  100 findings, {len(standing):,} conclusions: {seconds:.2f} s, {right} right")
+    return seconds < SECONDS_ALLOWED
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("files", nargs="*", type=Path, help="default: benchmarks/cases/*.jsonl")
+    parser.add_argument("--judge", action="append", choices=JUDGES, help="default: rules")
+    parser.add_argument("--model", help="the nli judge's model")
+    parser.add_argument("--errors", action="store_true", help="list the misjudged findings")
+    options = parser.parse_args()
+    for path in options.files:
+        if not path.is_file():
+            parser.error(f"{path} is not a file")
+    quick = time_rules()  # first, so that it pays for loading the rules
+    for judge in options.judge or ["rules"]:
+        for path in options.files or sorted(CASES.glob("*.jsonl")):
+            started = time.perf_counter()
+            results = list(judged(path, judge, options.model))
+            seconds = time.perf_counter() - started
+            print(f"{judge:6} {path.stem:9} {len(results)} in {seconds:.1f} s  {summary(results)}")
+            for topic, case, judgement in results:
+                if options.errors and not is_right(case, judgement):
+                    of = judgement.of if case["of"] is None else case["of"]
+                    against = "" if of is None else topic["standing"][of]
+                    print(f"  {case['label']} as {judgement.mark}: {case['text']} | {against}")
+    if not quick:
+        sys.exit(f"The rules took more than {SECONDS_ALLOWED} s.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,55 @@
+"""Tells whether two texts ask for the same thing.
+
+Taking two requests for one loses work, so only words that never carry the meaning may differ.
+"""
+
+import re
+import unicodedata
+
+from long_term_task.ledger.judging.quantities import Quantity, split_quantities
+from long_term_task.ledger.judging.vocabulary import stem
+
+_HAN = "\u3400-\u9fff"
+_PADDING = re.compile(
+    r"\b(?:please|pls|kindly|just|the|an|thanks|thank you|(?:can|could|would) you"
+    r"|i (?:need|want|would like) you to|(?:remember|be sure|make sure) to|go ahead and)\b(?![-_/@])"
+    r"|(?<!申)请(?![求假])你?|麻烦你?|帮我|帮忙|一下|谢谢|的",
+    re.IGNORECASE,
+)
+_WORD = re.compile(
+    rf"[^\W{_HAN}]+(?:[./@:][^\W{_HAN}]+)*|(?<!\S)-+(?=\w)|!=|[^\s.,;:!?'’\"“”`。、—–-]"
+)
+# After these "a" is an article; after "plan" or "option" it is a name.
+_ARTICLE = re.compile(
+    r"\b(write|send|make|create|add|open|run|draft|build|take|give|prepare|generate|file|book"
+    r"|for|of|in|on|with|as) a (?=\w)(?!(?:and|or|to)\b)",
+    re.IGNORECASE,
+)
+
+
+def same_request(a: str, b: str) -> bool:
+    ours, theirs = _words(a), _words(b)
+    if not ours or not theirs:
+        return a.casefold().split() == b.casefold().split()
+    return len(ours) == len(theirs) and all(map(_same_word, ours, theirs))
+
+
+def _words(text: str) -> list[str | Quantity]:
+    text = " ".join(unicodedata.normalize("NFKC", text).split())
+    text = re.sub(r"(?i)n['’]t\b", " not", _ARTICLE.sub(r"\1 ", text))
+    words: list[str | Quantity] = []
+    for part in split_quantities(text):
+        words += _WORD.findall(_PADDING.sub(" ", part)) if isinstance(part, str) else [part]
+    if words and isinstance(words[0], str):
+        words[0] = words[0].lower()
+    return words
+
+
+def _same_word(ours: str | Quantity, theirs: str | Quantity) -> bool:
+    if not isinstance(ours, str) or not isinstance(theirs, str):
+        return ours == theirs
+    if ours.casefold() == theirs.casefold():
+        return True
+    # Names don't inflect, and short stems collide: "not" and "note".
+    plain = ours.islower() and theirs.islower()
+    return plain and min(len(ours), len(theirs)) > 3 and stem(ours) == stem(theirs)
