@@ -10,9 +10,18 @@ from typing import Any, Literal
 
 from sqlalchemy import func, select
 
-from long_term_task.ledger import cycles, events, limits, plan, planning
+from long_term_task.ledger import cycles, events, findings, limits, plan, planning
 from long_term_task.ledger.errors import InvalidInputError, LeaseLostError
-from long_term_task.ledger.models import RUN_BY_LTT, SETTLED, Attempt, Goal, GoalStatus, Task
+from long_term_task.ledger.findings import Draft
+from long_term_task.ledger.models import (
+    RUN_BY_LTT,
+    SETTLED,
+    Attempt,
+    Finding,
+    Goal,
+    GoalStatus,
+    Task,
+)
 from long_term_task.ledger.spec import GoalSpec
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
@@ -25,6 +34,7 @@ class Output:
     """What a successful attempt hands in."""
 
     result: Any = None
+    findings: list[Draft] = field(default_factory=list)
     goals: list[GoalSpec] = field(default_factory=list)
     skip_rest: bool = False
 
@@ -105,8 +115,8 @@ def encode_result(result: Any) -> str:
     return text
 
 
-def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> None:
-    """Store the result, add the new goals and release what waited, all or nothing."""
+def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> list[Finding]:
+    """Store the result, findings and new goals, and release what waited, all or nothing."""
     result_json = encode_result(output.result)
     goal = tx.get_one(Goal, attempt.goal_key)
     if output.goals and not output.skip_rest:
@@ -114,6 +124,7 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> N
             tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
         )
         events.emit(tx, task, "plan_changed", added=[each.id for each in added], by=goal.id)
+    recorded = findings.record(tx, task, output.findings, goal.id)
     _time(tx, task, goal, attempt)
     _end(tx, task, attempt, "done", "done")
     attempt.result_json = goal.result_json = result_json
@@ -127,6 +138,7 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> N
     cycles.note_progress(tx, task)
     if attempt.run_id is not None or goal.kind == "approval":
         cycles.announce(tx, task, freed)
+    return recorded
 
 
 def fail(
@@ -135,13 +147,15 @@ def fail(
     attempt: Attempt,
     error: str,
     outcome: Literal["failed", "lost"] = "failed",
+    *,
+    final: bool = False,
 ) -> None:
     """Spend a retry, or fail the goal for good. A person's no is final at once."""
     goal = tx.get_one(Goal, attempt.goal_key)
     settings = goal.spec
     goal.failures += 1
     task.retry_count += 1
-    final = goal.failures > settings.retries or goal.kind == "approval"
+    final = final or goal.failures > settings.retries or goal.kind == "approval"
     _end(tx, task, attempt, outcome, "failed" if final else "todo")
     error = limits.shorten(limits.storable(error), limits.ERROR_CHARS)
     attempt.error = goal.last_error = task.last_error = error

@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import delete, func, select, update
 
-from long_term_task.ledger import events, plan
+from long_term_task.ledger import briefs, events, plan
 from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Slot, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
@@ -23,10 +23,13 @@ def open_first(tx: Transaction, task: Task) -> None:
 
 def can_be_left(tx: Transaction, task: Task) -> bool:
     """The cycle is complete, or it was and has since been given goals that nobody has begun."""
-    if task.is_complete:
-        return True
+    return task.is_complete or (not task.is_running and has_ended(tx, task))
+
+
+def has_ended(tx: Transaction, task: Task) -> bool:
+    """The cycle was completed, and no goal has been tried since."""
     completed_at = current(tx, task).completed_at
-    return not task.is_running and completed_at is not None and (task.last_end or 0) <= completed_at
+    return completed_at is not None and (task.last_end or 0) <= completed_at
 
 
 def open_next(tx: Transaction, task: Task) -> None:
@@ -92,6 +95,8 @@ def note_progress(tx: Transaction, task: Task) -> None:
     task.intent = task.report_due_at = task.waiting_for = None
     # A goal added to a completed cycle makes it end twice; the event is still sent once.
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
+    if task.findings_clock:
+        briefs.publish(tx, task)
     if first_time:
         events.emit(
             tx,

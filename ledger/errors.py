@@ -65,6 +65,12 @@ class CheckFailedError(RefusedError):
     code = "check_failed"
 
 
+class TemplateError(LongTermTaskError):
+    """A template in the work directory is broken."""
+
+    code = "template"
+
+
 class WorkDirError(LongTermTaskError):
     """The work directory is untrusted or unusable."""
 

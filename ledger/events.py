@@ -13,7 +13,8 @@ _LARGEST_INTEGER = 2**63 - 1
 
 def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
     about = {"task_name": task.name, "cycle": task.cycle, **data, "task_id": task.id}
-    tx.add(Event(task_id=task.id, name=name, data=about, at=tx.now))
+    tx.events.append(Event(task_id=task.id, name=name, data=about, at=tx.now))
+    tx.add(tx.events[-1])
 
 
 def as_json(event: Event) -> dict[str, Any]:

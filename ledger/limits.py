@@ -5,6 +5,9 @@ from long_term_task.ledger.errors import InvalidInputError, LimitError
 GOALS = 10_000
 LEVELS = 50
 TITLE_CHARS = 1_000
+FINDING_CHARS = 10_000
+FINDINGS_AT_ONCE = 10_000
+KEY_CHARS = 500
 RESULT_BYTES = 1024 * 1024
 TASK_FILE_BYTES = 5 * 1024 * 1024
 ERROR_CHARS = 4_000

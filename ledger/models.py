@@ -13,6 +13,7 @@ from long_term_task.ledger.spec import GoalSpec, TaskSpec
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
 Kind = Literal["run", "call", "handler", "approval", "caller", "group"]
+Mark = Literal["new", "corrected", "unchanged"]
 Intent = Literal["step", "end"]
 
 RUN_BY_LTT = ("run", "call", "handler")
@@ -80,6 +81,9 @@ class Task(Base):
     current_step: Mapped[int] = mapped_column(default=0)
     active_goals: Mapped[int] = mapped_column(default=0, index=True)
     failed_goals: Mapped[int] = mapped_column(default=0)
+
+    # Ticks each time findings are recorded or withdrawn. A brief covers a span of ticks.
+    findings_clock: Mapped[int] = mapped_column(default=0)
 
     retry_count: Mapped[int] = mapped_column(default=0)
     last_error: Mapped[str | None]
@@ -151,7 +155,8 @@ class Goal(Base):
 
     __tablename__ = "ltt_goals"
     __table_args__ = (
-        Index(None, "task_id", "id", unique=True),
+        Index(None, "id", "task_id", unique=True),
+        Index(None, "task_id", "position"),
         Index(None, "task_id", "parent_id"),
         Index(None, "task_id", "kind"),
         Index("ix_ltt_goals_ready", "task_id", "status", "blockers", "open_children", "position"),
@@ -197,6 +202,13 @@ class Goal(Base):
     @property
     def result(self) -> Any:
         return json.loads(self.result_json or "null")
+
+    @property
+    def result_text(self) -> str:
+        result = self.result
+        return (
+            "" if result is None else result if isinstance(result, str) else str(self.result_json)
+        )
 
 
 class Wait(Base):
@@ -256,6 +268,49 @@ class Attempt(Base):
     )
     error: Mapped[str | None]
     result_json: Mapped[str | None]
+
+
+class Finding(Base):
+    """A statement made during the work. While its status is `standing`, it is a conclusion."""
+
+    __tablename__ = "ltt_findings"
+    __table_args__ = (
+        Index(None, "task_id", "status", "number"),
+        Index(None, "task_id", "status", "digest"),
+        Index(None, "task_id", "status", "key"),
+        Index(None, "task_id", "added_tick"),
+    )
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    text: Mapped[str]
+    digest: Mapped[str]
+    key: Mapped[str | None]
+    source: Mapped[str | None]
+    mark: Mapped[Mark] = mapped_column(Text)
+    # The number of the conclusion that it corrects or restates.
+    of: Mapped[int | None] = mapped_column("of_number")
+    certain: Mapped[bool]
+    status: Mapped[Literal["standing", "replaced", "retracted", "restated"]] = mapped_column(Text)
+    reason: Mapped[str | None]
+    cycle: Mapped[int]
+    goal_id: Mapped[str | None]
+    created_at: Mapped[float]
+    added_tick: Mapped[int]
+    # When it was last confirmed, or else when it was withdrawn.
+    checked_tick: Mapped[int]
+    checked_at: Mapped[float]
+
+
+class Brief(Base):
+    __tablename__ = "ltt_briefs"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    cycle: Mapped[int]
+    until_tick: Mapped[int]
+    published_at: Mapped[float]
+    content: Mapped[dict[str, Any]]
 
 
 class Record(Base):

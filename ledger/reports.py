@@ -11,7 +11,7 @@ from long_term_task.ledger.errors import (
     LeaseLostError,
     RefusedError,
 )
-from long_term_task.ledger.models import Attempt, Goal, Task
+from long_term_task.ledger.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.store import Transaction
 
 
@@ -53,7 +53,7 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
         raise RefusedError(
             f"Goal {goal.id} was dropped. Bring it back with `ltt goal reopen {task.id} {goal.id}`."
         )
-    if _attempt_at(tx, task, goal):
+    if (held := attempt_at(tx, task, goal)) and (held.run_id or held.lease_until):
         raise AlreadyRunningError(
             f"Goal {goal.id} is being worked on. If the claim is yours, add --claim TOKEN; "
             "otherwise wait until it ends."
@@ -80,15 +80,16 @@ def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
 
 def complete(
     tx: Transaction, task: Task, goal: Goal, output: attempts.Output, *, carry_on: bool
-) -> None:
+) -> list[Finding]:
     """Record a goal that `find` gave. With `carry_on`, ltt is asked to do what follows."""
-    attempt = _attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
-    attempts.complete(tx, task, attempt, output)
+    attempt = attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
+    recorded = attempts.complete(tx, task, attempt, output)
     if not carry_on:
         task.intent = None
     elif not task.is_complete and task.spec.per_slot == "all":
         task.intent = "end"
     cycles.note_waiting(tx, task, for_caller=goal.kind == "approval")
+    return recorded
 
 
 def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
@@ -103,12 +104,12 @@ def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
-    attempts.fail(tx, task, _attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
+    attempts.fail(tx, task, attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
     cycles.note_waiting(tx, task, for_caller=False)
     return goal
 
 
-def _attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:
+def attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:
     if goal.status != "in_progress":
         return None
     return next((a for a in attempts.open_attempts(tx, task) if a.goal_key == goal.key), None)

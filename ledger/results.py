@@ -7,8 +7,9 @@ from typing import Any
 
 from sqlalchemy import select
 
+from long_term_task.ledger import findings
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.models import Attempt, Goal, Record, Task
+from long_term_task.ledger.models import Attempt, Finding, Goal, Record, Task
 from long_term_task.ledger.store import Transaction
 
 
@@ -23,7 +24,18 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     # An id has no character that JSON escapes.
     results = ", ".join(f'"{goal_id}": {now}' for goal_id, now, _ in rows if now)
     previous = ", ".join(f'"{goal_id}": {before}' for goal_id, _, before in rows if before)
-    rest = json.dumps({"last_failure": goal.last_error}, ensure_ascii=False)
+    columns = (Finding.number, Finding.text, Finding.key, Finding.source)
+    conclusions = [
+        {"id": findings.id_of(number), "text": text, "key": key, "source": source}
+        for number, text, key, source in (
+            tx.execute(findings.standing(task).with_only_columns(*columns))
+            if task.findings_clock
+            else ()
+        )
+    ]
+    rest = json.dumps(
+        {"conclusions": conclusions, "last_failure": goal.last_error}, ensure_ascii=False
+    )
     return f'{{"results": {{{results}}}, "previous": {{{previous}}}, {rest[1:]}'
 
 

@@ -89,6 +89,10 @@ class TaskSpec:
     """How many ready goals run at once."""
     lang: Literal["en", "zh"] | None = None
     """The language of reports. Default: Chinese if the task's own text is."""
+    brief: Literal["incremental", "full"] = "incremental"
+    """Whether a brief shows only the changes, or every conclusion."""
+    judge: Literal["rules", "nli"] = "rules"
+    """What compares the findings that have no key or mark. nli needs the `nli` extra."""
     cwd: str | None = None
     """The folder in which commands run. Default: the task file's."""
     env: dict[str, str] = field(default_factory=dict)
@@ -154,7 +158,7 @@ def located(*path: str | int) -> Iterator[None]:
         raise
 
 
-def validate(spec: TaskSpec) -> None:
+def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
     """Check what types can't say, and tidy the spellings in place."""
     with located("name"):
         spec.name = limits.require_title(spec.name, "The task's name")
@@ -175,7 +179,7 @@ def validate(spec: TaskSpec) -> None:
             limits.require_text(name + value, f"The variable {name!r}")
             if not name or "=" in name:
                 raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
-    if not spec.goals:
+    if not spec.goals and not may_be_empty:
         raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
     validate_goals(spec.goals)
 

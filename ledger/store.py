@@ -10,7 +10,7 @@ import fcntl
 import json
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from pathlib import Path
@@ -21,10 +21,11 @@ from sqlalchemy.orm import Session
 
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import LedgerError
-from long_term_task.ledger.models import Setting
+from long_term_task.ledger.models import Event, Setting
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
+_FILE = "ledger.db"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120
 
@@ -32,6 +33,7 @@ _LOCK_WAIT_SECONDS = 120
 class Transaction(Session):
     now: float
     """The ledger's time when the transaction began: the one clock that all hosts share."""
+    events: list[Event]
 
     def setting(self, name: str) -> str | None:
         row = self.get(Setting, name)
@@ -44,8 +46,13 @@ class Transaction(Session):
 class Store:
     """A ledger, and the work directory through which this process uses it."""
 
-    def __init__(self, work_dir: str | os.PathLike[str], url: str | None = None) -> None:
+    def __init__(
+        self, work_dir: str | os.PathLike[str], url: str | None = None, file: Path | None = None
+    ) -> None:
         self.work_dir = Path(work_dir)
+        self.after_commit: Callable[[Store, list[Event]], None] | None = None
+        """Told of each transaction's events. The layers above write their files from it."""
+        self._file = str(file or self.work_dir / _FILE)
         self.url = url or None
         self._engine = _create_engine(self.url or sa.URL.create("sqlite", database=self._file))
         self._is_sqlite = self._engine.dialect.name == "sqlite"
@@ -62,6 +69,14 @@ class Store:
         path = workdir.locate(named, cwd, env)
         workdir.prepare(path, named=bool(named))
         return cls(path, env.get("LTT_DATABASE_URL"))
+
+    @classmethod
+    def open_file(cls, file: Path) -> Store:
+        """A SQLite ledger at a path of the user's choosing, whose folder is not ltt's to change."""
+        path = file.parent if file.name == _FILE else file.with_name(f"{file.name}.ltt")
+        if not path.is_dir():
+            workdir.prepare(str(path), named=False)
+        return cls(path, file=file)
 
     @cached_property
     def id(self) -> str:
@@ -90,6 +105,10 @@ class Store:
         with self._transaction(writing=True) as tx:
             yield tx
             tx.commit()
+        if self.after_commit and (
+            events := [each for each in tx.events if sa.inspect(each).has_identity]
+        ):
+            self.after_commit(self, events)
 
     def damage(self) -> str | None:
         """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""
@@ -101,10 +120,6 @@ class Store:
 
     def close(self) -> None:
         self._engine.dispose()
-
-    @property
-    def _file(self) -> str:
-        return str(self.work_dir / "ledger.db")
 
     @contextmanager
     def _transaction(self, *, writing: bool) -> Iterator[Transaction]:
@@ -123,7 +138,7 @@ class Store:
                 )
             else:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            tx.now = self._now(connection)
+            tx.now, tx.events = self._now(connection), []
             yield tx
 
     def _now(self, connection: sa.Connection) -> float:

@@ -115,7 +115,9 @@ def _tidy_value(key: str, value: Any) -> Any:
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
     if key == "env" and isinstance(value, Mapping):
         return {name: "" if text is None else text for name, text in value.items()}
-    if key in ("per_slot", "unfinished", "order", "lang") and isinstance(value, str):
+    if key in ("per_slot", "unfinished", "order", "lang", "brief", "judge") and isinstance(
+        value, str
+    ):
         return value.strip().lower()
     return value
 

@@ -15,7 +15,7 @@ from long_term_task.ledger.errors import (
     InvalidInputError,
     NotFoundError,
 )
-from long_term_task.ledger.models import Record, Run, Task
+from long_term_task.ledger.models import Finding, Record, Run, Task
 from long_term_task.ledger.spec import TaskSpec
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
@@ -60,8 +60,10 @@ def named(tx: Transaction, name: str) -> Task | None:
     return _only(matches, name) if matches else None
 
 
-def create(tx: Transaction, settings: TaskSpec, task_id: str | None = None) -> Task:
-    spec.validate(settings)
+def create(
+    tx: Transaction, settings: TaskSpec, task_id: str | None = None, *, may_be_empty: bool = False
+) -> Task:
+    spec.validate(settings, may_be_empty=may_be_empty)
     task = Task(id=task_id or _unused_id(tx), created_at=tx.now)
     _configure(task, settings)
     tx.add(task)
@@ -88,7 +90,9 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
 
 def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
     events.emit(tx, task, "plan_changed", **change)
-    if task.current_step:
+    # Editing a cycle that had ended doesn't end it again.
+    has_ended = task.is_complete and cycles.has_ended(tx, task)
+    if task.current_step and not has_ended:
         cycles.note_progress(tx, task)
     if task.waiting_for:
         cycles.note_waiting(tx, task)
@@ -140,9 +144,10 @@ def erase(tx: Transaction, task: Task) -> None:
 
 
 def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
-    """Soft-delete the one-off tasks that were completed more than `age` seconds ago."""
+    """Soft-delete the one-off tasks completed `age` seconds ago that hold no conclusions."""
     old = listed().where(Task.current_step >= Task.total_steps, Task.last_end <= tx.now - age)
-    pruned = [task for task in tx.scalars(old) if task.spec.schedule == "manual"]
+    holds = select(Finding.number).filter_by(task_id=Task.id, status="standing").exists()
+    pruned = [task for task in tx.scalars(old.where(~holds)) if task.spec.schedule == "manual"]
     for task in () if dry_run else pruned:
         soft_delete(tx, task)
     return pruned

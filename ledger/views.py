@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import asdict
 from typing import Any
 
+from sqlalchemy import func, select
+
 from long_term_task.ledger import cycles, events, plan, slots
-from long_term_task.ledger.models import Attempt, Goal, Task
+from long_term_task.ledger.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
 
@@ -69,6 +72,35 @@ def summary(task: Task) -> Json:
         "progress": f"{task.percent:.1f}%",
         "steps": f"{task.current_step}/{task.total_steps}",
     }
+
+
+def timeline(tx: Transaction, task: Task, limit: int) -> list[Json]:
+    """The latest cycles, newest first."""
+    first = task.cycle - limit + 1
+    failed = (
+        select(Attempt.cycle, func.count())
+        .where(Attempt.task_id == task.id, Attempt.cycle >= first)
+        .where(Attempt.outcome.in_(("failed", "lost")))
+        .group_by(Attempt.cycle)
+    )
+    failures = {number: count for number, count in tx.execute(failed)}  # noqa: C416
+    changes = Counter[int]()
+    for brief in tx.scalars(select(Brief).where(Brief.task_id == task.id, Brief.cycle >= first)):
+        changes[brief.cycle] += len(brief.content["changes"]) + len(brief.content["retracted"])
+    recent = select(Cycle).where(Cycle.task_id == task.id, Cycle.number >= first)
+    return [
+        {
+            "number": cycle.number,
+            "began_at": cycle.started_at or cycle.opened_at,
+            "seconds": (cycle.progress_at or 0) - (cycle.started_at or cycle.progress_at or 0),
+            "is_complete": task.is_complete
+            if cycle.number == task.cycle
+            else bool(cycle.completed_at),
+            "changes": changes.get(cycle.number),
+            "failures": failures.get(cycle.number, 0),
+        }
+        for cycle in tx.scalars(recent.order_by(Cycle.number.desc()))
+    ]
 
 
 def titles(goals: list[Goal]) -> list[str]:

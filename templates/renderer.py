@@ -1,12 +1,14 @@
-"""Rendering a template in a task's language."""
+"""Rendering a template in a task's language. The work directory's own templates come first."""
 
 from __future__ import annotations
 
+import difflib
 import json
 import re
-from collections.abc import Iterable
+import traceback
+from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -14,40 +16,99 @@ from zoneinfo import ZoneInfo
 import jinja2
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.times import format_duration
 from long_term_task.templates import markdown
 
+_BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
+_WORD = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+|\s+|.", re.DOTALL)
 
 
 def language_of(chosen: str | None, texts: Iterable[str]) -> str:
     return chosen or ("zh" if any(map(_CHINESE.search, texts)) else "en")
 
 
-def render(name: str, lang: str, /, **values: Any) -> str:
-    """`name` is like `report.md`, for the file `report.<lang>.md.j2`."""
+def render(work_dir: Path | None, name: str, lang: str, /, **values: Any) -> str:
+    """The name `report.md` means the file `report.<lang>.md.j2`, with Markdown escaping."""
     stem, _, form = name.partition(".")
-    template = _environment().get_template(f"{stem}.{lang}.{form}.j2")
-    return template.render(values).strip() + "\n"
+    folders = (work_dir / "templates", _BUILT_IN) if work_dir else (_BUILT_IN,)
+    try:
+        template = _environment(folders, form).get_template(f"{stem}.{lang}.{form}.j2")
+        return template.render(values).strip() + "\n"
+    except Exception as error:
+        places = [(f.filename, f.lineno) for f in traceback.extract_tb(error.__traceback__)]
+        overrides = [(file, line) for file, line in places if Path(file).parent in folders[:-1]]
+        if not overrides:
+            raise
+        file, line = overrides[-1]
+        raise TemplateError(
+            f"{file}, line {line}: {getattr(error, 'message', None) or error}. Fix the template, "
+            "or delete it to get the built-in one."
+        ) from None
 
 
-@cache
-def _environment() -> jinja2.Environment:
+def excerpt(value: Any, length: int = 300) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+class _Loader(jinja2.BaseLoader):
+    """Unlike Jinja's own, it notices an override that appears while the service is up."""
+
+    def __init__(self, folders: tuple[Path, ...]) -> None:
+        self._folders = folders
+
+    def get_source(
+        self, environment: jinja2.Environment, template: str
+    ) -> tuple[str, str, Callable[[], bool]]:
+        if (found := self._find(template)) is None:
+            raise jinja2.TemplateNotFound(template, f"there is no template {template!r}")
+        source = textfile.read(found[0], limits.TASK_FILE_BYTES, f"The template {found[0]}")
+        return source, str(found[0]), lambda: self._find(template) == found
+
+    def _find(self, template: str) -> tuple[Path, int] | None:
+        paths = (folder / Path(template).name for folder in self._folders)
+        return next(((path, path.stat().st_mtime_ns) for path in paths if path.is_file()), None)
+
+
+@lru_cache(maxsize=16)
+def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
     environment = ImmutableSandboxedEnvironment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=_Loader(folders),
         undefined=jinja2.StrictUndefined,
-        finalize=lambda value: markdown.escape(value) if isinstance(value, str) else value,
+        autoescape=form == "html",
+        finalize=_as_markdown_text if form == "md" else None,
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= {"duration": format_duration, "local": _local, "excerpt": _excerpt}
+    environment.filters |= {
+        "duration": format_duration,
+        "local": _local,
+        "excerpt": excerpt,
+        "word_diff": _word_diff,
+        "one_line": lambda text: " ".join(text.split()),
+    }
     return environment
 
 
-def _local(moment: float, timezone: str | None) -> str:
-    return datetime.fromtimestamp(moment, ZoneInfo(timezone or "UTC")).isoformat(" ", "minutes")
+def _as_markdown_text(value: Any) -> Any:
+    return markdown.escape(value) if isinstance(value, str) else value
 
 
-def _excerpt(value: Any, length: int = 300) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= length else text[: length - 1] + "…"
+def _local(moment: float | str, timezone: str | None) -> str:
+    seconds = datetime.fromisoformat(moment).timestamp() if isinstance(moment, str) else moment
+    return datetime.fromtimestamp(seconds, ZoneInfo(timezone or "UTC")).isoformat(" ", "minutes")
+
+
+def _word_diff(new: str, old: str) -> list[tuple[str, str]]:
+    """Runs of text, each marked `same`, `removed` or `added`. In Chinese, by character."""
+    before, after = _WORD.findall(old), _WORD.findall(new)
+    runs = []
+    for change, i, j, k, m in difflib.SequenceMatcher(str.isspace, before, after).get_opcodes():
+        if change == "equal":
+            runs.append(("same", "".join(after[k:m])))
+        else:
+            runs += [("removed", "".join(before[i:j])), ("added", "".join(after[k:m]))]
+    return [(kind, text) for kind, text in runs if text]

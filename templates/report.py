@@ -1,31 +1,88 @@
-"""The progress report."""
+"""The progress report, the brief and the watchdog's receipt."""
 
 from __future__ import annotations
 
-from long_term_task.ledger import cycles, plan, views
-from long_term_task.ledger.models import Task
+from pathlib import Path
+
+from sqlalchemy import select
+
+from long_term_task.ledger import briefs, cycles, findings, plan, views
+from long_term_task.ledger.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.views import Json
 from long_term_task.templates.renderer import language_of, render
+
+_UNCHANGED_SHOWN = 8
+_CYCLES_SHOWN = 30
+
+
+def language(tx: Transaction, task: Task) -> str:
+    """Its first goals and latest conclusions stand for all, so this is quick on any task."""
+    titles = select(Goal.title).filter_by(task_id=task.id).order_by(Goal.key).limit(50)
+    latest = findings.standing(task).order_by(None).order_by(Finding.number.desc()).limit(50)
+    texts = (tx.scalars(titles), tx.scalars(latest.with_only_columns(Finding.text)))
+    return language_of(task.spec.lang, [task.name, *texts[0], *texts[1]])
 
 
 def markdown(store: Store, tx: Transaction, task: Task, most_goals: int | None = None) -> str:
-    goals = [goal for goal in plan.all_goals(tx, task, most_goals) if goal.status != "dropped"]
-    settings = task.spec
     return render(
-        "report.md",
-        language_of(settings.lang, [task.name, *views.titles(goals)]),
-        task={"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
-        description=settings.description,
-        timezone=settings.timezone,
-        now=tx.now,
-        progress=cycles.progress(tx, task),
-        goals=views.tree(task, goals),
-        goals_left_out=task.total_steps - len(goals),
+        store.work_dir, "report.md", language(tx, task), **_progress(tx, task, most_goals)
     )
 
 
-def receipt(store: Store, data: views.Json) -> str:
+def html(store: Store, tx: Transaction, task: Task) -> str:
+    shown = briefs.current(tx, task) if task.findings_clock else None
+    return render(
+        store.work_dir,
+        "report.html",
+        language(tx, task),
+        **_progress(tx, task, None),
+        cycles=views.timeline(tx, task, _CYCLES_SHOWN),
+        brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
+    )
+
+
+def brief(
+    work_dir: Path | None,
+    tx: Transaction,
+    task: Task,
+    shown: Brief,
+    *,
+    full: bool = False,
+    sections: bool = False,
+) -> Json:
+    """The brief's JSON, with its Markdown as `text`. `sections` keeps them when nothing changed."""
+    full = full or task.spec.brief == "full"
+    data = briefs.as_json(tx, task, shown, full=full)
+    unchanged = [item for item in data["items"] if item["mark"] == "unchanged"]
+    text = render(
+        work_dir,
+        "brief.md",
+        language(tx, task),
+        topic=task.name,
+        brief=data,
+        changed=[item for item in data["items"] if item["mark"] != "unchanged"],
+        unchanged=unchanged if full else unchanged[:_UNCHANGED_SHOWN],
+        full=full,
+        is_quiet=not (data["changes"] or full or sections),
+    )
+    return data | {"text": text}
+
+
+def receipt(store: Store, data: Json) -> str:
     """The watchdog's receipt, from `ledger.receipt.build`."""
-    return render(
-        "watchdog.md", language_of(None, (task["name"] for task in data["tasks"])), **data
-    )
+    lang = language_of(None, (task["name"] for task in data["tasks"]))
+    return render(store.work_dir, "watchdog.md", lang, **data)
+
+
+def _progress(tx: Transaction, task: Task, most_goals: int | None) -> Json:
+    goals = [goal for goal in plan.all_goals(tx, task, most_goals) if goal.status != "dropped"]
+    return {
+        "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
+        "description": task.spec.description,
+        "timezone": task.timezone,
+        "now": tx.now,
+        "progress": cycles.progress(tx, task),
+        "goals": views.tree(task, goals),
+        "goals_left_out": max(task.total_steps - len(goals), 0),
+    }

@@ -9,12 +9,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from long_term_task.api.manager import TaskManager as TaskManager
     from long_term_task.api.task import Task as Task
+    from long_term_task.api.topics import TaskItem as TaskItem
+    from long_term_task.api.topics import TaskLedger as TaskLedger
+    from long_term_task.api.topics import compare_findings as compare_findings
     from long_term_task.ledger.errors import LongTermTaskError as LongTermTaskError
 
 _MODULES = {
     "LongTermTaskError": "ledger.errors",
     "Task": "api.task",
+    "TaskItem": "api.topics",
+    "TaskLedger": "api.topics",
     "TaskManager": "api.manager",
+    "compare_findings": "api.topics",
 }
 __all__ = list(_MODULES)
 

@@ -42,6 +42,7 @@ def upgrade() -> None:
         sa.Column("current_step", sa.Integer(), nullable=False),
         sa.Column("active_goals", sa.Integer(), nullable=False),
         sa.Column("failed_goals", sa.Integer(), nullable=False),
+        sa.Column("findings_clock", sa.Integer(), nullable=False),
         sa.Column("retry_count", sa.Integer(), nullable=False),
         sa.Column("last_error", sa.Text(), nullable=True),
         sa.Column("last_end", sa.Double(), nullable=True),
@@ -98,6 +99,19 @@ def upgrade() -> None:
     )
     op.create_index(op.f("ix_ltt_attempts_token"), "ltt_attempts", ["token"], unique=True)
     op.create_table(
+        "ltt_briefs",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("cycle", sa.Integer(), nullable=False),
+        sa.Column("until_tick", sa.Integer(), nullable=False),
+        sa.Column("published_at", sa.Double(), nullable=False),
+        sa.Column("content", sa.JSON(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_briefs_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "number", name=op.f("pk_ltt_briefs")),
+    )
+    op.create_table(
         "ltt_cycles",
         sa.Column("task_id", sa.Text(), nullable=False),
         sa.Column("number", sa.Integer(), nullable=False),
@@ -125,6 +139,54 @@ def upgrade() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index(op.f("ix_ltt_events_task_id_id"), "ltt_events", ["task_id", "id"], unique=False)
+    op.create_table(
+        "ltt_findings",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("digest", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=True),
+        sa.Column("source", sa.Text(), nullable=True),
+        sa.Column("mark", sa.Text(), nullable=False),
+        sa.Column("of_number", sa.Integer(), nullable=True),
+        sa.Column("certain", sa.Boolean(), nullable=False),
+        sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("reason", sa.Text(), nullable=True),
+        sa.Column("cycle", sa.Integer(), nullable=False),
+        sa.Column("goal_id", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("added_tick", sa.Integer(), nullable=False),
+        sa.Column("checked_tick", sa.Integer(), nullable=False),
+        sa.Column("checked_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_findings_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "number", name=op.f("pk_ltt_findings")),
+    )
+    op.create_index(
+        op.f("ix_ltt_findings_task_id_added_tick"),
+        "ltt_findings",
+        ["task_id", "added_tick"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_ltt_findings_task_id_status_digest"),
+        "ltt_findings",
+        ["task_id", "status", "digest"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_ltt_findings_task_id_status_key"),
+        "ltt_findings",
+        ["task_id", "status", "key"],
+        unique=False,
+    )
+    op.create_index(
+        op.f("ix_ltt_findings_task_id_status_number"),
+        "ltt_findings",
+        ["task_id", "status", "number"],
+        unique=False,
+    )
     op.create_table(
         "ltt_goals",
         sa.Column("key", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
@@ -157,18 +219,21 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key", name=op.f("pk_ltt_goals")),
         sqlite_autoincrement=True,
     )
+    op.create_index(op.f("ix_ltt_goals_id_task_id"), "ltt_goals", ["id", "task_id"], unique=True)
     op.create_index(
         "ix_ltt_goals_ready",
         "ltt_goals",
         ["task_id", "status", "blockers", "open_children", "position"],
         unique=False,
     )
-    op.create_index(op.f("ix_ltt_goals_task_id_id"), "ltt_goals", ["task_id", "id"], unique=True)
     op.create_index(
         op.f("ix_ltt_goals_task_id_kind"), "ltt_goals", ["task_id", "kind"], unique=False
     )
     op.create_index(
         op.f("ix_ltt_goals_task_id_parent_id"), "ltt_goals", ["task_id", "parent_id"], unique=False
+    )
+    op.create_index(
+        op.f("ix_ltt_goals_task_id_position"), "ltt_goals", ["task_id", "position"], unique=False
     )
     op.create_table(
         "ltt_runs",

@@ -118,6 +118,19 @@ class TaskManager:
                 for task in tasks.prune(tx, parse_duration(older_than), dry_run=dry_run)
             ]
 
+    def _context(self, reference: str | None, budget: int) -> views.Json:
+        from long_term_task.templates import context
+
+        store = self._workspace.store
+        if not reference:
+            upkeep.catch_up_all(store)
+            with store.read() as tx:
+                if task := context.most_recent(tx):
+                    return context.build(store, tx, task, budget, with_others=True)
+            return {"task_id": None, "text": "No task is open.\n", "left_out": {}}
+        with upkeep.reading(store, reference) as (tx, task):
+            return context.build(store, tx, task, budget)
+
     def _find(self, reference: str, *, deleted: bool = False) -> Task:
         with self._workspace.store.read() as tx:
             return Task(self._workspace, tasks.find(tx, reference, deleted=deleted).id)

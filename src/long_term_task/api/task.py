@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from long_term_task.api import execution
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers import completion
 from long_term_task.ledger import (
     attempts,
+    briefs,
+    edits,
     events,
+    findings,
     health,
     limits,
     models,
@@ -23,7 +27,9 @@ from long_term_task.ledger import (
 )
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.findings import drafts
 from long_term_task.ledger.reports import Subject
+from long_term_task.ledger.spec import GoalSpec
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
 
@@ -159,14 +165,15 @@ class Task:
         self,
         goal: str | None = None,
         result: Any = None,
+        findings: Sequence[str | Mapping[str, Any]] = (),
         *,
         claim: str | None = None,
         cycle: int | None = None,
     ) -> dict[str, Any]:
         """Report a goal done, by default the caller's next one. Its check must pass."""
         store, starter = self._workspace.store, self._workspace.starter
-        subject = Subject(goal, claim, cycle)
-        return completion.report_done(store, starter, self.id, subject, Output(result))
+        output = Output(result, drafts(findings))
+        return completion.report_done(store, starter, self.id, Subject(goal, claim, cycle), output)
 
     def fail(
         self,
@@ -207,12 +214,114 @@ class Task:
             for each in made
         ]
 
-    def report(self) -> str:
-        """The progress report, in Markdown."""
+    def report(self, format: Literal["md", "html"] = "md") -> str:  # noqa: A002
+        """The progress report, as Markdown or as one self-contained page."""
         from long_term_task.templates import report
 
+        if format not in ("md", "html"):
+            raise InvalidInputError(f"{format!r} is not a report format. Use md or html.")
         with self._reading() as (tx, task):
-            return report.markdown(self._workspace.store, tx, task)
+            return (report.html if format == "html" else report.markdown)(
+                self._workspace.store, tx, task
+            )
+
+    def goal_add(
+        self,
+        title: str,
+        *,
+        parent: str | None = None,
+        needs: Sequence[str] | None = None,
+        acceptance: str | None = None,
+        reason: str | None = None,
+    ) -> dict[str, Any]:
+        """Add a goal behind its siblings."""
+        entry = GoalSpec(title, acceptance=acceptance or None)
+        with self._writing() as (tx, task):
+            return views.goal(task, edits.add(tx, task, entry, parent, needs, reason))
+
+    def goal_edit(
+        self,
+        goal: str,
+        *,
+        title: str | None = None,
+        parent: str | None = None,
+        needs: Sequence[str] | None = None,
+        acceptance: str | None = None,
+        reason: str | None = None,
+    ) -> dict[str, Any]:
+        """Change what is given. `parent=""` moves the goal to the top."""
+        return self._change_goal(
+            edits.edit,
+            goal,
+            title=title,
+            parent=parent,
+            needs=needs,
+            acceptance=acceptance,
+            reason=reason,
+        )
+
+    def goal_drop(self, goal: str, *, reason: str | None = None) -> dict[str, Any]:
+        """Take a goal and its children out of the plan."""
+        return self._change_goal(edits.drop, goal, reason=reason)
+
+    def goal_reopen(self, goal: str, *, reason: str | None = None) -> dict[str, Any]:
+        """Make a done, failed or dropped goal open again."""
+        return self._change_goal(edits.reopen, goal, reason=reason)
+
+    def finding_add(
+        self,
+        text: str,
+        *,
+        key: str | None = None,
+        source: str | None = None,
+        new: bool = False,
+        corrects: str | None = None,
+        confirms: str | None = None,
+    ) -> dict[str, Any]:
+        """Record a finding. `corrects` and `confirms` take a conclusion's id."""
+        marks = {"new": new, "corrects": corrects, "confirms": confirms}
+        given = drafts({"text": text, "key": key, "source": source, **marks})
+        store, starter = self._workspace.store, self._workspace.starter
+        judged = findings.judged(store, self._row().id, given, starter.env, starter.warn)
+        with self._writing() as (tx, task):
+            (recorded,) = findings.record(tx, task, judged)
+            return findings.as_json(tx, recorded)
+
+    def finding_list(self, *, all: bool = False) -> list[dict[str, Any]]:  # noqa: A002
+        """The conclusions. With `all`, also the findings that were replaced or withdrawn."""
+        with self._reading() as (tx, task):
+            listed = tx.scalars(findings.history(task) if all else findings.standing(task)).all()
+            return [findings.as_json(tx, finding) for finding in listed]
+
+    def finding_retract(self, finding_id: str, *, reason: str | None = None) -> dict[str, Any]:
+        """Withdraw a conclusion."""
+        with self._writing() as (tx, task):
+            return findings.as_json(tx, findings.retract(tx, task, finding_id, reason))
+
+    def brief(
+        self, *, since: int | None = None, full: bool = False, publish: bool = False
+    ) -> dict[str, Any]:
+        """What has changed since the last brief, or else that brief. `text` is its Markdown."""
+        from long_term_task.templates import report
+
+        if publish and since is not None:
+            raise InvalidInputError("A published brief follows the last one. Leave out `since`.")
+        with self._writing() if publish else self._reading() as (tx, task):
+            shown = briefs.publish(tx, task) if publish else briefs.current(tx, task, since)
+            return report.brief(self._workspace.store.work_dir, tx, task, shown, full=full)
+
+    def context(self, budget: int = 4000) -> str:
+        """What an agent needs to carry on, in at most `budget` characters."""
+        from long_term_task.templates import context
+
+        with self._reading() as (tx, task):
+            return str(context.build(self._workspace.store, tx, task, budget)["text"])
+
+    def _change_goal(self, change: Callable[..., None], goal: str, **how: Any) -> dict[str, Any]:
+        with self._writing() as (tx, task):
+            changed = plan.find(tx, task, goal)
+            change(tx, task, changed, **how)
+            return views.goal(task, changed)
 
     def _next_step(self) -> str:
         with self._reading() as (tx, task):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from long_term_task.handlers import followup
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
 from long_term_task.ledger.runs import Order, Outcome
@@ -24,6 +25,9 @@ class Workspace:
     store: Store
     starter: Starter
     run_flow: FlowRunner = run_in_child
+
+    def __post_init__(self) -> None:
+        self.store.after_commit = followup.write_files
 
     def path(self, written: str) -> str:
         return workdir.absolute(written, self.starter.cwd, self.starter.env)

@@ -18,7 +18,11 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "inspecting": ("list", "status", "check", "report", "events", "logs"),
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },
-    "Working on goals": {"working": ("next", "done", "fail", "approve")},
+    "Working on goals": {
+        "working": ("next", "done", "fail", "approve"),
+        "planning": ("goal",),
+        "briefing": ("finding", "brief", "context"),
+    },
     "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
 }
 _MODULES = {

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import get_args
+from typing import Literal, get_args
 
 import click
 
@@ -92,12 +92,14 @@ def check(call: Invocation, task: str, form: str | None) -> int:
 
 @app.command()
 @click.argument("task")
-@click.option("--format", "form", type=click.Choice(["md"]), default="md", help="Default: md.")
+@click.option(
+    "--format", "form", type=click.Choice(["md", "html"]), default="md", help="Default: md."
+)
 @click.pass_obj
-def report(call: Invocation, task: str, form: str) -> None:
+def report(call: Invocation, task: str, form: Literal["md", "html"]) -> None:
     """Print a task's progress report."""
     found = call.task(task)
-    text = found.report()
+    text = found.report(form)
     call.answer({"task_id": found.id, "format": form, "report": text}, text)
 
 

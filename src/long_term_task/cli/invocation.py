@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TextIO
@@ -39,6 +39,10 @@ class Invocation:
     """The service's open ledger, if the command runs there."""
     work_dir: str | None = None
     as_json: bool = False
+
+    def __post_init__(self) -> None:
+        self.starter = replace(self.starter, warn=lambda text: self.warn(f"Warning: {text}"))
+        self.served = self.served and replace(self.served, starter=self.starter)
 
     @cached_property
     def work_dir_path(self) -> Path:

@@ -32,14 +32,16 @@ def exec_(call: Invocation, task: str, step: bool, again: bool) -> int:
 @click.argument("file")
 @click.pass_obj
 def run(call: Invocation, file: str) -> int:
-    """Apply a task file, run it, and print its report.
+    """Apply a task file, run it, and print its report and brief.
 
     If the last cycle is complete, this runs a new one. It stops at a goal for the caller.
     """
     task = call.manager.apply(file)
     ending = _execute(call, task, again=True, reporting=False)
     report = task.report()
-    call.answer(ending | {"report": report}, f"{report}\n{_in_words(ending)}")
+    brief = task.brief() if task._row().findings_clock else None
+    parts = [report, f"{_in_words(ending)}\n", *([brief["text"]] if brief else [])]
+    call.answer(ending | {"report": report, "brief": brief}, "\n".join(parts))
     return _exit_code(call, ending)
 
 

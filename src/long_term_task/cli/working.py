@@ -8,6 +8,7 @@ import click
 
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
+from long_term_task.cli.briefing import finding_lines
 from long_term_task.cli.invocation import Invocation, one_line
 from long_term_task.ledger.views import Json
 
@@ -49,6 +50,9 @@ def _ready_lines(task: Task, goals: list[Json]) -> Iterator[str]:
 @click.argument("task")
 @click.argument("goal", required=False)
 @click.option("--result", help="What came of it, for later goals.")
+@click.option(
+    "--finding", "findings", metavar="TEXT", multiple=True, help="For the brief; repeatable."
+)
 @_claim
 @_cycle
 @click.pass_obj
@@ -57,6 +61,7 @@ def done(
     task: str,
     goal: str | None,
     result: str | None,
+    findings: tuple[str, ...],
     claim: str | None,
     cycle: int | None,
 ) -> None:
@@ -65,7 +70,7 @@ def done(
     The goal's check must pass. If you name the goal, the report is safe to repeat.
     """
     found = call.task(task)
-    reported = found.done(goal, result, claim=claim, cycle=cycle)
+    reported = found.done(goal, result, findings, claim=claim, cycle=cycle)
     _show(call, found, reported, "Already done" if reported["already_done"] else "Done")
 
 
@@ -98,7 +103,9 @@ def approve(call: Invocation, task: str, goal: str, cycle: int | None) -> None:
 def _show(call: Invocation, task: Task, goal: Json, verb: str) -> None:
     row, next_step = task._row(), task._next_step()
     steps = {"current_step": row.current_step, "total_steps": row.total_steps}
+    marks = (line for each in goal.get("findings", ()) for line in finding_lines(task.id, each))
+    said = f"{verb}: {one_line(goal['title'])} ({row.current_step}/{row.total_steps})."
     call.answer(
         {**goal, "task_id": task.id, "task_status": row.status, **steps, "next": next_step},
-        f"{verb}: {one_line(goal['title'])} ({row.current_step}/{row.total_steps}). {next_step}",
+        lambda: [*marks, f"{said} {next_step}"],
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import attempts, reports, upkeep, views
+from long_term_task.ledger import attempts, findings, reports, tasks, upkeep, views
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import CheckFailedError, RefusedError
 from long_term_task.ledger.reports import Subject
@@ -29,16 +29,22 @@ def report_done(
             "in their own terminal."
         )
     attempts.encode_result(output.result)  # Refuse a bad result before a long check.
+    if output.findings:
+        with store.read() as tx:
+            task_id = tasks.find(tx, task_id).id
+        drafts = findings.judged(store, task_id, output.findings, starter.env, starter.warn)
+        output = replace(output, findings=drafts)
     checked = None
     while True:
         with upkeep.writing(store, task_id) as (tx, task):
             goal = reports.find(tx, task, subject)
             reports.require_kind(task, goal, approving=approving)
             if goal.status == "done":
-                return views.goal(task, goal) | {"already_done": True}
+                return views.goal(task, goal) | {"already_done": True, "findings": []}
             if goal.spec.check in (None, checked):
-                reports.complete(tx, task, goal, output, carry_on=carry_on)
-                return views.goal(task, goal) | {"already_done": False}
+                recorded = reports.complete(tx, task, goal, output, carry_on=carry_on)
+                marks = [findings.as_json(tx, finding) for finding in recorded]
+                return views.goal(task, goal) | {"already_done": False, "findings": marks}
             from long_term_task.handlers.job import Job
 
             job = Job(store, tx, task, goal, starter)

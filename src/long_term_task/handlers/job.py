@@ -18,7 +18,7 @@ from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Tail
 from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
-from long_term_task.ledger import attempts, results
+from long_term_task.ledger import attempts, findings, results
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import Goal, Task
@@ -48,7 +48,7 @@ class Job:
         self._task_id, self._task, self._goal, self._kind = task.id, task.spec, goal.spec, goal.kind
         self._stop = starter.stop
         self._cwd = self._task.cwd or starter.cwd
-        self._work_dir = store.work_dir
+        self._store = store
         self._input = results.handler_input(tx, task, goal)
         self._env = _without_prefect_credentials(dict(starter.env)) | self._task.env
         self._env |= {
@@ -71,10 +71,18 @@ class Job:
                 outcome = self._work(group, log, output_path)
                 if isinstance(outcome, Output):
                     outcome = self._check(group, log) or outcome
+            if isinstance(outcome, Output):
+                outcome.findings = findings.judged(
+                    self._store,
+                    self._task_id,
+                    outcome.findings,
+                    self._env,
+                    lambda text: log(f"Warning: {text}\n".encode()),
+                )
         except InvalidInputError as error:
             outcome = Failed(str(error))
         except OSError as error:
-            outcome = Failed(f"Can't write the handler's files in {self._work_dir}: {error}")
+            outcome = Failed(f"Can't write the handler's files in {self._store.work_dir}: {error}")
         return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
 
     def check(self) -> Failed | None:
@@ -84,7 +92,7 @@ class Job:
 
     @contextmanager
     def _files(self) -> Iterator[Path]:
-        with scratch.folder(self._work_dir) as folder:
+        with scratch.folder(self._store.work_dir) as folder:
             input_path, output_path = folder / "input.json", folder / "output.json"
             input_path.write_text(self._input, encoding="utf-8")
             self._env |= {"LTT_INPUT": str(input_path), "LTT_OUTPUT": str(output_path)}

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping
+import warnings
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
@@ -47,6 +48,7 @@ class Starter:
     pid: int
     """The process whose death means that the executor is lost."""
     stop: StopToken = field(default_factory=StopToken)
+    warn: Callable[[str], None] = warnings.warn
 
     @classmethod
     def this_process(cls) -> Starter:

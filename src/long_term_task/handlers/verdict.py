@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from long_term_task.handlers.call import OUTPUT_KEYS
-from long_term_task.ledger import limits, textfile
+from long_term_task.ledger import findings, limits, textfile
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError
 
@@ -62,6 +62,7 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
     output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
+    output.findings = findings.drafts(fields.get("findings"))
     if fields.get("goals"):
         from long_term_task.ledger import taskfile
 

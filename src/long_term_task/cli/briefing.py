@@ -1,0 +1,105 @@
+"""Commands for findings, and for what readers and agents are told of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import click
+
+from long_term_task.cli.app import Group, app
+from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger.views import Json
+
+_MARKS = {"new": "🆕", "corrected": "✏️", "unchanged": "➡️"}
+
+
+@app.group(cls=Group)
+def finding() -> None:
+    """Record a finding, list the conclusions, or withdraw one."""
+
+
+@finding.command()
+@click.argument("task")
+@click.argument("text")
+@click.option("--key", help="What it is about. A later finding with this key is compared with it.")
+@click.option("--source", help="Where it comes from.")
+@click.option("--new", is_flag=True, help="It is new, whatever it resembles.")
+@click.option("--corrects", metavar="ID", help="It replaces this conclusion.")
+@click.option("--confirms", metavar="ID", help="It says the same as this conclusion.")
+@click.pass_obj
+def add(call: Invocation, /, task: str, text: str, **options: Any) -> None:
+    """Record a finding. With no key or mark, the task's judge compares it."""
+    if sum(options[name] not in (None, False) for name in ("new", "corrects", "confirms")) > 1:
+        raise click.UsageError("Give only one of --new, --corrects and --confirms.")
+    found = call.task(task)
+    recorded = found.finding_add(text, **options)
+    call.answer(recorded, lambda: finding_lines(found.id, recorded))
+
+
+def finding_lines(task_id: str, recorded: Json) -> Iterator[str]:
+    possibly = not recorded["certain"] and recorded["mark"] == "corrected"
+    mark = "possibly corrected" if possibly else recorded["mark"]
+    yield f"{_MARKS[recorded['mark']]} {mark} [{recorded['id']}] {one_line(recorded['text'])}"
+    if recorded["previous"]:
+        verb = "may replace" if possibly else "replaces"
+        yield f"  {verb} [{recorded['of']}] {one_line(recorded['previous'])}"
+    if possibly:
+        yield f"  Both stand. If it does, run: ltt finding retract {task_id} {recorded['of']}"
+
+
+@finding.command("list")
+@click.argument("task")
+@click.option("--all", "history", is_flag=True, help="Also those that no longer stand.")
+@click.pass_obj
+def list_(call: Invocation, task: str, history: bool) -> None:
+    """List a task's conclusions."""
+    listed = call.task(task).finding_list(all=history)
+    call.answer(listed, lambda: list(map(_listed_line, listed)) or ["No conclusions yet."])
+
+
+def _listed_line(each: Json) -> str:
+    notes = [f"{name}: {each[name]}" for name in ("key", "source") if each[name]]
+    if each["previous"]:
+        notes.append(f"{'replaces' if each['certain'] else 'may replace'} {each['of']}")
+    if each["status"] != "standing":
+        notes.append(each["status"])
+    return one_line(f"{each['id']}  {each['text']}" + (f"  ({'; '.join(notes)})" if notes else ""))
+
+
+@finding.command()
+@click.argument("task")
+@click.argument("finding_id", metavar="ID")
+@click.option("--reason", help="Why; the next brief shows it.")
+@click.pass_obj
+def retract(call: Invocation, task: str, finding_id: str, reason: str | None) -> None:
+    """Withdraw a conclusion."""
+    retracted = call.task(task).finding_retract(finding_id, reason=reason)
+    call.answer(retracted, f"Withdrawn: {one_line(retracted['text'])} [{retracted['id']}]")
+
+
+@app.command()
+@click.argument("task")
+@click.option(
+    "--since", type=click.IntRange(0), metavar="N", help="All that changed after brief N."
+)
+@click.option("--full", is_flag=True, help="List every conclusion.")
+@click.option("--publish", is_flag=True, help="Number it, save it and send it.")
+@click.pass_obj
+def brief(call: Invocation, task: str, since: int | None, full: bool, publish: bool) -> None:
+    """Show what has changed since the last brief, or else that brief."""
+    data = call.task(task).brief(since=since, full=full, publish=publish)
+    call.answer(data, data["text"])
+
+
+@app.command()
+@click.argument("task", required=False)
+@click.option("--budget", type=int, default=4000, metavar="CHARS", help="Default: 4000.")
+@click.pass_obj
+def context(call: Invocation, task: str | None, budget: int) -> None:
+    """Print what an agent needs to carry on, next action first.
+
+    Without TASK, it is for the task that was worked on last, and lists the other open ones.
+    """
+    data = call.manager._context(task, budget)
+    call.answer(data, data["text"])

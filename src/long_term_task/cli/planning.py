@@ -1,0 +1,91 @@
+"""Commands that change a plan."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from long_term_task.cli.app import Group, app
+from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger.views import Json
+
+_reason = click.option("--reason", help="Why; it goes into the event.")
+
+
+def _split_needs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
+    needs = [need.strip() for each in given for need in re.split("[,，]", each) if need.strip()]
+    return needs if given else None
+
+
+def _shape_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        _reason,
+        click.option("--acceptance", help="What done means."),
+        click.option(
+            "--needs",
+            metavar="A,B",
+            multiple=True,
+            callback=_split_needs,
+            help='Goals that must finish first; "" for none.',
+        ),
+        click.option("--parent", metavar="GOAL", help='The goal that it is part of; "" for none.'),
+    ):
+        command = option(command)
+    return command
+
+
+@app.group(cls=Group)
+def goal() -> None:
+    """Add, edit, drop or reopen a goal, at any time."""
+
+
+@goal.command()
+@click.argument("task")
+@click.argument("title")
+@_shape_options
+@click.pass_obj
+def add(call: Invocation, /, task: str, title: str, **options: Any) -> None:
+    """Add a goal behind its siblings."""
+    _show(call, "Added", call.task(task).goal_add(title, **options))
+
+
+@goal.command()
+@click.argument("task")
+@click.argument("goal")
+@click.option("--title", help="The new title.")
+@_shape_options
+@click.pass_obj
+def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
+    """Change a goal. If it is done, it stays done."""
+    _show(call, "Changed", call.task(task).goal_edit(goal, **options))
+
+
+@goal.command()
+@click.argument("task")
+@click.argument("goal")
+@_reason
+@click.pass_obj
+def drop(call: Invocation, task: str, goal: str, reason: str | None) -> None:
+    """Take a goal and its children out of the plan."""
+    dropped = call.task(task).goal_drop(goal, reason=reason)
+    is_done = dropped["status"] == "done"
+    _show(
+        call, "Done in this cycle, and dropped from later ones" if is_done else "Dropped", dropped
+    )
+
+
+@goal.command()
+@click.argument("task")
+@click.argument("goal")
+@_reason
+@click.pass_obj
+def reopen(call: Invocation, task: str, goal: str, reason: str | None) -> None:
+    """Make a done, failed or dropped goal open again."""
+    _show(call, "Reopened", call.task(task).goal_reopen(goal, reason=reason))
+
+
+def _show(call: Invocation, verb: str, changed: Json) -> None:
+    call.answer(changed, f"{verb}: {one_line(changed['title'])} [{changed['id']}]")

@@ -1,0 +1,148 @@
+"""What an agent needs in order to carry on, cut by priority to a budget of characters."""
+
+from __future__ import annotations
+
+import bisect
+import re
+from collections import Counter
+
+from sqlalchemy import Select, func, select
+
+from long_term_task.ledger import findings, plan, tasks, views
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.models import Finding, Goal, Task
+from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.times import iso
+from long_term_task.ledger.views import Json
+from long_term_task.templates import report
+from long_term_task.templates.renderer import render
+
+DEFAULT_BUDGET = 4000
+_LEAST_BUDGET = 200
+_SHORTEST_LINE = 12
+_CONCLUSIONS_SEARCHED = 5000
+# Which kind of line is added next, and how many of them, as the budget allows.
+_PRIORITIES = (
+    ("failure", 1),
+    ("conclusions", 5),
+    ("left", 5),
+    ("results", 3),
+    ("others", 5),
+    ("conclusions", 20),
+    ("left", 20),
+    ("conclusions", None),
+    ("left", None),
+    ("results", None),
+    ("others", None),
+)
+
+
+def most_recent(tx: Transaction) -> Task | None:
+    """The unfinished task that was worked on last."""
+    return next(iter(_open_tasks(tx, 1)), None)
+
+
+def build(
+    store: Store,
+    tx: Transaction,
+    task: Task,
+    budget: int = DEFAULT_BUDGET,
+    *,
+    goal: Goal | None = None,
+    with_others: bool = False,
+) -> Json:
+    """With `goal`, it is the background for whoever does that goal, and has no next action."""
+    if budget < _LEAST_BUDGET:
+        raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
+    at = goal or plan.current(tx, task)
+    lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
+    lang, order = report.language(tx, task), _in_order_of_priority(lines)
+
+    def text_with(count: int, clip: int = budget) -> tuple[str, Json]:
+        taken = Counter(order[:count])
+        left_out = {
+            kind: totals[kind] - taken[kind] for kind in lines if totals[kind] > taken[kind]
+        }
+        return render(
+            store.work_dir,
+            "context.txt",
+            lang,
+            task=views.summary(task) | {"cycle": task.cycle, "description": task.spec.description},
+            goal=at and views.goal(task, at) | {"check": at.spec.check},
+            waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
+            is_background=goal is not None,
+            clip=clip,
+            left_out=left_out,
+            **{kind: each[: taken[kind]] for kind, each in lines.items()},
+        ), left_out
+
+    # The longest texts give way first, if even the next action alone is too long.
+    clip = budget // 3
+    while clip > 20 and len(text_with(0, clip)[0]) > budget:
+        clip //= 2
+    text, left_out = text_with(len(order), clip)
+    if len(text) > budget:
+        fitting = bisect.bisect(range(len(order)), budget, key=lambda n: len(text_with(n, clip)[0]))
+        text, left_out = text_with(max(fitting - 1, 0), clip)
+    if len(text) > budget:
+        text = text[: budget - 2] + "…\n"
+    return {"task_id": task.id, "text": text, "left_out": left_out}
+
+
+def _gather(
+    tx: Transaction, task: Task, at: Goal | None, most: int, with_others: bool
+) -> tuple[dict[str, list[Json]], dict[str, int]]:
+    most = min(most, 2000)
+    of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id)
+    open_goals = of_task.where(Goal.status.in_(("todo", "in_progress", "failed")))
+    left = open_goals.where(Goal.key != (at.key if at else None)).order_by(Goal.position)
+    done = of_task.add_columns(Goal.result_json.label("result")).filter_by(status="done")
+    results = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
+    conclusions = findings.standing(task).order_by(None)
+    others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
+    lines = {
+        "failure": [{"error": at.last_error}] if at and at.last_error else [],
+        "conclusions": _most_relevant(tx, task, at)[:most],
+        "left": [row._asdict() for row in tx.execute(left.limit(min(most, 60)))],
+        "results": [row._asdict() for row in tx.execute(results.limit(10))],
+        "others": [views.summary(each) for each in others[:20]],
+    }
+    totals = {kind: len(each) for kind, each in lines.items()}
+    totals["left"] = max(task.total_steps - task.current_step - 1, 0)
+    totals["conclusions"] = (
+        tx.scalar(conclusions.with_only_columns(func.count(Finding.number))) or 0
+    )
+    if len(others) > 20:
+        totals["others"] = (
+            tx.scalar(_unfinished().with_only_columns(func.count(Task.id))) or 1
+        ) - 1
+    return lines, totals
+
+
+def _in_order_of_priority(lines: dict[str, list[Json]]) -> list[str]:
+    order: list[str] = []
+    for kind, count in _PRIORITIES:
+        order += [kind] * (len(lines[kind][:count]) - order.count(kind))
+    return order
+
+
+def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Json]:
+    """Those that share the most words with the goal, and among equals the newest."""
+    query = findings.standing(task).order_by(None).order_by(Finding.number.desc())
+    rows = tx.execute(
+        query.with_only_columns(Finding.number, Finding.text).limit(_CONCLUSIONS_SEARCHED)
+    )
+    about = f"{goal.title} {goal.spec.acceptance or ''}".lower()[:2000] if goal else ""
+    terms = {*re.findall(r"[a-z0-9]{4,}", about), *re.findall(r"(?=([\u4e00-\u9fff]{2}))", about)}
+    ranked = sorted(rows, key=lambda row: -sum(map(row.text.lower().__contains__, terms)))
+    return [{"id": findings.id_of(number), "text": text} for number, text in ranked]
+
+
+def _unfinished() -> Select[Task]:
+    return tasks.listed().where(Task.current_step < Task.total_steps).order_by(None)
+
+
+def _open_tasks(tx: Transaction, limit: int) -> list[Task]:
+    worked_at = func.coalesce(Task.last_end, Task.created_at)
+    query = _unfinished().order_by(Task.paused_by.is_not(None), worked_at.desc())
+    return list(tx.scalars(query.limit(limit)))
