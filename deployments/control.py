@@ -19,6 +19,7 @@ from long_term_task.ledger.errors import PrefectError
 
 _START_SECONDS = 300
 _STOP_SECONDS = 60
+RUN_STOP_SECONDS = 10
 
 
 def foreground_command(work_dir: Path, port: int | None) -> list[str]:
@@ -53,15 +54,22 @@ def start(work_dir: Path, env: Mapping[str, str], port: int | None) -> Record:
 
 
 def stop(work_dir: Path) -> bool:
-    """Returns once none of its processes is left. False if it was not up."""
-    import psutil
-
+    """Returns once none of its processes is left. False if there was none."""
     if not work_dir.is_dir():
         return False
-    while (found := record.current(work_dir)) is None:
-        if not record.is_locked(work_dir):
-            return False
+    while (found := record.current(work_dir)) is None and record.is_locked(work_dir):
         time.sleep(0.1)  # It is starting, and has yet to say who it is.
+    if found:
+        _stop_service(found)
+    survivors = worker_runs(work_dir)
+    send_and_wait(signal.SIGTERM, survivors, RUN_STOP_SECONDS)
+    send_and_wait(signal.SIGKILL, survivors)
+    return bool(found or survivors)
+
+
+def _stop_service(found: Record) -> None:
+    import psutil
+
     if not processes.is_here(found.process):
         raise PrefectError(
             f"The service runs on {found.process['host']}, or outside this sandbox. "
@@ -70,18 +78,34 @@ def stop(work_dir: Path) -> bool:
     family = []
     with suppress(psutil.Error):
         family = [processes.identify(p.pid) for p in psutil.Process(found.pid).children(True)]
-    for number, targets in (
-        (signal.SIGTERM, [found.process]),
-        (signal.SIGKILL, [found.process, *family]),
-    ):
-        for process in targets:
-            if not processes.is_dead(process):
-                with suppress(ProcessLookupError):
-                    os.kill(process["pid"], number)
-        deadline = time.monotonic() + _STOP_SECONDS
-        while not all(map(processes.is_dead, targets)) and time.monotonic() < deadline:
-            time.sleep(0.05)
-    return True
+    send_and_wait(signal.SIGTERM, [found.process])
+    send_and_wait(signal.SIGKILL, [found.process, *family])
+
+
+def worker_runs(work_dir: Path) -> list[processes.Identity]:
+    """The flow runs that the service's worker started. They carry on if it is killed."""
+    import psutil
+
+    home, found = os.path.realpath(connection.prefect_home(work_dir)), []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.cmdline()[-2:] == ["-m", "prefect.engine"]:
+                theirs = process.environ().get("PREFECT_HOME")
+                if theirs and os.path.realpath(theirs) == home:
+                    found.append(processes.identify(process.pid))
+    return found
+
+
+def send_and_wait(
+    number: int, targets: list[processes.Identity], seconds: float = _STOP_SECONDS
+) -> None:
+    for process in targets:
+        if not processes.is_dead(process):
+            with suppress(ProcessLookupError):
+                os.kill(process["pid"], number)
+    deadline = time.monotonic() + seconds
+    while not all(map(processes.is_dead, targets)) and time.monotonic() < deadline:
+        time.sleep(0.05)
 
 
 def _why_it_failed(log_path: Path, offset: int) -> str:

@@ -2,6 +2,7 @@
 
 It takes over its process: the environment and the current folder become those in which ltt uses
 Prefect. Its children are in guarded process groups, so they end with it even after SIGKILL.
+The worker's flow runs are not: they carry on, and `ltt down` finds them.
 """
 
 from __future__ import annotations
@@ -10,6 +11,7 @@ import contextvars
 import errno
 import logging
 import os
+import signal
 import socket
 import sys
 import threading
@@ -19,10 +21,9 @@ from contextlib import AbstractContextManager, ExitStack, suppress
 from urllib.parse import urlsplit
 
 import httpx
-import psutil
 
 from long_term_task import __version__
-from long_term_task.deployments import connection, record, server, supervised
+from long_term_task.deployments import connection, control, record, server, supervised
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.supervised import Supervised
 from long_term_task.handlers.starter import Starter, StopToken
@@ -32,7 +33,6 @@ from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.store import Store
 
 USUAL_PORT = 4200
-_STOP_SECONDS = 10
 _logger = logging.getLogger(__name__)
 
 RunFlow = Callable[[Store, Starter, Order], Outcome]
@@ -143,20 +143,15 @@ class Service:
 
     def _stop_worker(self, worker: Supervised) -> None:
         """Its runs end as shut down and not as lost, so they spend no retry."""
-        descendants = {}
-        with suppress(psutil.Error):
-            found = psutil.Process(worker.process.pid).children(recursive=True)
-            descendants = {process.pid: process for process in found}
-        executors = [processes.identify(pid) for pid in descendants]
+        work_dir = self._store.work_dir
         try:
             with self._store.read() as tx:
-                running = [descendants[run.executor["pid"]] for run in runs.held_by(tx, executors)]
-            for process in running:
-                with suppress(psutil.Error):
-                    process.terminate()
-            psutil.wait_procs(running, _STOP_SECONDS)
-            with self._store.write() as tx:
+                running = [run.executor for run in runs.held_by(tx, control.worker_runs(work_dir))]
+            control.send_and_wait(signal.SIGTERM, running, control.RUN_STOP_SECONDS)
+            with self._store.write() as tx:  # No run can take a task while this is open.
+                executors = control.worker_runs(work_dir)
                 worker.stop(0)
+                control.send_and_wait(signal.SIGKILL, executors)
                 runs.shut_down(tx, executors)
         except LedgerError as error:
             _logger.warning("%s", error)
