@@ -19,7 +19,7 @@ def run(*argv):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["sdist", "git"])
 def test_an_install_runs_a_task_beside_the_users_own_flows(
     source, on_prefect, project, tmp_path, monkeypatch
 ):
@@ -30,13 +30,16 @@ def test_an_install_runs_a_task_beside_the_users_own_flows(
     with monkeypatch.context() as patch:
         patch.setenv("HOME", REAL_HOME)  # pip's settings say where the build's setuptools is.
         target = f"git+{clone.as_uri()}"
-        if source == "wheel":
-            run(*pip, "wheel", "--no-deps", "--wheel-dir", tmp_path, clone)
+        if source == "sdist":  # `build` makes an sdist, and then the wheel from that.
+            run(sys.executable, "-m", "build", "--outdir", tmp_path, clone)
             (target,) = tmp_path.glob("*.whl")
         run(*pip, "--python", python, "install", "--no-deps", target)
     # A path in a .pth file is only appended, so the editable install there stays inactive.
     (site,) = venv.glob("lib/*/site-packages")
     (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    standing = site / "long_term_task" / "deployments" / "prefect.yaml"
+    assert not standing.is_symlink()
+    assert standing.read_text() == (clone / "prefect.yaml").read_text()
 
     for name in ("flows", "blocks"):
         (project / name).mkdir()

@@ -1,0 +1,80 @@
+"""A plain HTTP client for Prefect's API, and other ways to look at a service from outside."""
+
+import json
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import httpx
+import psutil
+
+from tests.support import LTT, is_alive, wait_for
+
+PREFECT = str(Path(LTT).with_name("prefect"))
+
+
+class Api:
+    def __init__(self, cli, **options):
+        self.variables = cli.json("env", **options)
+        self.url = self.variables["PREFECT_API_URL"]
+        self._auth = tuple(self.variables["PREFECT_API_AUTH_STRING"].split(":"))
+
+    def call(self, path, body=None):
+        method = "GET" if body is None else "POST"
+
+        def answered():  # A server on SQLite answers 503 when two writes meet.
+            answer = httpx.request(method, self.url + path, json=body, auth=self._auth, timeout=60)
+            return answer.status_code != 503 and answer
+
+        return wait_for(answered).raise_for_status().json()
+
+    def trigger(self, deployment="long-term-task/advance", **parameters):
+        found = self.call(f"/deployments/name/{deployment}")
+        body = {"parameters": parameters}
+        return self.call(f"/deployments/{found['id']}/create_flow_run", body)["id"]
+
+    def runs(self, task, *states):
+        found = self.call("/flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": states}}}})
+        return [each for each in found if each["parameters"].get("task") == task]
+
+    def ending(self, run_id):
+        """Waits for a flow run to end, and gives its state."""
+
+        def ended():
+            state = self.call(f"/flow_runs/{run_id}")["state"]
+            return state["type"] in ("COMPLETED", "FAILED", "CRASHED", "CANCELLED") and state
+
+        return wait_for(ended, pause=0.3)
+
+
+def prefect(cli, *args):
+    """Runs the `prefect` command as a user does: after `eval "$(ltt env)"`."""
+    argv = ["sh", "-c", 'eval "$("$0" env)" && exec "$@"', LTT, PREFECT, *args]
+    ended = subprocess.run(argv, env=cli.env, capture_output=True, text=True, check=False)
+    assert ended.returncode == 0, ended.stdout + ended.stderr
+    return ended.stdout
+
+
+def reach(cli, task, **wanted):
+    """Waits until `ltt status` shows these values, and gives all of it."""
+
+    def reached():
+        status = cli.json("status", task)
+        return wanted.items() <= status.items() and status
+
+    return wait_for(reached, pause=0.3)
+
+
+def children(work_dir):
+    """The pids of the service's server and worker, by name."""
+    return json.loads((work_dir / "service" / "service.json").read_text())["children"]
+
+
+def processes_of(work_dir):
+    """Everything that a service started has the work directory in its environment."""
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.environ().get("LTT_WORK_DIR") == str(work_dir) and is_alive(process.pid):
+                found.append(process)
+    return found
