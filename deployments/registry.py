@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
@@ -40,10 +40,10 @@ class _Wanted:
     description: str
     entrypoint: str
     parameters: dict[str, Any] = field(default_factory=dict)
-    crons: tuple[tuple[str, str | None, bool], ...] = ()
-    """Each with its time zone, and whether it is active."""
+    schedules: list[DeploymentScheduleCreate] = field(default_factory=list)
     paused: bool = False
     concurrency: int | None = None
+    job_variables: dict[str, Any] = field(default_factory=dict)
 
 
 class Registry:
@@ -114,14 +114,12 @@ class Registry:
         for entry in _standing():
             name = entry["name"] + ("" if self.has_plain_names else f"-{self._store.id}")
             found = existing.get(name) or self._read(name)
-            crons = _crons_of(found) if found else None
-            wanted = _Wanted(
-                name,
-                entry["description"],
-                entry["entrypoint"],
-                crons=crons
-                or tuple((s["cron"], None, s["active"]) for s in entry.get("schedules", ())),
-            )
+            schedules = [_cron(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
+            wanted = _Wanted(name, entry["description"], entry["entrypoint"], schedules=schedules)
+            if found:
+                wanted = replace(
+                    _as_it_is(found), description=wanted.description, entrypoint=wanted.entrypoint
+                )
             is_current = found and name in existing and found.version == __version__
             deployment_id = found.id if found and is_current else self._write(wanted, standing=True)
             if entry["name"] == "advance":
@@ -155,21 +153,11 @@ class Registry:
         return list(itertools.chain.from_iterable(itertools.takewhile(bool, pages)))
 
     def _matches(self, found: DeploymentResponse, wanted: _Wanted) -> bool:
-        limit = found.global_concurrency_limit
-        actual = _Wanted(
-            found.name,
-            found.description or "",
-            found.entrypoint or "",
-            {name: value for name, value in found.parameters.items() if name != "ledger"},
-            _crons_of(found),
-            found.paused,
-            limit.limit if limit else None,
-        )
-        return (actual, found.version, found.work_queue_name, found.parameters.get("ledger")) == (
-            wanted,
-            _version_of(wanted),
-            self.label,
-            self.label,
+        return (
+            _as_it_is(found) == wanted
+            and found.version == _version_of(wanted)
+            and found.work_pool_name == WORK_POOL
+            and found.work_queue_name == found.parameters.get("ledger") == self.label
         )
 
     @cached_property
@@ -185,10 +173,8 @@ class Registry:
             entrypoint=wanted.entrypoint,
             parameters=wanted.parameters | {"ledger": self.label},
             parameter_openapi_schema=_parameter_schema(wanted.entrypoint),
-            schedules=[
-                DeploymentScheduleCreate(schedule=CronSchedule(cron=cron, timezone=zone), active=on)
-                for cron, zone, on in wanted.crons
-            ],
+            schedules=wanted.schedules,
+            job_variables=wanted.job_variables,
             paused=wanted.paused,
             concurrency_limit=wanted.concurrency,
             work_pool_name=WORK_POOL,
@@ -220,10 +206,20 @@ def _wanted_for(task: Task) -> _Wanted:
         f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.",
         _standing()[0]["entrypoint"],
         {"task": task.id},
-        ((cron, task.timezone, not paused),) if cron else (),
+        [_cron(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
         paused,
         concurrency=1,
     )
+
+
+@cache
+def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
+    """Prefect refuses a few schedules, such as `0 9 LW * *`. A wake-up too many does nothing."""
+    for line in (cron, " ".join([*cron.split()[:2], "* * *"])):
+        with suppress(ValueError):
+            CronSchedule(cron=line, timezone=timezone)
+            return line, timezone
+    return "*/15 * * * *", "UTC"
 
 
 def _version_of(wanted: _Wanted) -> str:
@@ -238,9 +234,25 @@ def _pause_changed_in_prefect(found: DeploymentResponse) -> bool | None:
     return (not was_paused) if any(switch != was_paused for switch in switches) else None
 
 
-def _crons_of(found: DeploymentResponse) -> tuple[tuple[str, str | None, bool], ...]:
-    return tuple(
-        (each.schedule.cron, each.schedule.timezone, each.active)
-        for each in found.schedules
-        if isinstance(each.schedule, CronSchedule)
+def _cron(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCreate:
+    cron = CronSchedule(cron=line, timezone=timezone)
+    return DeploymentScheduleCreate(schedule=cron, active=active)
+
+
+def _as_it_is(found: DeploymentResponse) -> _Wanted:
+    limit = found.global_concurrency_limit
+    return _Wanted(
+        found.name,
+        found.description or "",
+        found.entrypoint or "",
+        {name: value for name, value in found.parameters.items() if name != "ledger"},
+        [
+            DeploymentScheduleCreate(
+                schedule=each.schedule, active=each.active, parameters=each.parameters
+            )
+            for each in found.schedules
+        ],
+        found.paused,
+        limit.limit if limit else None,
+        found.job_variables or {},
     )

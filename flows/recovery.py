@@ -81,6 +81,7 @@ def drop_surplus_runs(store: Store) -> None:
             state={"type": {"any_": ["SCHEDULED"]}},
             tags={"all_": ["auto-scheduled", document_name(store)]},
             expected_start_time={"before_": datetime.now(UTC)},
+            start_time={"is_null_": True},  # One that has run before is someone's Retry.
         )
         surplus = [run for run in late if kept.setdefault(run.deployment_id, run.id) != run.id]
         for flow_run in surplus:
