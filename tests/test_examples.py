@@ -1,7 +1,14 @@
 import json
 import subprocess
+import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
 
 from tests.support import REPOSITORY
+
+PAPERS = REPOSITORY / "examples" / "daily-papers"
 
 
 def test_repo_watch_inspects_a_repository(cold, on_prefect, project):
@@ -16,3 +23,61 @@ def test_repo_watch_inspects_a_repository(cold, on_prefect, project):
     results = {goal["id"]: json.dumps(goal["result"]) for goal in goals}
     assert "Test Author" in results["authors"] and "left-pad" in results["dependencies"]
     assert "main.py" in results["files"] and "main.py" in results["todos"]
+
+
+@pytest.fixture
+def papers(monkeypatch, project):
+    """A local stand-in for Hugging Face. Set its `status` and `body`."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(server.status)
+            self.send_header("Retry-After", "3600")
+            self.end_headers()
+            self.wfile.write(json.dumps(server.body).encode())
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.status = 200
+        server.body = [
+            {
+                "title": f"Paper\n  {votes}",
+                "publishedAt": "2026-01-05T08:00:00.000Z",
+                "paper": {
+                    "id": f"2601.{votes:05}",
+                    "summary": f"Abstract {votes}.",
+                    "upvotes": votes,
+                    "authors": [{"name": "Test Author"}],
+                },
+            }
+            for votes in (9, 120, 3, 45)
+        ]
+        monkeypatch.setenv("PAPERS_URL", f"http://127.0.0.1:{server.server_port}/api/daily_papers")
+        monkeypatch.setenv("NOTES_DIR", str(project / "notes"))
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        threading.Thread(target=server.serve_forever, args=[0.05]).start()
+        yield server
+        server.shutdown()
+
+
+def test_daily_papers_writes_notes_on_the_top_three(ltt, papers, project):
+    assert ltt.json("run", PAPERS / "task.yaml")["status"] == "completed"
+    (notes,) = [path.read_text() for path in (project / "notes").iterdir()]
+    headings = [line for line in notes.splitlines() if line.startswith("## ")]
+    assert headings == ["## Paper 120", "## Paper 45", "## Paper 9"]
+    assert "Abstract 120." in notes and "Test Author" in notes
+
+
+@pytest.mark.slow
+def test_daily_papers_runs_inside_a_users_flow(on_prefect, papers):
+    done = subprocess.run(
+        [sys.executable, PAPERS / "my_flow.py"], capture_output=True, text=True, check=False
+    )
+    assert done.returncode == 0 and "120 upvotes: Paper 120" in done.stderr, done.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("status", "ends_as"), [(429, "waiting"), (200, "completed")])
+def test_daily_papers_takes_a_quota_or_an_empty_day_calmly(ltt, papers, project, status, ends_as):
+    papers.status, papers.body = status, []
+    assert ltt.json("run", PAPERS / "task.yaml")["status"] == ends_as
+    assert not ltt.events("daily-papers", "task_failed") and not (project / "notes").exists()
