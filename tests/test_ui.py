@@ -1,0 +1,96 @@
+"""The Prefect UI in Chromium, on a real `ltt up`.
+
+With LTT_TEST_SCREENSHOTS naming a folder, the screenshots are kept there.
+"""
+
+import os
+import shutil
+from pathlib import Path
+
+import httpx
+import pytest
+
+from tests.support import NOTE, ran, wait_for
+
+pytestmark = pytest.mark.browser
+
+STEPS = {
+    "fetch": ("Download today's list", "echo 'Fetched 42 papers.'"),
+    "pick": ("Pick the top three", "echo 'Picked three, with 212, 97 and 64 upvotes.'"),
+    "notes": ("Write notes on them", "echo 'Three notes' > notes.md; echo 'Wrote notes.md.'"),
+    "publish": ("Publish the notes", "cp notes.md site/ && echo 'Published site/notes.md.'"),
+}
+
+
+@pytest.fixture
+def service(cold):
+    try:
+        yield cold.json("up") | cold.json("env")
+    finally:
+        cold("down")
+
+
+@pytest.fixture
+def page():
+    from playwright.sync_api import expect, sync_playwright
+
+    if not (chromium := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.fail("This test needs `chromium` on PATH.")
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        # No name resolves, so the page can reach nothing but the service.
+        offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+        browser = playwright.chromium.launch(executable_path=chromium, args=[offline])
+        page = browser.new_page(viewport={"width": 1280, "height": 1050})
+        page.set_default_timeout(60_000)
+        yield page
+        browser.close()
+
+
+def test_retry_in_the_ui_continues_at_the_failed_goal(cold, service, page, project, tmp_path):
+    from playwright.sync_api import expect
+
+    shots = Path(os.environ.get("LTT_TEST_SCREENSHOTS") or tmp_path)
+    goals = [
+        {"id": key, "title": title, "run": f"{NOTE}; sleep 1; {line}", "retries": 0}
+        for key, (title, line) in STEPS.items()
+    ]
+    task = cold.apply(goals, "daily-papers")
+    cold("exec", task, code=1)
+    password = service["PREFECT_API_AUTH_STRING"]
+    with httpx.Client(base_url=service["api_url"], auth=tuple(password.split(":"))) as api:
+        named = {"flow_runs": {"name": {"any_": ["daily-papers"]}}}
+        (flow_run,) = api.post("/flow_runs/filter", json=named).json()
+        ended = {"task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED"]}}}}
+        wait_for(lambda: api.post("/task_runs/count", json=named | ended).json() == 4)
+
+    address = f"{service['ui_url']}/v2/runs/flow-run/{flow_run['id']}"
+    page.goto(address)
+    page.locator("input[type=password]").fill(password)
+    page.keyboard.press("Enter")
+    expect(page.get_by_text("Fetched 42 papers.")).to_be_visible()
+
+    page.get_by_role("tab", name="Task Runs").click()
+    for title, _ in STEPS.values():
+        expect(page.get_by_role("link", name=title)).to_be_visible()
+    page.get_by_role("tab", name="Artifacts").click()
+    expect(page.get_by_text("3/4 goals", exact=True)).to_be_visible()
+    page.screenshot(path=shots / "artifacts.png")
+    page.get_by_role("tab", name="Task Runs").click()
+    expect(page.get_by_text("1 Failed, 3 Completed")).to_be_visible()
+    page.screenshot(path=shots / "failed.png")
+
+    (project / "site").mkdir()
+    page.get_by_role("button", name="Open menu").click()
+    page.get_by_role("menuitem", name="Retry").click()
+    page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role(
+        "button", name="Retry"
+    ).click()
+    wait_for(lambda: cold.json("status", task)["status"] == "completed")
+    assert ran(project) == [*STEPS, "publish"]
+
+    page.goto(address)
+    expect(page.get_by_text("Completed", exact=True).first).to_be_visible()
+    page.get_by_role("tab", name="Artifacts").click()
+    expect(page.get_by_text("4/4 goals", exact=True)).to_be_visible()
+    page.screenshot(path=shots / "completed.png")
