@@ -1,0 +1,40 @@
+"""Draws the context of unfinished work from an agent's conversation log."""
+
+import os
+import stat
+from contextlib import closing
+
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.transcripts import files, records, store, summary, turns
+from long_term_task.transcripts.masking import mask_secrets
+
+__all__ = ["mask_secrets", "summarize"]
+
+
+def summarize(path: str, session: str | None = None) -> str:
+    """The unfinished request, what was done and the next step, with likely secrets masked.
+
+    `session` is a key or id in OpenClaw's SQLite store; by default, or if the store has no such
+    session, the most recently active one is read. A missing log raises FileNotFoundError.
+    """
+    try:
+        # Opening a pipe would wait for a writer, and it has no end to read from.
+        if not stat.S_ISREG(os.stat(path).st_mode):
+            raise InvalidInputError(f"{path} is not a file. Give the path of one conversation log.")
+        source = store.lines(path, session) if store.is_store(path) else files.lines(path)
+        with closing(source):
+            log = records.read(source)
+    except FileNotFoundError:
+        raise
+    except OSError as error:
+        raise InvalidInputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
+    if log.events:
+        text = summary.of_work(turns.unfinished(log.events), log.has_gap)
+    else:
+        text = summary.of_last_lines(log.last_lines)
+    if not text:
+        raise InvalidInputError(
+            f"{path} holds no readable conversation. Give another log, "
+            "or write the context yourself with `ltt queue add`."
+        )
+    return text

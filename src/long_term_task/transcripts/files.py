@@ -1,0 +1,116 @@
+"""A log file's lines, last first, in bounded time and memory."""
+
+import io
+import os
+from collections import deque
+from collections.abc import Generator, Iterator
+from typing import BinaryIO
+
+from long_term_task.ledger import textfile
+from long_term_task.ledger.errors import InvalidInputError
+
+# None stands where a part of the log was left unread.
+Lines = Generator[bytes | None, bool | None, None]
+
+MIB = 1024 * 1024
+LINE_BYTES = 8 * MIB  # room for a message with a pasted image
+_BLOCK = MIB // 4
+_HEAD_BYTES = 2 * MIB
+_TAIL_BYTES = 24 * MIB
+_SEARCH_BYTES = 1280 * MIB
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+
+
+def lines(path: str) -> Lines:
+    """Send True to give up on the end and go on with the log's beginning."""
+    with open(path, "rb") as file:
+        packed = file.read(4) == _ZSTANDARD
+        file.seek(0)
+        head, tail = _unpacked_ends(file, path) if packed else (file.read(_HEAD_BYTES), None)
+        encoding = textfile.encoding_of(head[:400]) or ""
+        if encoding.startswith(("utf-16", "utf-32")):
+            if tail is None:
+                file.seek(max(len(head), (file.seek(0, os.SEEK_END) - _TAIL_BYTES) // 4 * 4))
+                tail = (file.tell(), file.read(_TAIL_BYTES + 4))
+            yield from _from_ends(head, *tail, _byte_order(encoding, head))
+        elif b"\0" in head[:400]:
+            raise InvalidInputError(
+                f"{path} is not text, a Zstandard archive or an SQLite store. "
+                "Unpack it, or give the conversation log itself."
+            )
+        elif tail is not None:
+            yield from _from_ends(head, *tail, None)
+        else:
+            yield from _end_then_head(file, head)
+
+
+def _end_then_head(file: BinaryIO, head: bytes, floor: int = 0) -> Lines:
+    size = file.seek(0, os.SEEK_END)
+    start = max(0, size - _SEARCH_BYTES)
+    unread = floor or start
+    for offset, line in _backwards(file, start, size):
+        if (floor or start) and offset == start:
+            break  # it began before the part that we have
+        if (yield line) and (floor or offset > len(head)):
+            unread = 1
+            break
+    if unread:
+        yield None
+        whole = head[: head.rfind(b"\n") + 1]
+        for _, line in _backwards(io.BytesIO(whole), 0, len(whole)):
+            yield line
+
+
+def _from_ends(head: bytes, offset: int, tail: bytes, encoding: str | None) -> Lines:
+    """For logs that can't be searched in place, because they are packed or in wide characters."""
+    whole = offset == len(head)
+    if whole:
+        tail = head + tail
+    if encoding:
+        head, tail = (part.decode(encoding, "ignore").encode() for part in (head, tail))
+    yield from _end_then_head(io.BytesIO(tail), head, 0 if whole else offset)
+
+
+def _byte_order(encoding: str, head: bytes) -> str:
+    if encoding.endswith(("le", "be")):
+        return encoding
+    return encoding + ("-le" if head.startswith(b"\xff\xfe") else "-be")
+
+
+def _backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[int, bytes]]:
+    """Each line with its offset. A line too long to hold is passed over."""
+    position = line_end = end
+    while position > start:
+        size = min(_BLOCK, position - start)
+        position -= size
+        file.seek(position)
+        block = file.read(size)
+        cut = len(block)
+        while (cut := block.rfind(b"\n", 0, cut)) >= 0 or position == start:
+            offset = position + cut + 1
+            if line_end <= position + size:
+                yield offset, block[cut + 1 : line_end - position]
+            elif line_end - offset <= LINE_BYTES:
+                file.seek(offset)
+                yield offset, file.read(line_end - offset)
+            line_end = offset - 1
+            if cut < 0:
+                return
+
+
+def _unpacked_ends(file: BinaryIO, path: str) -> tuple[bytes, tuple[int, bytes]]:
+    """Zstandard unpacks only forwards, so the middle is unpacked and let go."""
+    import zstandard
+
+    tail: deque[bytes] = deque(maxlen=_TAIL_BYTES // _BLOCK)
+    try:
+        with zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True) as reader:
+            head = reader.read(_HEAD_BYTES)
+            tail.extend(iter(lambda: reader.read(_BLOCK), b""))
+            size = reader.tell()
+    except zstandard.ZstdError as error:
+        raise InvalidInputError(
+            f"{path} is a damaged Zstandard archive ({error}). Use another copy of the log."
+        ) from None
+    data = b"".join(tail)
+    return head, (size - len(data), data)

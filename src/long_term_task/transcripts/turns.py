@@ -1,0 +1,144 @@
+"""Groups events by request, and decides which request is the unfinished one."""
+
+import re
+from dataclasses import dataclass, field
+
+from long_term_task.transcripts.formats import Event
+
+_LOOK_BACK = 4
+_NUDGE = re.compile(
+    r"(?:(?:please|ok(?:ay)?|yes|yep|yeah|y|sure|thanks|thank you|great|good|now|and|continue"
+    r"|go on|go ahead|carry on|keep going|proceed|resume|do it|try again|retry|next|sounds good"
+    r"|(?:from )?where you left off)\b|请|继续|接着|好的?|是的|可以|嗯|行|吧|做|谢谢|\W)+",
+    re.IGNORECASE,
+)
+_NEXT = re.compile(
+    r"(?:^|, |; |and )(?:next\b|then I|now I(?:['’]ll|['’]m| will| need| am)|remaining|todo:)"
+    r"|\bI(?:['’]ll| will| still need| am going to|['’]m going to)\b|\blet me (?!know)"
+    r"|\bnext step|\bstill (?:need|to do|have to)|\bnot yet\b|\bworking on\b|\bleft to do"
+    r"|接下来|下一步|还需要|还没|尚未|还剩|正在|我将|我会|我先|然后我|现在开始",
+    re.IGNORECASE,
+)
+_FINISHED = re.compile(
+    r"\b(?:done|finished|completed?|fixed|pass(?:es|ed)?|ready|sent|here(?: is|['’]s)|\w{3,}ed)\b"
+    r"|完成|已|好了|通过",
+    re.IGNORECASE,
+)
+_SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
+
+
+@dataclass
+class Turn:
+    request: str = ""
+    replies: list[str] = field(default_factory=list)
+    todos: dict[str, tuple[str, str]] = field(default_factory=dict)
+    summary: str = ""
+    cut_off: bool = False  # it ended in a tool call or an interruption, not in an answer
+
+    def steps(self, *statuses: str) -> list[str]:
+        return [text for text, status in self.todos.values() if status in statuses]
+
+    @property
+    def open_steps(self) -> list[str]:
+        return self.steps("in_progress") + self.steps("pending")
+
+    @property
+    def has_work_left(self) -> bool:
+        return bool(self.open_steps or (self.replies and split_at_next(self.replies[-1])[1]))
+
+    @property
+    def is_open(self) -> bool:
+        return self.cut_off or self.has_work_left
+
+
+@dataclass
+class Work:
+    turn: Turn
+    later: list[Turn]
+
+
+def is_nudge(text: str) -> bool:
+    """ "Continue", "yes please" and the like carry on a request and make no new one."""
+    return len(text) < 60 and bool(_NUDGE.fullmatch(text))
+
+
+def split_at_next(reply: str) -> tuple[str, str]:
+    """A reply's report, and its announcement of what comes next."""
+    start = 0
+    for end in [*(match.end() for match in _SENTENCE_END.finditer(reply)), len(reply)]:
+        if _NEXT.search(reply[start:end].lstrip("#*- ")):
+            return reply[:start].strip(), reply[start:].strip()
+        start = end
+    return reply, ""
+
+
+def unfinished(events: list[Event]) -> Work:
+    turns = _turns(events)
+    chosen = _chosen(turns)
+    turn = turns[chosen]
+    summaries = [event.text for event in events if event.kind == "summary"]
+    if summaries and not turn.summary and not turn.replies:
+        turn.summary = summaries[-1]
+    return Work(turn, turns[chosen + 1 :])
+
+
+def _chosen(turns: list[Turn]) -> int:
+    last = len(turns) - 1
+    if turns[last].has_work_left:
+        return last
+    # The newest message is often the interruption, so work left before it comes first.
+    for index in reversed(range(max(0, last - _LOOK_BACK), last)):
+        if turns[index].is_open:
+            return index
+    if last and not turns[last].replies:
+        before = turns[last - 1]
+        answered = before.replies and (
+            before.request.endswith(("?", "？")) or _FINISHED.search(before.replies[-1])
+        )
+        if not answered:
+            return last - 1
+    return last
+
+
+def _turns(events: list[Event]) -> list[Turn]:
+    turns = [Turn()]
+    for event in events:
+        turn = turns[-1]
+        if event.kind == "request" and is_nudge(event.text):
+            # After an aside that was dealt with, "continue" means the work before it.
+            if not turn.is_open and turn.replies:
+                turns.append(turns.pop(_chosen(turns)))
+        elif event.kind == "request":
+            turns.append(Turn(event.text))
+            if not turn.request and not turn.summary:
+                turns[-1].todos = turn.todos
+                del turns[-2]
+        elif event.kind == "reply":
+            turn.replies.append(event.text)
+            turn.cut_off = False
+        elif event.kind in ("tool", "aborted"):
+            turn.cut_off = True
+        elif event.kind == "summary":
+            turn.summary = event.text
+        else:
+            _track_todos(turns, event)
+    return turns
+
+
+def _track_todos(turns: list[Turn], event: Event) -> None:
+    todos = turns[-1].todos
+    if event.kind == "plan":
+        # A list stays with the request that it was made for.
+        texts = {text for text, _ in event.steps}
+        recent = turns[-_LOOK_BACK - 1 :]
+        owner = next((turn for turn in recent if texts.intersection(turn.open_steps)), turns[-1])
+        owner.todos = {f"step {index}": step for index, step in enumerate(event.steps)}
+    elif event.kind == "todo":
+        todos[event.key] = (event.text, "pending")
+    elif event.kind == "todo_id" and event.key in todos:
+        todos[event.text] = todos.pop(event.key)
+    elif event.kind == "status" and event.text:
+        for turn in reversed(turns):
+            if event.key in turn.todos:
+                turn.todos[event.key] = (turn.todos[event.key][0], event.text)
+                break
