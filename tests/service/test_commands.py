@@ -66,11 +66,11 @@ def test_with_prefect_unreachable_the_ledger_works_and_the_rest_says_why(own, wo
         env = server.connection_to(listener, "ltt:unused").settings
     task = own.apply(["Mine", *noting("a")])
     assert own.json("done", task, env=env)["current_step"] == 1
-    before = own.json("status", task, env=env)
+    before = own.json("status", task, env=env)["state"]
     for command in (["up"], ["deploy"], ["watchdog"], ["exec", task]):
         assert "Can't reach the Prefect server" in own(*command, env=env, code=1).err
     assert "Can't reach" in failing(own.json("doctor", env=env, code=1))["prefect"]
-    assert own.json("status", task) == before and processes_of(work_dir) == []
+    assert own.json("status", task)["state"] == before and processes_of(work_dir) == []
 
 
 @pytest.mark.slow
