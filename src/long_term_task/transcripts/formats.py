@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 Record = dict[str, Any]
-Kind = Literal[
-    "request", "reply", "tool", "aborted", "summary", "reset", "plan", "todo", "todo_id", "status"
-]
+Kind = (
+    Literal["request", "reply", "tool", "aborted", "summary", "reset", "heartbeat"]
+    | Literal["plan", "todo", "todo_id", "status"]
+)
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ _NOT_A_PERSON = re.compile(
     r"<(?:command-|local-command-|bash-|task-notification|system-reminder|environment_context"
     r"|user_instructions|user_shell_command|hook_prompt|subagent_notification|skill>)"
     r"|Stop hook feedback:|# AGENTS\.md instructions|Caveat: The messages below"
-    r"|\[OpenClaw heartbeat poll\]|Read HEARTBEAT\.md|Resuming previously interrupted task:"
+    r"|Resuming previously interrupted task:"
 )
 _INJECTED = re.compile(
     r"<(system-reminder|ide_opened_file|ide_selection|environment_context)>.*?(?:</\1>|\Z)"
@@ -124,6 +125,8 @@ def _request(content: object) -> Iterator[Event]:
         text = text[stamp.end() :]
     if text.startswith(("[Request interrupted by user", "<turn_aborted>")):
         yield Event("aborted")
+    elif text.startswith(("[OpenClaw heartbeat poll]", "Read HEARTBEAT.md")):
+        yield Event("heartbeat")
     elif text and not _NOT_A_PERSON.match(text):
         yield Event("request", text)
 

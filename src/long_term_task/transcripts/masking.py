@@ -22,8 +22,8 @@ _PATTERNS = [
     r"(?i)(?P<keep>\bcookie: ?)[\w-]{1,80}=[^\n\"']+",
     r"(?P<keep>\bcurl [^\n]{0,200}?(?:-u|--user) [\"']?[^\s:]{1,80}:)[^\s\"']+",
     r"(?P<keep>\bmysql\w{0,9} [^\n]{0,200}?(?<= )-p)\S+",
-    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-|xapp-|pypi-|ya29\.)"
-    r"[\w-]{12,}",
+    r"\b(?:sk-|[sr]k_(?:live|test)_|gh[pousr]_|github_pat_|glpat-|xox[a-z]-)[\w-]{12,}",
+    r"\b(?:xapp-|pypi-AgE|ya29\.)[\w-]{12,}",
     r"\b(?:hf|npm|pnu|pnb|gsk)_[A-Za-z0-9]{24,}|\bwhsec_[\w+/=]{12,}",
     r"\b(?:AKIA|ASIA)[A-Z0-9]{16}\b|\bAIza[\w-]{30,}|(?<!\d)\d{8,10}:AA[\w-]{30,}",
     r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",

@@ -13,9 +13,9 @@ from long_term_task.transcripts.formats import Event, Record
 _REQUESTS = 8
 _LAST_LINES = 40
 # Effort is counted, not timed, so that a busy machine gives the same answer. A unit is about
-# the cost of parsing one byte.
-_EFFORT = 48 * MIB
-_LINE_EFFORT = 400
+# the cost of parsing two bytes.
+_EFFORT = 20 * MIB
+_LINE_EFFORT = 1_000
 _RECORD_EFFORT = 1_500
 _TOOL_OUTPUT = re.compile(rb'"(?:tool_result|toolResult|function_call_output)"')
 _IDS = re.compile(rb'"id": ?"([^"]*)", ?"parentId": ?"([^"]*)"')
@@ -61,10 +61,11 @@ def _records(lines: Lines, log: Log) -> Iterator[Record]:
         if line is None:
             log.has_gap, effort = True, 0
         elif len(line) > 2_000 and line.startswith(b"{") and _TOOL_OUTPUT.search(line, 0, 600):
+            effort += len(line) // 16
             if ids := _IDS.search(line, 0, 200):
                 yield {"id": _decoded(ids[1]), "parentId": _decoded(ids[2])}
         else:
-            effort += _RECORD_EFFORT + len(line)
+            effort += _RECORD_EFFORT + len(line) // 2
             text = _decoded(line).strip("\ufeff\0 \t\r")
             record = _parsed(text)
             if len(log.last_lines) < _LAST_LINES and not log.has_gap:
@@ -122,7 +123,8 @@ def _active_branch(records: Iterator[Record]) -> Iterator[Record]:
         if "parentId" not in record:
             yield record
         elif wanted is not None and record.get("id") != wanted:
-            passed.append(record)
+            if formats.events_of(record):
+                passed.append(record)
         else:
             passed.clear()
             wanted = record.get("targetId" if record.get("type") == "leaf" else "parentId")

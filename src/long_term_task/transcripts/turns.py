@@ -24,6 +24,8 @@ _FINISHED = re.compile(
     r"|完成|已|好了|通过",
     re.IGNORECASE,
 )
+_OFFER = re.compile(r"\belse\b|\bhelp\b|\bnext\b|其他|别的|帮", re.IGNORECASE)
+_QUESTION_MARKS = ("?", "？")
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])|\n+")
 
 
@@ -47,6 +49,12 @@ class Turn:
         return bool(self.open_steps or (self.replies and split_at_next(self.replies[-1])[1]))
 
     @property
+    def is_under_way(self) -> bool:
+        """An announcement alone is not enough: an agent greets an interruption with one too."""
+        reported = any(split_at_next(reply)[0] for reply in self.replies)
+        return bool(self.open_steps) or (self.has_work_left and reported)
+
+    @property
     def is_open(self) -> bool:
         return self.cut_off or self.has_work_left
 
@@ -58,7 +66,7 @@ class Work:
 
 
 def is_nudge(text: str) -> bool:
-    """ "Continue", "yes please" and the like carry on a request and make no new one."""
+    """Words such as "continue" or "yes please" carry on a request and make no new one."""
     return len(text) < 60 and bool(_NUDGE.fullmatch(text))
 
 
@@ -84,7 +92,7 @@ def unfinished(events: list[Event]) -> Work:
 
 def _chosen(turns: list[Turn]) -> int:
     last = len(turns) - 1
-    if turns[last].has_work_left:
+    if turns[last].is_under_way:
         return last
     # The newest message is often the interruption, so work left before it comes first.
     for index in reversed(range(max(0, last - _LOOK_BACK), last)):
@@ -93,7 +101,7 @@ def _chosen(turns: list[Turn]) -> int:
     if last and not turns[last].replies:
         before = turns[last - 1]
         answered = before.replies and (
-            before.request.endswith(("?", "？")) or _FINISHED.search(before.replies[-1])
+            before.request.endswith(_QUESTION_MARKS) or _FINISHED.search(before.replies[-1])
         )
         if not answered:
             return last - 1
@@ -102,12 +110,18 @@ def _chosen(turns: list[Turn]) -> int:
 
 def _turns(events: list[Event]) -> list[Turn]:
     turns = [Turn()]
+    polled = False
     for event in events:
         turn = turns[-1]
+        polled = event.kind == "heartbeat" or (polled and event.kind != "request")
+        if polled and event.kind in ("heartbeat", "tool"):
+            continue
         if event.kind == "request" and is_nudge(event.text):
             # After an aside that was dealt with, "continue" means the work before it.
             if not turn.is_open and turn.replies:
                 turns.append(turns.pop(_chosen(turns)))
+        elif event.kind == "request" and _answers(event.text, turn):
+            turn.request += f"\n{_sentences(turn.replies[-1])[-1]} {event.text}"
         elif event.kind == "request":
             turns.append(Turn(event.text))
             if not turn.request and not turn.summary:
@@ -123,6 +137,17 @@ def _turns(events: list[Event]) -> list[Turn]:
         else:
             _track_todos(turns, event)
     return turns
+
+
+def _answers(text: str, turn: Turn) -> bool:
+    """A short reply to the agent's question belongs to the request that raised it."""
+    question = _sentences(turn.replies[-1])[-1] if turn.replies else ""
+    asked = question.endswith(_QUESTION_MARKS) and not _OFFER.search(question)
+    return asked and len(text) <= 80 and not text.endswith(_QUESTION_MARKS)
+
+
+def _sentences(text: str) -> list[str]:
+    return [sentence for sentence in _SENTENCE_END.split(text) if sentence]
 
 
 def _track_todos(turns: list[Turn], event: Event) -> None:
