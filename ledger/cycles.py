@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import delete, func, select, update
 
-from long_term_task.ledger import briefs, events, plan
+from long_term_task.ledger import briefs, events, plan, queue
 from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Slot, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
@@ -95,6 +95,7 @@ def note_progress(tx: Transaction, task: Task) -> None:
     task.intent = task.report_due_at = task.waiting_for = None
     # A goal added to a completed cycle makes it end twice; the event is still sent once.
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
+    queue.finish_with_task(tx, task)
     if task.findings_clock:
         briefs.publish(tx, task)
     if first_time:

@@ -12,11 +12,11 @@ from long_term_task.ledger.spec import GoalSpec, TaskSpec
 
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
-Kind = Literal["run", "call", "handler", "approval", "caller", "group"]
+Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
 Mark = Literal["new", "corrected", "unchanged"]
 Intent = Literal["step", "end"]
 
-RUN_BY_LTT = ("run", "call", "handler")
+RUN_BY_LTT = ("run", "call", "agent", "handler")
 DONE_BY_OTHERS = ("caller", "approval")
 SETTLED = ("done", "dropped")
 
@@ -311,6 +311,50 @@ class Brief(Base):
     until_tick: Mapped[int]
     published_at: Mapped[float]
     content: Mapped[dict[str, Any]]
+
+
+class QueueItem(Base):
+    """Interrupted work. It is `active` while a session is working on it."""
+
+    __tablename__ = "ltt_queue"
+    __table_args__ = (Index(None, "state", "session"),)
+
+    key: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    id: Mapped[str] = mapped_column(index=True, unique=True)
+    title: Mapped[str]
+    title_digest: Mapped[str] = mapped_column(index=True)
+    context: Mapped[str]
+    acceptance: Mapped[str]
+    source: Mapped[str]
+    session: Mapped[str]
+    task_id: Mapped[str | None] = mapped_column(
+        ForeignKey("ltt_tasks.id", ondelete="SET NULL"), index=True
+    )
+    state: Mapped[Literal["queued", "active", "popped", "done", "cancelled", "cleared"]] = (
+        mapped_column(Text)
+    )
+    priority: Mapped[int] = mapped_column(default=0)
+    not_before: Mapped[float | None]
+    # It was its session's active work, and is kept for that session while it is live.
+    is_parked: Mapped[bool] = mapped_column(default=False)
+    # ltt made it active, and the agent may not have noticed.
+    was_handed: Mapped[bool] = mapped_column(default=False)
+    # The turn and session in which it last kept an agent from stopping.
+    raised_on: Mapped[str | None]
+    created_at: Mapped[float]
+    updated_at: Mapped[float]
+
+
+class AgentSession(Base):
+    """One conversation with an agent."""
+
+    __tablename__ = "ltt_sessions"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    turn: Mapped[int]
+    in_turn: Mapped[bool]
+    message_id: Mapped[str | None]
+    live_until: Mapped[float]
 
 
 class Record(Base):

@@ -183,12 +183,12 @@ def _parents_first(children: Children, parent_id: str | None, level: int) -> Ite
 
 
 def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
-    workers: tuple[Kind, ...] = ("run", "call", "approval")
+    workers: tuple[Kind, ...] = ("run", "call", "agent", "approval")
     if named := next((kind for kind in workers if goal.settings.get(kind)), None):
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
         return "run" if goal.settings.get("check") else "group"
-    return "handler" if task.handler else "caller"
+    return "agent" if task.agent else "handler" if task.handler else "caller"
 
 
 def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:

@@ -6,7 +6,7 @@ from collections.abc import Collection
 
 from sqlalchemy import select
 
-from long_term_task.ledger import cycles, health, plan, tasks, views
+from long_term_task.ledger import cycles, health, plan, queue, tasks, views
 from long_term_task.ledger.models import Goal, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
@@ -22,6 +22,11 @@ def build(tx: Transaction, continued: Collection[str]) -> views.Json:
         "checked_at": iso(tx.now),
         "continued": list(continued),
         "tasks": [_entry(tx, task) for task in listed],
+        "queue": {
+            "count": queue.count(tx, queue.queued()),
+            "next": [queue.as_json(item) for item in tx.scalars(queue.due(tx).limit(_LISTED))],
+            "stale": queue.stale(tx),
+        },
     }
 
 

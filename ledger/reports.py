@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from long_term_task.ledger import attempts, cycles, plan, tasks
+from long_term_task.ledger import attempts, cycles, plan, sessions, tasks
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     InvalidInputError,
@@ -83,6 +83,7 @@ def complete(
 ) -> list[Finding]:
     """Record a goal that `find` gave. With `carry_on`, ltt is asked to do what follows."""
     attempt = attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
+    sessions.note_report(tx, task)
     recorded = attempts.complete(tx, task, attempt, output)
     if not carry_on:
         task.intent = None
@@ -104,6 +105,7 @@ def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
+    sessions.note_report(tx, task)
     attempts.fail(tx, task, attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
     cycles.note_waiting(tx, task, for_caller=False)
     return goal

@@ -7,7 +7,8 @@ same classes to pydantic, and their attribute docstrings become the JSON Schema'
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
@@ -17,13 +18,15 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
+AGENT_PRESETS = ("claude", "codex", "openclaw")
+_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env")
 PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
 _REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
 
 
 @dataclass
 class GoalSpec:
-    """One node of the plan. With no run, call or approval, it is the caller's to do."""
+    """One node of the plan. With no run, call, agent or approval, it is the caller's to do."""
 
     __pydantic_config__ = PYDANTIC_CONFIG
 
@@ -35,6 +38,8 @@ class GoalSpec:
     """A shell line that does the goal."""
     call: str | None = None
     """A Python function that does the goal, as module:function."""
+    agent: str | list[str] | None = None
+    """A headless agent: claude, codex or openclaw with any further arguments, or a list: argv."""
     approval: bool = False
     """Whether a person completes the goal, with `ltt approve`."""
     check: str | None = None
@@ -51,10 +56,6 @@ class GoalSpec:
     """How long one attempt may take."""
     goals: list[GoalSpec] = field(default_factory=list)
     """Children, which finish first."""
-
-    @property
-    def has_commands(self) -> bool:
-        return bool(self.run or self.call or self.check)
 
 
 @dataclass
@@ -97,6 +98,8 @@ class TaskSpec:
     """The folder in which commands run. Default: the task file's."""
     env: dict[str, str] = field(default_factory=dict)
     """Extra environment variables for commands."""
+    agent: str | list[str] | None = None
+    """The headless agent for the goals that name no other worker."""
     handler: str | None = None
     """A program that does the goals that name no other worker: PROGRAM TASK_ID GOAL_TITLE."""
     estimate: str | None = None
@@ -169,6 +172,9 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
             schedule.require_timezone(spec.timezone)
     _check_fields(spec, (), ("description", "cwd", "handler"))
     _check_durations(spec, (), ("report_every", "max_lateness", "estimate"))
+    _check_agent(spec.agent, ("agent",))
+    if spec.agent and spec.handler:
+        raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))
     if not 1 <= spec.parallel <= 64:
         raise InvalidInputError("`parallel` must be a number from 1 to 64.", ("parallel",))
     if not all(isinstance(each, int) and 1 <= each <= 100 for each in spec.milestones):
@@ -190,9 +196,9 @@ def validate_goals(goals: list[GoalSpec]) -> None:
         with located(*path):
             require_size(count)
             goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
-            if sum(map(bool, (goal.run, goal.call, goal.approval))) > 1:
+            if sum(map(bool, (goal.run, goal.call, goal.agent, goal.approval))) > 1:
                 raise InvalidInputError(
-                    f"Goal {goal.title!r} has more than one of run, call and approval. "
+                    f"Goal {goal.title!r} has more than one of run, call, agent and approval. "
                     "Keep one, or make it several goals."
                 )
         if goal.id is not None:
@@ -200,6 +206,7 @@ def validate_goals(goals: list[GoalSpec]) -> None:
                 _check_id(goal.id, ids)
         _check_fields(goal, path, ("run", "call", "check", "acceptance"))
         _check_durations(goal, path, ("timeout", "retry_delay"))
+        _check_agent(goal.agent, (*path, "agent"))
         if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
             raise InvalidInputError(
                 f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
@@ -207,6 +214,39 @@ def validate_goals(goals: list[GoalSpec]) -> None:
             )
         if not 0 <= goal.retries <= 1000:
             raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
+
+
+def has_commands(settings: Mapping[str, Any]) -> bool:
+    """Whether a task's or goal's `settings_of` can make ltt run something, or change what runs."""
+    return any(settings.get(name) for name in _COMMAND_KEYS)
+
+
+def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
+    for goal, _, _ in walk(goals):
+        if has_commands(vars(goal)):
+            raise InvalidInputError(
+                f"Goal {goal.title!r} has run, call, agent or check, but goals that an agent adds "
+                f"can't carry commands. {remedy}"
+            )
+
+
+def _check_agent(agent: str | list[str] | None, path: Path) -> None:
+    if agent is None:
+        return
+    with located(*path):
+        limits.require_text("".join(agent), "`agent`")
+        try:
+            words = shlex.split(agent) if isinstance(agent, str) else agent
+        except ValueError:
+            words = []
+        is_known = words and (
+            words is agent or words[0].lower() in AGENT_PRESETS or "/" in words[0]
+        )
+        if not is_known:
+            raise InvalidInputError(
+                f"{agent!r} is not an agent. Write claude, codex or openclaw, with any further "
+                "arguments, or a program's path, or a whole command as a list."
+            )
 
 
 def _check_id(goal_id: str, taken: set[str]) -> None:

@@ -70,6 +70,11 @@ class Store:
         workdir.prepare(path, named=bool(named))
         return cls(path, env.get("LTT_DATABASE_URL"))
 
+    @staticmethod
+    def exists(work_dir: Path, env: Mapping[str, str]) -> bool:
+        """Whether opening this ledger would create neither a work directory nor a file."""
+        return (work_dir if env.get("LTT_DATABASE_URL") else work_dir / _FILE).exists()
+
     @classmethod
     def open_file(cls, file: Path) -> Store:
         """A SQLite ledger at a path of the user's choosing, whose folder is not ltt's to change."""

@@ -81,7 +81,7 @@ def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
         if key in tidy:
             raise InvalidInputError(f"`{key}` is given twice. Keep one.", here)
         if value is None:
-            if key in ("run", "call", "check", "handler", "approval"):
+            if key in ("run", "call", "check", "agent", "handler", "approval"):
                 raise InvalidInputError(f"`{key}` is empty. Fill it in or remove it.", here)
         elif key == "goals" and isinstance(value, list | tuple):
             with spec.located(*here):
@@ -138,5 +138,8 @@ def _explain(fault: Mapping[str, Any]) -> InvalidInputError:
     key = next((part for part in reversed(path) if isinstance(part, str)), "")
     if fault["type"] == "missing":
         return InvalidInputError(f"`{key}` is missing. Add it.", path)
+    if "agent" in path:  # pydantic adds the name of each type that it tried.
+        path = path[: path.index("agent") + 1]
+        return InvalidInputError("`agent` must be a name such as claude, or a list of words.", path)
     expected = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
     return InvalidInputError(f"`{key}` must be {expected}.", path)

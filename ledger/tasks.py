@@ -29,6 +29,10 @@ def listed() -> Select[Task]:
     return select(Task).filter_by(deleted_at=None).order_by(Task.created_at.desc(), Task.id)
 
 
+def unfinished() -> Select[Task]:
+    return select(Task).filter_by(deleted_at=None).where(Task.current_step < Task.total_steps)
+
+
 def deployed(tx: Transaction) -> list[Task]:
     """The tasks that get a Prefect deployment: those that have a schedule or have run."""
     has_run = select(Run.id).filter_by(task_id=Task.id).exists()

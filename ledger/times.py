@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from long_term_task.ledger.errors import InvalidInputError
 
@@ -37,8 +37,11 @@ def format_duration(seconds: float) -> str:
 
 
 def parse_moment(when: str | float, now: float) -> float:
-    """A time to come: seconds from now, a duration, or an ISO 8601 time (local if no offset)."""
+    """A time to come: seconds, a duration, `tomorrow` or ISO 8601 (local if it has no offset)."""
     text = str(when).strip()
+    if text.lower() in ("tomorrow", "明天"):
+        day = datetime.fromtimestamp(now).astimezone() + timedelta(days=1)
+        return day.replace(hour=0, minute=0, second=0, microsecond=0).timestamp()
     if re.fullmatch(r"\d+(\.\d+)?", text):
         # Nobody means a wait of thirty years, and quota headers often give an epoch time.
         seconds = float(text)
@@ -55,6 +58,18 @@ def parse_moment(when: str | float, now: float) -> float:
             f"{when!r} is not a time. Write a duration such as 10m, or an ISO 8601 time such as "
             "2030-01-31T09:00:00+08:00."
         ) from None
+
+
+def parse_past(when: object) -> float | None:
+    """A time in an older file: epoch seconds or milliseconds, or ISO 8601 (local if no offset)."""
+    if when in (None, "", 0):
+        return None
+    try:
+        if re.fullmatch(r"\d{1,13}(\.\d+)?", text := str(when).strip()):
+            return float(text) / (1000 if float(text) > 1e11 else 1)
+        return datetime.fromisoformat(text).timestamp()
+    except (ValueError, OverflowError):
+        raise InvalidInputError(f"{when!r} is not a time. Use epoch seconds or ISO 8601.") from None
 
 
 def iso(moment: float) -> str:

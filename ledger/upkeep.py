@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from long_term_task.ledger import attempts, cycles, runs, slots, tasks
+from long_term_task.ledger import attempts, cycles, runs, sessions, slots, tasks
 from long_term_task.ledger.models import Attempt, Task
 from long_term_task.ledger.store import Store, Transaction
 
@@ -57,6 +57,10 @@ def catch_up_all(store: Store) -> None:
             | Task.due_slot_at.is_not(None)
         )
         behind = [task.id for task in tx.scalars(watched).all() if _is_behind(tx, task)]
+        has_abandoned_work = bool(sessions.abandoned(tx))
+    if has_abandoned_work:
+        with store.write() as tx:
+            sessions.catch_up(tx)
     for task_id in behind:
         with store.write() as tx:
             if task := tx.get(Task, task_id):

@@ -15,6 +15,15 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("path", name=op.f("pk_ltt_records")),
     )
     op.create_table(
+        "ltt_sessions",
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("turn", sa.Integer(), nullable=False),
+        sa.Column("in_turn", sa.Boolean(), nullable=False),
+        sa.Column("message_id", sa.Text(), nullable=True),
+        sa.Column("live_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_ltt_sessions")),
+    )
+    op.create_table(
         "ltt_settings",
         sa.Column("name", sa.Text(), nullable=False),
         sa.Column("value", sa.Text(), nullable=False),
@@ -235,6 +244,36 @@ def upgrade() -> None:
     op.create_index(
         op.f("ix_ltt_goals_task_id_position"), "ltt_goals", ["task_id", "position"], unique=False
     )
+    op.create_table(
+        "ltt_queue",
+        sa.Column("key", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("id", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("title_digest", sa.Text(), nullable=False),
+        sa.Column("context", sa.Text(), nullable=False),
+        sa.Column("acceptance", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("session", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=True),
+        sa.Column("state", sa.Text(), nullable=False),
+        sa.Column("priority", sa.Integer(), nullable=False),
+        sa.Column("not_before", sa.Double(), nullable=True),
+        sa.Column("is_parked", sa.Boolean(), nullable=False),
+        sa.Column("was_handed", sa.Boolean(), nullable=False),
+        sa.Column("raised_on", sa.Text(), nullable=True),
+        sa.Column("created_at", sa.Double(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_queue_task_id"), ondelete="SET NULL"
+        ),
+        sa.PrimaryKeyConstraint("key", name=op.f("pk_ltt_queue")),
+    )
+    op.create_index(op.f("ix_ltt_queue_id"), "ltt_queue", ["id"], unique=True)
+    op.create_index(
+        op.f("ix_ltt_queue_state_session"), "ltt_queue", ["state", "session"], unique=False
+    )
+    op.create_index(op.f("ix_ltt_queue_task_id"), "ltt_queue", ["task_id"], unique=False)
+    op.create_index(op.f("ix_ltt_queue_title_digest"), "ltt_queue", ["title_digest"], unique=False)
     op.create_table(
         "ltt_runs",
         sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),

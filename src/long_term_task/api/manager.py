@@ -15,6 +15,7 @@ from long_term_task.ledger.errors import InvalidInputError, NotFoundError
 from long_term_task.ledger.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import parse_duration
+from long_term_task.resuming import Queue
 
 
 class TaskManager:
@@ -29,6 +30,11 @@ class TaskManager:
         manager = cls.__new__(cls)
         manager._workspace = workspace
         return manager
+
+    @property
+    def queue(self) -> Queue:
+        """The resume queue."""
+        return Queue(self._workspace.store, self._workspace.starter)
 
     def create_task(
         self,

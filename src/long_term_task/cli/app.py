@@ -23,6 +23,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "planning": ("goal",),
         "briefing": ("finding", "brief", "context"),
     },
+    "Agents": {"queue": ("queue",), "hook": ("hook",)},
     "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
 }
 _MODULES = {

@@ -24,6 +24,7 @@ _MINUTES = click.FloatRange(min=0.001, max=1e7)
 @click.option("--interval", type=_MINUTES, metavar="MINUTES", help="Time between progress events.")
 @click.option("--estimate", type=_MINUTES, metavar="MINUTES", help="How long it should take.")
 @click.option("--handler", metavar="PROGRAM", help="Does each goal: PROGRAM TASK_ID GOAL_TITLE.")
+@click.option("--agent", help="Does each goal: claude, codex or openclaw.")
 @click.pass_obj
 def create(
     call: Invocation,
@@ -35,6 +36,7 @@ def create(
     interval: float | None,
     estimate: float | None,
     handler: str | None,
+    agent: str | None,
 ) -> None:
     """Create a task from a list of goals."""
     if goals is None and not whole_goals:
@@ -48,6 +50,7 @@ def create(
         report_every=f"{interval or report_minutes_for(estimate):.10g}m",
         estimate=f"{estimate:.10g}m" if estimate else None,
         handler=handler,
+        agent=agent,
     )
     _announce(call, call.manager._create(spec))
 

@@ -6,26 +6,30 @@ import os
 import re
 import shlex
 import signal
+import subprocess
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from long_term_task.handlers import call, scratch, verdict
+from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Tail
 from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
-from long_term_task.ledger import attempts, findings, results
+from long_term_task.ledger import attempts, findings, results, spec
 from long_term_task.ledger.attempts import Output
-from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.models import Goal, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import parse_duration
 
 _RESULT_TAIL_BYTES = 64 << 10
+_ANSWER_TAIL_BYTES = 8 << 20
 _ERROR_TAIL_BYTES = 2 << 10
 _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
 
@@ -49,6 +53,17 @@ class Job:
         self._stop = starter.stop
         self._cwd = self._task.cwd or starter.cwd
         self._store = store
+        self._agent = (
+            Agent(self._goal.agent or self._task.agent or []) if goal.kind == "agent" else None
+        )
+        self._prompt: str | Failed = ""
+        if self._agent and goal.status == "in_progress":
+            from long_term_task.templates import prompt
+
+            try:
+                self._prompt = prompt.build(store, tx, task, goal)
+            except TemplateError as error:
+                self._prompt = Failed(str(error))
         self._input = results.handler_input(tx, task, goal)
         self._env = _without_prefect_credentials(dict(starter.env)) | self._task.env
         self._env |= {
@@ -99,6 +114,8 @@ class Job:
             yield output_path
 
     def _work(self, group: ProcessGroup, log: Sink, output_path: Path) -> Verdict:
+        if self._agent:
+            return self._ask_agent(self._agent, group, log, output_path)
         if not (argv := self._argv()):
             return Output()
         ended = self._execute(group, log, argv, "The command")
@@ -107,6 +124,29 @@ class Job:
             return output if isinstance(output, NotNow) else NotNow()
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
         return declared or ended.failure or verdict.read_output(output_path, ended.stdout)
+
+    def _ask_agent(
+        self, agent: Agent, group: ProcessGroup, log: Sink, output_path: Path
+    ) -> Verdict:
+        if isinstance(self._prompt, Failed):
+            return self._prompt
+        (prompt_path := output_path.with_name("prompt.txt")).write_text(self._prompt, "utf-8")
+        argv = agent.argv(self._cwd, parse_duration(self._goal.timeout))
+        with prompt_path.open("rb") as stdin:
+            ended = self._execute(group, log, argv, "The agent", stdin, _ANSWER_TAIL_BYTES)
+        if ended.code == os.EX_TEMPFAIL:
+            return NotNow()
+        text = agent.final_text(ended.stdout)
+        if isinstance(text, Failed):
+            return text
+        if ended.failure:
+            return ended.failure
+        answer = (
+            verdict.read_output(output_path, text) if output_path.exists() else read_answer(text)
+        )
+        if isinstance(answer, Output):
+            spec.require_no_commands(answer.goals, "Give only titles.")
+        return answer
 
     def _check(self, group: ProcessGroup, log: Sink) -> Failed | None:
         if not self._goal.check:
@@ -122,8 +162,16 @@ class Job:
             return [*_program(self._task.handler, self._cwd), self._task_id, self._goal.title]
         return []
 
-    def _execute(self, group: ProcessGroup, log: Sink, argv: list[str], what: str) -> _Ended:
-        stdout, both = Tail(_RESULT_TAIL_BYTES), Tail(_ERROR_TAIL_BYTES)
+    def _execute(
+        self,
+        group: ProcessGroup,
+        log: Sink,
+        argv: list[str],
+        what: str,
+        stdin: IO[bytes] | int = subprocess.DEVNULL,
+        kept_bytes: int = _RESULT_TAIL_BYTES,
+    ) -> _Ended:
+        stdout, both = Tail(kept_bytes), Tail(_ERROR_TAIL_BYTES)
 
         def on_either(chunk: bytes) -> None:
             both.write(chunk)
@@ -142,6 +190,7 @@ class Job:
                 stop=self._stop,
                 stdout=on_stdout,
                 stderr=on_either,
+                stdin=stdin,
             )
         except OSError as error:
             cause = f"{error.filename or argv[0]}: {error.strerror}"

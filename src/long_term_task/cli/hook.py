@@ -1,0 +1,33 @@
+"""`ltt hook`. `_client` sees to it that this exits 0, and in time, whatever happens here."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+
+import click
+
+from long_term_task.agents.hook import answer
+from long_term_task.cli.app import app
+from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.store import Store
+
+_LONGEST_EVENT_CHARS = 64 << 20
+
+
+@app.command(context_settings={"ignore_unknown_options": True, "allow_extra_args": True})
+@click.pass_obj
+def hook(call: Invocation) -> None:
+    """Answer an agent's hook event, given as JSON on stdin.
+
+    It parks unfinished work when a message arrives, and brings it back before the agent stops.
+    """
+    try:
+        event = json.loads(call.stdin.read(_LONGEST_EVENT_CHARS).removeprefix("\ufeff"))
+        call.starter = replace(call.starter, cwd=event.get("cwd") or call.starter.cwd)
+        if Store.exists(call.work_dir_path, call.starter.env) and (
+            output := answer(call.workspace.store, event)
+        ):
+            call.say(json.dumps(output, ensure_ascii=False))
+    except Exception as error:  # Harnesses show stderr only in their debug output.
+        call.warn(f"ltt hook did nothing: {error!r}")

@@ -1,0 +1,72 @@
+"""Headless agents: how each is started, and how its answer is read."""
+
+from __future__ import annotations
+
+import json
+import re
+import shlex
+from contextlib import suppress
+from typing import Any
+
+from long_term_task.handlers import verdict
+from long_term_task.handlers.call import OUTPUT_KEYS
+from long_term_task.handlers.verdict import Failed, NotNow
+from long_term_task.ledger.attempts import Output
+
+_FENCED = re.compile(r"(?ims)^[ \t]*```(?:json)?[ \t]*\n(.*?)^[ \t]*```")
+
+
+class Agent:
+    """`written` is a preset's name with any further arguments, or else a whole command."""
+
+    def __init__(self, written: str | list[str]) -> None:
+        self._words = shlex.split(written) if isinstance(written, str) else written
+        self._preset = self._words[0].lower() if isinstance(written, str) else None
+
+    def argv(self, cwd: str, timeout: float) -> list[str]:
+        """No preset loosens the agent's own permission checks."""
+        extra = self._words[1:]
+        if self._preset == "claude":
+            return ["claude", "-p", "--output-format", "json", *extra]
+        if self._preset == "codex":
+            return ["codex", "exec", "--skip-git-repo-check", *extra, "-"]
+        if self._preset == "openclaw":
+            where = ["--cwd", cwd, "--timeout", str(max(round(timeout), 1))]
+            return ["openclaw", "agent", "exec", "--message-file", "-", *where, "--json", *extra]
+        return self._words
+
+    def final_text(self, stdout: str) -> str | Failed:
+        if self._preset not in ("claude", "openclaw") or not (envelope := _last_object(stdout)):
+            return stdout
+        if self._preset == "openclaw":
+            text = str(envelope.get("final") or "")
+            failed, cause = (
+                envelope.get("ok") is False,
+                envelope.get("error") or envelope.get("status"),
+            )
+        else:
+            structured = envelope.get("structured_output")
+            text = json.dumps(structured) if structured else str(envelope.get("result") or "")
+            failed, cause = bool(envelope.get("is_error")), envelope.get("subtype")
+        return Failed(f"The agent failed ({cause}).\n{text}".strip()) if failed else text
+
+
+def read_answer(text: str) -> Output | NotNow | Failed:
+    """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
+    blocks = _FENCED.findall(text)
+    data = _last_object(text) or (_object(blocks[-1]) if blocks else None) or {}
+    if data.get("success") is False:
+        return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
+    fields = {key: value for key, value in data.items() if key.lower() in OUTPUT_KEYS}
+    return verdict.parse_output(fields, text.strip())
+
+
+def _last_object(text: str) -> dict[str, Any] | None:
+    return _object(text) or _object(text[text.rfind("\n{") + 1 :])
+
+
+def _object(text: str) -> dict[str, Any] | None:
+    with suppress(ValueError, RecursionError):
+        if isinstance(data := json.loads(text, strict=False), dict):
+            return data
+    return None
