@@ -26,6 +26,7 @@ from long_term_task.ledger.errors import (
     NotFoundError,
     RefusedError,
 )
+from long_term_task.ledger.findings import drafts
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.times import parse_duration
@@ -53,6 +54,7 @@ def advance(
     goal: str | None = None,
     cycle: int | None = None,
     result: Any = None,
+    findings: list[str | dict[str, Any]] | None = None,
     ledger: str | None = None,
 ) -> State[Any]:
     """Continue a task from its first unfinished goal, or run the next cycle of a completed one.
@@ -63,6 +65,7 @@ def advance(
         goal: Report this goal as done by the caller, and then continue.
         cycle: Refuse the report if the task is in another cycle.
         result: The reported goal's result.
+        findings: The reported goal's findings, each text or {text, key, source}.
         ledger: The name of the Ledger block. Default: the worker's own work directory.
     """
     if attended := attendance.get():
@@ -72,9 +75,11 @@ def advance(
             attended.ending = error
             return Failed(message=str(error))
         return _final_state(attended.ledger, attended.order.task_id, attended.ending)
-    return run_unattended(
-        load_ledger(ledger), task, step, Subject(goal, cycle=cycle), Output(result)
-    )
+    try:
+        output = Output(result, drafts(findings))
+    except InvalidInputError as error:
+        return Failed(message=str(error))
+    return run_unattended(load_ledger(ledger), task, step, Subject(goal, cycle=cycle), output)
 
 
 def run_unattended(
@@ -88,7 +93,9 @@ def run_unattended(
         if subject.goal:
             completion.report_done(store, starter, task, subject, output, carry_on=not step)
         elif output != Output():
-            raise InvalidInputError("A result needs `goal`, the goal that it is the result of.")
+            raise InvalidInputError(
+                "A result or findings need `goal`, the goal that they come from."
+            )
         if not (subject.goal and step):
             outcome = _execute_unless_idle(ledger, starter, order, announce=not subject.goal)
     except LongTermTaskError as error:

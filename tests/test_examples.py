@@ -59,8 +59,8 @@ def papers(monkeypatch, project):
         server.shutdown()
 
 
-def test_daily_papers_writes_notes_on_the_top_three(ltt, papers, project):
-    assert ltt.json("run", PAPERS / "task.yaml")["status"] == "completed"
+def test_daily_papers_writes_notes_on_the_top_three(cold, on_prefect, papers, project):
+    assert cold.json("run", PAPERS / "task.yaml")["status"] == "completed"
     (notes,) = [path.read_text() for path in (project / "notes").iterdir()]
     headings = [line for line in notes.splitlines() if line.startswith("## ")]
     assert headings == ["## Paper 120", "## Paper 45", "## Paper 9"]
@@ -77,7 +77,9 @@ def test_daily_papers_runs_inside_a_users_flow(on_prefect, papers):
 
 @pytest.mark.slow
 @pytest.mark.parametrize(("status", "ends_as"), [(429, "waiting"), (200, "completed")])
-def test_daily_papers_takes_a_quota_or_an_empty_day_calmly(ltt, papers, project, status, ends_as):
+def test_daily_papers_takes_a_quota_or_an_empty_day_calmly(
+    cold, on_prefect, papers, project, status, ends_as
+):
     papers.status, papers.body = status, []
-    assert ltt.json("run", PAPERS / "task.yaml")["status"] == ends_as
-    assert not ltt.events("daily-papers", "task_failed") and not (project / "notes").exists()
+    assert cold.json("run", PAPERS / "task.yaml")["status"] == ends_as
+    assert not cold.events("daily-papers", "task_failed") and not (project / "notes").exists()

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support import NOTE, ran, wait_for
 
-pytestmark = pytest.mark.browser
+pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
 
 STEPS = {
     "fetch": ("Download today's list", "echo 'Fetched 42 papers.'"),

@@ -38,7 +38,8 @@ def test_a_run_completes_a_callers_goal_only_if_it_is_named(make, project):
     assert advance(task.id, step=True, return_state=True).name == "Waiting"
     assert advance(task.id, result=1, return_state=True).is_failed()
     assert task.current_step == 0
-    advance(task.id, goal="mine", result={"n": 1})
+    advance(task.id, goal="mine", result={"n": 1}, findings=["It rains."])
+    assert "It rains." in str(task.finding_list())
     assert ran(project) == ["a"] and task.describe()["goals"][0]["result"] == {"n": 1}
     assert advance(task.id, goal="ok", return_state=True).is_failed()
     assert task.status == "waiting"
