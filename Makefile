@@ -11,7 +11,7 @@ HEAVY := postgres or browser or model or slow
 .PHONY: help setup demo test test-all test-heavy lint tree bench
 
 help:
-	@echo 'make demo      run examples/repo-watch on this checkout'
+	@echo 'make demo      watch two revisions of this checkout, and print what changed'
 	@echo 'make test      run the tests that need only Python and git'
 	@echo 'make test-all  run every test, with a throw-away PostgreSQL'
 	@echo 'make lint      run ruff, mypy and import-linter'
@@ -30,7 +30,8 @@ $(STAMP): pyproject.toml constraints.txt
 	touch "$@"
 
 demo: $(STAMP)
-	REPO="$(CURDIR)" REV=HEAD "$(BIN)/ltt" --work-dir build/demo run examples/repo-watch/task.yaml
+	@rm -rf build/demo
+	@examples/repo-watch/demo.sh "$(BIN)/ltt" . build/demo
 
 test: $(STAMP)
 	"$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(HEAVY))'

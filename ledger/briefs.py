@@ -66,10 +66,12 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
         if finding.status != "standing":
             continue
         previous = _as_last_told(tx, finding, since_tick)
-        if previous and previous.digest == finding.digest:  # It changed, and changed back.
-            unchanged.append(finding.number)
-        else:
+        if previous is None or previous.digest != finding.digest:
             changes.append([finding.number, finding.mark, previous and previous.number])
+        elif previous.added_tick <= since_tick:  # It changed, and changed back.
+            unchanged.append(finding.number)
+        else:  # Likewise, but the reader has never been told it.
+            changes.append([finding.number, "new", None])
     doubted = {previous for _, _, previous in changes}
     unseen = [n for n, _, checked in earlier if checked <= since_tick and n not in doubted]
     withdrawn = select(Finding).where(

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from sqlalchemy import select
+
 from long_term_task.ledger import attempts, limits, plan, planning, spec, tasks
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
-from long_term_task.ledger.models import Goal, Task
+from long_term_task.ledger.models import Event, Goal, Task
 from long_term_task.ledger.spec import GoalSpec
 from long_term_task.ledger.store import Transaction
 
@@ -82,13 +84,16 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
     has_finished_work = any(each.status == "done" for each in family)
-    for each in family:
+    members = [each for each in goals if each in family]
+    change = {"dropped": [each.id for each in members]}
+    for each in members:
         if each.status != "done":
             each.status, each.updated_at = "dropped", tx.now
-        if has_finished_work:
+        if has_finished_work and each.origin != "cycle":
             each.origin = "cycle"
+            change.setdefault("leaving", []).append(each.id)
     plan.link(tx, task, goals)
-    _note(tx, task, reason, dropped=[each.id for each in goals if each in family])
+    _note(tx, task, reason, **change)
 
 
 def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
@@ -107,8 +112,28 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
         each.status, each.updated_at, each.revision = "todo", tx.now, each.revision + 1
         each.failures, each.announced = 0, False
         each.retry_at = each.result_json = None
+    _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
     plan.link(tx, task, goals)
     _note(tx, task, reason, reopened=[each.id for each in goals if each in reopened])
+
+
+def _keep_for_later_cycles(
+    tx: Transaction, task: Task, family: set[Goal], by_id: dict[str, Goal]
+) -> None:
+    """Undo a drop's "leaves with this cycle". Goals that a handler added still leave."""
+    temporary = {}
+    for each in family:
+        while each.origin == "cycle" and each.id not in temporary:
+            temporary[each.id] = each
+            each = by_id[each.parent_id or each.id]  # noqa: PLW2901
+    if not temporary:
+        return
+    changes = select(Event.data).filter_by(task_id=task.id, name="plan_changed")
+    for change in tx.scalars(changes.order_by(Event.id.desc())).all():
+        for goal_id in temporary.keys() & change.get("leaving", ()):
+            temporary.pop(goal_id).origin = "added"
+        for goal_id in change.get("added", ()):  # An id can be used again in a later cycle.
+            temporary.pop(goal_id, None)
 
 
 def _note(tx: Transaction, task: Task, reason: str | None, **change: list[str]) -> None:

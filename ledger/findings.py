@@ -17,6 +17,7 @@ from sqlalchemy import Select, func, select
 
 from long_term_task.ledger import judging, limits
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
+from long_term_task.ledger.judging import openings
 from long_term_task.ledger.models import Finding, Mark, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import iso
@@ -73,33 +74,37 @@ def judged(
     env: Mapping[str, str],
     warn: Callable[[str], None] | None = None,
 ) -> list[Draft]:
-    """The drafts, with the judge's view of those that need one."""
-    unmarked = [
-        each
-        for each in given
-        if each.mark is None and (each.key is None or judging.opens_as_correction(each.text))
-    ]
-    if not unmarked:
+    """The drafts, with the judge's view of those that need one.
+
+    Two keys name two things, so a finding with an unknown key is compared only with conclusions
+    that have none, unless it calls itself a correction.
+    """
+    if not (unmarked := [each for each in given if each.mark is None]):
         return list(given)
     with store.read() as tx:
         task = tx.get_one(Task, task_id)
-        rows = tx.execute(standing(task).with_only_columns(Finding.number, Finding.text)).all()
-    views = judging.compare(
-        [text for _, text in rows],
-        [each.text for each in unmarked],
-        task.spec.judge,
-        model=env.get("LTT_NLI_MODEL"),
-        warn=warn,
-    )
-    marked = {
-        each: replace(
-            each,
-            mark=view.mark,
-            of=None if view.of is None else rows[view.of][0],
-            certain=view.certain,
+        columns = (Finding.number, Finding.text, Finding.key)
+        rows = tx.execute(standing(task).with_only_columns(*columns)).all()
+    keys = {row.key for row in rows if row.key}
+    unmatched = [each for each in unmarked if each.key not in keys]
+    keyed = {each: None for each in unmatched if each.key and not _announces_correction(each.text)}
+    marked = {}
+    for group, against in (
+        ([each for each in unmatched if each not in keyed], rows),
+        (list(keyed), [row for row in rows if row.key is None]),
+    ):
+        if not (group and against):
+            continue
+        views = judging.compare(
+            [row.text for row in against],
+            [each.text for each in group],
+            task.spec.judge,
+            model=env.get("LTT_NLI_MODEL"),
+            warn=warn,
         )
-        for each, view in zip(unmarked, views, strict=True)
-    }
+        for each, view in zip(group, views, strict=True):
+            of = None if view.of is None else against[view.of].number
+            marked[each] = replace(each, mark=view.mark, of=of, certain=view.certain)
     return [marked.get(each, each) for each in given]
 
 
@@ -197,12 +202,16 @@ def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | N
         return "unchanged", twin, True
     of = tx.get(Finding, (task.id, each.of)) if each.of else None
     if of is None or each.mark is None:
-        is_correction = each.mark == "corrected" or judging.opens_as_correction(each.text)
+        is_correction = each.mark == "corrected" or _announces_correction(each.text)
         return ("corrected" if is_correction else "new"), None, True
     if of.status != "standing":  # It went while the judge was at work.
         return ("corrected", of, False) if each.mark == "corrected" else ("new", None, True)
     is_contested = each.mark == "corrected" and of.checked_tick == task.findings_clock
     return each.mark, of, each.certain and not is_contested
+
+
+def _announces_correction(text: str) -> bool:
+    return openings.opens_as_correction(text) or openings.opens_with_actually(text)
 
 
 def _confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:

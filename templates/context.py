@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import json
 import re
 from collections import Counter
 
@@ -85,7 +86,9 @@ def build(
         fitting = bisect.bisect(range(len(order)), budget, key=lambda n: len(text_with(n, clip)[0]))
         text, left_out = text_with(max(fitting - 1, 0), clip)
     if len(text) > budget:
-        text = text[: budget - 2] + "…\n"
+        # The last line says what was left out, so it is the lines before it that give way.
+        last = text.splitlines()[-1][: budget // 2] + "\n" if left_out else ""
+        text = f"{text[: budget - len(last) - 2].rstrip()}…\n{last}"
     return {"task_id": task.id, "text": text, "left_out": left_out}
 
 
@@ -104,11 +107,17 @@ def _gather(
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
         "conclusions": _most_relevant(tx, task, at)[:most],
         "left": [row._asdict() for row in tx.execute(left.limit(min(most, 60)))],
-        "results": [row._asdict() for row in tx.execute(results.limit(10))],
+        "results": [
+            row._asdict() | {"result": json.loads(row.result)}
+            for row in tx.execute(results.limit(10))
+        ],
         "others": [views.summary(each) for each in others[:20]],
     }
     totals = {kind: len(each) for kind, each in lines.items()}
     totals["left"] = max(task.total_steps - task.current_step - 1, 0)
+    totals["results"] = (
+        tx.scalar(results.order_by(None).with_only_columns(func.count(Goal.key))) or 0
+    )
     totals["conclusions"] = (
         tx.scalar(conclusions.with_only_columns(func.count(Finding.number))) or 0
     )

@@ -87,6 +87,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "duration": format_duration,
         "local": _local,
         "excerpt": excerpt,
+        "in_words": _in_words,
         "word_diff": _word_diff,
         "one_line": lambda text: " ".join(text.split()),
     }
@@ -95,6 +96,17 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
 
 def _as_markdown_text(value: Any) -> Any:
     return markdown.escape(value) if isinstance(value, str) else value
+
+
+def _in_words(value: Any) -> str:
+    """A result without its outer JSON punctuation, for readers who aren't programmers."""
+    if value and isinstance(value, dict):
+        return " · ".join(f"{name}: {_listed(each)}" for name, each in value.items())
+    return _listed(value)
+
+
+def _listed(value: Any) -> str:
+    return ", ".join(map(excerpt, value if value and isinstance(value, list) else [value]))
 
 
 def _local(moment: float | str, timezone: str | None) -> str:

@@ -17,6 +17,8 @@ Json = dict[str, Any]
 # Results appear in reports, so lists are cut short. Totals always cover everything.
 TOP = 5
 NAMES_SHOWN = 12
+MANIFESTS_TRACKED = 50
+NAMES_TRACKED = 80
 
 NOUNS = {
     "commits": ("commit", "commits"),
@@ -49,7 +51,8 @@ def commits(given: Json) -> Json:
     }
     if repo.git("rev-parse", "--is-shallow-repository").strip() == b"true":
         result["note"] = "shallow clone: older commits are not counted"
-    return {"result": result}
+    found = {"commits": f"The history has {_count(result['total'], 'commit')}."}
+    return _output(result, found)
 
 
 def authors(given: Json) -> Json:
@@ -60,13 +63,20 @@ def authors(given: Json) -> Json:
         f"{_short(name)}: {_count(count, 'commit')} ({count / total:.0%})"
         for name, count in counts.most_common(TOP)
     ]
-    return {"result": {"total": len(counts), "top": top}}
+    found = {"authors": f"The commits are by {_count(len(counts), 'author')}."}
+    return _output({"total": len(counts), "top": top}, found)
 
 
 def dependencies(given: Json) -> Json:
     repo = Snapshot(**given["results"]["revision"])
     distinct: set[tuple[str, str]] = set()
     manifests = []
+    # Each manifest that was reported before gets a correction, unless it is found again below.
+    found = {
+        key: f"{key.removeprefix('manifest:')} lists no dependencies."
+        for key in (each["key"] or "" for each in given["conclusions"])
+        if key.startswith("manifest:")
+    }
     # Nearest the root first, so that the project's own manifests survive the cut.
     for blob in sorted(repo.blobs(), key=lambda blob: blob.path.count("/")):
         kind = _manifest_kind(blob.path)
@@ -74,29 +84,37 @@ def dependencies(given: Json) -> Json:
             continue
         ecosystem, parse = kind
         text = repo.git("cat-file", "blob", blob.id).decode("utf-8-sig", "replace")
+        path = _short(blob.path)
+        key = f"manifest:{path}"
         try:
             names = sorted(set(parse(text)))
         except (ValueError, TypeError, AttributeError):
             # Repositories keep broken manifests as test data; one must not stop the watch.
-            manifests.append(f"{_short(blob.path)}: could not be parsed")
+            manifests.append(f"{path}: could not be parsed")
+            found.pop(key, None)
             continue
         distinct.update((ecosystem, name) for name in names)
         if names:
             shown = _first([_short(name) for name in names], NAMES_SHOWN)
-            manifests.append(f"{_short(blob.path)}: {', '.join(shown)}")
-    return {"result": {"total": len(distinct), "manifests": _first(manifests, TOP)}}
+            manifests.append(f"{path}: {', '.join(shown)}")
+            if key in found or len(found) < MANIFESTS_TRACKED:
+                listed = _first([_short(name) for name in names], NAMES_TRACKED)
+                found[key] = f"{path} lists {', '.join(listed)}."
+    return _output({"total": len(distinct), "manifests": _first(manifests, TOP)}, found)
 
 
 def files(given: Json) -> Json:
     repo = Snapshot(**given["results"]["revision"])
     blobs = sorted(repo.blobs(), key=lambda blob: -blob.size)
-    return {
-        "result": {
-            "total": len(blobs),
-            "size": _size(sum(blob.size for blob in blobs)),
-            "largest": [f"{_short(blob.path)}: {_size(blob.size)}" for blob in blobs[:TOP]],
-        }
+    result = {
+        "total": len(blobs),
+        "size": _size(sum(blob.size for blob in blobs)),
+        "largest": [f"{_short(blob.path)}: {_size(blob.size)}" for blob in blobs[:TOP]],
     }
+    found = {"files": f"The tree has {_count(len(blobs), 'file')}."}
+    if blobs:
+        found["largest"] = f"The largest file is {_short(blobs[0].path)}."
+    return _output(result, found)
 
 
 def todos(given: Json) -> Json:
@@ -108,7 +126,8 @@ def todos(given: Json) -> Json:
     records = re.findall(rb"[0-9a-f]+:([^\0]+)\0(\d+)\n", output)
     counts = Counter({os.fsdecode(path): int(count) for path, count in records})
     most = [f"{_short(path)}: {count}" for path, count in counts.most_common(TOP)]
-    return {"result": {"total": counts.total(), "most": most}}
+    found = {"todos": f"TODO or FIXME is on {_count(counts.total(), 'line')}."}
+    return _output({"total": counts.total(), "most": most}, found)
 
 
 def summary(given: Json) -> Json:
@@ -122,6 +141,11 @@ def summary(given: Json) -> Json:
             "change": _change(repo, totals, given.get("previous") or {}),
         }
     }
+
+
+def _output(result: Json, found: dict[str, str]) -> Json:
+    """With a key, ltt compares a finding with the last one of that key, and needs no judge."""
+    return {"result": result, "findings": [{"key": k, "text": text} for k, text in found.items()]}
 
 
 def _change(repo: "Snapshot", totals: dict[str, int], previous: Json) -> str:

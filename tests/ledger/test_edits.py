@@ -1,0 +1,67 @@
+"""Changing a plan while it is being worked on."""
+
+import pytest
+
+from long_term_task import LongTermTaskError
+from tests.ledger.helpers import claim, goals, ready, statuses
+from tests.support import events_named
+
+
+def test_each_change_is_an_event_and_finished_work_stays_finished(make):
+    task = make(goals("a", "b", "c"))
+    task.done("a", result="kept")
+    added = task.goal_add("Extra", parent="b", reason="a gap")["id"]
+    edited = task.goal_edit("a", title="Renamed")
+    task.goal_drop("c", reason="not needed")
+    assert (edited["status"], edited["result"]) == ("done", "kept")
+    assert statuses(task) == {"a": "done", "b": "todo", added: "todo", "c": "dropped"}
+    assert ready(task) == [added]
+    reasons = [each["reason"] for each in events_named(task, "plan_changed")]
+    assert reasons == ["a gap", None, "not needed"]
+    task.done(added)
+    assert task.is_completed
+    task.goal_reopen("c")
+    assert ready(task) == ["c"] and not task.is_completed
+
+
+def test_a_refused_change_changes_nothing(make):
+    task = make([{"id": "a", "goals": goals("a1")}, {"id": "b", "needs": ["a"]}])
+    before = task.describe()
+    for message, change in {
+        "cycle": lambda: task.goal_edit("a", title="Lost", needs=["b"]),
+        "under itself": lambda: task.goal_edit("a", parent="a1"),
+        "no goal 'z'": lambda: task.goal_add("New", needs=["z"]),
+        "still open": lambda: task.goal_reopen("a"),
+        "Nothing to change": lambda: task.goal_edit("a"),
+        "empty": lambda: task.goal_add(" "),
+    }.items():
+        with pytest.raises(LongTermTaskError, match=message):
+            change()
+    assert task.describe() == before
+
+
+def test_a_claim_survives_an_edit_but_not_a_drop_or_a_split(make):
+    task = make(goals("a", "b", "c"))
+    token = claim(task)
+    task.goal_edit("a", title="Renamed", acceptance="It works")
+    task.goal_add("Later")
+    assert task.done(claim=token)["status"] == "done"
+    for change in (lambda: task.goal_drop("b"), lambda: task.goal_add("Part", parent="c")):
+        token = claim(task)
+        change()
+        with pytest.raises(LongTermTaskError):
+            task.done(claim=token, findings=["Too late."])
+    assert task.finding_list() == [] and task.current_goal == "Part"
+
+
+@pytest.mark.parametrize("reopened", [False, True])
+def test_finished_work_that_is_dropped_leaves_with_the_cycle_unless_reopened(make, reopened):
+    task = make([{"id": "p", "goals": goals("a", "b")}, {"id": "c"}])
+    task.done("a")
+    task.goal_drop("p")
+    assert statuses(task)["a"] == "done" and ready(task) == ["c"]
+    if reopened:
+        task.goal_reopen("p")
+    task.run()
+    task.run(step=True, again=True)
+    assert list(statuses(task)) == (["p", "a", "b", "c"] if reopened else ["c"])

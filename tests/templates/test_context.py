@@ -1,0 +1,26 @@
+"""What `context` keeps when the budget is short."""
+
+import pytest
+
+from long_term_task import LongTermTaskError
+
+
+@pytest.mark.parametrize(
+    ("lang", "first", "left_out"), [("en", "Next: ", "Left out: "), ("zh", "下一步：", "已省略：")]
+)
+def test_every_budget_is_kept_and_says_what_was_left_out(make, lang, first, left_out):
+    long = {"title": "Compare latency " * 30, "acceptance": "A table. " * 90, "check": "true " * 50}
+    later = [f"Later goal {n}" for n in range(30)]
+    task = make(["Start", long, *later], name="A long name " * 8, lang=lang)
+    facts = ["The latency is 9 ms.", *(f"Fact {n} is about another thing." for n in range(60))]
+    task.done(result="two\nlines", findings=[{"text": each, "new": True} for each in facts])
+    task.fail(error="offline")
+    for budget in (200, 201, 260, 333, 500, 800, 1300, 2000, 4000):
+        text = task.context(budget)
+        assert len(text) <= budget and text.startswith(f"{first}Compare")
+        assert text.splitlines()[-1].startswith(left_out)
+    assert "offline" in text and text.index("[f1] The latency") < text.index("Fact")
+    whole = task.context(20_000)
+    assert left_out not in whole and all(each in whole for each in [*facts, *later, "two lines"])
+    with pytest.raises(LongTermTaskError, match="at least 200"):
+        task.context(10)
