@@ -76,14 +76,17 @@ def time_rules():
     standing = [pattern.format(chance.randrange(100, 500)) for pattern in patterns]
     meant = chance.sample(range(len(standing)), 100)
     findings = [patterns[place].format(chance.randrange(500, 900)) for place in meant]
-    started = time.perf_counter()
+    started, cpu_before = time.perf_counter(), time.process_time()
     judgements = compare(standing, findings)
-    seconds = time.perf_counter() - started
+    seconds, cpu = time.perf_counter() - started, time.process_time() - cpu_before
     right = sum(
         (judgement.mark, judgement.of) == ("corrected", place)
         for judgement, place in zip(judgements, meant, strict=True)
     )
-    print(f"rules  100 findings, {len(standing):,} conclusions: {seconds:.2f} s, {right} right")
+    print(
+        f"rules  100 findings against {len(standing):,} conclusions: "
+        f"{seconds:.2f} s ({cpu:.2f} s of CPU), {right} right"
+    )
     return seconds < SECONDS_ALLOWED
 
 

@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Literal
 
 from long_term_task.ledger.judging.openings import without_opening
 from long_term_task.ledger.judging.quantities import Quantity, split_quantities
 from long_term_task.ledger.judging.vocabulary import (
     BY_SPELLING,
     BY_STEM,
+    MEASURE_WORDS,
     NUMBERED_NOUNS,
     Token,
     stem,
@@ -20,10 +22,11 @@ from long_term_task.ledger.judging.vocabulary import (
 HAN = "\u3400-\u9fff"
 _LETTER = rf"[^\W{HAN}]"
 _HAN_WORDS = sorted((w for w in {*BY_STEM, *BY_SPELLING} if w >= "\u3400"), key=len, reverse=True)
+_HAN_NUMBERED = tuple(noun for noun in NUMBERED_NOUNS if not noun.isascii())
 _PIECE = re.compile(
     rf"#?{_LETTER}+(?:(?:[./@]|-(?=\d)|(?<=\d)-){_LETTER}+)*[+#]*"
     rf"|(?=[{HAN}])(?:{'|'.join(_HAN_WORDS)}|.)"
-    r"|[^\w\s.;:!?'\"()\[\]*`/。“”‘’《》「」【】—–-]"
+    r"|[^\w\s.;!?'\"()\[\]*`/。“”‘’《》「」【】—–-]"
 )
 _PHRASES = [
     (re.compile(pattern, re.IGNORECASE), plain)
@@ -33,7 +36,7 @@ _PHRASES = [
         (r"n['’]t\b", " not"),
         (r"\b(?:yet to|ruled out|out of(?= stock| service| order))\b", "not"),
         (r"\bno longer\b", "not"),
-        (r"\bup to\b", "at most"),
+        (r"\b(?:up to|at most)\b", "maximum"),
         (r"\bfree of charge\b", "free"),
         (r"\b(is|are|was|back) up\b(?! \d| by)", r"\1 online"),
         (r"\bover(?= [$€£¥]?\d)", "above"),
@@ -43,6 +46,15 @@ _PHRASES = [
         (r"\bun(?=[a-z]{3,}(?:ed|able)\b)(?!it|der|if)", "not "),
     )
 ]
+_FUTURE = re.compile(
+    r"\b(?:will|shall|(?:plans?|intends?|expects?|going|due|set) to|planned|scheduled|expected)\b"
+    r"|将|计划|拟|打算|预计",
+    re.IGNORECASE,
+)
+_PAST = re.compile(
+    r"\b(?:was|were|had|been|bought|sold|began|won|took|made|built|went|left|paid|held)\b"
+    r"|(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bbeing )\b[a-z]{2,}[^\We]ed\b|已|了"
+)
 _CONTENT = ("word", "name", "state")
 
 
@@ -73,6 +85,16 @@ class Claim:
     @cached_property
     def denials(self) -> int:
         return sum(token.negative for token in self.tokens)
+
+    @cached_property
+    def tense(self) -> Literal["future", "past", "present"]:
+        if _FUTURE.search(self.text):
+            return "future"
+        return "past" if _PAST.search(self.text) else "present"
+
+    @cached_property
+    def subject(self) -> set[str]:
+        return {token.key for token in self.tokens[: self.subject_end]}
 
     @cached_property
     def subject_end(self) -> int:
@@ -127,11 +149,12 @@ def _is_label(quantity: Quantity, before: str, after: str) -> bool:
     """Whether a number names a thing, as in "node 4" and 4 号线."""
     if quantity.kind != "number":
         return False
-    noun = before.lower().rsplit(maxsplit=1)[-1:]
-    # "orders 4 ships" and "built 4 ships" count things: the noun must be in its plain form.
-    if noun and stem(noun[0]) in NUMBERED_NOUNS and not noun[0].endswith(("s", "ed", "ing")):
-        return before.endswith(" ")
-    return after.lstrip().startswith(("号", "区", "的"))
+    noun = "".join(_PIECE.findall(before[-20:].lower())[-1:])
+    if noun == "第":
+        return after.strip()[:1].isalpha()  # but 排名第二 is a value
+    if noun in NUMBERED_NOUNS or before.rstrip().endswith(_HAN_NUMBERED):
+        return not after.lstrip().startswith(tuple(MEASURE_WORDS))
+    return re.match(r"\s*[号区的:]|-[a-z]", after) is not None
 
 
 def _words(text: str, opens: bool) -> Iterator[Token]:

@@ -1,18 +1,20 @@
 """How a finding differs from one conclusion."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import combinations, pairwise
 
 from rapidfuzz.distance import Postfix, Prefix
 
 from long_term_task.ledger.judging.claims import Claim, is_han
 from long_term_task.ledger.judging.quantities import CALENDAR, Quantity
-from long_term_task.ledger.judging.vocabulary import Token
+from long_term_task.ledger.judging.vocabulary import MEASURE_WORDS, Token
 
-_COPULAS = frozenset({"is", "are", "was", "were", "be", "是", "为"})
+_COPULAS = frozenset({"is", "are", "was", "were", "be", "是", "为", ":", "="})
 _BEFORE_A_VALUE = _COPULAS | {"to", "of", "at", "now", "至", "到"}
-_OPPOSED = (("to", "from"), ("and", "or"), ("和", "或"), ("will", "was"), ("将", "已"))
+_OPPOSED = (("to", "from"), ("and", "or"), ("和", "或"), ("is", "was"), ("are", "were"))
 
 
 def size(keys: set[str]) -> float:
@@ -63,19 +65,25 @@ class Difference:
 
     @property
     def negated(self) -> bool:
+        if self.same_words and _states(self.old) == _states(self.new):
+            return self.old.denials != self.new.denials
         return (self.old.denials + self.new.denials) % 2 == 1
 
     @property
     def reports_change(self) -> bool:
-        return bool(self.new.keys("change") - self.old.keys("change"))
+        came_about = {self.old.tense, self.new.tense} == {"future", "past"}
+        return came_about or bool(self.new.keys("change") - self.old.keys("change"))
 
     @property
     def limit_changed(self) -> bool:
         """Whether "at least" became "at most", "and" became "or", or the like."""
         old, new = (c.keys("limit", "filler", "joiner", "verb") for c in (self.old, self.new))
         gone, added = old - new, new - old
-        scales = [{key.split(":")[0] for key in keys if ":" in key} for keys in (gone, added)]
-        if scales[0] & scales[1]:
+        lost, gained = (
+            {key.split(":")[0] for key in keys & claim.keys("limit")}
+            for keys, claim in ((gone, self.old), (added, self.new))
+        )
+        if lost & gained or (not self.gone and gained - {"daily"}):
             return True
         return self.same_words and any(
             (a in gone and b in added) or (b in gone and a in added) for a, b in _OPPOSED
@@ -99,17 +107,19 @@ class Difference:
             (left, right), (new_left, new_right) = _sides(old), _sides(new)
             if (left - right) & (new_right - new_left) and (right - left) & (new_left - new_right):
                 return True
-        start, old, new = _middles(old, new)
-        if len(old) != len(new) or len(old) > 60:
-            return False
-        for first in range(1, len(old) - 1):
-            for second in range(first + 1, len(old)):
-                between = old[first:second]
-                if new == old[second:] + between + old[:first]:
-                    roles = {token.role for token in between}
-                    listed = "joiner" in roles and not roles & {"verb", "quantity", "state"}
-                    return not listed and not {token.key for token in between} <= _COPULAS
-        return False
+        counted, recounted = _counts(old), _counts(new)
+        if any(recounted.get(thing, count) != count for thing, count in counted.items()):
+            return not self.quantity_changed
+        # The passive voice turns the order round, so there it is the same order that differs.
+        actors = [[t for t in tokens if t.role in ("word", "name")] for tokens in (old, new)]
+        passive = [bool(claim.keys("filler") & {"by", "被"}) for claim in (self.old, self.new)]
+        if self.same_words and passive[0] != passive[1]:
+            return len(actors[0]) > 2 and actors[0][0].key == actors[1][0].key
+        if [t.role for t in actors[0]] == ["name", "word", "name"] and self.same_words:
+            reversed_ = [t.key for t in actors[0]] == [t.key for t in reversed(actors[1])]
+            if reversed_ and "joiner" not in {t.role for t in old}:
+                return True
+        return _ends_swapped(old, new)
 
     @cached_property
     def substitution(self) -> tuple[int, int] | None:
@@ -127,28 +137,25 @@ class Difference:
         """Whether this is the same sentence pattern about something else."""
         if self.reports_change:
             return False
-        labels = [{k for k in keys if k.startswith("#")} for keys in (self.gone, self.added)]
-        subject = {token.key for token in self.old.tokens[: self.old.subject_end]}
-        new_subject = {token.key for token in self.new.tokens[: self.new.subject_end]}
-        if labels[0] & subject and labels[1] & new_subject:
-            return True
         if self._about_another_period():
             return True
+        old, subject_end = self.old.tokens, self.old.subject_end
+        # Only one can be "the" something.
+        sole = [token.key for token in old[subject_end : subject_end + 2]] == ["is", "the"]
+        if self.gone_names & self.old.subject and self.added_names & self.new.subject:
+            return self.quantity_changed or not sole
         if self.substitution is None:
-            return bool(self.gone_names & subject and self.added_names & new_subject)
+            return False
         start, end = self.substitution
         if self.negated and self.old.keys("state") != self.new.keys("state"):
             return False
-        if start >= self.old.subject_end:
+        if start >= subject_end:
             # Two denials can both hold, and so can two figures for two things.
-            denied = any(t.negative for t in self.old.tokens[:start]) and not self.negated
-            return denied or (self.quantity_changed and end < len(self.old.tokens))
+            denied = any(token.negative for token in old[:start]) and not self.negated
+            return denied or (self.quantity_changed and end < len(old))
         if self.gone_names and not self.added_names and not is_han(min(self.added)):
             return False  # "the company" may stand for the name
-        rest = [token.key for token in self.old.tokens[end : end + 2]]
-        if rest == ["is", "the"] and not self.quantity_changed:
-            return False  # only one can be "the" something
-        return end <= self.old.subject_end or self.quantity_changed
+        return self.quantity_changed or (end <= subject_end and not sole)
 
     def _about_another_period(self) -> bool:
         """Figures for two dates are a series, in which the later corrects nothing."""
@@ -167,16 +174,26 @@ class Difference:
         tokens = self.old.tokens
         places = [place for place, token in enumerate(tokens) if token.role == "quantity"]
         place = places[self.old.quantities.index(gone)]
+        # "A store opened on 3 May" leaves room for another on 9 May.
         if gone.kind != added.kind or tokens[0].key in ("a", "an"):
             return False
+        in_predicate = place >= self.old.subject_end
         if gone.kind in CALENDAR or _is_year(gone):
-            return len(places) == 1 and place >= self.old.subject_end
+            one_event = self.old.tense != "past" or tokens[0].key == "the"
+            if gone.kind == "weekday":
+                one_event = self.old.tense == "future"
+            return len(places) == 1 and in_predicate and one_event
         if gone.kind not in ("number", "version"):
-            return place >= self.old.subject_end or len(places) == 1
-        if place and tokens[place - 1].key in _BEFORE_A_VALUE:
+            return in_predicate
+        before = tokens[place - 1] if place else Token("filler", "")
+        if before.key in _BEFORE_A_VALUE:
             return True
-        counts = place + 1 < len(tokens) and tokens[place + 1].role == "word"
-        return counts and gone.kind == "number" and (not place or tokens[place - 1].role != "name")
+        if gone.kind == "version" or place + 1 == len(tokens) or before.role == "name":
+            return False
+        after = tokens[place + 1]
+        if is_han(after.key):
+            return after.key[0] in MEASURE_WORDS
+        return after.role in ("word", "name", "state") and before.key != "the"
 
 
 def _is_year(quantity: Quantity) -> bool:
@@ -198,15 +215,14 @@ _ENDINGS = ("ion", "ation", "ment", "ly", "er", "al", "abl")
 
 
 def _disagreeing(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> list[Quantity]:
-    left = list(theirs)
-    disagreeing = []
-    for quantity in ours:
-        match = next((other for other in left if quantity.agrees_with(other)), None)
-        if match is None:
-            disagreeing.append(quantity)
-        else:
-            left.remove(match)
-    return disagreeing
+    left = list((Counter(theirs) - Counter(ours)).elements())
+    dates = [other for other in left if other.kind == "date"]
+    # Only a date can agree without being equal.
+    return [
+        quantity
+        for quantity in (Counter(ours) - Counter(theirs)).elements()
+        if not any(map(quantity.agrees_with, left if quantity.kind == "date" else dates))
+    ]
 
 
 def _in_list(claim: Claim, keys: set[str]) -> bool:
@@ -225,6 +241,33 @@ def _spelt_out(claim: Claim) -> tuple[Token, ...]:
         for token in claim.tokens
         if token.key not in ("the", "a", "an", "now", "still")
     )
+
+
+def _states(claim: Claim) -> set[Token]:
+    return {token for token in claim.tokens if token.role == "state"}
+
+
+def _counts(tokens: tuple[Token, ...]) -> dict[str, str]:
+    """Each word that follows a quantity, with that quantity."""
+    return {
+        thing.key: count.key
+        for count, thing in pairwise(tokens)
+        if count.role == "quantity" and thing.role in ("word", "state")
+    }
+
+
+def _ends_swapped(old: tuple[Token, ...], new: tuple[Token, ...]) -> bool:
+    """Whether X-M-Y became Y-M-X, where M is more than an "and" or an "is"."""
+    _, old, new = _middles(old, new)
+    if len(old) != len(new) or len(old) > 60:
+        return False
+    ours, theirs = ([(t.key, t.negative) for t in tokens] for tokens in (old, new))
+    for first, second in combinations(range(1, len(old)), 2):
+        if theirs == ours[second:] + ours[first:second] + ours[:first]:
+            roles = {token.role for token in old[first:second]}
+            listed = "joiner" in roles and not roles & {"verb", "quantity", "state", "negation"}
+            return not listed and not {token.key for token in old[first:second]} <= _COPULAS
+    return False
 
 
 def _sides(tokens: tuple[Token, ...]) -> tuple[set[str], set[str]]:

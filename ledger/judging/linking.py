@@ -13,8 +13,9 @@ from long_term_task.ledger.judging.vocabulary import stem
 
 SHORTLIST = 16
 # Index entries visited for one finding, rarest words first. The commonest tell nothing apart.
-_VISITS = 12_000
+_VISITS = 6_000
 _WORD = re.compile(rf"[^\W{HAN}]+")
+_BITS = re.compile(r"b\b(?<=[KMGT]b)")
 _HAN_PAIR = re.compile(rf"(?=([{HAN}]{{2}}))")
 
 
@@ -70,9 +71,9 @@ class Conclusions:
         scores: dict[int, float] = defaultdict(float)
         visits = 0
         for places in postings:
-            if visits > _VISITS:
-                break
             visits += len(places)
+            if visits > _VISITS and scores:
+                break
             rarity = math.log(1 + len(self._texts) / len(places))
             for place in places:
                 scores[place] += rarity
@@ -91,7 +92,8 @@ class Conclusions:
 
 
 def _wording(text: str) -> str:
-    return text.casefold().rstrip(".。!")
+    # Case means nothing, except that Mb is not MB.
+    return _BITS.sub("bit", text).casefold().rstrip(".。!")
 
 
 def _keys(text: str) -> set[str]:

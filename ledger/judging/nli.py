@@ -1,5 +1,6 @@
 """The judge that asks an entailment model about the conclusions that the rules link."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -42,20 +43,42 @@ def judge(finding: Claim, links: list[Link], model: Model) -> Judgement:
 
 def _weigh(link: Link, difference: Difference, forward: Odds, backward: Odds) -> Judgement | None:
     """`forward` takes the conclusion as the premise. None means that the two are unrelated."""
-    entailed = max(forward.entailment, backward.entailment)
-    contradicted = max(forward.contradiction, backward.contradiction)
-    related = link.score >= rules.RELATED
-    if entailed > _LIKELY and not rules.contradicts(difference) and contradicted < _LIKELY:
-        if forward.entailment > _LIKELY or not rules.conflicts(difference):
-            mutual = min(forward.entailment, backward.entailment) > _SURE
-            return Judgement("unchanged", link.of, mutual)
-    # The model takes any two things in one sentence pattern for a contradiction.
+    # The model takes two things in one sentence pattern for one thing, or for a contradiction.
+    if difference.about_another_thing and difference.substitution:
+        return None
+    by_rules = rules.weigh(difference.new, link)
+    contradicted = max(forward.contradiction, backward.contradiction) > _LIKELY
+    # A finding may say more than the conclusion did, unless the rules see a change in that.
+    entailed = forward.entailment > _LIKELY or (
+        backward.entailment > _LIKELY and not rules.conflicts(difference)
+    )
+    if entailed and not contradicted and not rules.contradicts(difference):
+        mutual = min(forward.entailment, backward.entailment) > _SURE
+        return Judgement("unchanged", link.of, mutual)
     if difference.about_another_thing:
         return None
+    if by_rules.mark == "unchanged" and _respelt(difference):
+        return by_rules
+    if min(forward.contradiction, backward.contradiction) > _SURE and _is_update(link, difference):
+        return Judgement("corrected", link.of, certain=True)
+    related = link.score >= rules.RELATED
     if related and rules.contradicts(difference):
         return Judgement("corrected", link.of, certain=False)
-    if contradicted > _LIKELY and (related or rules.conflicts(difference)):
+    if contradicted and (related or (by_rules.mark == "corrected" and rules.conflicts(difference))):
         return Judgement("corrected", link.of, certain=False)
-    if link.score >= rules.CLOSE:
-        return rules.weigh(difference.new, link)
-    return None
+    return by_rules if link.score >= rules.CLOSE and by_rules.mark != "new" else None
+
+
+def _is_update(link: Link, difference: Difference) -> bool:
+    """Whether the rules too see a change, and in a sentence that keeps its whole subject."""
+    if link.score < rules.CLOSE or difference.gone & link.claim.subject or difference.added_names:
+        return False
+    if difference.quantity_changed:
+        return difference.one_value_changed and (not difference.added or difference.reports_change)
+    return difference.negated and not difference.added & difference.new.subject
+
+
+def _respelt(difference: Difference) -> bool:
+    """Whether a quantity is the same in other digits, which the model reads as a change."""
+    old, new = (re.findall(r"\d+", claim.text) for claim in (difference.old, difference.new))
+    return difference.quantity_kept and old != new

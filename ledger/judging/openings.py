@@ -4,7 +4,7 @@ import re
 
 # "Correction" must stand alone: "Corrections officers went on strike" announces nothing.
 _CORRECTION = re.compile(
-    r"[\s*_\[【(（]*(?:修正|更正|correction(?![a-z]))[\s*_\]】)）:：,，.。—–-]*", re.I
+    r"[\s*_\[【(（]*(?:修正|更正|correction(?![a-z]))[\s*_\]】)）:：,，.。—–-]*", re.IGNORECASE
 )
 _ACTUALLY = re.compile(r"\s*实际上[\s:：,，]*")
 

@@ -26,7 +26,7 @@ class Quantity(NamedTuple):
 
 CALENDAR = frozenset({"date", "weekday", "quarter"})
 
-_UNIT_TABLE = {
+_UNIT_TABLE: dict[str, dict[str, int | Fraction]] = {
     "percent": {"%|percent|per cent|pct": 1, "成": 10},
     "dollars": {"$|us$|usd|dollar|us dollar|美元": 1, "cent|美分": Fraction(1, 100)},
     "euros": {"€|eur|euro|欧元": 1},
@@ -75,7 +75,10 @@ _SCALES = {
     **dict.fromkeys(("m", "mn", "million"), 10**6),
     **dict.fromkeys(("b", "bn", "billion"), 10**9),
     **dict.fromkeys(("t", "trillion"), 10**12),
-    **{"dozen": 12, "十": 10, "万": 10**4, "亿": 10**8},
+    "dozen": 12,
+    "十": 10,
+    "万": 10**4,
+    "亿": 10**8,
 }
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
@@ -86,10 +89,12 @@ _NUMERALS = {
     **{word: value for value, word in enumerate(_SMALL.split())},
     **{word: 10 * value for value, word in enumerate(_TENS.split(), 2)},
     **{digit: value for value, digit in enumerate("零一二三四五六七八九")},
-    **{"两": 2, "〇": 0},
+    "两": 2,
+    "〇": 0,
 }
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _WEEKDAYS = ("mon", "tue", "wed", "thu", "fri", "sat", "sun")
+_RANKS = tuple("级期号区线等")
 _ORDINALS = ("first", "second", "third", "fourth")
 
 _MONTH = (
@@ -120,7 +125,8 @@ _PATTERN = re.compile(
       (?: (?P<digits>(?:(?<![0-9%])[-−])?\d{{1,24}}(?:,\d{{3}}){{0,7}}(?:\.\d{{1,24}})?)
           (?!\d|\.[0-9x])(?:st|nd|rd|th)?
           (?P<scale>(?:\s?(?:[万亿百]|千(?![米克瓦]))){{1,3}}
-            |(?:\ ?(?:hundred|thousand|[mb]illion|trillion|bn|mn)|k|(?-i:[MBT])|(?(before)[mb]|$^))\b)?
+            |(?:\ ?(?:hundred|thousand|[mb]illion|trillion|bn|mn)|k|(?-i:[MBT])
+              |(?(before)[mb]|(?!)))\b)?
         | (?P<words>(?:{_NUMERAL})\b
             (?:[ -](?:{_NUMERAL}|hundred|thousand|[mb]illion|trillion|dozen)\b){{0,8}})
         | (?P<han>{_HAN}(?:{_HAN}|[百万亿]|千(?![米克瓦])){{0,20}}(?:点{_HAN}{{1,6}}[万亿]?)?)
@@ -137,7 +143,8 @@ def split_quantities(text: str) -> Iterator[str | Quantity]:
         found = {name: part for name, part in match.groupdict().items() if part}
         # Alone, 一 and "one" are mostly articles or parts of words.
         lone = found.get("han") == "一" or found.get("words", "").lower() == "one"
-        if lone and "unit" not in found:
+        ranked = text.endswith("第", 0, match.start()) or text.startswith(_RANKS, match.end())
+        if lone and "unit" not in found and not ranked:
             continue
         yield text[position : match.start()]
         yield _amount(found) if found.keys() & {"digits", "words", "han"} else _point(found)
@@ -156,6 +163,8 @@ def _amount(found: dict[str, str]) -> Quantity:
         value = _han_number(found["han"])
     unit = found.get("before", found.get("unit", "")).strip().lower().replace("百分之", "%")
     kind, factor = _UNITS.get(unit, ("number", 1))
+    if re.fullmatch("[KMGT]b", found.get("unit", "")):
+        kind = "bits"
     # As a number 3.10 would equal 3.1, but as a version it doesn't.
     if kind == "number" and "scale" not in found and re.search(r"\.\d+0$", found.get("digits", "")):
         return Quantity(kind, found["digits"])

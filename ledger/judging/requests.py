@@ -5,6 +5,8 @@ Taking two requests for one loses work, so only words that never carry the meani
 
 import re
 import unicodedata
+from collections.abc import Iterator
+from itertools import starmap, zip_longest
 
 from long_term_task.ledger.judging.quantities import Quantity, split_quantities
 from long_term_task.ledger.judging.vocabulary import stem
@@ -12,8 +14,8 @@ from long_term_task.ledger.judging.vocabulary import stem
 _HAN = "\u3400-\u9fff"
 _PADDING = re.compile(
     r"\b(?:please|pls|kindly|just|the|an|thanks|thank you|(?:can|could|would) you"
-    r"|i (?:need|want|would like) you to|(?:remember|be sure|make sure) to|go ahead and)\b(?![-_/@])"
-    r"|(?<!申)请(?![求假])你?|麻烦你?|帮我|帮忙|一下|谢谢|的",
+    r"|i (?:need|want|would like) you to|(?:remember|be sure|make sure) to|go ahead and)\b"
+    r"(?![-_/@])|(?<!申)请(?![求假])你?|麻烦你?|帮我|帮忙|一下|谢谢|的",
     re.IGNORECASE,
 )
 _WORD = re.compile(
@@ -28,21 +30,19 @@ _ARTICLE = re.compile(
 
 
 def same_request(a: str, b: str) -> bool:
-    ours, theirs = _words(a), _words(b)
-    if not ours or not theirs:
-        return a.casefold().split() == b.casefold().split()
-    return len(ours) == len(theirs) and all(map(_same_word, ours, theirs))
+    if a.casefold().split() == b.casefold().split():
+        return True
+    # Lazily, since most pairs differ within a few words.
+    matches = starmap(_same_word, zip_longest(_words(a), _words(b), fillvalue=""))
+    return next(matches, False) and all(matches)
 
 
-def _words(text: str) -> list[str | Quantity]:
+def _words(text: str) -> Iterator[str | Quantity]:
     text = " ".join(unicodedata.normalize("NFKC", text).split())
     text = re.sub(r"(?i)n['’]t\b", " not", _ARTICLE.sub(r"\1 ", text))
-    words: list[str | Quantity] = []
-    for part in split_quantities(text):
-        words += _WORD.findall(_PADDING.sub(" ", part)) if isinstance(part, str) else [part]
-    if words and isinstance(words[0], str):
-        words[0] = words[0].lower()
-    return words
+    # The capital that opens a sentence marks no name.
+    for part in split_quantities(text[:1].lower() + text[1:]):
+        yield from _WORD.findall(_PADDING.sub(" ", part)) if isinstance(part, str) else [part]
 
 
 def _same_word(ours: str | Quantity, theirs: str | Quantity) -> bool:

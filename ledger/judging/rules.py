@@ -8,6 +8,7 @@ from long_term_task.ledger.judging.linking import Link
 # Link scores: below RELATED a conclusion is about something else; from CLOSE it is the one meant.
 RELATED = 0.3
 CLOSE = 0.5
+_LOOSE = 0.4
 
 
 def judge(finding: Claim, links: list[Link]) -> Judgement:
@@ -29,11 +30,19 @@ def weigh(finding: Claim, link: Link) -> Judgement:
     difference = Difference(link.claim, finding)
     if difference.about_another_thing:
         return Judgement("new", None, certain=False)
+    if link.score < _LOOSE and _shares_only_a_name(difference):
+        return Judgement("new", None, certain=False)
     if conflicts(difference):
         return Judgement("corrected", link.of, _is_plain_correction(difference))
     if _restates(difference):
         return Judgement("unchanged", link.of, difference.same_words)
     return Judgement("corrected", link.of, certain=False)
+
+
+def _shares_only_a_name(difference: Difference) -> bool:
+    if difference.substitution or difference.quantity_kept or difference.reports_change:
+        return False
+    return min(size(difference.gone), size(difference.added)) >= 2
 
 
 def conflicts(difference: Difference) -> bool:
@@ -76,7 +85,7 @@ def _restates(difference: Difference) -> bool:
     if difference.substitution or (difference.gone_names and difference.added_names):
         return False
     if difference.quantity_kept:
-        return True
+        return added <= 3
     if not gone:
         return added <= 1.5
     return not added or (gone <= 1 and added <= 1)
