@@ -73,7 +73,7 @@ def test_a_retraction_is_told_once_and_only_to_who_knew(make):
     assert task.finding_list() == task.brief(publish=True)["retracted"] == []
 
 
-@pytest.mark.parametrize("lang", ["en", "zh"])
+@pytest.mark.parametrize("lang", ["en", pytest.param("zh", marks=pytest.mark.slow)])
 def test_a_thousand_conclusions_fit_one_screen(make, lang):
     task = make(["Look"], lang=lang)
     known = keyed(**{f"k{n}": f"Fact {n}." for n in range(1000)})
