@@ -8,9 +8,12 @@ import unicodedata
 from collections.abc import Iterator
 from itertools import starmap, zip_longest
 
+from rapidfuzz.distance import Postfix, Prefix
+
 from long_term_task.ledger.judging.quantities import Quantity, split_quantities
 from long_term_task.ledger.judging.vocabulary import stem
 
+_CONTEXT = 200
 _HAN = "\u3400-\u9fff"
 _PADDING = re.compile(
     r"\b(?:please|pls|kindly|just|the|an|thanks|thank you|(?:can|could|would) you"
@@ -32,6 +35,10 @@ _ARTICLE = re.compile(
 def same_request(a: str, b: str) -> bool:
     if a.casefold().split() == b.casefold().split():
         return True
+    # Only what lies between the common start and end needs reading.
+    start = Prefix.similarity(a, b)
+    tail = max(0, Postfix.similarity(a[start:], b[start:]) - _CONTEXT)
+    a, b = (text[max(0, start - _CONTEXT) : len(text) - tail] for text in (a, b))
     # Lazily, since most pairs differ within a few words.
     matches = starmap(_same_word, zip_longest(_words(a), _words(b), fillvalue=""))
     return next(matches, False) and all(matches)

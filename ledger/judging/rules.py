@@ -84,6 +84,8 @@ def _restates(difference: Difference) -> bool:
         return True
     if difference.substitution or (difference.gone_names and difference.added_names):
         return False
+    if added and difference.new.tense == "past" != difference.old.tense:
+        return False  # something has happened, in words that the rules don't know
     if difference.quantity_kept:
         return added <= 3
     if not gone:

@@ -80,6 +80,7 @@ def test_one_plain_change_is_a_certain_correction(conclusion, finding):
         ("The film is not released.", "The film is cancelled."),
         ("The commit is 3fa9c1e.", "The commit is 3fa9c1f."),
         ("The CEO is Ann Lee.", "The CEO is Bo Chen."),
+        ("The CEO is Ann Lee.", "Ann Lee was ousted as CEO."),
         ("甲公司收购了乙公司。", "甲公司被乙公司收购。"),
         ("公司计划收购工厂。", "公司已收购工厂。"),
         ("警报为三级。", "警报为一级。"),
