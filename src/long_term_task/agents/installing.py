@@ -1,0 +1,193 @@
+"""Setting a project up for an agent, and undoing that."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+
+from long_term_task.agents import settings
+from long_term_task.ledger import textfile, workdir
+from long_term_task.ledger.errors import RefusedError
+
+_SHIPPED = Path(__file__).parent
+_SKILLS = {"claude-code": ".claude/skills", "codex": ".agents/skills", "openclaw": "skills"}
+_PLUGIN = ".openclaw/ltt-plugin"
+# Codex gives SessionEnd 3 seconds at most.
+_HOOK_TIMEOUTS = {"SessionStart": 20, "UserPromptSubmit": 20, "Stop": 20, "SessionEnd": 3}
+_LARGEST_BYTES = 16 << 20
+_SET_ASIDE = ".before-ltt"
+
+
+class Installation:
+    """Making one reads and checks every file, so a refusal comes before any change."""
+
+    def __init__(self, agent: str, project: Path, work_dir: Path, *, remove: bool) -> None:
+        self._agent, self._project, self._work_dir, self._remove = agent, project, work_dir, remove
+        self._record = work_dir / "installed.json"
+        self._digests: set[str] = set()
+        """Of the files as ltt wrote them, to tell an older version's from the user's own."""
+        with suppress(OSError, ValueError, TypeError):
+            self._digests = set(json.loads(self._record.read_bytes()))
+        self._files = {self._inside(name): text for name, text in self._own_files()}
+        self._settings = dict(self._edited(name, edit) for name, edit in self._edits())
+        self._changes: list[dict[str, str]] = []
+
+    def apply(self) -> list[dict[str, str]]:
+        for path, text in self._files.items():
+            (self._take_out if self._remove else self._put_in)(path, text)
+        for path, (before, after) in self._settings.items():
+            if after and after != before:
+                self._write(path, after)
+            elif after != before:
+                self._delete(path)
+        if not self._remove:
+            self._digests |= {_digest(text.encode()) for text in self._files.values()}
+            workdir.write_atomically(self._record, json.dumps(sorted(self._digests)))
+        return self._changes
+
+    def steps_left(self, env: Mapping[str, str]) -> list[str]:
+        if self._remove:
+            registered = f"In openclaw.json, remove the plugin ltt, its path {_PLUGIN}, and "
+            return [f"{registered}mcp.servers.ltt."] if self._agent == "openclaw" else []
+        steps = self._approvals()
+        if not find_spec("mcp"):
+            steps.append("For the MCP server, run: pip install 'prefect-long-term-task[mcp]'")
+        if not shutil.which("ltt", path=env.get("PATH", "")):
+            steps.append("Put ltt on the agent's PATH. Until then it has the skills' scripts/ltt.")
+        if self._work_dir != self._project / workdir.NAME:
+            named = shlex.quote(str(self._work_dir))
+            steps.append(f"Start the agent with LTT_WORK_DIR={named}, so that it sees these tasks.")
+        return [*steps, "These files hold this machine's paths. Install again in another checkout."]
+
+    def _approvals(self) -> list[str]:
+        if self._agent == "claude-code":
+            return ["Start Claude Code here, and approve the MCP server ltt when it asks."]
+        if self._agent == "codex":
+            return ["Start Codex here, trust the project, and trust ltt's hooks with /hooks."]
+        program, *arguments = self._command("mcp")
+        server = shlex.join(["--command", program, *(f"--arg={each}" for each in arguments)])
+        plugin = shlex.quote(str(self._project / _PLUGIN))
+        return [
+            f"Run: openclaw plugins install --link {plugin} --force",
+            "Run: openclaw plugins enable ltt",
+            "In openclaw.json, set plugins.entries.ltt.hooks.allowConversationAccess to true.",
+            f"Run: openclaw mcp add ltt {server}",
+            "Restart the Gateway. It finds the skills if this folder is the agent's workspace.",
+        ]
+
+    def _command(self, name: str) -> list[str]:
+        return [*_ltt(), name, "--work-dir", str(self._work_dir)]
+
+    def _own_files(self) -> Iterator[tuple[str, str]]:
+        skills = _SKILLS[self._agent]
+        yield from _shipped("skills", skills)
+        for skill in ("long-term-task", "task-resume"):
+            yield f"{skills}/{skill}/scripts/ltt", f'#!/bin/sh\nexec {shlex.join(_ltt())} "$@"\n'
+        if self._agent == "openclaw":
+            yield from _shipped("openclaw", _PLUGIN)
+            yield f"{_PLUGIN}/command.json", json.dumps(self._command("hook")) + "\n"
+
+    def _edits(self) -> Iterator[tuple[str, Callable[[settings.Settings], None]]]:
+        hook, mcp = (None, None) if self._remove else (self._command("hook"), self._command("mcp"))
+        hooks = partial(settings.set_hooks, command=hook, timeouts=_HOOK_TIMEOUTS)
+        server = partial(settings.set_server, command=mcp)
+        if self._agent == "claude-code":
+            yield ".claude/settings.json", hooks
+            yield ".mcp.json", partial(server, section="mcpServers")
+        elif self._agent == "codex":
+            yield ".codex/hooks.json", hooks
+            yield ".codex/config.toml", partial(server, section="mcp_servers")
+
+    def _edited(
+        self, name: str, edit: Callable[[settings.Settings], None]
+    ) -> tuple[Path, tuple[str, str]]:
+        path = self._inside(name)
+        before = textfile.read(path, _LARGEST_BYTES, str(path)) if path.exists() else ""
+        try:
+            return path, (before, settings.edited(name, before, edit))
+        except (ValueError, RecursionError) as error:
+            raise RefusedError(
+                f"{path} can't be edited: {error}. Nothing was changed. Fix it and try again."
+            ) from None
+
+    def _inside(self, name: str) -> Path:
+        """A cloned repository can supply a link to any file of the user's."""
+        path = target = self._project / name
+        while path != self._project:
+            kind = "file" if path == target else "folder"
+            is_right = path.is_file() if path == target else path.is_dir()
+            if path.is_symlink() or (path.exists() and not is_right):
+                raise RefusedError(
+                    f"{path} is {'a symbolic link' if path.is_symlink() else f'not a {kind}'}. "
+                    f"Nothing was changed. Replace it with a real {kind} and try again."
+                )
+            path = path.parent
+        return target
+
+    def _put_in(self, path: Path, text: str) -> None:
+        if path.exists() and path.read_bytes() == text.encode():
+            return
+        if path.exists() and not self._is_ours(path, text):
+            aside = Path(f"{path}{_SET_ASIDE}")
+            while os.path.lexists(aside):
+                aside = Path(f"{aside}~")
+            path.rename(aside)
+            self._note("saved", aside)
+        self._write(path, text)
+
+    def _take_out(self, path: Path, text: str) -> None:
+        if not path.exists():
+            return
+        if not self._is_ours(path, text):
+            self._note("kept", path)
+        elif (aside := Path(f"{path}{_SET_ASIDE}")).exists():
+            aside.replace(path)
+            self._note("restored", path)
+        else:
+            self._delete(path)
+
+    def _is_ours(self, path: Path, text: str) -> bool:
+        return _digest(path.read_bytes()) in {_digest(text.encode()), *self._digests}
+
+    def _write(self, path: Path, text: str) -> None:
+        existed = path.exists()
+        mode = path.stat().st_mode if existed else 0o755 if text.startswith("#!") else 0o644
+        path.parent.mkdir(parents=True, exist_ok=True)
+        workdir.write_atomically(path, text)
+        path.chmod(mode & 0o777)
+        self._note("updated" if existed else "created", path)
+
+    def _delete(self, path: Path) -> None:
+        path.unlink()
+        self._note("removed", path)
+        with suppress(OSError):  # The first folder that still holds something ends it.
+            for folder in path.relative_to(self._project).parents[:-1]:
+                (self._project / folder).rmdir()
+
+    def _note(self, action: str, path: Path) -> None:
+        self._changes.append({"action": action, "path": str(path.relative_to(self._project))})
+
+
+def _ltt() -> list[str]:
+    """This very ltt, whatever the PATH. -P keeps a project's own modules from standing in."""
+    script = Path(sys.executable).with_name("ltt")
+    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "long_term_task"]
+
+
+def _shipped(folder: str, destination: str) -> Iterator[tuple[str, str]]:
+    for path in sorted((_SHIPPED / folder).rglob("*")):
+        if path.is_file() and path.suffix != ".pyc":
+            yield f"{destination}/{path.relative_to(_SHIPPED / folder)}", path.read_text("utf-8")
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

@@ -1,0 +1,92 @@
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import skills_ref
+
+from long_term_task import agents
+from tests.agents.test_install import ltt_in, write
+from tests.support import LTT
+
+SKILLS = Path(agents.__file__).with_name("skills")
+SCRIPT = "task-resume/scripts/task_resume_queue.py"
+
+
+def blocks(skill, language):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (SKILLS / skill / "SKILL.md").read_text())
+
+
+def commands(skill):
+    lines = "".join(blocks(skill, "sh")).splitlines()
+    assert len(lines) > 10
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def script(path, *arguments, search="/nowhere", **options):
+    env = {"HOME": os.environ["HOME"], "PATH": search}
+    argv = [sys.executable, path, *arguments]
+    return subprocess.run(argv, env=env, capture_output=True, text=True, check=False, **options)
+
+
+@pytest.mark.parametrize("skill", ["long-term-task", "task-resume"])
+def test_the_skills_are_valid(skill):
+    assert skills_ref.validate(SKILLS / skill) == []
+
+
+def test_every_command_of_the_task_skill_works(project):
+    ltt_in(project, "install", "codex")
+    write(project, {"task.yaml": blocks("long-term-task", "yaml")[0]})
+    known = {}
+    for program, *words in commands("long-term-task"):
+        assert program == "ltt"
+        answer = ltt_in(project, "--json", *(known.get(word, word) for word in words)).json
+        if words[0] == "next" and "--claim" in words:
+            known["TOKEN"] = answer[0]["claim"]
+        elif words[:2] == ["finding", "list"]:
+            known["ID"] = answer[0]["id"]
+    assert "14 EUR" in ltt_in(project, "finding", "list", "price-watch").out
+
+
+def test_every_command_that_the_prose_names_exists(project):
+    text = "".join(path.read_text() for path in SKILLS.glob("*/SKILL.md"))
+    for name in set(re.findall(r"`ltt ([a-z]+)", text)):
+        assert f"ltt {name}" in ltt_in(project, name, "--help").out
+
+
+def test_every_command_of_the_resume_skill_works(project):
+    ltt_in(project, "install", "claude-code")
+    write(project, {"chat.log": "Next: migrate the orders table.\n"})
+    known, statuses = {"SESSION": "s1", "LOG": "chat.log"}, []
+    for program, *written in commands("task-resume"):
+        words = [known.get(word, word) for word in written]
+        if program == "ltt":
+            answer = ltt_in(project, *words).json
+        else:
+            answer = json.loads(script(*words, cwd=project / ".claude/skills/task-resume").stdout)
+        known.setdefault("ITEM", answer.get("item", {}).get("id"))
+        statuses.append(answer["status"])
+    assert statuses[:7] == [*["started"] * 3, "updated", "deferred", "cancelled", "restored"]
+    assert statuses[-3:] == ["added", "added", "popped"]
+
+
+def test_a_copied_script_creates_and_uses_the_workspaces_work_directory(project, tmp_path):
+    shutil.copytree(SKILLS, project / "skills")
+    write(tmp_path, {"chat.log": "Next: page 3.\n"})
+    arguments = ["recover", "--log=chat.log", "--title", "Export"]
+    ran = script(project / "skills" / SCRIPT, *arguments, search=os.path.dirname(LTT), cwd=tmp_path)
+    assert json.loads(ran.stdout)["status"] == "added"
+    assert (project / ".ltt").is_dir()
+    assert "page 3" in ltt_in(project, "queue", "list").json["items"][0]["context"]
+
+
+def test_the_script_does_not_trust_a_work_directory_from_a_clone(project):
+    shutil.copytree(SKILLS, project / "skills")
+    (project / ".ltt").mkdir()
+    ran = script(project / "skills" / SCRIPT, "list")
+    assert ran.returncode == 1 and "was not created by you" in ran.stderr
