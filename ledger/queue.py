@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import os
 import unicodedata
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sqlalchemy import Select, func, select, update
@@ -14,7 +14,7 @@ from long_term_task.ledger import judging, limits
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.models import QueueItem, Task
 from long_term_task.ledger.store import Transaction
-from long_term_task.ledger.times import iso_or_none
+from long_term_task.ledger.times import LONGEST_SECONDS, iso_or_none
 
 Json = dict[str, Any]
 STALE_SECONDS = 7 * 86_400
@@ -65,7 +65,7 @@ def titled(work: Work) -> Select[QueueItem]:
     """The unfinished items with this title, whatever its case and spacing."""
     return (
         select(QueueItem)
-        .filter_by(title_digest=_digest(work.title))
+        .filter_by(title_digest=title_digest(work.title))
         .where(QueueItem.state.in_(("queued", "active")))
         .order_by(QueueItem.key.desc())
         .limit(_COMPARED)
@@ -79,18 +79,23 @@ def add(tx: Transaction, work: Work) -> tuple[QueueItem, bool]:
     for item in tx.scalars(titled(work)).all():
         is_ours = item.state == "queued" or item.session == work.session
         if is_ours and judging.same_request(item.context, work.context):
-            revise(tx, item, work)
+            # Repeating parked work doesn't take it from the conversation that will resume it.
+            revise(tx, item, replace(work, session="") if item.is_parked else work)
             item.state = "queued"
             return item, False
     return create(tx, work), True
 
 
-def create(tx: Transaction, work: Work, item_id: str | None = None) -> QueueItem:
+def create(tx: Transaction, work: Work) -> QueueItem:
     require_room(tx)
-    item = QueueItem(id=item_id or _unused_id(tx), state="queued", created_at=tx.now)
-    revise(tx, item, work)
-    tx.add(item)
+    tx.add(item := draft(tx, work, _unused_id(tx)))
     tx.flush()
+    return item
+
+
+def draft(tx: Transaction, work: Work, item_id: str) -> QueueItem:
+    item = QueueItem(id=item_id, state="queued", created_at=tx.now)
+    revise(tx, item, work)
     return item
 
 
@@ -101,7 +106,8 @@ def require_room(tx: Transaction, more: int = 1) -> None:
 
 
 def revise(tx: Transaction, item: QueueItem, work: Work) -> None:
-    item.title, item.title_digest, item.updated_at = work.title, _digest(work.title), tx.now
+    item.title, item.title_digest = work.title, title_digest(work.title)
+    item.updated_at = tx.now
     for name in ("context", "acceptance", "source", "session"):
         setattr(item, name, getattr(work, name) or getattr(item, name) or "")
     item.task_id = work.task_id or item.task_id
@@ -135,6 +141,8 @@ def cancel(tx: Transaction, item_id: str) -> QueueItem:
 
 
 def defer(tx: Transaction, item_id: str, until: float) -> QueueItem:
+    if not 0 <= until <= tx.now + LONGEST_SECONDS:
+        raise InvalidInputError("That time is out of range. Give one within the next 100 years.")
     item = find_unfinished(tx, item_id)
     item.state, item.not_before = "queued", until
     return item
@@ -209,7 +217,7 @@ def as_json(item: QueueItem) -> Json:
     }
 
 
-def _digest(title: str) -> str:
+def title_digest(title: str) -> str:
     plain = "".join(unicodedata.normalize("NFKC", title).casefold().split())
     return hashlib.sha256(plain.encode()).hexdigest()[:24]
 

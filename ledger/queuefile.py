@@ -7,8 +7,11 @@ import json
 from pathlib import Path
 from typing import Any
 
+from sqlalchemy import select
+
 from long_term_task.ledger import limits, queue, textfile, workdir
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.models import QueueItem
 from long_term_task.ledger.queue import Work
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import parse_past
@@ -42,16 +45,21 @@ def take_in(tx: Transaction, path: Path) -> int:
         raise InvalidInputError(f"{path} is not JSON ({error}). Fix it, or move it away.") from None
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InvalidInputError(f"{path} must hold a list of items. Fix it, or move it away.")
-    added, seen = 0, set[str]()
+    rows = tx.execute(select(QueueItem.id, QueueItem.title_digest))
+    known = {row.id: row.title_digest for row in rows}
+    added, seen = [], set[str]()
     for number, entry in enumerate(entries, start=1):
+        fields = {key.strip().lower(): value for key, value in entry.items()}
         try:
-            added += _take_item(
-                tx, {key.strip().lower(): value for key, value in entry.items()}, seen
-            )
+            if item := _new_item(tx, fields, known, seen):
+                added.append(item)
         except InvalidInputError as error:
             error.args = (f"{path}, item {number}: {error}",)
             raise
-    return added
+    if added:
+        queue.require_room(tx, len(added))
+        tx.add_all(added)
+    return len(added)
 
 
 def mirror(store: Store, path: Path) -> None:
@@ -59,32 +67,49 @@ def mirror(store: Store, path: Path) -> None:
     with store.write() as tx:
         if _is_as_seen(tx, path):  # Otherwise it has items that are yet to be taken in.
             items = [queue.as_json(item) for item in tx.scalars(queue.queued())]
-            workdir.write_atomically(path, json.dumps(items, ensure_ascii=False, indent=2) + "\n")
-            _remember(tx, path)
+            text = json.dumps(items, ensure_ascii=False, indent=2) + "\n"
+            if hashlib.sha256(text.encode()).hexdigest() != tx.setting(_setting(path)):
+                workdir.write_atomically(path, text)
+                _remember(tx, path)
 
 
-def _take_item(tx: Transaction, entry: dict[str, Any], seen: set[str]) -> bool:
+def _new_item(
+    tx: Transaction, entry: dict[str, Any], known: dict[str, str], seen: set[str]
+) -> QueueItem | None:
+    """None if the ledger has it already; a queued item then takes the entry's text, if newer."""
     fields = ("title", "context", "acceptance", "source", "session")
     work = Work(*("" if entry.get(name) is None else str(entry[name]) for name in fields))
     by_content = hashlib.sha256(ascii((work.title, work.context)).encode()).hexdigest()[:12]
     item_id = limits.require_title(str(entry.get("id") or by_content), "The id", 200)
-    if item_id in seen:  # Ids made from the clock can collide, and both items must be kept.
+    # Ids made from the clock or a counter can collide, and both items must be kept.
+    title = queue.title_digest(work.title)
+    if item_id in seen or known.get(item_id, title) != title:
         item_id = f"{item_id}-{by_content}"
+    if item_id in seen:
+        return None
     seen.add(item_id)
-    if queue.by_id(tx, item_id):
-        return False
-    item = queue.create(tx, work, item_id)
+    updated_at = parse_past(entry.get("updated_at"))
+    if item_id in known:
+        item = queue.find(tx, item_id)
+        if item.state == "queued" and (updated_at or 0) > item.updated_at:
+            queue.revise(tx, item, work)
+        return None
+    item = queue.draft(tx, work, item_id)
     item.created_at = parse_past(entry.get("created_at")) or tx.now
-    item.updated_at = parse_past(entry.get("updated_at")) or item.created_at
-    return True
+    item.updated_at = updated_at or item.created_at
+    return item
 
 
 def _is_as_seen(tx: Transaction, path: Path) -> bool:
-    return tx.setting(f"queue_file.{path}") == _digest(path)
+    return tx.setting(_setting(path)) == _digest(path)
 
 
 def _remember(tx: Transaction, path: Path) -> None:
-    tx.set_setting(f"queue_file.{path}", _digest(path))
+    tx.set_setting(_setting(path), _digest(path))
+
+
+def _setting(path: Path) -> str:
+    return f"queue_file.{path}"
 
 
 def _digest(path: Path) -> str:

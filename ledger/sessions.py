@@ -50,9 +50,16 @@ def available(tx: Transaction, session_id: str = "") -> Select[QueueItem]:
 
 def pop(tx: Transaction, session_id: str | None) -> QueueItem | None:
     session = None if session_id is None else touch(tx, session_id)
-    item = tx.scalar(available(tx, session.id if session else "").limit(1))
+    candidates = available(tx, session.id if session else "")
+    if (current := session and active(tx, session)) is not None:
+        # Or a session that pops again and again would be given the same two items for ever.
+        was_passed_over = QueueItem.is_parked & QueueItem.was_handed
+        candidates = candidates.where(~(was_passed_over & (QueueItem.session == current.session)))
+    item = tx.scalar(candidates.limit(1))
     if item and session:
         _activate(tx, session, item, handed=True)
+        if current:
+            current.was_handed = True
     elif item:
         item.state, item.updated_at = "popped", tx.now
     return item
@@ -148,6 +155,7 @@ def _activate(tx: Transaction, session: AgentSession, item: QueueItem, *, handed
 
 def _park(tx: Transaction, item: QueueItem) -> None:
     item.state, item.is_parked, item.updated_at = "queued", True, tx.now
+    item.was_handed = False
 
 
 def _is_live(tx: Transaction) -> ColumnElement[bool]:

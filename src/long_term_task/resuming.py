@@ -65,7 +65,7 @@ class QueueOperations:
     def pop(self, session: str | None = None) -> dict[str, Any]:
         """Take the next item. With a session, it comes back unless that session finishes it."""
         with self._changing() as tx:
-            return _answer("popped", sessions.pop(tx, session))
+            return _answer("popped", sessions.pop(tx, session or None))
 
     def list(self, all: bool = False) -> dict[str, Any]:  # noqa: A002
         """The queued items in order, or with `all` every item there has been."""

@@ -24,13 +24,26 @@ RESUMING = "Resuming previously interrupted task: "
 _NOT_A_PERSON = re.compile(
     rf"\s*({RESUMING}|Stop hook feedback:|<hook_prompt|<task-notification>|\[OpenClaw heartbeat)"
 )
-_CODE_OR_ADDRESS = re.compile(r"```.*?```|`[^`\n]*`|https?://[!-~]*[\w/]", re.DOTALL)
-_ASKING = re.compile(
-    r"[?？]|\bplease (confirm|choose|pick|specify|provide|tell me)\b|\b(let me know|tell me) "
-    r"(which|whether|how you)|请(您|你)?(确认|选择|提供|告诉我|告知)|[吗呢][。.]?$",
+_CODE_BLOCK = re.compile(r"```.*?```", re.DOTALL)
+_CODE_OR_ADDRESS = re.compile(r"`[^`\n]*`|https?://[!-~]*[\w/]")
+# A question in quotation marks is someone else's, and "if you need more, tell me" awaits no reply.
+_QUOTATION_OR_COURTESY = re.compile(
+    r'"[^"\n]*"|“[^”\n]*”|「[^」\n]*」|《[^》\n]*》|\bif you [^.?\n]*\btell me\b'
+    r"|(如果?|若)(还|您|你)?(有|需)[^。？?\n]*(告诉我|告知)",
     re.IGNORECASE,
 )
-_LIST_ITEM = re.compile(r"\s*([-*•]|\w[.)、])\s*")
+_ASKING = re.compile(
+    r"(?<!\s)\?(?![.=]?[a-z0-9])|\?$|？"
+    r"|\bplease (confirm|choose|pick|specify|provide|clarify|approve|reply|tell me)\b"
+    r"|\b(let me know|tell me) (which|whether|how you|what you('d| would) (like|prefer))"
+    r"|\b(wait(ing)? for|awaiting|need) your\b"
+    r"|(^|[.!] )((should|shall) (I|we)|do you (want|prefer)|would you (like|prefer))\b"
+    r"|请(您|你)?(先)?(确认|选择|提供|回复|告诉我|告知)|请问|(等待?|需要)(您|你)的?(确认|回复|决定)"
+    r"|要不要我|是否(需要我|继续)|(您|你)(想|希望|要)[^。]*还是|[吗呢][。.]?$",
+    re.IGNORECASE | re.MULTILINE,
+)
+_OPTION = re.compile(r"\s*([-*•|]|\(?\w[.)、]|option \w\b|方案|选项)|\s+\S", re.IGNORECASE)
+_ASIDE_CHARS = 160
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
 
 
@@ -44,6 +57,8 @@ def answer(store: Store, event: Mapping[str, Any]) -> dict[str, Any] | None:
         session = sessions.touch(tx, event["session_id"])
         text = None
         if name == "SessionStart":
+            if event.get("source") != "compact":  # A turn that a crash cut short is over.
+                sessions.end_turn(tx, session)
             text = _on_start(store, tx, session)
         elif name == "UserPromptSubmit":
             text = _on_prompt(tx, session, event)
@@ -63,29 +78,28 @@ def answer(store: Store, event: Mapping[str, Any]) -> dict[str, Any] | None:
 
 def asks_a_question(message: str) -> bool:
     """Whether its last paragraph does, or the one that leads into a closing list of options."""
-    lines = _CODE_OR_ADDRESS.sub(" ", message[-4000:]).strip().splitlines()
-    options = []
-    while lines and (not lines[-1].strip() or _LIST_ITEM.match(lines[-1])):
-        options.append(lines.pop())
+    prose = _CODE_OR_ADDRESS.sub("…", _CODE_BLOCK.sub("", message[-20_000:]))
+    lines = _QUOTATION_OR_COURTESY.sub("…", prose[-4000:]).strip().splitlines()
+    ending = []
+    earlier = [line for line in lines[:-1] if line.strip()]
+    if earlier and _OPTION.match(earlier[-1]) and len(lines[-1]) <= _ASIDE_CHARS:
+        ending.append(lines.pop())  # Such as "I would take the first."
+    while lines and (not lines[-1].strip() or _OPTION.match(lines[-1])):
+        ending.append(lines.pop())
     last_paragraph = "\n".join(lines).rpartition("\n\n")[2]
-    return any(_ASKING.search(text.strip()) for text in (last_paragraph, *options))
+    return any(_ASKING.search(text.strip()) for text in (last_paragraph, *ending))
 
 
 def _on_prompt(tx: Transaction, session: AgentSession, event: Mapping[str, Any]) -> str | None:
     if _NOT_A_PERSON.match(str(event.get("prompt") or "")):
         return None
-    message_id = event.get("message_id")
-    if not (item := sessions.begin_turn(tx, session, message_id and str(message_id)[:200])):
+    message_id = limits.storable(str(event.get("message_id") or ""))[:200]
+    if not (item := sessions.begin_turn(tx, session, message_id or None)):
         return None
-    # A title that can't be typed on one line can be had from the list.
-    title = (
-        shlex.quote(item.title) if item.title.isprintable() and len(item.title) < 300 else "TITLE"
-    )
     return (
         f"ltt parked the unfinished work “{_line(item.title, 120)}” as {item.id}; it comes back "
         "when this request is done. If the message just continues that work, "
-        "`ltt queue start --session "
-        f"{shlex.quote(session.id)} --title {title}` unparks it.\n"
+        f"`{_unparking(session, item)}` unparks it.\n"
         f"Only if the user says so: `ltt queue cancel {item.id}` cancels it, `ltt queue defer "
         f"{item.id} --until tomorrow` (or 2h, or a time) pauses it, and `ltt queue priority "
         f"{item.id} 1` puts it first."
@@ -123,20 +137,27 @@ def _on_start(store: Store, tx: Transaction, session: AgentSession) -> str:
 
 
 def _details(store: Store, tx: Transaction, session: AgentSession, item: QueueItem) -> list[str]:
-    lines = [f"Next step: {limits.shorten(item.context, 1500)}"]
-    if len(item.context) > 1500:
+    lines = [f"Next step: {(step := _fitted(item.context, 1500))}"]
+    if step != item.context:
         lines.append(f"(`ltt queue list --all` has all of it, under {item.id}.)")
     if item.acceptance:
-        lines.append(f"Done when: {limits.shorten(item.acceptance, 600)}")
+        lines.append(f"Done when: {_fitted(item.acceptance, 600)}")
     if item.task_id and (task := tx.get(Task, item.task_id)) and task.deleted_at is None:
         from long_term_task.templates import context
 
         with suppress(TemplateError):
             lines.append(f"Its task:\n{context.build(store, tx, task, 1200)['text'].rstrip()}")
-    named = f"--session {shlex.quote(session.id)}"
     if item.state == "active":
-        return [*lines, f"When it is finished: `ltt queue done {named}`."]
-    return [*lines, f"`ltt queue start {named} --title TITLE` takes it up again."]
+        finishing = f"ltt queue done --session {shlex.quote(session.id)}"
+        return [*lines, f"When it is finished: `{finishing}`."]
+    return [*lines, f"`{_unparking(session, item)}` takes it up again."]
+
+
+def _unparking(session: AgentSession, item: QueueItem) -> str:
+    # A title that can't be typed on one line can be had from the list.
+    is_typable = item.title.isprintable() and len(item.title) < 300
+    title = shlex.quote(item.title) if is_typable else "TITLE"
+    return f"ltt queue start --session {shlex.quote(session.id)} --title {title}"
 
 
 def _note(tx: Transaction, session: AgentSession) -> str:
@@ -155,4 +176,10 @@ def _note(tx: Transaction, session: AgentSession) -> str:
 
 
 def _line(text: str, limit: int) -> str:
-    return limits.shorten(" ".join(text.split()), limit)
+    return _fitted(" ".join(text.split()), limit)
+
+
+def _fitted(text: str, limit: int) -> str:
+    """Codex limits tokens, and Chinese takes more of them for each character."""
+    is_dense = len(text.encode()) > 2 * len(text)
+    return limits.shorten(text, limit // 2 if is_dense else limit)

@@ -61,7 +61,7 @@ def recover(call: Invocation, /, **work: Any) -> None:
 @click.pass_obj
 def pop(call: Invocation, session: str | None) -> None:
     """Take the item with the highest priority, and then the oldest."""
-    _show(call, call.manager.queue.pop(session or None))
+    _show(call, call.manager.queue.pop(session))
 
 
 @queue.command("list")

@@ -13,7 +13,9 @@ from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.handlers.verdict import Failed, NotNow
 from long_term_task.ledger.attempts import Output
 
-_FENCED = re.compile(r"(?ims)^[ \t]*```(?:json)?[ \t]*\n(.*?)^[ \t]*```")
+# Blocks in every language are matched, or the end of one would be taken for the start of another.
+_FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*([^`\s]*)[^`\n]*\n(.*?)^[ \t]*```")
+_MEANT_AS_THE_ANSWER = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
 
 
 class Agent:
@@ -36,6 +38,10 @@ class Agent:
         return self._words
 
     def final_text(self, stdout: str) -> str | Failed:
+        if self._preset == "codex" and "--json" in self._words:
+            return _from_codex_events(stdout)
+        if self._preset == "claude" and isinstance(messages := _parsed(stdout), list) and messages:
+            stdout = json.dumps(messages[-1])  # With --verbose it prints every message.
         if self._preset not in ("claude", "openclaw") or not (envelope := _last_object(stdout)):
             return stdout
         if self._preset == "openclaw":
@@ -47,18 +53,33 @@ class Agent:
         else:
             structured = envelope.get("structured_output")
             text = json.dumps(structured) if structured else str(envelope.get("result") or "")
-            failed, cause = bool(envelope.get("is_error")), envelope.get("subtype")
+            cause = envelope.get("subtype")
+            failed = bool(envelope.get("is_error")) or str(cause).startswith("error")
+            cause = "error" if cause == "success" else cause  # As it says of an API error.
         return Failed(f"The agent failed ({cause}).\n{text}".strip()) if failed else text
 
 
 def read_answer(text: str) -> Output | NotNow | Failed:
     """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
-    blocks = _FENCED.findall(text)
+    blocks = [body for tag, body in _FENCED.findall(text) if tag.lower() in ("", "json")]
     data = _last_object(text) or (_object(blocks[-1]) if blocks else None) or {}
+    if not data and blocks and _MEANT_AS_THE_ANSWER.match(blocks[-1]):
+        # Taking it as prose would lose its findings, or take a failure for a success.
+        return Failed(f"The answer's last block is not valid JSON. Correct it:\n{blocks[-1]}")
     if data.get("success") is False:
         return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
     fields = {key: value for key, value in data.items() if key.lower() in OUTPUT_KEYS}
     return verdict.parse_output(fields, text.strip())
+
+
+def _from_codex_events(stdout: str) -> str | Failed:
+    text = ""
+    for event in filter(None, map(_object, stdout.split("\n"))):
+        if event.get("type") == "turn.failed":
+            return Failed(f"The agent failed ({event.get('error')}).")
+        if isinstance(item := event.get("item"), dict) and item.get("type") == "agent_message":
+            text = str(item.get("text") or "")
+    return text
 
 
 def _last_object(text: str) -> dict[str, Any] | None:
@@ -66,7 +87,10 @@ def _last_object(text: str) -> dict[str, Any] | None:
 
 
 def _object(text: str) -> dict[str, Any] | None:
+    return data if isinstance(data := _parsed(text), dict) else None
+
+
+def _parsed(text: str) -> Any:
     with suppress(ValueError, RecursionError):
-        if isinstance(data := json.loads(text, strict=False), dict):
-            return data
+        return json.loads(text, strict=False)
     return None
