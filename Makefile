@@ -25,8 +25,14 @@ $(STAMP): pyproject.toml constraints.txt
 	sys.exit("ltt needs Python 3.11 or later. Name one: make PYTHON=python3.13 ...")'
 	test -x "$(BIN)/pip" || "$(PYTHON)" -m venv "$(VENV)"
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --compile \
-		--constraint constraints.txt --editable '.[dev,postgres]'
+		--constraint constraints.txt --editable '.[dev,mcp,postgres]'
 	"$(BIN)/python" -m compileall -q src $(FOLDERS)
+	touch "$@"
+
+# The entailment judge needs PyTorch, which only the tests of that judge should have to wait for.
+$(STAMP)-nli: $(STAMP)
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt --editable '.[nli]'
 	touch "$@"
 
 demo: $(STAMP)
@@ -36,18 +42,18 @@ demo: $(STAMP)
 test: $(STAMP)
 	"$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(HEAVY))'
 
-test-all: $(STAMP)
+test-all: $(STAMP)-nli
 	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS)
 
 # What test-all adds to test, so that CI runs nothing twice.
-test-heavy: $(STAMP)
+test-heavy: $(STAMP)-nli
 	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '$(HEAVY)'
 
 lint: $(STAMP) tree
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	MYPYPATH=$(TREE) "$(BIN)/mypy" -p long_term_task
-	"$(BIN)/mypy" examples/repo-watch
+	"$(BIN)/mypy" examples
 	PYTHONPATH=$(TREE) "$(BIN)/lint-imports"
 
 # mypy, import-linter and editors can't see setuptools' package-dir mapping, so links spell it out.

@@ -8,8 +8,9 @@ from typing import Self
 
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectAlreadyExists
-from pydantic import Field, PrivateAttr, SecretStr
+from pydantic import Field, HttpUrl, PrivateAttr, SecretStr
 
+from long_term_task.handlers import followup
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger.store import Store
 
@@ -33,6 +34,7 @@ class LedgerLocation(Block, ABC):
         description="A PostgreSQL ledger. Default: SQLite in the work directory.",
         examples=["postgresql://ltt:password@db.example.com/ltt"],
     )
+    _documentation_url = HttpUrl("https://docs.prefect.io/v3/concepts/blocks")
     _opened: Store | None = PrivateAttr(default=None)
 
     @classmethod
@@ -55,7 +57,7 @@ class LedgerLocation(Block, ABC):
                 block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
             except ObjectAlreadyExists:  # Another first run has just registered the type.
                 block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
-        block._opened = store
+        block._opened, store.after_commit = store, followup.write_files
         return block
 
     @property
@@ -68,4 +70,5 @@ class LedgerLocation(Block, ABC):
             elif named:
                 env.pop("LTT_DATABASE_URL", None)
             self._opened = Store.open(named, Starter.this_process().cwd, env)
+            self._opened.after_commit = followup.write_files
         return self._opened

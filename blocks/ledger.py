@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import asyncio
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from prefect.filesystems import WritableFileSystem
-from pydantic import HttpUrl
 
 from long_term_task.blocks.base import LedgerLocation
 from long_term_task.handlers import completion
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import reports, results, tasks, upkeep, views
 from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.findings import as_json, drafts, standing
 from long_term_task.ledger.reports import Subject
 
 
@@ -35,7 +36,6 @@ class Ledger(LedgerLocation, WritableFileSystem):
 
     _block_type_name = "Long-Term Task Ledger"
     _block_type_slug = "ltt-ledger"
-    _documentation_url = HttpUrl("https://docs.prefect.io/v3/concepts/blocks")
 
     def status(self, task: str) -> dict[str, Any]:
         """What `ltt status --json` gives. A `task` is an id or a name."""
@@ -48,18 +48,32 @@ class Ledger(LedgerLocation, WritableFileSystem):
             found = tasks.find(tx, task)
             return results.of_cycle(tx, found, cycle or found.cycle)
 
+    def conclusions(self, task: str) -> list[dict[str, Any]]:
+        """The findings that still stand."""
+        with self._store.read() as tx:
+            listed = tx.scalars(standing(tasks.find(tx, task))).all()
+            return [as_json(tx, finding) for finding in listed]
+
     def next(self, task: str) -> list[dict[str, Any]]:
         """The goals that are ready."""
         with upkeep.reading(self._store, task) as (tx, found):
             return views.ready(tx, found)
 
     def done(
-        self, task: str, goal: str, result: Any = None, *, cycle: int | None = None
+        self,
+        task: str,
+        goal: str,
+        result: Any = None,
+        findings: Sequence[str | Mapping[str, Any]] = (),
+        *,
+        cycle: int | None = None,
     ) -> dict[str, Any]:
         """Report a goal done. Its check must pass. A repeat, as in a retry, changes nothing."""
         subject = Subject(goal, cycle=cycle)
         starter = Starter.this_process()
-        return completion.report_done(self._store, starter, task, subject, Output(result))
+        return completion.report_done(
+            self._store, starter, task, subject, Output(result, drafts(findings))
+        )
 
     def fail(self, task: str, goal: str, error: str, *, cycle: int | None = None) -> dict[str, Any]:
         """Report a failed attempt at a goal."""

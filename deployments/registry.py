@@ -21,7 +21,7 @@ from prefect.flows import load_flow_from_entrypoint
 from prefect.workers.process import ProcessWorker
 
 from long_term_task import __version__
-from long_term_task.blocks import Ledger
+from long_term_task.blocks import Ledger, ResumeQueue
 from long_term_task.blocks.base import document_name
 from long_term_task.flows.names import FLOW_NAME, WORK_POOL, plain_name
 from long_term_task.flows.recovery import ADVANCE_DEPLOYMENT
@@ -62,6 +62,7 @@ class Registry:
             self._client.create_work_pool(
                 WorkPoolCreate(name=WORK_POOL, type="process", base_job_template=template)
             )
+        ResumeQueue._saved_for(self._store)
         names = self.sync()
         with self._store.write() as tx:
             tx.set_setting(tasks.DEPLOYED_TO, server)

@@ -18,7 +18,7 @@ from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
 from long_term_task.flows.window import Window
 from long_term_task.handlers import completion, logs, scratch
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import leases, runs, tasks, upkeep
+from long_term_task.ledger import cycles, leases, runs, tasks, upkeep
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import (
     InvalidInputError,
@@ -91,6 +91,7 @@ def run_unattended(
         order = _order_for(ledger, task, step, is_report=bool(subject.goal))
         outcome: Outcome = "stepped"
         if subject.goal:
+            _refuse_a_stale_retry(ledger, task)
             completion.report_done(store, starter, task, subject, output, carry_on=not step)
         elif output != Output():
             raise InvalidInputError(
@@ -143,6 +144,14 @@ def _order_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -
         if is_report or is_own_schedule or CONTINUATION_TAG in flow_run.tags:
             return Order(task.id, is_wake_up=True)
         return Order(task.id, step, after_cycle=task.cycle if task.is_complete else None)
+
+
+def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
+    flow_run = _flow_run()
+    if flow_run.run_count > 1:
+        with upkeep.reading(ledger._store, reference) as (tx, task):
+            if cycles.current(tx, task).opened_at > flow_run.start_time.timestamp():
+                raise RefusedError("This report was for an earlier cycle. Start a new run.")
 
 
 def _execute_unless_idle(ledger: Ledger, starter: Starter, order: Order, announce: bool) -> Outcome:

@@ -1,26 +1,30 @@
 """Bringing Prefect up to date with what happened in the ledger alone.
 
 Every event becomes a Prefect event, and each goal that a caller did becomes a task run with its
-result. A cursor in the ledger says how far that has got.
+result, and each brief an artifact. A cursor in the ledger says how far that has got.
 """
 
 from __future__ import annotations
 
 import json
 from collections import defaultdict
+from contextlib import suppress
 from datetime import UTC, datetime
-from uuid import NAMESPACE_URL, uuid5
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 import prefect
 from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactCreate
 from prefect.events import Event as PrefectEvent
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from long_term_task.blocks import Ledger
 from long_term_task.flows.goal import as_prefect_task
-from long_term_task.flows.names import FLOW_NAME
+from long_term_task.flows.names import FLOW_NAME, artifact_key
+from long_term_task.handlers import followup
 from long_term_task.ledger import events, leases
-from long_term_task.ledger.models import Attempt, Event
+from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.models import Attempt, Event, Run
 from long_term_task.ledger.store import Store, Transaction
 
 _CURSOR = "mirrored_event"
@@ -40,6 +44,9 @@ def catch_up(ledger: Ledger) -> None:
                 reported = _reported_goals(tx, batch)
             for task_name, attempts in reported.values():
                 _show_reported(ledger, task_name, attempts)
+            for event in batch:
+                if event.name == "brief_published":
+                    _show_brief(store, event)
             if batch:
                 body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
                 get_client(sync_client=True).request("POST", "/events", json=body)
@@ -88,6 +95,25 @@ def _show_reported(ledger: Ledger, task_name: str, attempts: list[Attempt]) -> N
 
     with prefect.tags("ltt-reported"):
         reported(attempts[0].task_id)
+
+
+def _show_brief(store: Store, event: Event) -> None:
+    """As an artifact, on the page of the run that published it if one did."""
+    during = select(Run.flow_run_id).where(
+        Run.task_id == event.task_id,
+        Run.started_at <= event.at,
+        func.coalesce(Run.ended_at, event.at) >= event.at,
+    )
+    with store.read() as tx:
+        flow_run_id = tx.scalar(during.limit(1))
+    with suppress(NotFoundError):  # The task has just been erased.
+        artifact = ArtifactCreate(
+            key=artifact_key("brief", event.task_id),
+            type="markdown",
+            data=followup.brief_text(store, event.task_id, event.data["number"]),
+            flow_run_id=UUID(flow_run_id) if flow_run_id else None,
+        )
+        get_client(sync_client=True).create_artifact(artifact)
 
 
 def _as_prefect_event(store: Store, event: Event) -> PrefectEvent:

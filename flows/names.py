@@ -14,6 +14,10 @@ def plain_name(text: str) -> str:
     return re.sub(r"[^\w.]+", "-", text)[:60].strip("-.") or "task"
 
 
+def artifact_key(kind: str, task_id: str) -> str:
+    return f"ltt-{kind}-{re.sub('[^a-z0-9]', '-', task_id.lower())}"
+
+
 def load_ledger(block_name: str | None) -> Ledger:
     """The ledger that a flow's `ledger` parameter names."""
     if not block_name:

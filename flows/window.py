@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import contextvars
 import logging
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,6 +17,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun
 
+from long_term_task.flows.names import artifact_key
 from long_term_task.handlers.starter import StopToken
 from long_term_task.ledger import tasks
 from long_term_task.ledger.models import Task
@@ -28,10 +28,6 @@ from long_term_task.templates import report
 _LOOK_SECONDS = 1
 _GOALS_IN_REPORT = 200
 _logger = logging.getLogger(__name__)
-
-
-def artifact_key(kind: str, task_id: str) -> str:
-    return f"ltt-{kind}-{re.sub('[^a-z0-9]', '-', task_id.lower())}"
 
 
 class Window:

@@ -198,7 +198,7 @@ class Store:
             return "Free some disk space and try again; what was saved before is intact."
         if not self._is_sqlite:
             return "Check LTT_DATABASE_URL and that PostgreSQL is running, then try again."
-        if "malformed" in cause or "not a database" in cause:
+        if any(sign in cause for sign in ("malformed", "not a database", "no such")):
             return (
                 "The file is damaged, and ltt has left it as it is. Put a backup in its place, "
                 "or salvage it with the sqlite3 shell's `.recover`."

@@ -8,23 +8,28 @@ from __future__ import annotations
 
 import _signal  # type: ignore[import-not-found]
 import _socket
+import _thread
 import marshal
 import os
 import sys
+import time
 
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import WorkDirError
 
 INTERRUPT = b"i"
-_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor"}
+_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor", "install", "mcp"}
 # In the service, these paths would name its own descriptors: `ltt apply <(generate)`.
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/")
 _PATIENCE_SECONDS = 20
+_HOOK_SECONDS = 8
 
 
 def main() -> None:
     argv = sys.argv[1:]
     named, command = _scan(argv)
+    if command == "hook":
+        _run_hook(argv, named)
     stays = command in _IN_THIS_PROCESS or "--follow" in argv or not command
     stays = stays or any(word.rpartition("=")[2].startswith(_OWN_FILES) for word in argv)
     if not stays and (service := _connect(named)):
@@ -32,6 +37,27 @@ def main() -> None:
     from long_term_task.cli.main import run_in_this_process
 
     sys.exit(run_in_this_process())
+
+
+def _run_hook(argv: list[str], named: str | None) -> None:
+    """Exit 0, and in time, whatever happens: a harness takes exit 2 as "discard the prompt"."""
+    try:
+        if not os.environ.get("LTT_GOAL_ID"):  # An agent that ltt itself runs has no queue.
+            _thread.start_new_thread(_exit_after, (_HOOK_SECONDS,))
+            if service := _connect(named):
+                _hand_over(service, argv)
+            else:
+                from long_term_task.cli.main import run_in_this_process
+
+                run_in_this_process()
+    finally:
+        os._exit(0)
+
+
+def _exit_after(seconds: float) -> None:
+    """In a thread, since a signal handler can't run while SQLite waits for its lock."""
+    time.sleep(seconds)
+    os._exit(0)
 
 
 def _scan(argv: list[str]) -> tuple[str | None, str | None]:
@@ -74,7 +100,7 @@ def _connect(named: str | None) -> _socket.socket | None:
 
 def _hand_over(service: _socket.socket, argv: list[str]) -> int:
     """The service gets our own streams, and answers with one byte: the exit code."""
-    request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid()))
+    request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid(), os.umask(0)))
     streams = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
 
     def interrupt(*_: object) -> None:

@@ -23,7 +23,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "planning": ("goal",),
         "briefing": ("finding", "brief", "context"),
     },
-    "Agents": {"queue": ("queue",), "hook": ("hook",)},
+    "Agents": {"queue": ("queue",), "install": ("install",), "hook": ("hook",), "mcp": ("mcp",)},
     "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
 }
 _MODULES = {

@@ -71,8 +71,8 @@ def _attend(client: socket.socket, stop: StopToken, store: Store, run_flow: Flow
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
             streams.callback(os.close, descriptor)
-        argv, cwd, env, pid = marshal.loads(_receive(client, int.from_bytes(size)))
-        starter = Starter(cwd, env, _peer_pid(client) or pid, stop)
+        argv, cwd, env, pid, umask = marshal.loads(_receive(client, int.from_bytes(size)))
+        starter = Starter(cwd, env, _peer_pid(client) or pid, stop, umask=umask)
         threading.Thread(target=_listen, args=[client, stop], daemon=True).start()
         text: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
         stdin = io.TextIOWrapper(io.BufferedReader(_Input(descriptors[0], stop)), **text)

@@ -7,10 +7,10 @@ import selectors
 import signal
 import subprocess
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from long_term_task.handlers.starter import POLL_SECONDS, StopToken
 from long_term_task.ledger import processes
@@ -60,17 +60,15 @@ class ProcessGroup:
         self,
         argv: Sequence[str],
         *,
-        cwd: str | None,
-        env: Mapping[str, str],
         deadline: float,
         stop: StopToken,
         stdout: Sink,
         stderr: Sink,
-        stdin: IO[bytes] | int = subprocess.DEVNULL,
+        **options: Any,
     ) -> Exit:
         """Run a command until it ends, `deadline` (monotonic) passes or a stop is requested."""
         pipe = subprocess.PIPE
-        child = self.start(argv, cwd=cwd, env=env, stdin=stdin, stdout=pipe, stderr=pipe)
+        child = self.start(argv, stdout=pipe, stderr=pipe, **options)
         assert child.stdout and child.stderr
         with child.stdout, child.stderr, selectors.DefaultSelector() as pipes:
             pipes.register(child.stdout, selectors.EVENT_READ, stdout)

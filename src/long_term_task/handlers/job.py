@@ -50,7 +50,7 @@ class Job:
         self, store: Store, tx: Transaction, task: Task, goal: Goal, starter: Starter
     ) -> None:
         self._task_id, self._task, self._goal, self._kind = task.id, task.spec, goal.spec, goal.kind
-        self._stop = starter.stop
+        self._stop, self._umask = starter.stop, starter.umask
         self._cwd = self._task.cwd or starter.cwd
         self._store = store
         self._agent = (
@@ -191,6 +191,7 @@ class Job:
                 stdout=on_stdout,
                 stderr=on_either,
                 stdin=stdin,
+                umask=self._umask,
             )
         except OSError as error:
             cause = f"{error.filename or argv[0]}: {error.strerror}"

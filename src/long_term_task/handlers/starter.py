@@ -49,6 +49,8 @@ class Starter:
     """The process whose death means that the executor is lost."""
     stop: StopToken = field(default_factory=StopToken)
     warn: Callable[[str], None] = warnings.warn
+    umask: int = -1
+    """For its commands; -1 means this process's own."""
 
     @classmethod
     def this_process(cls) -> Starter:
