@@ -10,9 +10,11 @@ from prefect.blocks.core import Block
 from prefect.exceptions import ObjectAlreadyExists
 from pydantic import Field, HttpUrl, PrivateAttr, SecretStr
 
+from long_term_task.blocks.notifying import send_through_block
 from long_term_task.handlers import followup
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger.store import Store
+from long_term_task.notifications.courier import Courier
 
 
 def document_name(store: Store) -> str:
@@ -57,7 +59,8 @@ class LedgerLocation(Block, ABC):
                 block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
             except ObjectAlreadyExists:  # Another first run has just registered the type.
                 block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
-        block._opened, store.after_commit = store, followup.write_files
+        block._opened = store
+        followup.attach(store, os.environ, send_through_block)
         return block
 
     @property
@@ -70,5 +73,9 @@ class LedgerLocation(Block, ABC):
             elif named:
                 env.pop("LTT_DATABASE_URL", None)
             self._opened = Store.open(named, Starter.this_process().cwd, env)
-            self._opened.after_commit = followup.write_files
+            followup.attach(self._opened, os.environ, send_through_block)
         return self._opened
+
+    @property
+    def _courier(self) -> Courier:
+        return followup.attach(self._store, os.environ)

@@ -6,7 +6,6 @@ worker takes `prefect.flow_engine.run_flow`, which is only half public; this is 
 
 from __future__ import annotations
 
-import threading
 import time
 import uuid
 
@@ -17,15 +16,12 @@ from prefect.flow_engine import run_flow
 from long_term_task.blocks import Ledger
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.registry import Registry
-from long_term_task.flows.advance import Attendance, advance, attendance
+from long_term_task.flows.advance import Attendance, advance, attendance, creating_a_run
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import tasks
 from long_term_task.ledger.errors import LongTermTaskError, PrefectError
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.runs import Order, Outcome
-
-# A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
-_creating = threading.Lock()
 
 
 class Launcher:
@@ -38,7 +34,7 @@ class Launcher:
     def run(self, starter: Starter, order: Order) -> Outcome:
         with self._registry.ledger._store.read() as tx:
             task = tasks.find(tx, order.task_id)
-        with _creating:
+        with creating_a_run:
             flow_run = self._create_run(task, order)
         return run(self._registry.ledger, starter, order, flow_run)
 

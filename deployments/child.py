@@ -113,6 +113,7 @@ def _run_flow(request: dict[str, Any], starter: Starter) -> Outcome:
             outcome = attended.Launcher(used, registry).run(starter, order)
         else:
             outcome = attended.run(ledger, starter, order)
+        ledger._courier.finish()
         if not request["is_temporary"]:
             with suppress(Exception):  # The work is done, and the next run catches up.
                 mirror.catch_up(ledger)

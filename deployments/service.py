@@ -71,7 +71,12 @@ class Service:
             )
             in_ledger, in_prefect = LedgerChores(self._store), PrefectChores(self._store, registry)
             in_ledger()
-            for chore in (in_ledger, in_prefect, in_prefect.mirror):
+            for chore in (
+                in_ledger,
+                in_prefect,
+                in_prefect.mirror,
+                registry.ledger._courier.dispatch,
+            ):
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True
                 ).start()
@@ -172,7 +177,7 @@ class Service:
         self._record.children = {child.name: child.process.pid for child in self._children}
         self._record.save(self._store.work_dir)
 
-    def _repeat(self, chore: Callable[[], None]) -> None:
+    def _repeat(self, chore: Callable[[], object]) -> None:
         last_error = None
         while not self._stop.reason:
             try:

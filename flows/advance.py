@@ -1,8 +1,11 @@
 """The flow that moves a task on. Every route by which ltt runs a goal ends here."""
 
-from contextlib import suppress
+import threading
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import prefect
@@ -17,16 +20,18 @@ from long_term_task.flows.goal import Hold
 from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
 from long_term_task.flows.window import Window
 from long_term_task.handlers import completion, logs, scratch
-from long_term_task.handlers.starter import Starter
+from long_term_task.handlers.starter import Starter, StopToken
 from long_term_task.ledger import cycles, leases, runs, tasks, upkeep
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import (
     InvalidInputError,
     LongTermTaskError,
     NotFoundError,
+    PrefectError,
     RefusedError,
 )
 from long_term_task.ledger.findings import drafts
+from long_term_task.ledger.models import Task
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.times import parse_duration
@@ -42,8 +47,11 @@ class Attendance:
     starter: Starter
     order: Order
     ending: Outcome | LongTermTaskError | None = None
+    on_start: Callable[[], None] = lambda: None
 
 
+# A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
+creating_a_run = threading.Lock()
 attendance: ContextVar[Attendance | None] = ContextVar("attendance", default=None)
 
 
@@ -69,6 +77,7 @@ def advance(
         ledger: The name of the Ledger block. Default: the worker's own work directory.
     """
     if attended := attendance.get():
+        attended.on_start()
         try:
             attended.ending = execute(attended.ledger, attended.starter, attended.order)
         except LongTermTaskError as error:
@@ -106,6 +115,7 @@ def run_unattended(
     if not has_service:
         recovery.drop_surplus_runs(store)
         mirror.catch_up(ledger)
+        ledger._courier.finish()
     return _final_state(ledger, order.task_id, outcome)
 
 
@@ -119,11 +129,26 @@ def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = 
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
     with Window(store, task, flow_run, starter.stop) as window:
-        outcome = Executor(Hold(ledger, run, starter, lease), window.why_terminated).run()
+        hold = Hold(ledger, run, starter, lease)
+        outcome = Executor(hold, window.why_terminated, partial(_run_subtask, hold)).run()
         if outcome == "waiting" and announce:
             with suppress(NotFoundError), upkeep.writing(store, task.id) as (tx, task):
                 runs.wait(tx, task)
     return outcome
+
+
+def _run_subtask(hold: Hold, child: Task, stop: StopToken) -> None:
+    """As a subflow. This has a thread and a context of its own."""
+    order = Order(child.id, is_wake_up=True)
+    attended = Attendance(hold.ledger, replace(hold.starter, stop=stop), order)
+    attendance.set(attended)
+    with ExitStack() as creating:
+        creating.enter_context(creating_a_run)
+        attended.on_start = creating.close
+        state = advance.with_options(flow_run_name=lambda: child.name)(child.id, return_state=True)
+    # If someone else has paused or taken it, the parent goes on. Anything else would recur.
+    if not isinstance(attended.ending, str | RefusedError | NotFoundError):
+        raise attended.ending or PrefectError(f"Subtask {child.id} did not run: {state.message}")
 
 
 def _flow_run() -> Any:

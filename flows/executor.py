@@ -7,9 +7,10 @@ import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
+from functools import partial
 
 from long_term_task.flows.goal import GoalRun, Hold
-from long_term_task.handlers.starter import POLL_SECONDS
+from long_term_task.handlers.starter import POLL_SECONDS, StopToken
 from long_term_task.ledger import attempts, plan, runs
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.ledger.models import RUN_BY_LTT, Task
@@ -19,19 +20,26 @@ from long_term_task.ledger.store import Transaction
 _LOOK_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 5
 _MOST_THREADS = 64
+_MOST_SUBTASKS = 16
 
 
 class Executor:
     """Goals run in threads. This one keeps the lease, so a silent handler is never a dead one."""
 
-    def __init__(self, hold: Hold, why_terminated: Callable[[BaseException], Stop]) -> None:
-        self._why_terminated = why_terminated
+    def __init__(
+        self,
+        hold: Hold,
+        why_terminated: Callable[[BaseException], Stop],
+        run_subtask: Callable[[Task, StopToken], None],
+    ) -> None:
+        self._why_terminated, self._run_subtask = why_terminated, run_subtask
+        self._subtasks: dict[str, tuple[Future[None], StopToken]] = {}
         self._hold, self._stop = hold, hold.starter.stop
         self._in_flight: dict[int, tuple[Future[None], GoalRun]] = {}
         self._renewed_at = time.monotonic()
 
     def run(self) -> Outcome:
-        with ThreadPoolExecutor(_MOST_THREADS, "ltt-goal") as pool:
+        with ThreadPoolExecutor(_MOST_THREADS + _MOST_SUBTASKS, "ltt-goal") as pool:
             try:
                 return self._loop(pool)
             except BaseException as error:
@@ -44,40 +52,54 @@ class Executor:
     def _loop(self, pool: ThreadPoolExecutor) -> Outcome:
         while not self._stop.reason:
             self._renew_lease()
-            for key, goal_run in self._hold.read(self._look).items():
+            goal_runs, subtasks = self._hold.read(self._look)
+            for key, goal_run in goal_runs.items():
                 # Without a copy of the context, the thread's task would belong to no flow run.
                 future = pool.submit(contextvars.copy_context().run, goal_run)
                 self._in_flight[key] = future, goal_run
-            if not self._in_flight and (outcome := self._hold.write(_end_if_over)):
+            for child in subtasks:
+                stop = StopToken()
+                work = partial(self._run_subtask, child, stop)
+                self._subtasks[child.id] = pool.submit(contextvars.copy_context().run, work), stop
+            if not self._futures and (outcome := self._hold.write(_end_if_over)):
                 return outcome
             self._wait_for_a_change()
         return self._wind_down()
 
-    def _look(self, tx: Transaction, task: Task) -> dict[int, GoalRun]:
-        """Stop what was withdrawn, and return what is to be started."""
+    @property
+    def _futures(self) -> list[Future[None]]:
+        return [future for future, _ in (*self._in_flight.values(), *self._subtasks.values())]
+
+    def _look(self, tx: Transaction, task: Task) -> tuple[dict[int, GoalRun], list[Task]]:
+        """Stop what was withdrawn, and return the goals and subtasks that are to be started."""
         for _, goal_run in self._in_flight.values():
             attempt = attempts.by_token(tx, token) if (token := goal_run.token) else None
             if attempt and attempt.outcome == "stopped":
                 goal_run.stop.request("cancelled")
+        if task.paused_by or task.deleted_at:
+            return {}, []
+        subtasks = [
+            each for each in runs.runnable_subtasks(tx, task) if each.id not in self._subtasks
+        ]
         lanes = 1 if task.intent == "step" else task.spec.parallel
-        if not runs.may_start_goals(task) or (free := lanes - len(self._in_flight)) <= 0:
-            return {}
-        ready = plan.ready(tx, task, RUN_BY_LTT, limit=lanes)
+        free = lanes - len(self._in_flight) if runs.may_start_goals(task) else 0
+        ready = plan.ready(tx, task, RUN_BY_LTT, limit=lanes) if free > 0 else []
         new = [goal for goal in ready if goal.key not in self._in_flight][:free]
-        return {goal.key: GoalRun(self._hold, task, goal) for goal in new}
+        goal_runs = {goal.key: GoalRun(self._hold, task, goal) for goal in new}
+        return goal_runs, subtasks[: _MOST_SUBTASKS - len(self._subtasks)]
 
     def _wait_for_a_change(self) -> None:
-        futures = [future for future, _ in self._in_flight.values()]
-        if not futures:
+        if not (futures := self._futures):
             self._stop.sleep(_LOOK_SECONDS / 2)
         deadline = time.monotonic() + _LOOK_SECONDS
         while futures and not self._stop.reason and time.monotonic() < deadline:
             if wait(futures, POLL_SECONDS, FIRST_COMPLETED).done:
                 break
-        for key, (future, _) in list(self._in_flight.items()):
-            if future.done():
-                del self._in_flight[key]
-                future.result()
+        done = [future for future in futures if future.done()]
+        self._in_flight = {k: pair for k, pair in self._in_flight.items() if pair[0] not in done}
+        self._subtasks = {k: pair for k, pair in self._subtasks.items() if pair[0] not in done}
+        for future in done:
+            future.result()
 
     def _renew_lease(self) -> None:
         lease = self._hold.lease_seconds
@@ -89,7 +111,9 @@ class Executor:
         reason = self._stop.reason or "lost"
         for _, goal_run in self._in_flight.values():
             goal_run.stop.request(reason)
-        wait([future for future, _ in self._in_flight.values()])
+        for _, stop in self._subtasks.values():
+            stop.request(reason)
+        wait(self._futures)
         self._hold.write(lambda tx, task: runs.end(tx, task, reason))
         return reason
 

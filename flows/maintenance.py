@@ -9,6 +9,8 @@ from long_term_task.ledger import receipt, runs, tasks, upkeep
 from long_term_task.ledger.times import parse_duration
 from long_term_task.templates import report
 
+_DELIVERY_SECONDS = 60
+
 
 @prefect.flow(name=FLOW_NAME, flow_run_name="watchdog", persist_result=False)
 def watchdog(ledger: str | None = None) -> list[str]:
@@ -26,6 +28,8 @@ def watchdog(ledger: str | None = None) -> list[str]:
         stalled = runs.stalled(tx)
     continued = [task.id for task in stalled if recovery.wake(store, task)]
     mirror.catch_up(block)
+    block._courier.stand_in()
+    block._courier.finish(_DELIVERY_SECONDS)
     with store.read() as tx:
         text = report.receipt(store, receipt.build(tx, continued))
     create_markdown_artifact(text, key=f"ltt-watchdog-{store.id}")

@@ -45,7 +45,7 @@ def catch_up(ledger: Ledger) -> None:
             for task_name, attempts in reported.values():
                 _show_reported(ledger, task_name, attempts)
             for event in batch:
-                if event.name == "brief_published":
+                if event.name == "brief_published" and "source" not in event.data:
                     _show_brief(store, event)
             if batch:
                 body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 from sqlalchemy import func, select
 
-from long_term_task.ledger import cycles, events, findings, limits, plan, planning
+from long_term_task.ledger import cycles, events, family, findings, limits, plan, planning
 from long_term_task.ledger.errors import InvalidInputError, LeaseLostError
 from long_term_task.ledger.findings import Draft
 from long_term_task.ledger.models import (
@@ -126,13 +126,15 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
         events.emit(tx, task, "plan_changed", added=[each.id for each in added], by=goal.id)
     recorded = findings.record(tx, task, output.findings, goal.id)
     _time(tx, task, goal, attempt)
-    _end(tx, task, attempt, "done", "done")
+    goal.handed_in = not output.skip_rest and goal.key in family.awaited_by_goal(tx, task)
+    _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
     attempt.result_json = goal.result_json = result_json
     goal.failures, goal.last_error = 0, None
     task.retry_count, task.last_error = 0, None
-    _emit_completed(tx, task, goal, attempt)
+    if not goal.handed_in:
+        cycles.note_goal_done(tx, task, goal, attempt)
     freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)
-    if task.intent == "step":
+    if task.intent == "step" and not goal.handed_in:
         task.intent = None
     cycles.note_work(tx, task)
     cycles.note_progress(tx, task)
@@ -164,6 +166,11 @@ def fail(
     if final:
         task.intent = None
         events.emit(tx, task, "task_failed_final", **about)
+        task.is_failing = True
+        if parent := family.waiting_parent(tx, task):
+            parent.last_error = f"Subtask {task.id} failed: {error}"
+            about = {"subtask_id": task.id, "subtask_name": task.name, "title": goal.title}
+            events.emit(tx, parent, "subtask_failed", **about, error=error)
     elif outcome == "failed" and goal.kind in RUN_BY_LTT:
         first = parse_duration(settings.retry_delay)
         longest = max(first, _LONGEST_BACKOFF_SECONDS)
@@ -214,14 +221,14 @@ def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
 
 
 def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
-    if finished.blockers or finished.open_children:  # The plan has changed under its attempt.
+    if finished.blockers or finished.open_children:  # It has subtasks, or the plan has changed.
         plan.link(tx, task, plan.all_goals(tx, task))
         return plan.ready(tx, task, limit=100)
     freed = []
     for goal in plan.release(tx, task, finished):
         if goal.kind == "group":
             plan.set_status(tx, task, goal, "done")
-            _emit_completed(tx, task, goal, None)
+            cycles.note_goal_done(tx, task, goal, None)
             freed += _release(tx, task, goal)
         else:
             freed.append(goal)
@@ -240,17 +247,3 @@ def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     if skipped:
         events.emit(tx, task, "plan_changed", skipped=[g.id for g in skipped], by=finished.id)
     return []
-
-
-def _emit_completed(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
-    events.emit(
-        tx,
-        task,
-        "goal_completed",
-        goal_id=goal.id,
-        title=goal.title,
-        agent_id=attempt and attempt.agent,
-        result_key=attempt and attempt.idempotency_key,
-        current_step=task.current_step,
-        total_steps=task.total_steps,
-    )

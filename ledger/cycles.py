@@ -6,8 +6,17 @@ from typing import Any
 
 from sqlalchemy import delete, func, select, update
 
-from long_term_task.ledger import briefs, events, plan, queue
-from long_term_task.ledger.models import DONE_BY_OTHERS, RUN_BY_LTT, Cycle, Goal, Slot, Task
+from long_term_task.ledger import briefs, events, family, plan, queue
+from long_term_task.ledger.models import (
+    DONE_BY_OTHERS,
+    RUN_BY_LTT,
+    SETTLED,
+    Attempt,
+    Cycle,
+    Goal,
+    Slot,
+    Task,
+)
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import parse_duration
 
@@ -42,6 +51,7 @@ def open_next(tx: Transaction, task: Task) -> None:
             status="todo",
             previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
             result_json=None,
+            handed_in=False,
             announced=False,
             attempts=0,
             failures=0,
@@ -50,11 +60,14 @@ def open_next(tx: Transaction, task: Task) -> None:
         )
         .execution_options(synchronize_session="fetch")
     )
-    plan.link(tx, task, plan.all_goals(tx, task))
+    for left_behind in family.unfinished_descendants(tx, task):
+        left_behind.intent = None
     task.cycle += 1
+    plan.link(tx, task, plan.all_goals(tx, task))
     task.retry_count, task.orphaned = 0, False
     task.last_error = task.waiting_for = task.report_due_at = None
     tx.add(Cycle(task_id=task.id, number=task.cycle, opened_at=tx.now))
+    recount_parent(tx, task)
 
 
 def note_slot_ran(tx: Transaction, task: Task) -> None:
@@ -92,6 +105,7 @@ def note_progress(tx: Transaction, task: Task) -> None:
             )
     if not task.is_complete:
         return
+    task.is_failing = False
     task.intent = task.report_due_at = task.waiting_for = None
     # A goal added to a completed cycle makes it end twice; the event is still sent once.
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
@@ -107,6 +121,45 @@ def note_progress(tx: Transaction, task: Task) -> None:
             total_steps=task.total_steps,
             completed_steps=task.current_step,
         )
+    recount_parent(tx, task, has_finished=True)
+
+
+def recount_parent(tx: Transaction, task: Task, *, has_finished: bool = False) -> None:
+    """A subtask has finished, come or gone. The last of a goal's to finish continues the parent."""
+    if (parent := family.waiting_parent(tx, task)) is None:
+        return
+    if has_finished:
+        events.emit(tx, parent, "subtask_completed", subtask_id=task.id, subtask_name=task.name)
+    goal = tx.get(Goal, task.parent_goal_key)
+    was_open = goal is not None and goal.status not in SETTLED
+    plan.link(tx, parent, plan.all_goals(tx, parent))
+    if has_finished and not parent.retry_count:
+        parent.last_error = None
+    if goal and was_open and has_finished:
+        note_work(tx, parent)
+        if goal.status == "done":
+            note_goal_done(tx, parent, goal, None)
+        if not goal.open_children:
+            goal.retry_at = None  # If it said "not now", this is what it was waiting for.
+            parent.intent = parent.intent or ("step" if parent.spec.per_slot == "step" else "end")
+            announce(tx, parent, plan.ready(tx, parent, DONE_BY_OTHERS, limit=100))
+    if was_open and (has_finished or parent.is_complete):
+        note_progress(tx, parent)
+    note_waiting(tx, parent)
+
+
+def note_goal_done(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
+    events.emit(
+        tx,
+        task,
+        "goal_completed",
+        goal_id=goal.id,
+        title=goal.title,
+        agent_id=attempt and attempt.agent,
+        result_key=attempt and attempt.idempotency_key,
+        current_step=task.current_step,
+        total_steps=task.total_steps,
+    )
 
 
 def report_if_due(tx: Transaction, task: Task) -> None:
@@ -176,5 +229,7 @@ def note_waiting(tx: Transaction, task: Task, *, for_caller: bool = True) -> Non
             task.waiting_for = "approval"
         elif for_caller:
             task.waiting_for = "caller"
+    elif family.unfinished(tx, task):
+        task.waiting_for = "subtasks"
     elif plan.delayed(tx, task):
         task.waiting_for = "retry"

@@ -110,7 +110,7 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
         reopened.add(above)
     for each in reopened:
         each.status, each.updated_at, each.revision = "todo", tx.now, each.revision + 1
-        each.failures, each.announced = 0, False
+        each.failures, each.announced, each.handed_in = 0, False, False
         each.retry_at = each.result_json = None
     _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
     plan.link(tx, task, goals)

@@ -1,9 +1,13 @@
 """The append-only record of what happened to each task."""
 
+import json
+from collections.abc import Mapping
 from typing import Any
 
 from sqlalchemy import func, select
 
+from long_term_task.ledger import limits, outbox
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import Event, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
@@ -15,6 +19,20 @@ def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
     about = {"task_name": task.name, "cycle": task.cycle, **data, "task_id": task.id}
     tx.events.append(Event(task_id=task.id, name=name, data=about, at=tx.now))
     tx.add(tx.events[-1])
+    outbox.enqueue(tx, task, tx.events[-1])
+
+
+def emit_reported(tx: Transaction, task: Task, name: str, data: Mapping[str, Any]) -> None:
+    """An event from a user's own tracker. It is marked, since it has changed nothing here."""
+    name = limits.require_title(name, "The event's name", 100)
+    try:
+        text = json.dumps(dict(data), allow_nan=False)
+    except (TypeError, ValueError) as error:
+        raise InvalidInputError(
+            f"The event's data is not JSON ({error}). Use plain values."
+        ) from None
+    limits.require_within(len(text), limits.RESULT_BYTES, "The event", "bytes", "Shorten it.")
+    emit(tx, task, name, **json.loads(text) | {"source": "tracker"})
 
 
 def as_json(event: Event) -> dict[str, Any]:

@@ -4,25 +4,30 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from long_term_task.ledger import cycles, events, leases, plan, slots
+from long_term_task.ledger import cycles, events, family, leases, outbox, plan, slots
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import format_duration, iso
 from long_term_task.ledger.views import Json
 
 STALLED_SECONDS = 24 * 3600
+_DELIVERY_REMEDY = "Check the receiver. The service, or `ltt watchdog`, tries each event for a day."
 _SLOT_GRACE_SECONDS = 300
 
 
 def check(tx: Transaction, task: Task) -> Json:
     found = list(problems(tx, task))
+    # These are shown, but the work itself is not in trouble because of them.
+    undelivered = outbox.undelivered(tx, task) if task.settings.get("notify") else []
+    listed = found + [(outbox.in_words(each), _DELIVERY_REMEDY) for each in undelivered]
     return {
         "task_id": task.id,
         "task_name": task.name,
         "checked_at": iso(tx.now),
         "status": task.status,
-        "issues": [issue for issue, _ in found],
-        "recommendations": [remedy for _, remedy in found],
+        "issues": [issue for issue, _ in listed],
+        "recommendations": [remedy for _, remedy in listed],
+        "undelivered": undelivered,
         "needs_attention": bool(found),
         "is_orphan": _is_orphan(task),
         "retry_count": task.retry_count,
@@ -68,6 +73,13 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
         yield (
             f"Goal {goal.title!r} failed for good: {goal.last_error}",
             f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`.",
+        )
+    for child in [each for each in family.unfinished_descendants(tx, task) if each.failed_goals][
+        :5
+    ]:
+        yield (
+            f"Subtask {child.name!r} failed: {child.last_error}",
+            f"See `ltt logs {child.id}`, fix the cause, and run `ltt exec {task.id}`.",
         )
     if (due := task.due_slot_at) and (
         tx.now - due > _SLOT_GRACE_SECONDS or not leases.is_held(tx, leases.SERVICE)

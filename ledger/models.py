@@ -60,15 +60,25 @@ class Task(Base):
     settings: Mapped[dict[str, Any]]
     created_at: Mapped[float]
     deleted_at: Mapped[float | None]
-    paused_by: Mapped[Literal["user", "interrupt"] | None] = mapped_column(Text)
+    paused_by: Mapped[Literal["user", "interrupt", "parent"] | None] = mapped_column(Text)
     cycle: Mapped[int] = mapped_column(default=0)
 
     # How far someone asked ltt to go. Unattended runs fulfil this and nothing more.
     intent: Mapped[Intent | None] = mapped_column(Text, index=True)
     run_id: Mapped[int | None] = mapped_column(BigInteger, index=True)
     orphaned: Mapped[bool] = mapped_column(default=False)
-    waiting_for: Mapped[Literal["caller", "approval", "retry"] | None] = mapped_column(Text)
+    waiting_for: Mapped[Literal["caller", "approval", "retry", "subtasks"] | None] = mapped_column(
+        Text
+    )
     report_due_at: Mapped[float | None] = mapped_column(index=True)
+
+    # A subtask belongs to one goal of its parent, in one cycle.
+    parent_id: Mapped[str | None] = mapped_column(
+        ForeignKey("ltt_tasks.id", ondelete="CASCADE"), index=True
+    )
+    parent_cycle: Mapped[int | None]
+    parent_goal_key: Mapped[int | None] = mapped_column(BigInteger)
+    has_subtasks: Mapped[bool] = mapped_column(default=False)
 
     next_slot_at: Mapped[float | None] = mapped_column(index=True)
     # A slot that has come, and that nothing has run yet.
@@ -85,6 +95,8 @@ class Task(Base):
     # Ticks each time findings are recorded or withdrawn. A brief covers a span of ticks.
     findings_clock: Mapped[int] = mapped_column(default=0)
 
+    # It has failed for good since it last completed a cycle, and people have been told.
+    is_failing: Mapped[bool] = mapped_column(default=False)
     retry_count: Mapped[int] = mapped_column(default=0)
     last_error: Mapped[str | None]
     last_end: Mapped[float | None]
@@ -180,9 +192,12 @@ class Goal(Base):
     # Derived from the plan's shape by `plan.link`.
     kind: Mapped[Kind] = mapped_column(Text, default="caller")
     blockers: Mapped[int] = mapped_column(default=0)
+    # Its unfinished children and subtasks.
     open_children: Mapped[int] = mapped_column(default=0)
 
     status: Mapped[GoalStatus] = mapped_column(Text, default="todo")
+    # Its own work is done, and it is only waiting for the subtasks that it made.
+    handed_in: Mapped[bool] = mapped_column(default=False)
     announced: Mapped[bool] = mapped_column(default=False)
     run_count: Mapped[int] = mapped_column(default=0)
     attempts: Mapped[int] = mapped_column(default=0)
@@ -355,6 +370,35 @@ class AgentSession(Base):
     in_turn: Mapped[bool]
     message_id: Mapped[str | None]
     live_until: Mapped[float]
+
+
+class BoardEntry(Base):
+    __tablename__ = "ltt_board"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    agent_id: Mapped[str] = mapped_column(primary_key=True)
+    data_json: Mapped[str]
+    updated_at: Mapped[float]
+
+
+class Delivery(Base):
+    """An event that a receiver has yet to accept."""
+
+    __tablename__ = "ltt_outbox"
+    __table_args__ = (Index(None, "gave_up_at", "receiver", "event_id"),)
+
+    receiver: Mapped[str] = mapped_column(primary_key=True)
+    event_id: Mapped[int] = mapped_column(
+        ForeignKey("ltt_events.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
+    task_id: Mapped[str] = task_key(index=True)
+    target: Mapped[dict[str, Any]]
+    tries: Mapped[int] = mapped_column(default=0)
+    next_at: Mapped[float]
+    tried_at: Mapped[float | None]
+    sender: Mapped[dict[str, Any] | None]
+    error: Mapped[str | None]
+    gave_up_at: Mapped[float | None]
 
 
 class Record(Base):

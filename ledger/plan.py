@@ -13,7 +13,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from sqlalchemy import Select, delete, insert, or_, select, update
 
-from long_term_task.ledger import limits, spec
+from long_term_task.ledger import family, limits, spec
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
 from long_term_task.ledger.models import SETTLED, Attempt, Goal, GoalStatus, Kind, Task, Wait
 from long_term_task.ledger.store import Transaction
@@ -84,7 +84,12 @@ def current(tx: Transaction, task: Task) -> Goal | None:
     """The goal that the task is at: one in progress, else a failed one, else the next."""
     if task.active_goals or task.failed_goals:
         return with_status(tx, task, "in_progress" if task.active_goals else "failed")[0]
-    return tx.scalar(unblocked(task).limit(1))
+    # A goal that only waits for its subtasks is still the one that the task is at.
+    keys = [*family.awaited_by_goal(tx, task)]
+    awaiting = select(Goal).where(Goal.key.in_(keys), Goal.status == "todo").order_by(Goal.position)
+    queries = (awaiting, unblocked(task)) if keys else (unblocked(task),)
+    found = filter(None, (tx.scalar(query.limit(1)) for query in queries))
+    return min(found, key=lambda goal: goal.position, default=None)
 
 
 def has_kind(tx: Transaction, task: Task, kinds: Sequence[str]) -> bool:
@@ -139,11 +144,12 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
         _refuse_cycles(_children_of([g for g in goals if g.origin != "cycle"]), in_sequence)
 
     ordered = list(_parents_first(children, None, 1))
+    subtasks = family.awaited_by_goal(tx, task)
     for position, goal in reversed(list(enumerate(ordered))):
         live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
         goal.position = position
         goal.kind = _kind_of(goal, settings, is_parent=bool(live))
-        goal.open_children = sum(child.status != "done" for child in live)
+        goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
             if goal.status == "in_progress":  # Its children are the work now, so its holder is out.
                 held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
@@ -183,6 +189,8 @@ def _parents_first(children: Children, parent_id: str | None, level: int) -> Ite
 
 
 def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
+    if goal.handed_in:
+        return "group"
     workers: tuple[Kind, ...] = ("run", "call", "agent", "approval")
     if named := next((kind for kind in workers if goal.settings.get(kind)), None):
         return named

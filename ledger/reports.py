@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from long_term_task.ledger import attempts, cycles, plan, sessions, tasks
+from long_term_task.ledger import attempts, cycles, family, plan, sessions, tasks
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     InvalidInputError,
@@ -57,6 +57,11 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
         raise AlreadyRunningError(
             f"Goal {goal.id} is being worked on. If the claim is yours, add --claim TOKEN; "
             "otherwise wait until it ends."
+        )
+    if goal.status != "done" and goal.key in family.awaited_by_goal(tx, task):
+        raise RefusedError(
+            f"Goal {goal.id} waits for its subtasks. Finish or delete those first; "
+            f"`ltt status {task.id}` lists them."
         )
     if goal.status != "done" and (goal.blockers or goal.open_children):
         raise RefusedError(

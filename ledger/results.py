@@ -7,7 +7,7 @@ from typing import Any
 
 from sqlalchemy import select
 
-from long_term_task.ledger import findings
+from long_term_task.ledger import family, findings, plan
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.models import Attempt, Finding, Goal, Record, Task
 from long_term_task.ledger.store import Transaction
@@ -34,9 +34,33 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
         )
     ]
     rest = json.dumps(
-        {"conclusions": conclusions, "last_failure": goal.last_error}, ensure_ascii=False
+        {
+            "conclusions": conclusions,
+            "last_failure": goal.last_error,
+            "subtasks": of_subtasks(tx, task),
+        },
+        ensure_ascii=False,
     )
     return f'{{"results": {{{results}}}, "previous": {{{previous}}}, {rest[1:]}'
+
+
+def of_subtasks(tx: Transaction, task: Task) -> list[dict[str, Any]]:
+    """Each subtask of this cycle, with its goals' results. `result` is the last of those."""
+    described = []
+    for child in family.of_this_cycle(tx, task):
+        done = [goal for goal in plan.all_goals(tx, child) if goal.result_json]
+        awaiting = tx.get(Goal, child.parent_goal_key)
+        described.append(
+            {
+                "id": child.id,
+                "name": child.name,
+                "status": child.status,
+                "goal_id": awaiting and awaiting.id,
+                "result": done[-1].result if done else None,
+                "results": {goal.id: goal.result for goal in done},
+            }
+        )
+    return described
 
 
 def of_cycle(tx: Transaction, task: Task, cycle: int) -> dict[str, Any]:

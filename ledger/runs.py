@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, func, select
 
-from long_term_task.ledger import attempts, cycles, events, plan, processes, tasks
+from long_term_task.ledger import attempts, cycles, events, family, plan, processes, tasks
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     LeaseLostError,
@@ -44,15 +44,23 @@ def request(tx: Transaction, task: Task, order: Order) -> None:
     require_free(tx, task)
     if order.is_wake_up:
         if task.due_slot_at:
-            attempts.refill_retries(tx, task)
+            _refill(tx, task)
         elif not task.intent:
             raise RefusedError(f"Nobody has asked for task {task.id} to be continued.")
         return
     if task.cycle == order.after_cycle and cycles.can_be_left(tx, task):
         cycles.open_next(tx, task)
     if not task.is_complete:
-        attempts.refill_retries(tx, task)
+        _refill(tx, task)
         task.intent = "step" if order.step else "end"
+
+
+def _refill(tx: Transaction, task: Task) -> None:
+    """Asking for a task asks for its subtasks too."""
+    attempts.refill_retries(tx, task)
+    for child in family.unfinished_descendants(tx, task):
+        attempts.refill_retries(tx, child)
+        child.intent = "end"
 
 
 def require_free(tx: Transaction, task: Task) -> None:
@@ -82,7 +90,7 @@ def begin(
     tx.flush()
     task.run_id, task.orphaned = run.id, False
     cycles.note_slot_ran(tx, task)
-    if task.deployment is None:
+    if task.deployment is None and task.parent_id is None:
         tasks.note_deployment_change(tx)
     return run
 
@@ -123,8 +131,10 @@ def outcome_if_over(tx: Transaction, task: Task) -> Outcome | None:
         return "failed"
     if not task.intent:
         return "stepped"
-    if plan.ready(tx, task, RUN_BY_LTT, limit=1):
+    if plan.ready(tx, task, RUN_BY_LTT, limit=1) or runnable_subtasks(tx, task):
         return None
+    if any(child.failed_goals for child in family.unfinished_descendants(tx, task)):
+        return "failed"
     delayed = plan.delayed(tx, task)
     return None if delayed and is_worth_waiting_for(tx, delayed) else "waiting"
 
@@ -139,6 +149,9 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     _close(tx, task, outcome)
     if outcome in ("cancelled", "failed"):
         task.intent = None
+    if outcome == "cancelled":
+        for child in family.unfinished_descendants(tx, task):
+            child.intent = None
     if outcome == "interrupted" and not task.is_complete:
         tasks.pause(tx, task, by="interrupt")
     cycles.note_waiting(tx, task)
@@ -153,7 +166,29 @@ def wait(tx: Transaction, task: Task) -> None:
 
 
 def stalled(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
-    """The tasks for which work was asked, that ltt could run now, and that nobody is running."""
+    """The tasks that need a run. A subtask doesn't while its parent has one to start it."""
+    found = _unattended(tx, *only)
+    return [task for task in found if not _has_running_parent(tx, task)]
+
+
+def runnable_subtasks(tx: Transaction, task: Task) -> list[Task]:
+    """Those that this task's run is to start. Below one that has no run, it starts theirs too."""
+    waiting, below = [], family.unfinished(tx, task)
+    while below:
+        if (child := below.pop()).run_id is None:
+            waiting.append(child.id)
+            below += family.unfinished(tx, child)
+    found = _unattended(tx, Task.id.in_(waiting)) if waiting else []
+    return sorted(found, key=lambda child: child.created_at)
+
+
+def _has_running_parent(tx: Transaction, task: Task) -> bool:
+    parent = family.waiting_parent(tx, task)
+    return parent is not None and (parent.run_id is not None or _has_running_parent(tx, parent))
+
+
+def _unattended(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
+    """Work on them was asked for, ltt could do it now, and nobody is running them."""
     has_work = (
         select(Goal.key)
         .filter_by(task_id=Task.id, status="todo", blockers=0, open_children=0)

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
 
-from long_term_task.ledger import limits, schedule
+from long_term_task.ledger import limits, schedule, targets
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.times import parse_duration
 
@@ -102,6 +102,8 @@ class TaskSpec:
     """The headless agent for the goals that name no other worker."""
     handler: str | None = None
     """A program that does the goals that name no other worker: PROGRAM TASK_ID GOAL_TITLE."""
+    notify: list[targets.Target] = field(default_factory=list)
+    """Who is sent the task's events."""
     estimate: str | None = None
     """How long a cycle should take. It stands in for the ETA until goals have been timed."""
     metadata: dict[str, Any] = field(default_factory=dict)
@@ -172,6 +174,9 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
             schedule.require_timezone(spec.timezone)
     _check_fields(spec, (), ("description", "cwd", "handler"))
     _check_durations(spec, (), ("report_every", "max_lateness", "estimate"))
+    for index, target in enumerate(spec.notify):
+        with located("notify", index):
+            targets.validate(target)
     _check_agent(spec.agent, ("agent",))
     if spec.agent and spec.handler:
         raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))

@@ -34,6 +34,11 @@ class Transaction(Session):
     now: float
     """The ledger's time when the transaction began: the one clock that all hosts share."""
     events: list[Event]
+    has_deliveries = False
+
+    def rollback(self) -> None:
+        super().rollback()
+        self.events, self.has_deliveries = [], False
 
     def setting(self, name: str) -> str | None:
         row = self.get(Setting, name)
@@ -50,8 +55,8 @@ class Store:
         self, work_dir: str | os.PathLike[str], url: str | None = None, file: Path | None = None
     ) -> None:
         self.work_dir = Path(work_dir)
-        self.after_commit: Callable[[Store, list[Event]], None] | None = None
-        """Told of each transaction's events. The layers above write their files from it."""
+        self.after_commit: Callable[[Transaction], None] | None = None
+        """Shown each transaction that made events, for the layers above to act on."""
         self._file = str(file or self.work_dir / _FILE)
         self.url = url or None
         self._engine = _create_engine(self.url or sa.URL.create("sqlite", database=self._file))
@@ -96,6 +101,10 @@ class Store:
             return str(url.database)
         return f"postgresql://{url.host or ''}:{url.port or 5432}/{url.database or ''}"
 
+    @property
+    def password(self) -> str:
+        return self._engine.url.password or ""
+
     def task_dir(self, task_id: str) -> Path:
         return self.work_dir / "tasks" / f"task-{task_id}"
 
@@ -110,10 +119,8 @@ class Store:
         with self._transaction(writing=True) as tx:
             yield tx
             tx.commit()
-        if self.after_commit and (
-            events := [each for each in tx.events if sa.inspect(each).has_identity]
-        ):
-            self.after_commit(self, events)
+        if self.after_commit and tx.events:
+            self.after_commit(tx)
 
     def damage(self) -> str | None:
         """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""

@@ -7,7 +7,6 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import fields
 from functools import cache
 from typing import Any
 
@@ -16,6 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 from long_term_task.ledger import limits, spec, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.spec import GoalSpec, Path, TaskSpec
+from long_term_task.ledger.targets import Target
 from long_term_task.ledger.yamlfile import Document, plain_key
 
 _EXPECTED = {
@@ -68,7 +68,7 @@ def _adapter() -> TypeAdapter[TaskSpec]:
 
 @cache
 def _keys(model: type) -> list[str]:
-    return [each.name for each in fields(model)]
+    return [name for name in model.__annotations__ if not name.startswith("_")]
 
 
 def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
@@ -88,6 +88,9 @@ def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
                 spec.require_depth(len(path) // 2 + bool(value))
                 spec.require_size(len(value))
             tidy[key] = [_tidy_goal(goal, (*path, key, index)) for index, goal in enumerate(value)]
+        elif key == "notify" and isinstance(value, list | Mapping):
+            listed = value if isinstance(value, list) else [value]
+            tidy[key] = [_tidy_target(each, (*path, key, at)) for at, each in enumerate(listed)]
         else:
             tidy[key] = _tidy_value(key, value)
     return tidy
@@ -108,8 +111,14 @@ def _tidy_goal(goal: Any, path: Path) -> Any:
     return {"title": goal}
 
 
+def _tidy_target(target: Any, path: Path) -> Any:
+    if not isinstance(target, Mapping):
+        raise InvalidInputError("A `notify` entry is a mapping, such as `webhook: URL`.", path)
+    return _tidy(target, Target, path)
+
+
 def _tidy_value(key: str, value: Any) -> Any:
-    if key == "needs":
+    if key in ("needs", "events"):
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
@@ -129,7 +138,7 @@ def _unknown_key(written: object, model: type, *, alone: bool) -> str:
     elif model is GoalSpec and alone:
         remedy = "If this line is a title with a colon in it, put it in quotes."
     else:
-        remedy = f"A {'goal' if model is GoalSpec else 'task'} takes: {', '.join(keys)}."
+        remedy = f"A {model.__name__.removesuffix('Spec').lower()} takes: {', '.join(keys)}."
     return f"Unknown key `{written}`. {remedy}"
 
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import Select, delete, select
 
-from long_term_task.ledger import cycles, events, limits, plan, planning, schedule, spec
+from long_term_task.ledger import cycles, events, family, limits, plan, planning, schedule, spec
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     AmbiguousError,
@@ -34,10 +34,18 @@ def unfinished() -> Select[Task]:
 
 
 def deployed(tx: Transaction) -> list[Task]:
-    """The tasks that get a Prefect deployment: those that have a schedule or have run."""
+    """The tasks that get a Prefect deployment: those that have a schedule or have run.
+
+    A subtask runs under its parent, and gets one only if it is run by itself.
+    """
     has_run = select(Run.id).filter_by(task_id=Task.id).exists()
     wanted = Task.next_slot_at.is_not(None) | Task.deployment.is_not(None) | has_run
-    return list(tx.scalars(listed().where(wanted | Task.last_end.is_not(None))))
+    has_worked = wanted | Task.last_end.is_not(None)
+    return list(
+        tx.scalars(
+            listed().where(has_worked, Task.parent_id.is_(None) | Task.deployment.is_not(None))
+        )
+    )
 
 
 def note_deployment_change(tx: Transaction) -> None:
@@ -98,16 +106,21 @@ def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
     has_ended = task.is_complete and cycles.has_ended(tx, task)
     if task.current_step and not has_ended:
         cycles.note_progress(tx, task)
+    if not task.is_complete:
+        cycles.recount_parent(tx, task)
     if task.waiting_for:
         cycles.note_waiting(tx, task)
 
 
-def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt"] = "user") -> bool:
+def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"] = "user") -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
     was_paused, task.paused_by = task.paused_by is not None, by
     if not was_paused:
         events.emit(tx, task, "task_paused", by=by)
         note_deployment_change(tx)
+    for child in family.unfinished(tx, task):
+        if not child.paused_by:
+            pause(tx, child, by="parent")
     return not was_paused
 
 
@@ -118,6 +131,9 @@ def resume(tx: Transaction, task: Task) -> bool:
     if (cycle := cycles.current(tx, task)).started_at:
         cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
     events.emit(tx, task, "task_resumed")
+    for child in family.children(tx, task):
+        if child.paused_by != "user":
+            resume(tx, child)
     note_deployment_change(tx)
     return True
 
@@ -125,33 +141,51 @@ def resume(tx: Transaction, task: Task) -> bool:
 def soft_delete(tx: Transaction, task: Task) -> None:
     """A running goal finishes, as in a pause."""
     task.deleted_at = task.deleted_at or tx.now
+    for child in family.children(tx, task):
+        if child.deleted_at is None:
+            soft_delete(tx, child)
+    cycles.recount_parent(tx, task)
     task.intent = task.next_slot_at = task.due_slot_at = None
     task.deployment = task.deployment_id = None
     note_deployment_change(tx)
 
 
 def restore(tx: Transaction, task: Task) -> None:
-    if task.deleted_at is not None:
-        task.deleted_at = None
-        _reschedule(tx, task)
+    """With the subtasks that were deleted along with it."""
+    if (deleted_at := task.deleted_at) is None:
+        return
+    task.deleted_at = None
+    for child in family.children(tx, task):
+        if child.deleted_at == deleted_at:
+            restore(tx, child)
+    _reschedule(tx, task)
+    cycles.recount_parent(tx, task)
 
 
-def erase(tx: Transaction, task: Task) -> None:
+def erase(tx: Transaction, task: Task) -> list[str]:
+    """Returns the ids of the task and its subtasks."""
     if task.run_id is not None:
         raise AlreadyRunningError(
             f"Task {task.id} is running. Run `ltt pause {task.id}`, and delete it once its "
             "current goal has ended."
         )
+    soft_delete(tx, task)
+    erased = [task_id for child in family.children(tx, task) for task_id in erase(tx, child)]
     tx.execute(delete(Record).where(Record.path.startswith(f"{task.id}-", autoescape=True)))
     tx.delete(task)
-    note_deployment_change(tx)
+    tx.flush()
+    return [*erased, task.id]
 
 
 def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
     """Soft-delete the one-off tasks completed `age` seconds ago that hold no conclusions."""
     old = listed().where(Task.current_step >= Task.total_steps, Task.last_end <= tx.now - age)
     holds = select(Finding.number).filter_by(task_id=Task.id, status="standing").exists()
-    pruned = [task for task in tx.scalars(old.where(~holds)) if task.spec.schedule == "manual"]
+    pruned = [
+        task
+        for task in tx.scalars(old.where(~holds))
+        if task.spec.schedule == "manual" and _is_spare(tx, task)
+    ]
     for task in () if dry_run else pruned:
         soft_delete(tx, task)
     return pruned
@@ -171,6 +205,8 @@ def next_step(tx: Transaction, task: Task) -> str:
         return f"{about} is in progress."
     if goal.status == "failed":
         return f"{about} failed; once the cause is fixed, `ltt exec {task.id}` tries again."
+    if count := family.awaited_by_goal(tx, task)[goal.key]:
+        return f"{about} waits for its subtasks ({count} open); `ltt status {task.id}` lists them."
     if goal.retry_at and goal.retry_at > tx.now:
         return f"{about} waits until {iso(goal.retry_at)} to be tried again."
     if goal.kind == "approval":
@@ -178,6 +214,17 @@ def next_step(tx: Transaction, task: Task) -> str:
     if goal.kind == "caller":
         return f"{about} is yours to do; report it with `ltt done {task.id} {goal.id}`."
     return f"{about} is next; `ltt exec {task.id}` runs it."
+
+
+def _is_spare(tx: Transaction, task: Task) -> bool:
+    """Its parent no longer needs its result, and its subtasks hold no conclusions."""
+    parent = family.waiting_parent(tx, task)
+    return (parent is None or parent.is_complete) and not _has_findings_below(tx, task)
+
+
+def _has_findings_below(tx: Transaction, task: Task) -> bool:
+    below = family.children(tx, task)
+    return any(child.findings_clock or _has_findings_below(tx, child) for child in below)
 
 
 def _configure(task: Task, settings: TaskSpec) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from long_term_task.ledger import cycles, events, plan, slots
+from long_term_task.ledger import board, cycles, events, family, plan, results, slots, targets
 from long_term_task.ledger.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
@@ -110,13 +110,18 @@ def titles(goals: list[Goal]) -> list[str]:
 def config(task: Task, goals: list[Goal]) -> Json:
     settings = task.spec
     minutes = parse_duration(settings.report_every) / 60
+    notify = [targets.masked(target) for target in settings.notify]
+    url = next((target["webhook"] for target in notify if "webhook" in target), None)
+    added = {"goal_handler": settings.handler, "parent_id": task.parent_id}
     return asdict(settings) | {
+        "notify": notify,
+        "reporter_type": "webhook" if url else "file",
+        "reporter_config": {"url": url} if url else {},
         "id": task.id,
         "goals": titles(goals),
         "env": dict.fromkeys(settings.env, "***"),
         "report_interval_minutes": int(minutes) if minutes.is_integer() else minutes,
-        "metadata": settings.metadata
-        | ({"goal_handler": settings.handler} if settings.handler else {}),
+        "metadata": settings.metadata | {key: value for key, value in added.items() if value},
         "created_at": iso(task.created_at),
     }
 
@@ -129,6 +134,7 @@ def state(tx: Transaction, task: Task) -> Json:
         "last_error": task.last_error,
         "last_end": task.last_end,
         "waiting_for": task.waiting_for if task.status == "waiting" else None,
+        "subtasks": [child.id for child in family.of_this_cycle(tx, task)],
         "events": events.recent(tx, task, 100),
     }
 
@@ -144,6 +150,9 @@ def status(tx: Transaction, task: Task) -> Json:
         "current_goal": current and current.title,
         "cycle": task.cycle,
         "goals": tree(task, goals),
+        "parent_id": task.parent_id,
+        "subtasks": results.of_subtasks(tx, task),
+        "whiteboard": board.read(tx, task),
         "deployment": task.deployment,
         "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
         "slots": slots.describe(tx, task),

@@ -36,6 +36,8 @@ class Document:
         for part in path:
             if isinstance(node, yaml.SequenceNode) and isinstance(part, int):
                 key = node = node.value[part]
+            elif isinstance(part, int):  # One entry was written in place of a list.
+                continue
             elif isinstance(node, yaml.MappingNode):
                 pairs = [pair for pair in node.value if plain_key(pair[0].value) == plain_key(part)]
                 if not pairs:

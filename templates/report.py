@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from long_term_task.ledger import briefs, cycles, findings, plan, views
+from long_term_task.ledger import board, briefs, cycles, family, findings, plan, views
 from long_term_task.ledger.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.views import Json
@@ -84,5 +84,7 @@ def _progress(tx: Transaction, task: Task, most_goals: int | None) -> Json:
         "now": tx.now,
         "progress": cycles.progress(tx, task),
         "goals": views.tree(task, goals),
+        "subtasks": [views.summary(child) for child in family.of_this_cycle(tx, task)],
+        "whiteboard": board.read(tx, task)["agents"],
         "goals_left_out": max(task.total_steps - len(goals), 0),
     }

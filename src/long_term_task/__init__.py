@@ -8,18 +8,28 @@ __version__ = "1.0.0"
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from long_term_task.api.manager import TaskManager as TaskManager
+    from long_term_task.api.reporters import CallbackReporter as CallbackReporter
+    from long_term_task.api.reporters import FileReporter as FileReporter
+    from long_term_task.api.reporters import Reporter as Reporter
+    from long_term_task.api.reporters import WebhookReporter as WebhookReporter
     from long_term_task.api.task import Task as Task
     from long_term_task.api.topics import TaskItem as TaskItem
     from long_term_task.api.topics import TaskLedger as TaskLedger
     from long_term_task.api.topics import compare_findings as compare_findings
+    from long_term_task.api.tracker import ProgressTracker as ProgressTracker
     from long_term_task.ledger.errors import LongTermTaskError as LongTermTaskError
 
 _MODULES = {
+    "CallbackReporter": "api.reporters",
+    "FileReporter": "api.reporters",
     "LongTermTaskError": "ledger.errors",
+    "ProgressTracker": "api.tracker",
+    "Reporter": "api.reporters",
     "Task": "api.task",
     "TaskItem": "api.topics",
     "TaskLedger": "api.topics",
     "TaskManager": "api.manager",
+    "WebhookReporter": "api.reporters",
     "compare_findings": "api.topics",
 }
 __all__ = list(_MODULES)

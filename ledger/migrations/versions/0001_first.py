@@ -43,6 +43,10 @@ def upgrade() -> None:
         sa.Column("orphaned", sa.Boolean(), nullable=False),
         sa.Column("waiting_for", sa.Text(), nullable=True),
         sa.Column("report_due_at", sa.Double(), nullable=True),
+        sa.Column("parent_id", sa.Text(), nullable=True),
+        sa.Column("parent_cycle", sa.Integer(), nullable=True),
+        sa.Column("parent_goal_key", sa.BigInteger(), nullable=True),
+        sa.Column("has_subtasks", sa.Boolean(), nullable=False),
         sa.Column("next_slot_at", sa.Double(), nullable=True),
         sa.Column("due_slot_at", sa.Double(), nullable=True),
         sa.Column("deployment", sa.Text(), nullable=True),
@@ -52,9 +56,13 @@ def upgrade() -> None:
         sa.Column("active_goals", sa.Integer(), nullable=False),
         sa.Column("failed_goals", sa.Integer(), nullable=False),
         sa.Column("findings_clock", sa.Integer(), nullable=False),
+        sa.Column("is_failing", sa.Boolean(), nullable=False),
         sa.Column("retry_count", sa.Integer(), nullable=False),
         sa.Column("last_error", sa.Text(), nullable=True),
         sa.Column("last_end", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["parent_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_tasks_parent_id"), ondelete="CASCADE"
+        ),
         sa.PrimaryKeyConstraint("id", name=op.f("pk_ltt_tasks")),
     )
     op.create_index(op.f("ix_ltt_tasks_active_goals"), "ltt_tasks", ["active_goals"], unique=False)
@@ -62,6 +70,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_ltt_tasks_intent"), "ltt_tasks", ["intent"], unique=False)
     op.create_index(op.f("ix_ltt_tasks_name"), "ltt_tasks", ["name"], unique=False)
     op.create_index(op.f("ix_ltt_tasks_next_slot_at"), "ltt_tasks", ["next_slot_at"], unique=False)
+    op.create_index(op.f("ix_ltt_tasks_parent_id"), "ltt_tasks", ["parent_id"], unique=False)
     op.create_index(
         op.f("ix_ltt_tasks_report_due_at"), "ltt_tasks", ["report_due_at"], unique=False
     )
@@ -107,6 +116,17 @@ def upgrade() -> None:
         unique=False,
     )
     op.create_index(op.f("ix_ltt_attempts_token"), "ltt_attempts", ["token"], unique=True)
+    op.create_table(
+        "ltt_board",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("agent_id", sa.Text(), nullable=False),
+        sa.Column("data_json", sa.Text(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_board_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "agent_id", name=op.f("pk_ltt_board")),
+    )
     op.create_table(
         "ltt_briefs",
         sa.Column("task_id", sa.Text(), nullable=False),
@@ -213,6 +233,7 @@ def upgrade() -> None:
         sa.Column("blockers", sa.Integer(), nullable=False),
         sa.Column("open_children", sa.Integer(), nullable=False),
         sa.Column("status", sa.Text(), nullable=False),
+        sa.Column("handed_in", sa.Boolean(), nullable=False),
         sa.Column("announced", sa.Boolean(), nullable=False),
         sa.Column("run_count", sa.Integer(), nullable=False),
         sa.Column("attempts", sa.Integer(), nullable=False),
@@ -319,3 +340,31 @@ def upgrade() -> None:
         ),
         sa.PrimaryKeyConstraint("task_id", "needed_id", "goal_id", name=op.f("pk_ltt_waits")),
     )
+    op.create_table(
+        "ltt_outbox",
+        sa.Column("receiver", sa.Text(), nullable=False),
+        sa.Column("event_id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("target", sa.JSON(), nullable=False),
+        sa.Column("tries", sa.Integer(), nullable=False),
+        sa.Column("next_at", sa.Double(), nullable=False),
+        sa.Column("tried_at", sa.Double(), nullable=True),
+        sa.Column("sender", sa.JSON(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("gave_up_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["event_id"], ["ltt_events.id"], name=op.f("fk_ltt_outbox_event_id"), ondelete="CASCADE"
+        ),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_outbox_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("receiver", "event_id", name=op.f("pk_ltt_outbox")),
+    )
+    op.create_index(op.f("ix_ltt_outbox_event_id"), "ltt_outbox", ["event_id"], unique=False)
+    op.create_index(
+        op.f("ix_ltt_outbox_gave_up_at_receiver_event_id"),
+        "ltt_outbox",
+        ["gave_up_at", "receiver", "event_id"],
+        unique=False,
+    )
+    op.create_index(op.f("ix_ltt_outbox_task_id"), "ltt_outbox", ["task_id"], unique=False)

@@ -12,9 +12,9 @@ from typing import Literal
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers import completion
 from long_term_task.handlers.starter import StopToken
-from long_term_task.ledger import cycles, events, plan, runs, tasks, upkeep
+from long_term_task.ledger import cycles, events, family, leases, plan, runs, tasks, upkeep
 from long_term_task.ledger.attempts import Output
-from long_term_task.ledger.errors import AlreadyRunningError, LedgerError
+from long_term_task.ledger.errors import AlreadyRunningError, LedgerError, RefusedError
 from long_term_task.ledger.models import RUN_BY_LTT, Task
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.runs import Order, Outcome
@@ -48,6 +48,7 @@ def execute(
         last_seen = first_seen = events.last_id(tx)
         again = again and cycles.can_be_left(tx, task)
         order = Order(task.id, step, after_cycle=task.cycle if again else None)
+        has_subtasks = bool(family.of_this_cycle(tx, task))
         route = _choose_route(tx, task, order, reporting=reporting)
         if route == "flow":
             # The flow makes the request itself, so nothing changes if Prefect can't be reached.
@@ -65,10 +66,12 @@ def execute(
     if route == "flow":
         outcome: str = fulfil(workspace, order, show)
     elif route == "report":
-        outcome = _report_goals(workspace, task_id, step, show)
+        outcome = _report_goals(workspace, task_id, step or has_subtasks, show)
     else:
         outcome = route
     show()
+    if not step:
+        _continue_parents(workspace, task_id)
     with upkeep.reading(store, task_id, deleted=True) as (tx, task):
         return _describe(tx, task, outcome, route == "flow", events.after(tx, task, first_seen))
 
@@ -93,6 +96,19 @@ def _choose_route(
         )
     runs.wait(tx, task)
     return "waiting"
+
+
+def _continue_parents(workspace: Workspace, task_id: str) -> None:
+    """With no service to do it, whoever finishes the last subtask continues its parent."""
+    while not workspace.starter.stop.reason:
+        with workspace.store.read() as tx:
+            task = tasks.find(tx, task_id, deleted=True)
+            is_ours = task.parent_id and task.is_complete and not leases.is_held(tx, leases.SERVICE)
+            if not is_ours or not (stalled := runs.stalled(tx, Task.id == task.parent_id)):
+                return
+        task_id = stalled[0].id
+        with suppress(RefusedError):
+            fulfil(workspace, Order(task_id, is_wake_up=True))
 
 
 def _report_goals(workspace: Workspace, task_id: str, step: bool, show: Callable[[], None]) -> str:

@@ -10,10 +10,11 @@ from typing import Any, Self, get_args
 from long_term_task.api.task import Task
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import models, schedule, tasks, upkeep, views, workdir
+from long_term_task.ledger import models, schedule, subtasks, tasks, upkeep, views, workdir
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
 from long_term_task.ledger.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.targets import Target
 from long_term_task.ledger.times import parse_duration
 from long_term_task.resuming import Queue
 
@@ -52,19 +53,38 @@ class TaskManager:
         `metadata["goal_handler"]` names a program that does the goals.
         """
         data = dict(metadata or {})
-        handler = data.pop("goal_handler", None)
+        handler, parent = data.pop("goal_handler", None), data.pop("parent_id", None)
         spec = TaskSpec(
             name,
             goal_specs(goals),
             schedule=schedule,
             handler=os.fspath(handler) if handler else None,
+            notify=reporter_targets(reporter_type, (reporter_config or {}).get("url")),
             metadata=data,
         )
         if report_interval_minutes is not None:
             spec.report_every = f"{report_interval_minutes}m"
         if milestones is not None:
             spec.milestones = list(milestones)
-        return self._create(spec)
+        return self._create(spec, parent)
+
+    def create_subtask(
+        self,
+        parent_id: str,
+        goal: str | Mapping[str, Any],
+        report_interval_minutes: float | None = None,
+    ) -> Task:
+        """Create a task of one goal, for which the parent's current goal waits.
+
+        It inherits the parent's handler or agent, and its report interval.
+        """
+        parent, (entry,) = self._find(parent_id)._row(), goal_specs([goal])
+        every = (
+            f"{report_interval_minutes}m" if report_interval_minutes else parent.spec.report_every
+        )
+        name = f"{parent.name[:200]}: {(entry.title or entry.id or '')[:500]}"
+        spec = TaskSpec(name, [entry], report_every=every, cwd=parent.spec.cwd)
+        return self._create(spec, parent.id)
 
     def apply(self, path: str | os.PathLike[str]) -> Task:
         """Create a task file's task, or update the one of that name and keep its progress."""
@@ -106,10 +126,11 @@ class TaskManager:
         store = self._workspace.store
         try:
             with upkeep.writing(store, task_id, deleted=True) as (tx, task):
-                tasks.erase(tx, task)
+                erased = tasks.erase(tx, task)
         except NotFoundError:
             return False
-        shutil.rmtree(store.task_dir(task.id), ignore_errors=True)
+        for each in erased:
+            shutil.rmtree(store.task_dir(each), ignore_errors=True)
         return True
 
     def restore_task(self, task_id: str) -> bool:
@@ -149,10 +170,16 @@ class TaskManager:
             listed = tx.scalars(tasks.listed())
             return [views.summary(task) for task in listed if status in (None, task.status)]
 
-    def _create(self, spec: TaskSpec) -> Task:
-        spec.cwd = self._workspace.starter.cwd
-        with self._workspace.store.write() as tx:
-            return self._add(tx, spec)
+    def _create(self, spec: TaskSpec, parent: str | None = None) -> Task:
+        store, starter = self._workspace.store, self._workspace.starter
+        spec.cwd = spec.cwd or starter.cwd
+        if parent is None:
+            with store.write() as tx:
+                return self._add(tx, spec)
+        with upkeep.writing(store, parent) as (tx, above):
+            is_inside = starter.env.get("LTT_TASK_ID") == above.id
+            goal_id = starter.env.get("LTT_GOAL_ID") if is_inside else None
+            return Task(self._workspace, subtasks.create(tx, above, spec, goal_id).id)
 
     def _add(self, tx: Transaction, spec: TaskSpec) -> Task:
         spec.timezone = spec.timezone or schedule.machine_timezone(self._workspace.starter.env)
@@ -171,6 +198,15 @@ class TaskManager:
         except NotFoundError:
             return False
         return True
+
+
+def reporter_targets(reporter: str | None, url: str | None) -> list[Target]:
+    """Every event is in the ledger anyway, so the `file` reporter adds nothing."""
+    if reporter not in (None, "file", "webhook"):
+        raise InvalidInputError(f"{reporter!r} is not a reporter. Use file or webhook.")
+    if reporter == "webhook" and not url:
+        raise InvalidInputError("The webhook reporter needs an address. Give its URL.")
+    return [{"webhook": url}] if url and reporter != "file" else []
 
 
 def goal_specs(goals: Sequence[str | Mapping[str, Any]]) -> list[GoalSpec]:

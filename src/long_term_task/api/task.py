@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from long_term_task.api import execution
 from long_term_task.api.workspace import Workspace
-from long_term_task.handlers import completion
+from long_term_task.handlers import completion, followup
 from long_term_task.ledger import (
     attempts,
+    board,
     briefs,
     edits,
     events,
@@ -126,7 +127,24 @@ class Task:
     def check(self) -> dict[str, Any]:
         """Whether the task needs attention, and why."""
         with self._reading() as (tx, task):
-            return health.check(tx, task)
+            checked = health.check(tx, task)
+        if checked["undelivered"]:  # A cron job that only checks is enough to retry them.
+            self._workspace.courier.stand_in()
+        return checked
+
+    def board(self, agent: str | None = None, data: Any = None) -> dict[str, Any]:
+        """The whiteboard, `{"agents": {…}}`. With `agent`, that one's entry is first replaced."""
+        if (agent is None) != (data is None):
+            raise InvalidInputError("To write to the whiteboard, give both an agent and its data.")
+        with self._reading() if agent is None else self._writing() as (tx, task):
+            if agent is not None:
+                board.write(tx, task, agent, data)
+            entries = board.read(tx, task)
+        if agent is None and entries["agents"] and self._workspace.store.url:
+            followup.write_board(
+                self._workspace.store, self.id
+            )  # Another machine may have written.
+        return entries
 
     def run(self, step: bool = False, *, again: bool = False) -> dict[str, Any]:
         """As `ltt exec`. A goal that fails raises nothing: `success` is false in the answer."""

@@ -11,6 +11,8 @@ from long_term_task.ledger.errors import NotFoundError, RefusedError
 from long_term_task.ledger.runs import Order
 from long_term_task.ledger.views import Json
 
+_DELIVERY_SECONDS = 20
+
 
 def run(workspace: Workspace) -> Json:
     store = workspace.store
@@ -23,5 +25,7 @@ def run(workspace: Workspace) -> Json:
             execution.fulfil(workspace, Order(task_id, is_wake_up=True))
         if workspace.starter.stop.reason:
             break
+    workspace.courier.stand_in()
+    workspace.courier.finish(0 if has_service else _DELIVERY_SECONDS)
     with store.read() as tx:
         return receipt.build(tx, stalled)

@@ -10,6 +10,7 @@ from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.store import Store
+from long_term_task.notifications.courier import Courier
 
 FlowRunner = Callable[[Store, Starter, Order], Outcome]
 
@@ -27,7 +28,11 @@ class Workspace:
     run_flow: FlowRunner = run_in_child
 
     def __post_init__(self) -> None:
-        self.store.after_commit = followup.write_files
+        followup.attach(self.store, self.starter.env)
+
+    @property
+    def courier(self) -> Courier:
+        return followup.attach(self.store, self.starter.env)
 
     def path(self, written: str) -> str:
         return workdir.absolute(written, self.starter.cwd, self.starter.env)

@@ -19,7 +19,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },
     "Working on goals": {
-        "working": ("next", "done", "fail", "approve"),
+        "working": ("next", "done", "fail", "approve", "board"),
         "planning": ("goal",),
         "briefing": ("finding", "brief", "context"),
     },

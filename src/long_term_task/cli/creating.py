@@ -6,6 +6,7 @@ import re
 
 import click
 
+from long_term_task.api.manager import reporter_targets
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
@@ -25,6 +26,9 @@ _MINUTES = click.FloatRange(min=0.001, max=1e7)
 @click.option("--estimate", type=_MINUTES, metavar="MINUTES", help="How long it should take.")
 @click.option("--handler", metavar="PROGRAM", help="Does each goal: PROGRAM TASK_ID GOAL_TITLE.")
 @click.option("--agent", help="Does each goal: claude, codex or openclaw.")
+@click.option("--parent", metavar="TASK", help="Make it a subtask, for which that task waits.")
+@click.option("--reporter", type=click.Choice(["file", "webhook"]), help="Where events go.")
+@click.option("--webhook-url", metavar="URL", help="The address for --reporter webhook.")
 @click.pass_obj
 def create(
     call: Invocation,
@@ -37,6 +41,9 @@ def create(
     estimate: float | None,
     handler: str | None,
     agent: str | None,
+    parent: str | None,
+    reporter: str | None,
+    webhook_url: str | None,
 ) -> None:
     """Create a task from a list of goals."""
     if goals is None and not whole_goals:
@@ -51,8 +58,9 @@ def create(
         estimate=f"{estimate:.10g}m" if estimate else None,
         handler=handler,
         agent=agent,
+        notify=reporter_targets(reporter, webhook_url),
     )
-    _announce(call, call.manager._create(spec))
+    _announce(call, call.manager._create(spec, parent))
 
 
 @app.command()

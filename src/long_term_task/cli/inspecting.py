@@ -11,6 +11,8 @@ import click
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.cli.working import board_lines
+from long_term_task.ledger import limits
 from long_term_task.ledger.models import TaskStatus
 from long_term_task.ledger.times import format_duration
 from long_term_task.ledger.views import Json
@@ -65,6 +67,14 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
             indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
         indents[goal["id"]] = indent
         yield f"{branch}{_MARKS[goal['status']]} {one_line(goal['title'])}  [{goal['id']}]"
+    if data["subtasks"]:
+        yield "\nSubtasks:"
+        yield from (
+            one_line("{id}  {status:9}  {name}".format(**each)) for each in data["subtasks"]
+        )
+    if entries := board_lines(data["whiteboard"]):
+        yield "\nWhiteboard:"
+        yield from (limits.shorten(entry, 200) for entry in entries)
     if error := data["state"]["last_error"]:
         yield f"\nLast failure: {error}"
     yield f"\n{task._next_step()}"

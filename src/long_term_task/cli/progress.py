@@ -88,9 +88,12 @@ class ProgressDisplay:
 
 
 def _line_for(event: Json) -> str | None:
-    data = event["data"]
+    if "source" in (data := event["data"]):  # A handler's own tracker sent it.
+        return None
     if event["event"] == "goal_completed":
         return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
+    if event["event"] in ("subtask_completed", "subtask_failed"):
+        return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
     if event["event"] == "task_failed":
         cause = data["error"].partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"

@@ -138,7 +138,7 @@ def watchdog(call: Invocation) -> None:
 @app.command()
 @click.pass_obj
 def doctor(call: Invocation) -> int:
-    """Check the ledger, service, worker and schedules; exit 1 if one is unwell."""
+    """Check the ledger, service, worker, schedules and deliveries."""
     from long_term_task.deployments.doctor import examine
 
     checks = list(examine(call.workspace.store, call.starter.env))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator
 
 import click
@@ -10,6 +11,8 @@ from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.briefing import finding_lines
 from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.ledger import limits
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.views import Json
 
 _claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
@@ -98,6 +101,32 @@ def approve(call: Invocation, task: str, goal: str, cycle: int | None) -> None:
     """Say yes to an approval, as a person."""
     found = call.task(task)
     _show(call, found, found.approve(goal, cycle=cycle), "Approved")
+
+
+@app.command()
+@click.argument("task")
+@click.option("--agent", metavar="NAME", help="Whose entry to replace.")
+@click.option("--data", metavar="JSON", help="The new entry; - reads it from stdin.")
+@click.pass_obj
+def board(call: Invocation, task: str, agent: str | None, data: str | None) -> None:
+    """Read a task's whiteboard, or write an agent's entry on it."""
+    if (agent is None) != (data is None):
+        raise click.UsageError("To write an entry, give both --agent and --data.")
+    try:
+        entry = json.loads(call.stdin.read(limits.RESULT_BYTES) if data == "-" else data or "null")
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f"""--data is not JSON ({error}). Write something like '{{"step": 2}}'."""
+        ) from None
+    entries = call.task(task).board(agent, entry)
+    call.answer(entries, lambda: board_lines(entries) or ["The whiteboard is empty."])
+
+
+def board_lines(entries: Json) -> list[str]:
+    return [
+        f"{one_line(agent)}: {json.dumps(data, ensure_ascii=False)}"
+        for agent, data in entries["agents"].items()
+    ]
 
 
 def _show(call: Invocation, task: Task, goal: Json, verb: str) -> None:

@@ -1,27 +1,59 @@
-"""The files in a task's folder that mirror the ledger, written after each commit that needs it.
+"""What follows a commit: files in the task's folder that mirror the ledger, and deliveries.
 
-They are copies, so failing to write one warns and undoes nothing.
+The ledger already has it all, so a failure here warns and undoes nothing.
 """
 
 from __future__ import annotations
 
+import fcntl
+import json
 import logging
+from collections.abc import Mapping
 
-from long_term_task.ledger import briefs, tasks, workdir
+from long_term_task.ledger import board, briefs, tasks, workdir
 from long_term_task.ledger.errors import LongTermTaskError, TemplateError
-from long_term_task.ledger.models import Event
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.store import Store, Transaction
+from long_term_task.notifications.courier import Courier, SendThroughBlock
 
 _logger = logging.getLogger("long_term_task")
 
 
-def write_files(store: Store, events: list[Event]) -> None:
-    try:
-        for event in events:
-            if event.name == "brief_published":
-                _write_brief(store, event.task_id, event.data["number"])
-    except (OSError, LongTermTaskError) as error:
-        _logger.warning("Could not write a file in the task's folder: %s", error)
+class Followup:
+    def __init__(self, store: Store, courier: Courier) -> None:
+        self._store, self.courier = store, courier
+
+    def __call__(self, tx: Transaction) -> None:
+        try:
+            for event in tx.events:
+                if event.name == "brief_published" and "source" not in event.data:
+                    _write_brief(self._store, event.task_id, event.data["number"])
+                elif event.name == "whiteboard_update":
+                    write_board(self._store, event.task_id)
+        except (OSError, LongTermTaskError) as error:
+            _logger.warning("Could not write a file in the task's folder: %s", error)
+        if tx.has_deliveries:
+            self.courier.stand_in()
+
+
+def attach(
+    store: Store, env: Mapping[str, str], send_through_block: SendThroughBlock | None = None
+) -> Courier:
+    """Give a store its follow-up, unless it has one that can do as much. Returns its courier."""
+    if send_through_block or not isinstance(store.after_commit, Followup):
+        store.after_commit = Followup(store, Courier(store, env, send_through_block))
+    return store.after_commit.courier
+
+
+def write_board(store: Store, task_id: str) -> None:
+    """The ledger is read under the file's lock, so the last writer always writes the latest."""
+    folder = store.task_dir(task_id)
+    folder.mkdir(parents=True, exist_ok=True)
+    with (folder / ".whiteboard.lock").open("a") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        with store.read() as tx:
+            entries = board.read(tx, tasks.find(tx, task_id, deleted=True))
+        text = json.dumps(entries, ensure_ascii=False, indent=2)
+        workdir.write_atomically(folder / "whiteboard.json", text + "\n")
 
 
 def brief_text(store: Store, task_id: str, number: int) -> str:

@@ -21,7 +21,7 @@ from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Tail
 from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
-from long_term_task.ledger import attempts, findings, results, spec
+from long_term_task.ledger import attempts, findings, results, spec, targets
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.models import Goal, Task
@@ -79,6 +79,10 @@ class Job:
         self._env.pop("LTT_DATABASE_URL", None)
         if store.url:
             self._env["LTT_DATABASE_URL"] = store.url
+        held = (
+            each for target in self._task.notify for each in targets.secrets_of(target, self._env)
+        )
+        self._secrets = [os.fsencode(each) for each in (*held, store.password) if len(each) >= 6]
 
     def run(self, group: ProcessGroup, log: Sink) -> Verdict:
         try:
@@ -173,12 +177,17 @@ class Job:
     ) -> _Ended:
         stdout, both = Tail(kept_bytes), Tail(_ERROR_TAIL_BYTES)
 
+        def masked(chunk: bytes) -> bytes:
+            for secret in self._secrets:
+                chunk = chunk.replace(secret, b"***")
+            return chunk
+
         def on_either(chunk: bytes) -> None:
-            both.write(chunk)
+            both.write(chunk := masked(chunk))
             log(chunk)
 
         def on_stdout(chunk: bytes) -> None:
-            stdout.write(chunk)
+            stdout.write(masked(chunk))
             on_either(chunk)
 
         try:

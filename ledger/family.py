@@ -1,0 +1,49 @@
+"""Finding a task's subtasks. `subtasks` creates them, and `cycles` tells a parent of their end."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from sqlalchemy import Select, select
+
+from long_term_task.ledger.models import Task
+from long_term_task.ledger.store import Transaction
+
+
+def children(tx: Transaction, task: Task) -> list[Task]:
+    """Those of every cycle, deleted ones too."""
+    return list(tx.scalars(_of(task))) if task.has_subtasks else []
+
+
+def of_this_cycle(tx: Transaction, task: Task) -> list[Task]:
+    if not task.has_subtasks:
+        return []
+    return list(tx.scalars(_of(task).filter_by(parent_cycle=task.cycle, deleted_at=None)))
+
+
+def unfinished(tx: Transaction, task: Task) -> list[Task]:
+    return [child for child in of_this_cycle(tx, task) if not child.is_complete]
+
+
+def unfinished_descendants(tx: Transaction, task: Task) -> Iterator[Task]:
+    for child in unfinished(tx, task):
+        yield child
+        yield from unfinished_descendants(tx, child)
+
+
+def awaited_by_goal(tx: Transaction, task: Task) -> Counter[int | None]:
+    """How many unfinished subtasks each goal has, by the goal's key."""
+    return Counter(child.parent_goal_key for child in unfinished(tx, task))
+
+
+def waiting_parent(tx: Transaction, task: Task) -> Task | None:
+    """The task's parent, unless that has moved on to another cycle or been deleted."""
+    parent = tx.get(Task, task.parent_id) if task.parent_id else None
+    return (
+        parent if parent and parent.cycle == task.parent_cycle and not parent.deleted_at else None
+    )
+
+
+def _of(task: Task) -> Select[Task]:
+    return select(Task).filter_by(parent_id=task.id).order_by(Task.created_at, Task.id)

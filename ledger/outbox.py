@@ -1,0 +1,134 @@
+"""Events on their way to receivers. They enter in the transaction that makes the event.
+
+Each receiver gets its events in order, so only its oldest is ever tried. A delivered one is
+deleted, and one whose time has run out is kept.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import random
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger import limits, processes, targets
+from long_term_task.ledger.models import Delivery, Event, Task
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import iso
+
+GIVE_UP_SECONDS = 24 * 3600
+_LONGEST_BACKOFF_SECONDS = 600
+_SENDING_SECONDS = 60
+_SHOWN_SECONDS = 7 * 86_400
+
+
+def enqueue(tx: Transaction, task: Task, event: Event) -> None:
+    wanting = [each for each in task.settings.get("notify", ()) if _wants(each, task, event)]
+    for receiver, target in {_receiver(each): each for each in wanting}.items():
+        tx.flush()  # For the event's id.
+        tx.add(
+            Delivery(
+                event_id=event.id, receiver=receiver, task_id=task.id, target=target, next_at=tx.now
+            )
+        )
+        tx.has_deliveries = True
+
+
+def heads(tx: Transaction, receiver: str | None = None) -> list[Delivery]:
+    """The oldest delivery of each receiver, or of one, unless someone is sending it now."""
+    first = select(Delivery.receiver, func.min(Delivery.event_id)).filter_by(gave_up_at=None)
+    if receiver:
+        first = first.filter_by(receiver=receiver)
+    found = [
+        tx.get_one(Delivery, (name, event_id))
+        for name, event_id in tx.execute(first.group_by(Delivery.receiver)).all()
+    ]
+    return [each for each in found if not _is_being_sent(tx, each)]
+
+
+def take(tx: Transaction, delivery: Delivery) -> None:
+    """The try counts from now, so one that never comes back is backed off too."""
+    delivery.tries += 1
+    delivery.tried_at, delivery.sender = tx.now, processes.identify(os.getpid())
+    delivery.next_at = tx.now + _backoff(delivery)
+
+
+def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: bool = False) -> None:
+    if (delivery := tx.get(Delivery, (taken.receiver, taken.event_id))) is None:
+        return
+    if error is None:
+        tx.delete(delivery)
+        return
+    delivery.error, delivery.sender = limits.storable(error)[: limits.ERROR_CHARS], None
+    delivery.next_at = tx.now + _backoff(delivery)
+    # Counted from the event, so that a backlog behind a dead receiver ends too.
+    if is_final or tx.now - tx.get_one(Event, delivery.event_id).at > GIVE_UP_SECONDS:
+        delivery.gave_up_at = tx.now
+
+
+def undelivered(tx: Transaction, task: Task | None = None) -> list[dict[str, Any]]:
+    """For each receiver in trouble: how many events wait, how many were given up on, and why."""
+    is_recent = func.coalesce(Delivery.gave_up_at, tx.now) > tx.now - _SHOWN_SECONDS
+    chosen = [is_recent, *([Delivery.task_id == task.id] if task else [])]
+    counts = select(Delivery.receiver, func.count(), func.count(Delivery.gave_up_at)).where(*chosen)
+    troubles = []
+    for receiver, total, given_up in tx.execute(counts.group_by(Delivery.receiver)).all():
+        own = select(Delivery).filter_by(receiver=receiver).where(is_recent)
+        last = tx.scalars(
+            own.order_by(Delivery.tried_at.desc().nulls_last(), Delivery.event_id).limit(1)
+        ).one()
+        if last.error or tx.now - tx.get_one(Event, last.event_id).at > _SENDING_SECONDS:
+            troubles.append(
+                {
+                    "receiver": targets.describe(last.target),
+                    "waiting": total - given_up,
+                    "given_up": given_up,
+                    "error": last.error
+                    or ("no answer" if last.tries else "nothing has tried to send it"),
+                    "last_try": iso(last.tried_at) if last.tried_at else None,
+                }
+            )
+    return troubles
+
+
+def in_words(trouble: Mapping[str, Any]) -> str:
+    return "Events for {receiver}: {waiting} waiting, {given_up} given up on ({error}).".format(
+        **trouble
+    )
+
+
+def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
+    name, data = event.name, event.data
+    if name == "brief_published" and not data.get("changes"):
+        return False
+    if "events" in target:
+        return name in target["events"]
+    if "webhook" in target:
+        return True
+    if data.get("source") == "tracker":
+        return False
+    if name == "goal_ready":
+        return "openclaw" in target or data["kind"] == "approval"
+    if name == "task_completed":
+        return task.spec.schedule == "manual"
+    if name == "task_failed_final":
+        return not task.is_failing
+    return name in ("brief_published", "executor_orphaned", "schedule_missed", "subtask_failed")
+
+
+def _receiver(target: Mapping[str, Any]) -> str:
+    address = sorted((key, value) for key, value in target.items() if key != "events")
+    return hashlib.sha256(ascii(address).encode()).hexdigest()[:16]
+
+
+def _backoff(delivery: Delivery) -> float:
+    seconds: float = min(2 ** min(delivery.tries - 1, 20), _LONGEST_BACKOFF_SECONDS)
+    return seconds * random.uniform(0.8, 1)
+
+
+def _is_being_sent(tx: Transaction, delivery: Delivery) -> bool:
+    is_fresh = tx.now - (delivery.tried_at or 0) < _SENDING_SECONDS
+    return bool(delivery.sender and is_fresh and not processes.is_dead(delivery.sender))

@@ -1,0 +1,90 @@
+"""One try at each kind of receiver. No error repeats an address, which may hold a secret."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import Any
+from urllib.parse import urlsplit
+
+_REQUEST_SECONDS = 15
+
+
+class NotDelivered(Exception):
+    def __init__(self, cause: str, *, is_final: bool = False) -> None:
+        super().__init__(cause)
+        self.is_final = is_final
+
+
+def variable(env: Mapping[str, str], name: str) -> str:
+    if value := env.get(name, "").strip():
+        return value
+    raise NotDelivered(f"{name} is not set where ltt sends from; set it and restart the service")
+
+
+def webhook(url: str, event: Mapping[str, Any], message_id: str, secret: str | None = None) -> None:
+    body, now = json.dumps(event), datetime.now(UTC)
+    headers = {"webhook-id": message_id, "webhook-timestamp": str(int(now.timestamp()))}
+    if secret:
+        from standardwebhooks.webhooks import Webhook
+
+        try:
+            headers["webhook-signature"] = Webhook(secret).sign(message_id, now, body)
+        except Exception:
+            raise NotDelivered("its secret is not whsec_ followed by base64; correct it") from None
+    _post(url, body, headers)
+
+
+def openclaw(url: str, token: str, event: Mapping[str, Any]) -> None:
+    """The gateway trusts this text, so it has ids and nothing that a task or its output wrote."""
+    data = event["data"]
+    task, goal, cycle = data["task_id"], data.get("goal_id"), data.get("cycle")
+    if event["event"] == "goal_ready" and data["kind"] == "caller":
+        text = (
+            f"ltt: goal {goal} of task {task} is ready for you. `ltt context {task}` has the "
+            f"details, and `ltt done {task} {goal} --cycle {cycle}` reports it."
+        )
+    elif event["event"] == "goal_ready":
+        text = (
+            f"ltt: goal {goal} of task {task} awaits the user's approval. See `ltt context {task}`."
+        )
+    else:
+        command = "brief" if event["event"] == "brief_published" else "check"
+        text = f"ltt: {event['event']} on task {task}. See `ltt {command} {task}`."
+    path = (parts := urlsplit(url)).path.rstrip("/") or "/hooks"
+    address = parts._replace(path=path.removesuffix("/wake") + "/wake").geturl()
+    _post(address, json.dumps({"text": text, "mode": "now"}), {"Authorization": f"Bearer {token}"})
+
+
+def chat(url: str, subject: str, body: str) -> None:
+    import apprise
+
+    service = apprise.Apprise()
+    if not service.add(url):
+        raise NotDelivered("Apprise doesn't accept the URL; check it against Apprise's manual")
+    if not service.notify(body, subject, body_format=apprise.NotifyFormat.TEXT):
+        raise NotDelivered("the service refused it or can't be reached")
+
+
+def _post(url: str, body: str, headers: dict[str, str]) -> None:
+    import httpx
+
+    is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    try:
+        # Streamed, so that an endless answer is never read.
+        with httpx.stream(
+            "POST",
+            url,
+            content=body,
+            headers={"Content-Type": "application/json", **headers},
+            timeout=_REQUEST_SECONDS,
+            trust_env=not is_local,
+        ) as response:
+            status = response.status_code
+    except httpx.TimeoutException:
+        raise NotDelivered(f"no answer in {_REQUEST_SECONDS} s") from None
+    except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+        raise NotDelivered(f"it can't be reached: {type(error).__name__}") from None
+    if not 200 <= status < 300:
+        raise NotDelivered(f"it answered {status}", is_final=status in (410, 413))
