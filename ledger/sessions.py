@@ -51,7 +51,7 @@ def available(tx: Transaction, session_id: str = "") -> Select[QueueItem]:
 def pop(tx: Transaction, session_id: str | None) -> QueueItem | None:
     session = None if session_id is None else touch(tx, session_id)
     candidates = available(tx, session.id if session else "")
-    if (current := session and active(tx, session)) is not None:
+    if current := active(tx, session) if session else None:
         # Or a session that pops again and again would be given the same two items for ever.
         was_passed_over = QueueItem.is_parked & QueueItem.was_handed
         candidates = candidates.where(~(was_passed_over & (QueueItem.session == current.session)))

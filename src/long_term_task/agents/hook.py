@@ -14,6 +14,7 @@ from typing import Any
 
 from sqlalchemy import func
 
+from long_term_task.handlers.starter import StopToken
 from long_term_task.ledger import limits, queue, queuefile, sessions, tasks
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.models import AgentSession, QueueItem, Task
@@ -47,12 +48,16 @@ _ASIDE_CHARS = 160
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
 
 
-def answer(store: Store, event: Mapping[str, Any]) -> dict[str, Any] | None:
+def answer(
+    store: Store, event: Mapping[str, Any], stop: StopToken | None = None
+) -> dict[str, Any] | None:
     """The JSON to print, if any."""
     name = event.get("hook_event_name")
     if name not in _EVENTS or event.get("agent_id"):  # A subagent's work is its parent's.
         return None
     with store.write() as tx:
+        if stop and stop.reason:  # The lock came too late, and the conversation has moved on.
+            return None
         sessions.catch_up(tx)
         session = sessions.touch(tx, event["session_id"])
         text = None

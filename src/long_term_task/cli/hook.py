@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import threading
+from concurrent.futures import Future, wait
 from dataclasses import replace
 
 import click
@@ -10,7 +12,9 @@ import click
 from long_term_task.agents.hook import answer
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
+from long_term_task.handlers.starter import POLL_SECONDS
 from long_term_task.ledger.store import Store
+from long_term_task.ledger.views import Json
 
 _LONGEST_EVENT_CHARS = 64 << 20
 
@@ -25,9 +29,24 @@ def hook(call: Invocation) -> None:
     try:
         event = json.loads(call.stdin.read(_LONGEST_EVENT_CHARS).removeprefix("\ufeff"))
         call.starter = replace(call.starter, cwd=event.get("cwd") or call.starter.cwd)
-        if Store.exists(call.work_dir_path, call.starter.env) and (
-            output := answer(call.workspace.store, event)
-        ):
+        if Store.exists(call.work_dir_path, call.starter.env) and (output := _awaited(call, event)):
             call.say(json.dumps(output, ensure_ascii=False))
     except Exception as error:  # Harnesses show stderr only in their debug output.
         call.warn(f"ltt hook did nothing: {error!r}")
+
+
+def _awaited(call: Invocation, event: Json) -> Json | None:
+    """The service holds the harness's pipes until this returns, so it can't wait for a lock."""
+    stop, outcome = call.starter.stop, Future[Json | None]()
+
+    def work() -> None:
+        try:
+            outcome.set_result(answer(call.workspace.store, event, stop))
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=work, daemon=True).start()
+    while not wait([outcome], POLL_SECONDS).done:
+        if stop.reason:
+            return None
+    return outcome.result()
