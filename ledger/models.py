@@ -20,6 +20,9 @@ RUN_BY_LTT = ("run", "call", "agent", "handler")
 DONE_BY_OTHERS = ("caller", "approval")
 SETTLED = ("done", "dropped")
 
+# The setting that says up to which event Prefect has been told.
+MIRRORED_EVENT = "mirrored_event"
+
 # SQLite numbers rows by itself only in a column declared INTEGER.
 SERIAL = BigInteger().with_variant(Integer, "sqlite")
 
@@ -60,7 +63,7 @@ class Task(Base):
     settings: Mapped[dict[str, Any]]
     created_at: Mapped[float]
     deleted_at: Mapped[float | None]
-    paused_by: Mapped[Literal["user", "interrupt", "parent"] | None] = mapped_column(Text)
+    paused_by: Mapped[Literal["user", "interrupt", "parent", "import"] | None] = mapped_column(Text)
     cycle: Mapped[int] = mapped_column(default=0)
 
     # How far someone asked ltt to go. Unattended runs fulfil this and nothing more.

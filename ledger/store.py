@@ -57,9 +57,12 @@ class Store:
         self.work_dir = Path(work_dir)
         self.after_commit: Callable[[Transaction], None] | None = None
         """Shown each transaction that made events, for the layers above to act on."""
-        self._file = str(file or self.work_dir / _FILE)
+        self.file = file
+        """A SQLite file that the user has named, which may hold an older tool's table too."""
         self.url = url or None
-        self._engine = _create_engine(self.url or sa.URL.create("sqlite", database=self._file))
+        self._engine = _create_engine(
+            self.url or sa.URL.create("sqlite", database=str(file or self.work_dir / _FILE))
+        )
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._pid = os.getpid()
         try:
@@ -92,6 +95,16 @@ class Store:
     def id(self) -> str:
         with self.read() as tx:
             return tx.get_one(Setting, "id").value
+
+    @property
+    def opened_mark(self) -> str:
+        """The setting that says that older tools' data here has been looked for."""
+        return f"opened.{self.file or self.work_dir}"
+
+    @cached_property
+    def is_opened_for_the_first_time(self) -> bool:
+        with self.read() as tx:
+            return tx.setting(self.opened_mark) is None
 
     @property
     def location(self) -> str:

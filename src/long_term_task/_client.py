@@ -18,7 +18,7 @@ from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import WorkDirError
 
 INTERRUPT = b"i"
-_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor", "install", "mcp"}
+_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor", "install", "mcp", "export", "import"}
 # In the service, these paths would name its own descriptors: `ltt apply <(generate)`.
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/")
 _PATIENCE_SECONDS = 20

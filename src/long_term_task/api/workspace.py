@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
 from long_term_task.handlers import followup
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import workdir
+from long_term_task.ledger import schedule, workdir
+from long_term_task.ledger.errors import LedgerError
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.store import Store
 from long_term_task.notifications.courier import Courier
@@ -29,6 +31,14 @@ class Workspace:
 
     def __post_init__(self) -> None:
         followup.attach(self.store, self.starter.env)
+        if self.store.is_opened_for_the_first_time:
+            from long_term_task.ledger.transfer import intake
+
+            timezone = schedule.machine_timezone(self.starter.env)
+            with suppress(LedgerError):  # A ledger that can't be written can still be read.
+                for warning in intake.take_in_own(self.store, timezone):
+                    self.starter.warn(warning)
+                self.store.is_opened_for_the_first_time = False
 
     @property
     def courier(self) -> Courier:

@@ -25,6 +25,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "Agents": {"queue": ("queue",), "install": ("install",), "hook": ("hook",), "mcp": ("mcp",)},
     "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
+    "Moving data": {"transferring": ("export", "import")},
 }
 _MODULES = {
     name: module

@@ -7,7 +7,7 @@ from dataclasses import replace
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import attempts, findings, reports, tasks, upkeep, views
 from long_term_task.ledger.attempts import Output
-from long_term_task.ledger.errors import CheckFailedError, RefusedError
+from long_term_task.ledger.errors import CheckFailedError, PausedError, RefusedError
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.store import Store
 
@@ -45,6 +45,11 @@ def report_done(
                 recorded = reports.complete(tx, task, goal, output, carry_on=carry_on)
                 marks = [findings.as_json(tx, finding) for finding in recorded]
                 return views.goal(task, goal) | {"already_done": False, "findings": marks}
+            if task.paused_by == "import":
+                raise PausedError(
+                    f"Task {task.id} was imported, and its check is a command. If you trust it, "
+                    f"run `ltt resume {task.id}` first."
+                )
             from long_term_task.handlers.job import Job
 
             job = Job(store, tx, task, goal, starter)

@@ -1,0 +1,223 @@
+"""The whole ledger as JSON Lines: a header, a line for each row, and a count at the end."""
+
+from __future__ import annotations
+
+import base64
+import itertools
+import json
+import re
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import sqlalchemy as sa
+
+from long_term_task.ledger import plan, spec, targets
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.models import Base, Task
+from long_term_task.ledger.store import SCHEMA_VERSION, Transaction
+from long_term_task.ledger.transfer import Intake, require_task_id
+
+Json = dict[str, Any]
+MARKER = "ltt_export"
+_BATCH = 1000
+
+# Left out: settings, which describe this ledger and its Prefect server, and the outbox, whose
+# deliveries are this ledger's to make.
+_TABLES = {
+    table.name.removeprefix("ltt_"): table
+    for table in Base.metadata.sorted_tables
+    if table.name not in ("ltt_settings", "ltt_outbox")
+}
+# These columns name things of the machine or server that the ledger is leaving.
+_LOCAL = {
+    "deployment": None,
+    "deployment_id": None,
+    "process_group": None,
+    "left_in_prefect": False,
+}
+# Each table that numbers its rows, with every column that holds such a number.
+_SERIALS = {
+    ("goals", "key"): (("attempts", "goal_key"), ("tasks", "parent_goal_key")),
+    ("runs", "id"): (("attempts", "run_id"), ("tasks", "run_id")),
+    ("attempts", "id"): (),
+    ("events", "id"): (),
+    ("queue", "key"): (),
+}
+# The tables whose rows belong to no task, and the column by which such a row is known again.
+_IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"}
+_SECRET_NAME = re.compile(
+    r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|CRED|COOKIE|HOOK|DSN|SIGN", re.IGNORECASE
+)
+_SECRET_VALUE = re.compile(r"://\S*[@?]|(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16}")
+
+
+def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
+    yield {MARKER: SCHEMA_VERSION}
+    count = 0
+    for name, table in _TABLES.items():
+        # By bytes, so that both databases give the same order.
+        collation = "C" if tx.connection().dialect.name == "postgresql" else "BINARY"
+        order = [
+            c.collate(collation) if isinstance(c.type, sa.Text) else c for c in table.primary_key
+        ]
+        found = tx.execute(sa.select(table).order_by(*order).execution_options(yield_per=_BATCH))
+        rows: Iterable[Json] = (_portable(row) for row in found.mappings())
+        for row in _parents_first(list(rows)) if name == "tasks" else rows:
+            count += 1
+            omitted = _remove_secrets(row) if name == "tasks" and not secrets else None
+            yield {"table": name, "row": row, **({"omitted": omitted} if omitted else {})}
+    yield {"rows": count}
+
+
+def load(tx: Transaction, lines: Iterable[str]) -> Intake:
+    """Into an empty ledger every row comes as it was. Otherwise numbered rows are moved along."""
+    intake = Intake("export")
+    shifts = _shifts(tx)
+    had = {
+        name: set(tx.scalars(sa.select(_TABLES[name].c[key]))) for name, key in _IDENTIFIED.items()
+    }
+    for name, entries in itertools.groupby(_entries(lines), lambda entry: entry["table"]):
+        new = (_arriving(entry, shifts, intake) for entry in entries if _is_new(entry, had, intake))
+        while batch := list(itertools.islice(new, _BATCH)):
+            try:
+                tx.connection().execute(sa.insert(_TABLES[name]), batch)
+            except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError, TypeError):
+                raise _damaged(f"its {name} don't fit together") from None
+            except sa.exc.StatementError as error:
+                if isinstance(error, sa.exc.DBAPIError):
+                    raise
+                raise _damaged(f"a value among its {name} is of the wrong kind") from None
+    _advance_sequences(tx)
+    for task_id in intake.tasks:
+        _validate(tx, tx.get_one(Task, task_id))
+    return intake
+
+
+def _portable(row: sa.RowMapping) -> Json:
+    return {
+        name: base64.b64encode(value).decode()
+        if isinstance(value, bytes)
+        else _LOCAL.get(name, value)
+        for name, value in row.items()
+    }
+
+
+def _parents_first(rows: list[Json]) -> list[Json]:
+    parents = {row["id"]: row["parent_id"] for row in rows}
+
+    def depth(task_id: str | None) -> int:
+        return 0 if task_id is None else 1 + depth(parents[task_id])
+
+    return sorted(rows, key=lambda row: depth(row["id"]))
+
+
+def _remove_secrets(row: Json) -> list[str]:
+    settings = row["settings"]
+    env = {
+        name: value
+        for name, value in settings.get("env", {}).items()
+        if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
+    }
+    notify = [each for each in settings.get("notify", ()) if targets.masked(each) == each]
+    omitted = [f"env {name}" for name in settings.get("env", {}) if name not in env]
+    omitted += [targets.describe(each) for each in settings.get("notify", ()) if each not in notify]
+    row["settings"] = settings | {
+        k: v for k, v in (("env", env), ("notify", notify)) if k in settings
+    }
+    return omitted
+
+
+def _entries(lines: Iterable[str]) -> Iterator[Json]:
+    count, has_ended = -1, False
+    for number, line in enumerate(lines, start=1):
+        if not (text := line.strip().strip(",[]")):  # `export --json` makes the lines a list.
+            continue
+        try:
+            entry = dict(json.loads(text))
+        except (ValueError, TypeError, RecursionError):
+            raise _damaged(f"line {number} is not a JSON object") from None
+        if count < 0 and str(entry.get(MARKER, "")) > SCHEMA_VERSION:
+            raise InvalidInputError("A newer release of ltt made this export. Upgrade ltt.")
+        if count >= 0 and entry.keys() == {"rows"}:
+            has_ended = entry["rows"] == count
+            continue
+        if count >= 0:
+            table, row = _TABLES.get(str(entry.get("table"))), entry.get("row")
+            if table is None or not isinstance(row, dict) or row.keys() != set(table.c.keys()):
+                raise _damaged(f"line {number} is not a row of the ledger")
+            has_ended = False
+            yield entry
+        count += 1
+    if not has_ended:
+        raise _damaged("it is cut short, or lines are missing")
+
+
+def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
+    name, row = entry["table"], entry["row"]
+    if name not in had:
+        # Rows go only to the tasks that come with them, never to one that was here.
+        return row["task_id"] not in had["tasks"]
+    is_new = row[_IDENTIFIED[name]] not in had[name]
+    intake.already_here += not is_new and name in ("tasks", "queue")
+    return is_new
+
+
+def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -> Json:
+    name, row = entry["table"], entry["row"]
+    try:
+        for column, value in row.items():
+            if value is not None and (name, column) in shifts:
+                row[column] = value + shifts[name, column]
+            row[column] = _LOCAL.get(column, row[column])
+        if name == "records":
+            row["content"] = base64.b64decode(row["content"])
+    except (TypeError, ValueError):
+        raise _damaged(f"a value among its {name} is of the wrong kind") from None
+    intake.queue_items += name == "queue"
+    if name == "tasks":
+        intake.tasks.append(row["id"])
+        if omitted := entry.get("omitted"):
+            intake.warnings.append(
+                f"Task {row['id']} came without its secrets ({', '.join(map(str, omitted))}). "
+                "Apply its task file again."
+            )
+    return dict(row)
+
+
+def _shifts(tx: Transaction) -> dict[tuple[str, str], int]:
+    shifts: dict[tuple[str, str], int] = {}
+    for (name, column), references in _SERIALS.items():
+        highest = tx.scalar(sa.select(sa.func.max(_TABLES[name].c[column]))) or 0
+        shifts |= dict.fromkeys([(name, column), *references], highest)
+    return shifts
+
+
+def _advance_sequences(tx: Transaction) -> None:
+    """SQLite does this by itself."""
+    if tx.connection().dialect.name == "postgresql":
+        for name, column in _SERIALS:
+            sequence = sa.func.pg_get_serial_sequence(_TABLES[name].name, column)
+            highest = sa.select(sa.func.max(_TABLES[name].c[column])).scalar_subquery()
+            tx.execute(
+                sa.select(
+                    sa.func.setval(sequence, sa.func.greatest(highest, sa.func.nextval(sequence)))
+                )
+            )
+
+
+def _validate(tx: Transaction, task: Task) -> None:
+    require_task_id(task.id)
+    try:
+        settings = task.spec
+        settings.goals = [
+            goal.spec for goal in plan.all_goals(tx, task) if goal.status != "dropped"
+        ]
+        spec.validate(settings, may_be_empty=True)
+    except (TypeError, AttributeError, InvalidInputError) as error:
+        raise _damaged(f"task {task.id} is not valid: {error}") from None
+
+
+def _damaged(how: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The export is damaged: {how}. Nothing was imported; export it again."
+    )

@@ -1,0 +1,155 @@
+"""An older work directory: `tasks/task-<id>/`, each with `config.json` and `state.json`."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any
+
+from long_term_task.ledger import cycles, limits, plan, schedule, tasks, textfile
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.models import BoardEntry, Event, Task
+from long_term_task.ledger.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.times import parse_past
+from long_term_task.ledger.transfer import Intake, require_task_id
+
+Json = dict[str, Any]
+_LARGEST_BYTES = 256 << 20
+
+
+def task_folders(work_dir: Path) -> list[Path]:
+    return sorted(config.parent for config in work_dir.glob("tasks/task-*/config.json"))
+
+
+def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> Intake:
+    """Unless `strict`, a folder that can't be read is left with a warning, and the rest come."""
+    intake, parents = Intake("work directory"), {}
+    for folder in task_folders(work_dir):
+        try:
+            with tx.begin_nested():
+                config = _read(folder / "config.json")
+                task_id = str(
+                    config.get("id") or folder.name.removeprefix("task-").partition(".")[0]
+                )
+                if tx.get(Task, task_id) or tx.setting(f"imported.task.{task_id}"):
+                    intake.already_here += 1
+                    continue
+                task = _create(tx, task_id, config, timezone, intake)
+                _restore(tx, task, folder)
+        except (ValueError, TypeError, AttributeError) as error:
+            if strict:
+                raise InvalidInputError(f"{folder}: {error} Nothing was imported.") from None
+            intake.warnings.append(
+                f"{folder} was left out: {error} Then run `ltt import {work_dir}`."
+            )
+            continue
+        tx.set_setting(f"imported.task.{task_id}", str(folder))
+        intake.tasks.append(task_id)
+        parents[task] = (config.get("metadata") or {}).get("parent_id")
+    for task, parent_id in parents.items():
+        if parent := tx.get(Task, str(parent_id)):
+            _adopt(tx, parent, task)
+    return intake
+
+
+def _read(path: Path) -> Json:
+    if not path.exists():
+        return {}
+    try:
+        data = json.loads(textfile.read(path, _LARGEST_BYTES, path.name))
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InvalidInputError(f"{path.name} is not JSON ({error}). Fix it.") from None
+    if not isinstance(data, dict):
+        raise InvalidInputError(f"{path.name} must hold a JSON object. Fix it.")
+    return {key.strip().lower(): value for key, value in data.items()}
+
+
+def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: Intake) -> Task:
+    metadata = dict(config.get("metadata") or {})
+    metadata.pop("parent_id", None)
+    url = (config.get("reporter_config") or {}).get("url")
+    if not isinstance(titles := config.get("goals"), list):
+        raise InvalidInputError("config.json has no list of `goals`. Fix it.")
+    settings = TaskSpec(
+        str(config.get("name") or task_id),
+        [goal_named(title) for title in titles],
+        timezone=timezone,
+        report_every=f"{config.get('report_interval_minutes') or 30}m",
+        handler=metadata.pop("goal_handler", None) or None,
+        notify=[{"webhook": url}] if url and config.get("reporter_type") == "webhook" else [],
+        metadata=metadata,
+    )
+    if config.get("milestones") is not None:
+        settings.milestones = [
+            round(float(each)) for each in config["milestones"] if float(each) >= 1
+        ]
+    try:
+        settings.schedule = schedule.normalize(str(config.get("schedule") or schedule.MANUAL))
+    except InvalidInputError as error:
+        metadata["schedule"] = config["schedule"]
+        intake.warnings.append(f"Task {task_id} is manual now: {error}")
+    task = tasks.create(tx, settings, require_task_id(task_id), may_be_empty=True)
+    task.created_at = parse_past(config.get("created_at")) or tx.now
+    return task
+
+
+def goal_named(title: object, goal_id: str | None = None) -> GoalSpec:
+    """The older tools had no limits. A title that is too long is kept whole as the acceptance."""
+    text = limits.storable(str(title or "")).strip() or "(untitled)"
+    short = limits.shorten(text, limits.TITLE_CHARS)
+    return GoalSpec(short, goal_id, acceptance=None if short == text else text)
+
+
+def _restore(tx: Transaction, task: Task, folder: Path) -> None:
+    state, goals = _read(folder / "state.json"), plan.all_goals(tx, task)
+    status = str(state.get("status") or "").lower()
+    finished = len(goals) if status == "completed" else max(int(state.get("current_step") or 0), 0)
+    task.retry_count = int(state.get("retry_count") or 0)
+    task.last_error = limits.storable(str(state.get("last_error") or "")) or None
+    task.last_end = parse_past(state.get("last_end"))
+    for goal in goals[:finished]:
+        goal.status, goal.run_count = "done", 1
+    for goal in goals[finished : finished + 1]:
+        goal.status = "failed" if status == "failed" else "todo"
+        goal.last_error = task.last_error
+    plan.link(tx, task, goals)
+    task.paused_by = "user" if status == "paused" else None
+    task.orphaned = status in ("running", "orphaned")
+
+    history = [_event(task, entry) for entry in state.get("events") or ()]
+    tx.add_all(history)
+    cycle = cycles.current(tx, task)
+    cycle.opened_at = task.created_at
+    cycle.milestone = max((m for m in task.spec.milestones if m <= task.percent), default=0)
+    if finished or history or task.orphaned:
+        cycle.started_at = history[0].at if history else task.created_at
+        cycle.progress_at = task.last_end or cycle.started_at
+    if task.is_complete:
+        cycle.completed_at = task.last_end = task.last_end or task.created_at
+    for agent_id, data in (_read(folder / "whiteboard.json").get("agents") or {}).items():
+        entry = json.dumps(data, ensure_ascii=False)
+        tx.add(BoardEntry(task_id=task.id, agent_id=agent_id, data_json=entry, updated_at=tx.now))
+    if folder.name.endswith(".deleted"):
+        tasks.soft_delete(tx, task)
+
+
+def _event(task: Task, entry: Json) -> Event:
+    """Not through `events.emit`: history is not news for any receiver."""
+    data = {"task_name": task.name, "cycle": 1, **(entry.get("data") or {}), "task_id": task.id}
+    name = limits.storable(str(entry.get("event") or entry.get("type") or "unknown"))
+    at = parse_past(entry.get("timestamp")) or task.created_at
+    return Event(task_id=task.id, name=name, data=data, at=at)
+
+
+def _adopt(tx: Transaction, parent: Task, child: Task) -> None:
+    above: Task | None = parent
+    while above and above is not child:
+        above = tx.get(Task, above.parent_id) if above.parent_id else None
+    if above is child:  # It would be its own ancestor.
+        return
+    goal = plan.current(tx, parent)
+    child.parent_id, child.parent_cycle = parent.id, parent.cycle
+    child.parent_goal_key = goal.key if goal else 0
+    parent.has_subtasks = True
+    plan.link(tx, parent, plan.all_goals(tx, parent))
