@@ -167,10 +167,10 @@ def fail(
         task.intent = None
         events.emit(tx, task, "task_failed_final", **about)
         task.is_failing = True
-        if parent := family.waiting_parent(tx, task):
-            parent.last_error = f"Subtask {task.id} failed: {error}"
-            about = {"subtask_id": task.id, "subtask_name": task.name, "title": goal.title}
-            events.emit(tx, parent, "subtask_failed", **about, error=error)
+        about = {"subtask_id": task.id, "subtask_name": task.name, "title": goal.title}
+        for above in family.waiting_ancestors(tx, task):  # Only the top one has receivers.
+            above.last_error = f"Subtask {task.id} failed: {error}"
+            events.emit(tx, above, "subtask_failed", **about, error=error)
     elif outcome == "failed" and goal.kind in RUN_BY_LTT:
         first = parse_duration(settings.retry_delay)
         longest = max(first, _LONGEST_BACKOFF_SECONDS)
@@ -182,6 +182,11 @@ def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
     goal = _end(tx, task, attempt, "deferred", "todo")
     # A time in the past must not make the executor spin.
     goal.retry_at = max(until, tx.now + 1)
+    if not goal.open_children and any(
+        child.parent_goal_key == goal.key and (child.last_end or 0) > attempt.started_at
+        for child in family.of_this_cycle(tx, task)
+    ):
+        goal.retry_at = None  # The subtasks that it means to wait for were quicker than it.
 
 
 def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:
@@ -244,6 +249,7 @@ def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     for goal in skipped:
         goal.status, goal.retry_at = "done", None
     plan.link(tx, task, goals)
+    family.call_off_unawaited(tx, task)
     if skipped:
         events.emit(tx, task, "plan_changed", skipped=[g.id for g in skipped], by=finished.id)
     return []

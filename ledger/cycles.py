@@ -43,6 +43,8 @@ def has_ended(tx: Transaction, task: Task) -> bool:
 
 def open_next(tx: Transaction, task: Task) -> None:
     """Start the plan over. The caller has made sure that no attempt is open."""
+    for left_behind in family.unfinished_descendants(tx, task):
+        left_behind.intent = None
     tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
     tx.execute(
         update(Goal)
@@ -60,8 +62,6 @@ def open_next(tx: Transaction, task: Task) -> None:
         )
         .execution_options(synchronize_session="fetch")
     )
-    for left_behind in family.unfinished_descendants(tx, task):
-        left_behind.intent = None
     task.cycle += 1
     plan.link(tx, task, plan.all_goals(tx, task))
     task.retry_count, task.orphaned = 0, False
@@ -130,22 +130,35 @@ def recount_parent(tx: Transaction, task: Task, *, has_finished: bool = False) -
         return
     if has_finished:
         events.emit(tx, parent, "subtask_completed", subtask_id=task.id, subtask_name=task.name)
-    goal = tx.get(Goal, task.parent_goal_key)
+    goal = tx.get(Goal, task.parent_goal_key) if task.parent_goal_key else None
     was_open = goal is not None and goal.status not in SETTLED
+    was_waiting = goal is not None and goal.open_children > 0
     plan.link(tx, parent, plan.all_goals(tx, parent))
-    if has_finished and not parent.retry_count:
-        parent.last_error = None
-    if goal and was_open and has_finished:
-        note_work(tx, parent)
+    for above in family.waiting_ancestors(tx, task):
+        if not above.retry_count:
+            above.last_error = family.failure_below(tx, above)
+    if goal and was_open and (has_finished or (was_waiting and not goal.open_children)):
+        if has_finished:
+            note_work(tx, parent)
         if goal.status == "done":
             note_goal_done(tx, parent, goal, None)
         if not goal.open_children:
-            goal.retry_at = None  # If it said "not now", this is what it was waiting for.
-            parent.intent = parent.intent or ("step" if parent.spec.per_slot == "step" else "end")
-            announce(tx, parent, plan.ready(tx, parent, DONE_BY_OTHERS, limit=100))
-    if was_open and (has_finished or parent.is_complete):
-        note_progress(tx, parent)
+            _continue_after_subtasks(tx, parent, goal, may_start=has_finished)
+        if has_finished or goal.status == "done":
+            note_progress(tx, parent)
     note_waiting(tx, parent)
+
+
+def _continue_after_subtasks(tx: Transaction, task: Task, goal: Goal, *, may_start: bool) -> None:
+    """Deleting a subtask ends the wait too, but asks for no work that wasn't asked for."""
+    goal.retry_at = None  # If it said "not now", this is what it was waiting for.
+    by_step = task.intent == "step" or (not task.intent and task.spec.per_slot == "step")
+    if by_step and goal.status == "done":
+        task.intent = None  # That was the step.
+        return
+    if may_start:
+        task.intent = "step" if by_step else "end"
+    announce(tx, task, plan.ready(tx, task, DONE_BY_OTHERS, limit=100))
 
 
 def note_goal_done(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
@@ -229,7 +242,7 @@ def note_waiting(tx: Transaction, task: Task, *, for_caller: bool = True) -> Non
             task.waiting_for = "approval"
         elif for_caller:
             task.waiting_for = "caller"
-    elif family.unfinished(tx, task):
+    elif family.awaited(tx, task):
         task.waiting_for = "subtasks"
     elif plan.delayed(tx, task):
         task.waiting_for = "retry"

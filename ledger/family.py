@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from sqlalchemy import Select, select
 
-from long_term_task.ledger.models import Task
+from long_term_task.ledger.models import SETTLED, Goal, Task
 from long_term_task.ledger.store import Transaction
 
 
@@ -27,9 +27,32 @@ def unfinished(tx: Transaction, task: Task) -> list[Task]:
 
 
 def unfinished_descendants(tx: Transaction, task: Task) -> Iterator[Task]:
-    for child in unfinished(tx, task):
+    """Those that the task waits for, directly or not."""
+    for child in awaited(tx, task):
         yield child
         yield from unfinished_descendants(tx, child)
+
+
+def awaited(tx: Transaction, task: Task) -> list[Task]:
+    """The unfinished subtasks, but for those of a goal that was dropped or skipped."""
+    if not (below := unfinished(tx, task)):
+        return []
+    keys = {child.parent_goal_key for child in below}
+    still_open = set(
+        tx.scalars(select(Goal.key).where(Goal.key.in_(keys), Goal.status.not_in(SETTLED)))
+    )
+    return [child for child in below if child.parent_goal_key in still_open]
+
+
+def call_off_unawaited(tx: Transaction, task: Task) -> None:
+    for child in set(unfinished(tx, task)) - set(awaited(tx, task)):
+        for each in (child, *unfinished_descendants(tx, child)):
+            each.intent = None
+
+
+def failure_below(tx: Transaction, task: Task) -> str | None:
+    failed = next((each for each in unfinished_descendants(tx, task) if each.failed_goals), None)
+    return f"Subtask {failed.id} failed: {failed.last_error}" if failed else None
 
 
 def awaited_by_goal(tx: Transaction, task: Task) -> Counter[int | None]:
@@ -43,6 +66,12 @@ def waiting_parent(tx: Transaction, task: Task) -> Task | None:
     return (
         parent if parent and parent.cycle == task.parent_cycle and not parent.deleted_at else None
     )
+
+
+def waiting_ancestors(tx: Transaction, task: Task) -> Iterator[Task]:
+    """The parent first."""
+    while parent := waiting_parent(tx, task):
+        yield (task := parent)
 
 
 def _of(task: Task) -> Select[Task]:

@@ -42,6 +42,7 @@ class Order:
 def request(tx: Transaction, task: Task, order: Order) -> None:
     """Someone asks for work, which also gives a failed task a fresh budget."""
     require_free(tx, task)
+    _lose_subtasks(tx, task)
     if order.is_wake_up:
         if task.due_slot_at:
             _refill(tx, task)
@@ -133,7 +134,7 @@ def outcome_if_over(tx: Transaction, task: Task) -> Outcome | None:
         return "stepped"
     if plan.ready(tx, task, RUN_BY_LTT, limit=1) or runnable_subtasks(tx, task):
         return None
-    if any(child.failed_goals for child in family.unfinished_descendants(tx, task)):
+    if family.failure_below(tx, task):
         return "failed"
     delayed = plan.delayed(tx, task)
     return None if delayed and is_worth_waiting_for(tx, delayed) else "waiting"
@@ -147,6 +148,8 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     for attempt in _attempts_of_run(tx, task):
         attempts.stop(tx, task, attempt)
     _close(tx, task, outcome)
+    if outcome == "failed" and not task.failed_goals:
+        task.last_error = family.failure_below(tx, task)
     if outcome in ("cancelled", "failed"):
         task.intent = None
     if outcome == "cancelled":
@@ -183,8 +186,7 @@ def runnable_subtasks(tx: Transaction, task: Task) -> list[Task]:
 
 
 def _has_running_parent(tx: Transaction, task: Task) -> bool:
-    parent = family.waiting_parent(tx, task)
-    return parent is not None and (parent.run_id is not None or _has_running_parent(tx, parent))
+    return any(above.run_id is not None for above in family.waiting_ancestors(tx, task))
 
 
 def _unattended(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
@@ -228,6 +230,16 @@ def lose(tx: Transaction, task: Task) -> None:
     _close(tx, task, "lost")
     if not task.is_complete:
         orphan(tx, task, abandoned, "The executor was lost while it ran this goal.")
+    _lose_subtasks(tx, task)
+
+
+def _lose_subtasks(tx: Transaction, task: Task) -> None:
+    """Subflows die with their parent's process, and nobody may ever look at them by name."""
+    for child in family.unfinished(tx, task):
+        if is_lost(tx, child):
+            lose(tx, child)
+        else:
+            _lose_subtasks(tx, child)
 
 
 def orphan(tx: Transaction, task: Task, abandoned: list[Attempt], error: str) -> None:

@@ -13,11 +13,10 @@ from long_term_task.ledger import (
     schedule,
     spec,
     tasks,
-    views,
 )
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.models import Goal, Task
-from long_term_task.ledger.spec import TaskSpec
+from long_term_task.ledger.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.store import Transaction
 
 
@@ -74,13 +73,16 @@ def _from_an_earlier_attempt(
     """A goal that is tried again asks for its subtasks again, and gets the same ones."""
     if (attempt := reports.attempt_at(tx, parent, goal)) is None:
         return None
-    titles = [entry.title for entry, _, _ in spec.walk(settings.goals)]
+    wanted = [_work_of(entry) for entry, _, _ in spec.walk(settings.goals)]
     for child in family.of_this_cycle(tx, parent):
         is_earlier = child.parent_goal_key == goal.key and child.created_at < attempt.started_at
-        if (
-            is_earlier
-            and child.name == settings.name
-            and views.titles(plan.all_goals(tx, child)) == titles
-        ):
-            return child
+        if is_earlier and child.name == settings.name:
+            # Goals that it has gained since don't make it another subtask.
+            goals = [g for g in plan.all_goals(tx, child) if g.origin not in ("cycle", "added")]
+            if [_work_of(each.spec) for each in goals] == wanted:
+                return child
     return None
+
+
+def _work_of(goal: GoalSpec) -> tuple[object, ...]:
+    return goal.title, goal.run, goal.call

@@ -102,6 +102,7 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
 
 def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
     events.emit(tx, task, "plan_changed", **change)
+    family.call_off_unawaited(tx, task)
     # Editing a cycle that had ended doesn't end it again.
     has_ended = task.is_complete and cycles.has_ended(tx, task)
     if task.current_step and not has_ended:
@@ -154,10 +155,13 @@ def restore(tx: Transaction, task: Task) -> None:
     """With the subtasks that were deleted along with it."""
     if (deleted_at := task.deleted_at) is None:
         return
-    task.deleted_at = None
+    # These come first, or the task would take the last one back so far for the last of all.
     for child in family.children(tx, task):
         if child.deleted_at == deleted_at:
             restore(tx, child)
+    task.deleted_at = None
+    if task.has_subtasks:
+        plan.link(tx, task, plan.all_goals(tx, task))
     _reschedule(tx, task)
     cycles.recount_parent(tx, task)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from sqlalchemy import select
 
-from long_term_task.ledger import views
+from long_term_task.ledger import results, views
 from long_term_task.ledger.models import Goal, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.templates import context, report
@@ -13,6 +13,7 @@ from long_term_task.templates.renderer import excerpt, render
 _CONTEXT_CHARS = 6_000
 _RESULT_CHARS = 12_000
 _RESULTS_SHOWN = 3
+_LEAST_CHARS = 600
 
 
 def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
@@ -21,6 +22,9 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
     if needs := goal.spec.needs:
         done = done.where(Goal.id.in_(needs))
     nearest = tx.scalars(done.order_by(Goal.position.desc()).limit(_RESULTS_SHOWN)).all()
+    subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
+    share = max(_RESULTS_SHOWN * _RESULT_CHARS // max(len(subtasks), _RESULTS_SHOWN), _LEAST_CHARS)
+    shown = subtasks[-(_RESULTS_SHOWN * _RESULT_CHARS // share) :]
     return render(
         store.work_dir,
         "prompt.txt",
@@ -29,4 +33,6 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
         check=goal.spec.check,
         context=context.build(store, tx, task, _CONTEXT_CHARS, goal=goal)["text"],
         results=[(each.id, excerpt(each.result, _RESULT_CHARS)) for each in reversed(nearest)],
+        subtasks=[(excerpt(each["name"]), excerpt(each["result"], share)) for each in shown],
+        subtasks_left_out=len(subtasks) - len(shown),
     )

@@ -103,8 +103,11 @@ def _continue_parents(workspace: Workspace, task_id: str) -> None:
     while not workspace.starter.stop.reason:
         with workspace.store.read() as tx:
             task = tasks.find(tx, task_id, deleted=True)
-            is_ours = task.parent_id and task.is_complete and not leases.is_held(tx, leases.SERVICE)
-            if not is_ours or not (stalled := runs.stalled(tx, Task.id == task.parent_id)):
+            if not task.is_complete or leases.is_held(tx, leases.SERVICE):
+                return
+            # A parent that only waited for it is complete too, so look further up.
+            above = next((t for t in family.waiting_ancestors(tx, task) if not t.is_complete), None)
+            if not above or not (stalled := runs.stalled(tx, Task.id == above.id)):
                 return
         task_id = stalled[0].id
         with suppress(RefusedError):

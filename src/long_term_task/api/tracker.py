@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import math
 import threading
 import time
 from collections.abc import Sequence
@@ -65,6 +67,8 @@ class ProgressTracker:
 
     def report_manual(self, percent: float, message: str | None = None) -> None:
         """Send a report now, with this percentage."""
+        if math.isnan(percent):
+            raise InvalidInputError("The percentage is not a number. Give one from 0 to 100.")
         with self._lock:
             self._manual_percent = min(max(float(percent), 0), 100)
             self._send_progress(self._manual_percent, message=message)
@@ -139,4 +143,7 @@ class ProgressTracker:
         )
 
     def _send(self, event: str, **data: Any) -> None:
-        self.reporter.send(event, {"task_id": self.task_id, **data})
+        try:
+            self.reporter.send(event, {"task_id": self.task_id, **data})
+        except Exception:  # A broken reporter must end neither the work nor the periodic reports.
+            logging.getLogger("long_term_task").exception("Could not report %s.", event)
