@@ -11,7 +11,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from long_term_task.ledger.models import Event, Setting
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
 _FILE = "ledger.db"
+_LOCK_FILE = "ledger.lock"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120
 
@@ -66,6 +67,8 @@ class Store:
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._pid = os.getpid()
         try:
+            if self._is_sqlite:
+                self._inspect_file(Path(self.location))
             self._bring_up_to_date()
         except BaseException:
             self.close()
@@ -172,6 +175,23 @@ class Store:
         query = "SELECT extract(epoch FROM clock_timestamp())"
         return float(connection.exec_driver_sql(query).scalar_one())
 
+    def _inspect_file(self, file: Path) -> None:
+        """Deal with what SQLite would get wrong, before it sees the file."""
+        lock = self.work_dir / _LOCK_FILE
+        with suppress(OSError):
+            if not file.exists():
+                os.truncate(lock, 0)
+            elif lock.stat().st_size and not file.stat().st_size:  # SQLite would start afresh.
+                raise LedgerError(
+                    f"The ledger at {file} has been emptied, and ltt has left it as it is. Put a "
+                    "backup in its place, or delete it to start again with no tasks."
+                )
+        # Made while the ledger was read-only, these stay so after the user has put that right.
+        for companion in (f"{file}-wal", f"{file}-shm"):
+            with suppress(OSError):
+                if not os.access(companion, os.W_OK) and os.access(file, os.W_OK):
+                    os.chmod(companion, file.stat().st_mode & 0o777)
+
     def _bring_up_to_date(self) -> None:
         with self.read() as tx:
             if self._is_current(tx):
@@ -179,7 +199,7 @@ class Store:
         from long_term_task.ledger import migrations
 
         # Switching to WAL doesn't wait for SQLite's own lock, so first starts queue up here.
-        with self._explaining_errors(), (self.work_dir / "ledger.lock").open("a") as lock:
+        with self._explaining_errors(), (self.work_dir / _LOCK_FILE).open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self._is_sqlite:
                 with self._engine.connect() as connection:
@@ -188,6 +208,8 @@ class Store:
                 if not self._is_current(tx):
                     migrations.upgrade(tx.connection())
                     tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
+            if self._is_sqlite and not os.fstat(lock.fileno()).st_size:
+                lock.write("A ledger was created here.\n")
 
     def _is_current(self, tx: Transaction) -> bool:
         if not sa.inspect(tx.connection()).has_table(VERSION_TABLE):

@@ -1,0 +1,302 @@
+"""Random histories of a ledger and its queue, with the guarantees checked after every step."""
+
+import itertools
+import os
+from collections import Counter
+from contextlib import suppress
+
+import pytest
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+from sqlalchemy import delete, select
+
+from long_term_task.ledger import attempts, models, plan, runs, sessions, upkeep
+from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, RefusedError
+
+LEASE = 600
+picks = st.integers(0, 11)
+session_ids = st.sampled_from(["s1", "s2"])
+CALLERS = [{"id": "a"}, {"id": "b", "goals": [{"id": "b1"}, {"id": "b2"}]}, {"id": "c"}]
+MIXED = [{"id": "a", "run": "true"}, {"id": "b"}, {"id": "c", "approval": True, "needs": ["a"]}]
+
+
+def pick(options, number):
+    return options[number % len(options)]
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, manager, make, clock):
+        super().__init__()
+        self.manager, self.make, self.clock = manager, make, clock
+        self.store, self.queue = manager._workspace.store, manager.queue
+        self.numbers = itertools.count()
+        self.claims, self.runs = [], []
+        self.deadlines = {}
+        self.results = {}  # Acknowledged, by task, cycle and goal.
+        self.items, self.taken = set(), set()
+        with self.store.write() as tx:
+            for table in (models.QueueItem, models.AgentSession, models.Task):
+                tx.execute(delete(table))
+
+    @initialize(
+        goals=st.sampled_from([CALLERS, MIXED]),
+        order=st.sampled_from(["free", "sequence"]),
+        schedule=st.sampled_from(["hourly", "manual"]),
+        unfinished=st.sampled_from(["resume", "restart"]),
+    )
+    def create(self, goals, **options):
+        self.tasks = [self.make(goals, **options)]
+
+    def goal(self, number):
+        """One of all tasks' goals, with its task's status."""
+        described = [(task, task.describe()) for task in self.tasks]
+        return pick([(t, shown, goal) for t, shown in described for goal in shown["goals"]], number)
+
+    def acknowledge(self, task, cycle, goal_id, result):
+        assert (task.id, cycle, goal_id) not in self.results, "a finished goal was done again"
+        self.results[task.id, cycle, goal_id] = result
+
+    @rule(seconds=st.sampled_from([1, LEASE - 1, LEASE + 1, 3601, 86_400]))
+    def time_passes(self, seconds):
+        self.clock.advance(seconds)
+        upkeep.catch_up_all(self.store)
+
+    @rule(number=picks)
+    def claim(self, number):
+        task = pick(self.tasks, number)
+        for goal in task.next(claim=True, lease=f"{LEASE}s"):
+            shown = task.describe()
+            assert shown["status"] == "running"
+            assert (task.id, shown["cycle"], goal["id"]) not in self.results
+            self.claims.append((task, shown["cycle"], goal["id"], goal["claim"]))
+            self.deadlines[goal["claim"]] = self.clock.now + LEASE
+
+    @precondition(lambda self: self.claims)
+    @rule(number=picks, action=st.sampled_from(["done", "fail", "renew"]))
+    def use_claim(self, number, action):
+        task, cycle, goal_id, token = claim = pick(self.claims, number)
+        is_late, result = self.clock.now > self.deadlines[token], next(self.numbers)
+        self.claims.remove(claim)
+        with suppress(RefusedError):
+            if action == "done":
+                task.done(claim=token, result=result)
+                self.acknowledge(task, cycle, goal_id, result)
+            elif action == "fail":
+                task.fail(claim=token, error="It broke.")
+            else:
+                task.next(renew=token, lease=f"{LEASE}s")
+                self.claims.append(claim)
+                self.deadlines[token] = self.clock.now + LEASE
+            assert not is_late, "a holder wrote after its lease"
+
+    @rule(number=picks, action=st.sampled_from(["done", "done", "fail", "approve"]))
+    def report(self, number, action):
+        task, shown, goal = self.goal(number)
+        with suppress(RefusedError):
+            if action == "fail":
+                task.fail(goal["id"], error="It broke.")
+            elif action == "approve":
+                task.approve(goal["id"])
+            else:
+                task.done(goal["id"], result := next(self.numbers))
+                if goal["status"] != "done":
+                    self.acknowledge(task, shown["cycle"], goal["id"], result)
+
+    @rule()
+    def executor_starts(self):
+        """What the flow does in the ledger, up to the start of a handler."""
+        with suppress(RefusedError), upkeep.writing(self.store, self.tasks[0].id) as (tx, task):
+            runs.request(tx, task, runs.Order(task.id))
+            for goal in plan.ready(tx, task, models.RUN_BY_LTT, limit=1):
+                run = runs.begin(tx, task, os.getpid(), None, LEASE)
+                self.runs.append((run, attempts.begin(tx, task, goal, run_id=run.id)))
+
+    @precondition(lambda self: self.runs)
+    @rule(number=picks, succeeds=st.booleans())
+    def executor_ends(self, number, succeeds):
+        run, attempt = self.runs.pop(number % len(self.runs))
+        with suppress(LeaseLostError), self.store.write() as tx:
+            task = runs.held(tx, run)
+            assert self.clock.now <= run.lease_until, "an executor wrote after its lease"
+            with suppress(LeaseLostError):
+                held = attempts.held(tx, attempt.token)
+                if succeeds:
+                    attempts.complete(tx, task, held, attempts.Output(result := next(self.numbers)))
+                    self.acknowledge(task, attempt.cycle, attempt.goal_id, result)
+                else:
+                    attempts.fail(tx, task, held, "It broke.")
+            runs.end(tx, task, runs.outcome_if_over(tx, task) or "shutdown")
+
+    @rule(
+        number=picks,
+        other=picks,
+        change=st.sampled_from(["add", "child", "needs", "move", "drop", "reopen"]),
+    )
+    def edit_plan(self, number, other, change):
+        task, shown, goal = self.goal(number)
+        goal_id, other_id = goal["id"], pick(shown["goals"], other)["id"]
+        try:
+            if change in ("add", "child"):
+                parent = goal_id if change == "child" else None
+                task.goal_add(f"goal {next(self.numbers)}", parent=parent)
+            elif change == "needs":
+                task.goal_edit(goal_id, needs=[other_id])
+            elif change == "move":
+                task.goal_edit(goal_id, parent=other_id)
+            else:
+                (task.goal_drop if change == "drop" else task.goal_reopen)(goal_id)
+        except (RefusedError, InvalidInputError):
+            assert task.describe() == shown, "a refused edit changed something"
+        if change == "reopen":
+            for each in task.events()[-3:]:
+                for reopened in each["data"].get("reopened", ()):
+                    self.results.pop((task.id, shown["cycle"], reopened), None)
+
+    @precondition(lambda self: len(self.tasks) < 3)
+    @rule(number=picks)
+    def split(self, number):
+        with suppress(RefusedError):
+            parent = pick(self.tasks, number)
+            self.tasks.append(self.manager.create_subtask(parent.id, f"part {next(self.numbers)}"))
+
+    @rule(number=picks, stays_paused=st.booleans())
+    def pause(self, number, stays_paused):
+        task = pick(self.tasks, number)
+        with suppress(RefusedError):
+            self.manager.pause_task(task.id)
+            assert task.next(claim=True) == []
+            if not stays_paused:
+                self.manager.resume_task(task.id)
+
+    @rule(number=picks, session=st.none() | session_ids, linked=st.booleans())
+    def queue_work(self, number, session, linked):
+        about = {"title": f"work {number % 4}", "context": "Carry on."}
+        about["task"] = self.tasks[0].id if linked else None
+        answer = self.queue.start(session, **about) if session else self.queue.add(**about)
+        self.items.add(answer["item"]["id"])
+
+    @rule(session=st.none() | session_ids)
+    def pop(self, session):
+        queued = self.queue.list()["items"]
+        if item := self.queue.pop(session).get("item"):
+            assert item["id"] in [each["id"] for each in queued]
+            assert item["id"] not in self.taken, "an item was given out twice"
+            if not session:
+                self.taken.add(item["id"])
+        # An item of no session is free for anyone, so nothing behind it may go first.
+        free = [each for each in queued if not each["session"] and not each["deferred_until"]]
+        for each in free:
+            assert item
+            assert (-item["priority"], item["created_at"]) <= (
+                -each["priority"],
+                each["created_at"],
+            )
+
+    @precondition(lambda self: self.items)
+    @rule(number=picks, action=st.sampled_from(["cancel", "defer", "priority", "restore", "clear"]))
+    def override(self, number, action):
+        with self.store.read() as tx:
+            ids = tx.scalars(select(models.QueueItem.id).order_by(models.QueueItem.key)).all()
+        item = pick(ids, number)
+        args = {"defer": [item, "30m"], "priority": [item, number], "clear": []}.get(action, [item])
+        with suppress(RefusedError):
+            getattr(self.queue, action)(*args)
+        if action == "restore":
+            self.taken.discard(item)
+
+    @rule(session_id=session_ids, event=st.sampled_from(["message", "stop", "end", "done"]))
+    def converse(self, session_id, event):
+        if event == "done":
+            self.queue.done(session_id)
+            return
+        with self.store.write() as tx:
+            session = sessions.touch(tx, session_id)
+            if event == "message":
+                sessions.begin_turn(tx, session, None)
+            elif event == "end":
+                sessions.end(tx, session)
+            elif not sessions.resume_before_stopping(tx, session):
+                sessions.end_turn(tx, session)
+
+    @invariant()
+    def guarantees_hold(self):
+        upkeep.catch_up_all(self.store)
+        with self.store.write() as tx:
+            self.check_queue(tx)
+            for task in tx.scalars(select(models.Task)).all():
+                goals = plan.all_goals(tx, task)
+                self.check_attempts(tx, task, goals)
+                self.check_events(tx, task)
+                self.check_counts(tx, task, goals)
+            tx.rollback()
+
+    def check_queue(self, tx):
+        items = tx.scalars(select(models.QueueItem)).all()
+        assert {item.id for item in items} == self.items
+        active = [item.session for item in items if item.state == "active"]
+        assert len(active) == len(set(active))
+        assert all(tx.get(models.AgentSession, each).live_until > tx.now for each in active)
+
+    def check_attempts(self, tx, task, goals):
+        made = tx.scalars(select(models.Attempt).filter_by(task_id=task.id)).all()
+        in_progress = [goal.key for goal in goals if goal.status == "in_progress"]
+        assert sorted(each.goal_key for each in made if not each.outcome) == sorted(in_progress)
+        for goal in goals:
+            if (key := (task.id, task.cycle, goal.id)) not in self.results:
+                continue
+            assert goal.result == self.results[key], "an acknowledged result was lost"
+            if goal.status != "done":  # Only new work beneath it opens a finished goal again.
+                assert goal.kind == "group"
+                del self.results[key]
+
+    def check_events(self, tx, task):
+        sent = tx.scalars(select(models.Event).filter_by(task_id=task.id)).all()
+        once = Counter(
+            (event.name, event.data["cycle"], event.data.get("milestone_percent"))
+            for event in sent
+            if event.name in ("task_started", "task_completed", "progress_milestone")
+        )
+        assert set(once.values()) <= {1}
+        assert not task.is_complete or ("task_completed", task.cycle, None) in once
+        assert task.next_slot_at is None or task.paused_by or task.next_slot_at > tx.now
+
+    def check_counts(self, tx, task, goals):
+        statuses = Counter(goal.status for goal in goals)
+        assert (task.total_steps, task.current_step, task.active_goals, task.failed_goals) == (
+            len(goals) - statuses["dropped"],
+            statuses["done"],
+            statuses["in_progress"],
+            statuses["failed"],
+        )
+
+        def readiness():
+            live = [goal for goal in goals if goal.status != "dropped"]
+            return {goal.id: (goal.status, goal.blockers, goal.open_children) for goal in live}
+
+        stored = readiness()
+        plan.link(tx, task, goals)
+        assert stored == readiness()
+
+
+@pytest.mark.parametrize(
+    ("examples", "steps"), [(8, 25), pytest.param(150, 50, marks=pytest.mark.slow)]
+)
+@pytest.mark.timeout(1200)
+def test_no_history_breaks_a_guarantee(manager, make, clock, examples, steps):
+    chosen = settings(
+        max_examples=examples,
+        stateful_step_count=steps,
+        deadline=None,
+        database=None,
+        derandomize=True,
+        suppress_health_check=list(HealthCheck),
+    )
+    run_state_machine_as_test(lambda: Machine(manager, make, clock), settings=chosen)
