@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import httpx
+from prefect.blocks.abstract import NotificationError
 from prefect.blocks.core import Block
 
 from long_term_task.notifications.senders import NotDelivered
@@ -16,5 +18,8 @@ def send_through_block(slug: str, subject: str, body: str) -> None:
         raise NotDelivered("the Prefect server has no such block; create it there") from None
     if not hasattr(block, "raise_on_failure"):
         raise NotDelivered("it is not a notification block; name one that is", is_final=True)
-    with block.raise_on_failure():
-        block.notify(body, subject, _sync=True)
+    try:
+        with block.raise_on_failure():
+            block.notify(body, subject, _sync=True)
+    except (NotificationError, httpx.HTTPError):
+        raise NotDelivered("the service refused it or can't be reached") from None

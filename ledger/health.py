@@ -18,7 +18,7 @@ _SLOT_GRACE_SECONDS = 300
 def check(tx: Transaction, task: Task) -> Json:
     found = list(problems(tx, task))
     # These are shown, but the work itself is not in trouble because of them.
-    undelivered = outbox.undelivered(tx, task) if task.settings.get("notify") else []
+    undelivered = outbox.undelivered(tx, task)
     listed = found + [(outbox.in_words(each), _DELIVERY_REMEDY) for each in undelivered]
     return {
         "task_id": task.id,

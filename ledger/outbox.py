@@ -9,10 +9,10 @@ from __future__ import annotations
 import hashlib
 import os
 import random
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from long_term_task.ledger import limits, processes, targets
 from long_term_task.ledger.models import Delivery, Event, Task
@@ -20,13 +20,15 @@ from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
 
 GIVE_UP_SECONDS = 24 * 3600
+# After a weekend with the lid closed, the first tries come before the network does.
+FEWEST_TRIES = 10
 _LONGEST_BACKOFF_SECONDS = 600
 _SENDING_SECONDS = 60
 _SHOWN_SECONDS = 7 * 86_400
 
 
 def enqueue(tx: Transaction, task: Task, event: Event) -> None:
-    wanting = [each for each in task.settings.get("notify", ()) if _wants(each, task, event)]
+    wanting = [each for each in _targets(tx, task, event) if _wants(each, task, event)]
     for receiver, target in {_receiver(each): each for each in wanting}.items():
         tx.flush()  # For the event's id.
         tx.add(
@@ -64,9 +66,15 @@ def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: boo
         return
     delivery.error, delivery.sender = limits.storable(error)[: limits.ERROR_CHARS], None
     delivery.next_at = tx.now + _backoff(delivery)
-    # Counted from the event, so that a backlog behind a dead receiver ends too.
-    if is_final or tx.now - tx.get_one(Event, delivery.event_id).at > GIVE_UP_SECONDS:
+    if is_final:
         delivery.gave_up_at = tx.now
+    elif delivery.tries >= FEWEST_TRIES:
+        # All that are too old go together, so that a backlog behind a dead receiver ends too.
+        is_old = select(Event.id).where(
+            Event.id == Delivery.event_id, Event.at < tx.now - GIVE_UP_SECONDS
+        )
+        waiting = update(Delivery).filter_by(receiver=delivery.receiver, gave_up_at=None)
+        tx.execute(waiting.where(is_old.exists()).values(gave_up_at=tx.now, error=delivery.error))
 
 
 def undelivered(tx: Transaction, task: Task | None = None) -> list[dict[str, Any]]:
@@ -80,7 +88,8 @@ def undelivered(tx: Transaction, task: Task | None = None) -> list[dict[str, Any
         last = tx.scalars(
             own.order_by(Delivery.tried_at.desc().nulls_last(), Delivery.event_id).limit(1)
         ).one()
-        if last.error or tx.now - tx.get_one(Event, last.event_id).at > _SENDING_SECONDS:
+        is_late = tx.now - tx.get_one(Event, last.event_id).at > _SENDING_SECONDS
+        if last.error or given_up or is_late:
             troubles.append(
                 {
                     "receiver": targets.describe(last.target),
@@ -100,14 +109,22 @@ def in_words(trouble: Mapping[str, Any]) -> str:
     )
 
 
+def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, Any]]:
+    """A parent has no event of its own for a subtask that is held up, so its receivers hear."""
+    yield from task.settings.get("notify", ())
+    is_held_up = event.name in ("goal_ready", "executor_orphaned")
+    if is_held_up and task.parent_id and (parent := tx.get(Task, task.parent_id)):
+        yield from _targets(tx, parent, event)
+
+
 def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
     name, data = event.name, event.data
+    if "webhook" in target:
+        return name in target.get("events", [name])
     if name == "brief_published" and not data.get("changes"):
         return False
     if "events" in target:
         return name in target["events"]
-    if "webhook" in target:
-        return True
     if data.get("source") == "tracker":
         return False
     if name == "goal_ready":

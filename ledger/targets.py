@@ -111,6 +111,9 @@ def describe(target: Mapping[str, Any]) -> str:
 
 
 def secrets_of(target: Mapping[str, Any], env: Mapping[str, str]) -> list[str]:
-    held = [env.get(target.get(key, ""), "") for key in ("secret_env", "token_env", "apprise_env")]
+    held = [
+        env.get(target.get(key, ""), "").strip()
+        for key in ("secret_env", "token_env", "apprise_env")
+    ]
     address = target[kind := kind_of(target)]
     return [*filter(None, held), *([address] if masked(target)[kind] != address else [])]

@@ -4,12 +4,17 @@ from __future__ import annotations
 
 from pathlib import Path
 
+from jinja2 import UndefinedError
+
 from long_term_task.ledger import briefs
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.models import Event, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.templates import report
-from long_term_task.templates.renderer import render
+from long_term_task.templates.renderer import excerpt, render
+
+# Apprise sends a long text as it is, and a service that refuses it would hold up all later ones.
+_BRIEF_CHARS = 1500
 
 
 def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
@@ -25,15 +30,21 @@ def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
 def _render(work_dir: Path | None, tx: Transaction, event: Event) -> str:
     task = tx.get_one(Task, event.task_id)
     brief = ""
-    if event.name == "brief_published":
+    if event.name == "brief_published" and "source" not in event.data:
         shown = briefs.numbered(tx, task, event.data["number"])
         brief = report.brief(work_dir, tx, task, shown)["text"].partition("\n")[2].strip()
-    return render(
-        work_dir,
-        "message.txt",
-        report.language(tx, task),
-        event=event.name,
-        data=event.data,
-        brief=brief,
-        timezone=task.timezone,
-    )
+    try:
+        return render(
+            work_dir,
+            "message.txt",
+            report.language(tx, task),
+            event=event.name,
+            data=event.data,
+            brief=excerpt(brief, _BRIEF_CHARS),
+            is_cut=len(brief) > _BRIEF_CHARS,
+            timezone=task.timezone,
+        )
+    except (UndefinedError, TypeError):
+        if event.data.get("source") != "tracker":  # Only a tracker's event can have any data.
+            raise
+        return f"{task.id}: {event.name}\n{excerpt(event.data, _BRIEF_CHARS)}"

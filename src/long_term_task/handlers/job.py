@@ -14,11 +14,12 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
+from urllib.parse import unquote
 
 from long_term_task.handlers import call, scratch, verdict
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
-from long_term_task.handlers.logs import Tail
+from long_term_task.handlers.logs import Mask, Tail
 from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
 from long_term_task.ledger import attempts, findings, results, spec, targets
@@ -79,10 +80,14 @@ class Job:
         self._env.pop("LTT_DATABASE_URL", None)
         if store.url:
             self._env["LTT_DATABASE_URL"] = store.url
-        held = (
-            each for target in self._task.notify for each in targets.secrets_of(target, self._env)
-        )
-        self._secrets = [os.fsencode(each) for each in (*held, store.password) if len(each) >= 6]
+        notify, above = list(self._task.notify), task
+        while above.parent_id:  # A subtask runs in its parent's environment.
+            above = tx.get_one(Task, above.parent_id)
+            notify += above.spec.notify
+        held = (each for target in notify for each in targets.secrets_of(target, self._env))
+        self._secrets = [
+            os.fsencode(each) for each in (*held, *_passwords(store)) if len(each) >= 6
+        ]
 
     def run(self, group: ProcessGroup, log: Sink) -> Verdict:
         try:
@@ -177,19 +182,15 @@ class Job:
     ) -> _Ended:
         stdout, both = Tail(kept_bytes), Tail(_ERROR_TAIL_BYTES)
 
-        def masked(chunk: bytes) -> bytes:
-            for secret in self._secrets:
-                chunk = chunk.replace(secret, b"***")
-            return chunk
-
         def on_either(chunk: bytes) -> None:
-            both.write(chunk := masked(chunk))
+            both.write(chunk)
             log(chunk)
 
         def on_stdout(chunk: bytes) -> None:
-            stdout.write(masked(chunk))
+            stdout.write(chunk)
             on_either(chunk)
 
+        out, err = Mask(self._secrets, on_stdout), Mask(self._secrets, on_either)
         try:
             ended = group.run(
                 argv,
@@ -197,14 +198,16 @@ class Job:
                 env=self._env,
                 deadline=time.monotonic() + parse_duration(self._goal.timeout),
                 stop=self._stop,
-                stdout=on_stdout,
-                stderr=on_either,
+                stdout=out.write,
+                stderr=err.write,
                 stdin=stdin,
                 umask=self._umask,
             )
         except OSError as error:
             cause = f"{error.filename or argv[0]}: {error.strerror}"
             return _Ended(None, "", Failed(f"{what} could not start ({cause}). Check that path."))
+        out.close()
+        err.close()
         if ended.timed_out:
             how = f"timed out after {self._goal.timeout}; raise `timeout` if it needs longer"
         elif ended.code < 0:
@@ -226,6 +229,16 @@ def _program(handler: str, cwd: str) -> list[str]:
     if path.endswith(".py") and not os.access(path, os.X_OK):
         return [sys.executable, path]
     return [path]
+
+
+def _passwords(store: Store) -> list[str]:
+    """A short one may be a word, such as `postgres`, so it is hidden only as part of the URL."""
+    found = re.finditer(r"(?<=://)[^:/]*:([^@]+)(?=@)|\bpassword=([^&]+)", store.url or "")
+    secrets = []
+    for match in found:
+        bare = match[1] or match[2]
+        secrets += [match[0], *(each for each in (bare, unquote(bare)) if len(each) >= 12)]
+    return secrets
 
 
 def _without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -41,6 +41,27 @@ class Tail:
         if self.total > self._size:  # Start on a whole line, or at least a whole character.
             data = data.rstrip().partition(b"\n")[2] or data.lstrip(bytes(range(0x80, 0xC0)))
         return textfile.decode_output(data).strip()
+
+
+class Mask:
+    """Passes a stream on with `***` for each secret, also one that arrives in two pieces."""
+
+    def __init__(self, secrets: Iterable[bytes], sink: Callable[[bytes], None]) -> None:
+        self._secrets, self._sink = sorted(secrets, key=len, reverse=True), sink
+        self._held = b""
+
+    def write(self, chunk: bytes) -> None:
+        data = self._held + chunk
+        for secret in self._secrets:
+            data = data.replace(secret, b"***")
+        begun = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
+        cut = len(data) - max(begun, default=0)
+        self._held = data[cut:]
+        self._sink(data[:cut])
+
+    def close(self) -> None:
+        if self._held:
+            self._sink(self._held)
 
 
 class Log:

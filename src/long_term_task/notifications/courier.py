@@ -38,10 +38,13 @@ class Courier:
 
     def stand_in(self) -> None:
         """With no service up, deliver while this process lives, and briefly as it exits."""
-        with suppress(LedgerError):
+        with suppress(LedgerError, RuntimeError):  # The process may be past starting threads.
             with self._store.read() as tx:
                 if leases.is_held(tx, leases.SERVICE):
                     return
+            # Senders need it, and it refuses to be imported once the process has begun to exit.
+            import concurrent.futures.thread  # noqa: F401
+
             if self.dispatch():
                 atexit.unregister(self.finish)
                 atexit.register(self.finish)
@@ -91,7 +94,8 @@ class Courier:
             return True
         error, is_final = None, False
         try:
-            self._send(delivery)
+            with senders.unlogged():
+                self._send(delivery)
         except NotDelivered as refusal:
             error, is_final = str(refusal), refusal.is_final
         except Exception as fault:  # Its text could hold the address.

@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 _REQUEST_SECONDS = 15
+_is_sending = ContextVar("is_sending", default=False)
 
 
 class NotDelivered(Exception):
     def __init__(self, cause: str, *, is_final: bool = False) -> None:
         super().__init__(cause)
         self.is_final = is_final
+
+
+@contextmanager
+def unlogged() -> Iterator[None]:
+    """These libraries log the addresses that they call. The program's own calls still are."""
+    for name in ("httpx", "apprise", "urllib3.connectionpool"):
+        logging.getLogger(name).addFilter(_is_not_ours)
+    token = _is_sending.set(True)
+    try:
+        yield
+    finally:
+        _is_sending.reset(token)
+
+
+def _is_not_ours(_: logging.LogRecord) -> bool:
+    return not _is_sending.get()
 
 
 def variable(env: Mapping[str, str], name: str) -> str:
@@ -40,12 +60,13 @@ def openclaw(url: str, token: str, event: Mapping[str, Any]) -> None:
     """The gateway trusts this text, so it has ids and nothing that a task or its output wrote."""
     data = event["data"]
     task, goal, cycle = data["task_id"], data.get("goal_id"), data.get("cycle")
-    if event["event"] == "goal_ready" and data["kind"] == "caller":
+    is_ready = event["event"] == "goal_ready" and data.get("source") != "tracker"
+    if is_ready and data["kind"] == "caller":
         text = (
             f"ltt: goal {goal} of task {task} is ready for you. `ltt context {task}` has the "
             f"details, and `ltt done {task} {goal} --cycle {cycle}` reports it."
         )
-    elif event["event"] == "goal_ready":
+    elif is_ready:
         text = (
             f"ltt: goal {goal} of task {task} awaits the user's approval. See `ltt context {task}`."
         )
@@ -60,7 +81,9 @@ def openclaw(url: str, token: str, event: Mapping[str, Any]) -> None:
 def chat(url: str, subject: str, body: str) -> None:
     import apprise
 
-    service = apprise.Apprise()
+    # Either default would use a thread pool, which takes no work while a command exits.
+    # The sockets keep their own time-outs.
+    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
     if not service.add(url):
         raise NotDelivered("Apprise doesn't accept the URL; check it against Apprise's manual")
     if not service.notify(body, subject, body_format=apprise.NotifyFormat.TEXT):
