@@ -8,14 +8,16 @@ FOLDERS := blocks deployments flows ledger templates
 TREE := build/tree
 HEAVY := postgres or browser or model or slow
 
-.PHONY: help setup demo test test-all test-heavy lint tree bench
+.PHONY: help setup demo test test-all test-heavy lint tree docs bench chaos
 
 help:
 	@echo 'make demo      watch two revisions of this checkout, and print what changed'
 	@echo 'make test      run the tests that need only Python and git'
 	@echo 'make test-all  run every test, with a throw-away PostgreSQL'
 	@echo 'make lint      run ruff, mypy and import-linter'
-	@echo 'make bench     time the commands'
+	@echo 'make docs      write the generated reference pages'
+	@echo 'make bench     measure speed, in about half an hour (BENCH=cold for one section)'
+	@echo 'make chaos     run tasks while their processes are killed'
 
 setup: $(STAMP)
 
@@ -64,5 +66,15 @@ tree:
 		mkdir -p "$${link%/*}" && ln -s "$(CURDIR)/$$file" "$$link" || exit; \
 	done
 
+docs: $(STAMP)
+	PREFECT_HOME=build/prefect "$(BIN)/python" scripts/generate_docs.py
+
 bench: $(STAMP)
-	"$(BIN)/python" benchmarks/speed.py
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt dbos
+	"$(BIN)/python" benchmarks/speed.py $(BENCH)
+	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/judges.py
+	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/logs.py
+
+chaos: $(STAMP)
+	scripts/with-postgres "$(BIN)/python" benchmarks/chaos.py $(CHAOS_FLAGS)

@@ -1,0 +1,165 @@
+"""`speed.py [SECTION…]`: ltt's speed as ratios to other programs timed in the same run."""
+
+from __future__ import annotations
+
+import json
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import psutil
+from bench import Command, Site, medians, show
+
+BASELINES = Path(__file__).absolute().with_name("baselines")
+
+
+def quick_commands(site: Site) -> dict[str, Command]:
+    site.add_task("plan", 500)
+    site.manager.queue.start("s1", "Export the orders", "Page 3 is next.")
+    event = {"session_id": "s1", "hook_event_name": "UserPromptSubmit", "prompt": "Hello"}
+    return {
+        "check": site.ltt("check", "plan", "--json"),
+        "next": site.ltt("next", "plan", "--json"),
+        "queue add": site.ltt("queue", "add", "--title", "Tidy up", "--context", "Step 2 is next."),
+        "hook": site.ltt("hook", stdin=json.dumps(event)),
+    }
+
+
+def cold(folder: Path) -> None:
+    print('No service, against python -c "import sqlalchemy.orm"')
+    site = Site(folder / "cold")
+    site.add_task("few", 5)
+    commands = quick_commands(site) | {
+        "create": site.ltt("create", "--name", "new", "--goals", "a,b,c"),
+        "status": site.ltt("status", "few", "--json"),
+        "list": site.ltt("list", "--json"),
+        "done": site.ltt("done", "plan"),
+        "exec --step (caller's goal)": site.ltt("exec", "plan", "--step"),
+    }
+    times = medians(commands | {"": site.python("-c", "import sqlalchemy.orm")}, 9)
+    for name in commands:
+        show(name, times[name], times[""], 1.6)
+
+
+def warm(folder: Path) -> None:
+    print('Service up, against python -c "import argparse, json, sqlite3"')
+    site = Site(folder / "warm")
+    commands = quick_commands(site)
+    with site.service():
+        time.sleep(10)  # The worker is still starting.
+        times = medians(commands | {"": site.python("-c", "import argparse, json, sqlite3")}, 60)
+    for name in commands:
+        show(name, times[name], times[""], 1.3)
+
+
+def running(folder: Path) -> None:
+    print("Running goals, service up, against bare scripts")
+    site = Site(folder / "running")
+    for name, goals in (("steps", 100), ("one", 1), ("many", 200)):
+        site.add_task(name, goals, run="true")
+    with site.service():
+        time.sleep(10)
+        commands = {
+            "step": site.ltt("exec", "steps", "--step"),
+            "ltt 1": site.ltt("exec", "one", "--again"),
+            "ltt 200": site.ltt("exec", "many", "--again"),
+        }
+        for count in ("1", "200"):
+            script = str(BASELINES / "bare_prefect.py")
+            commands[f"prefect {count}"] = site.python(script, count, **site.json("env"))
+            commands[f"dbos {count}"] = site.python(str(BASELINES / "bare_dbos.py"), count)
+        # The server records task runs seconds later, and that must not count against the next one.
+        times = medians({k: v for k, v in commands.items() if "200" not in k}, 9, pause=1)
+        times |= medians({k: v for k, v in commands.items() if "200" in k}, 3, pause=8)
+    each = {
+        who: (times[f"{who} 200"] - times[f"{who} 1"]) / 199 for who in ("ltt", "prefect", "dbos")
+    }
+    show("exec --step / Prefect", times["step"], times["prefect 1"], 0.25)
+    show("exec --step / DBOS", times["step"], times["dbos 1"], 0.35)
+    show("each further goal / Prefect", each["ltt"], each["prefect"], 3)
+    show("each further goal / DBOS", each["ltt"], each["dbos"], None)
+
+
+def large(folder: Path) -> None:
+    sites = {"small": Site(folder / "small"), "large": Site(folder / "large")}
+    for site, goals in zip(sites.values(), (40, 10_000), strict=True):
+        site.add_task("plan", goals)
+        site.add_task("steps", goals, run="true")
+    sites["large"].add_events(sites["large"].manager._find("plan"), 100_000)
+    for number in range(998):
+        sites["large"].add_task(f"other {number}", 2)
+
+    def compare(rounds: int, pause: float, **arguments: tuple[str, ...]) -> None:
+        for name, args in arguments.items():
+            times = medians({size: site.ltt(*args) for size, site in sites.items()}, rounds, pause)
+            show(name.replace("_", " --"), times["large"], times["small"], 1.5)
+
+    reads = {name: (name, "plan") for name in ("check", "next", "context")}
+    print("100,000 events, 10,000 goals a task and 1,000 tasks, against a small ledger: no service")
+    compare(5, 0, **reads, done=("done", "plan"), exec_step=("exec", "plan", "--step"))
+    compare(5, 0, create=("create", "--name", "new", "--goals", "a,b"), list=("list", "--json"))
+    compare(5, 0, status=("status", "plan", "--json"))
+    print("The same with the service up")
+    with sites["small"].service(), sites["large"].service():
+        time.sleep(10)
+        compare(30, 0, **reads)
+        compare(9, 1, exec_step=("exec", "steps", "--step"))
+
+
+def tenfold(folder: Path) -> None:
+    print("Ten times the goals, findings and events, for commands that read them all")
+    sites = {}
+    for size in (1_000, 10_000):
+        site = sites[str(size)] = Site(folder / f"times-{size}")
+        task = site.add_task("plan", size)
+        site.add_events(task, 10 * size)
+        site.add_findings(task, size)
+    for args in (
+        ("status", "plan", "--json"),
+        ("report", "plan"),
+        ("goal", "edit", "plan", "g1", "--title", "Renamed"),
+        ("events", "plan", "--json"),
+        ("finding", "list", "plan"),
+        ("finding", "add", "plan", "A new region has opened"),
+        ("brief", "plan", "--full"),
+        ("export",),
+    ):
+        times = medians({size: site.ltt(*args) for size, site in sites.items()}, 3)
+        show(" ".join(args).partition(" plan")[0], times["10000"], times["1000"], 12)
+
+
+def idle(folder: Path) -> None:
+    print("The idle service, with its server and worker")
+    site = Site(folder / "idle")
+    site.add_task("steps", 1_100, run="true")
+
+    def measure(pid: int, when: str) -> None:
+        time.sleep(30)
+        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+        before = sum(sum(process.cpu_times()[:2]) for process in family)
+        time.sleep(30)
+        cpu = (sum(sum(process.cpu_times()[:2]) for process in family) - before) / 30
+        sizes = [process.memory_info().rss / 1e6 for process in family]
+        verdict = "met" if sum(sizes) <= 600 and cpu <= 0.08 else "MISSED"
+        print(
+            f"  {when:18}{sum(sizes):5.0f} MB resident ({sizes[0]:.0f} of them ltt's own process), "
+            f"{cpu:.1%} of a core   ≤ 600 MB, ≤ 8%  {verdict}"
+        )
+
+    with site.service() as pid:
+        done = 0
+        for steps in (0, 100, 1_100):
+            for _ in range(steps - done):
+                site.ltt("exec", "steps", "--step").run()
+            measure(pid, f"after {(done := steps)} steps")
+
+
+SECTIONS = {each.__name__: each for each in (cold, warm, running, large, tenfold, idle)}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - SECTIONS.keys():
+        sys.exit(f"There is no section {unknown.pop()!r}. Name some of: {', '.join(SECTIONS)}.")
+    for section in sys.argv[1:] or SECTIONS:
+        with tempfile.TemporaryDirectory(prefix="ltt-bench-") as scratch:
+            SECTIONS[section](Path(scratch))
