@@ -9,6 +9,7 @@ from __future__ import annotations
 import _signal  # type: ignore[import-not-found]
 import _socket
 import _thread
+import gc
 import marshal
 import os
 import sys
@@ -34,9 +35,17 @@ def main() -> None:
     stays = stays or any(word.rpartition("=")[2].startswith(_OWN_FILES) for word in argv)
     if not stays and (service := _connect(named)):
         os._exit(_hand_over(service, argv))
+    sys.exit(_run_here())
+
+
+def _run_here() -> int:
+    # Importing makes no garbage to speak of, and collecting during it costs a fifth of the time.
+    gc.disable()
     from long_term_task.cli.main import run_in_this_process
 
-    sys.exit(run_in_this_process())
+    gc.freeze()
+    gc.enable()
+    return run_in_this_process()
 
 
 def _run_hook(argv: list[str], named: str | None) -> None:
@@ -47,9 +56,7 @@ def _run_hook(argv: list[str], named: str | None) -> None:
             if service := _connect(named):
                 _hand_over(service, argv)
             else:
-                from long_term_task.cli.main import run_in_this_process
-
-                run_in_this_process()
+                _run_here()
     finally:
         os._exit(0)
 

@@ -56,6 +56,7 @@ class Task:
 
     @property
     def name(self) -> str:
+        """The task's name; its `id` is an attribute."""
         return self._row().name
 
     @property
@@ -83,22 +84,27 @@ class Task:
 
     @property
     def total_steps(self) -> int:
+        """How many goals there are, without the dropped ones."""
         return self._row().total_steps
 
     @property
     def progress_percent(self) -> float:
+        """From 0 to 100."""
         return self._row().percent
 
     @property
     def is_completed(self) -> bool:
+        """Whether `status` is completed."""
         return self.status == "completed"
 
     @property
     def is_running(self) -> bool:
+        """Whether `status` is running."""
         return self.status == "running"
 
     @property
     def is_failed(self) -> bool:
+        """Whether `status` is failed."""
         return self.status == "failed"
 
     @property
@@ -109,6 +115,7 @@ class Task:
 
     @property
     def state(self) -> dict[str, Any]:
+        """The `state` of `ltt status --json`: status, retries, last error, events and subtasks."""
         with self._reading() as (tx, task):
             return views.state(tx, task)
 

@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from long_term_task import __version__
+from long_term_task.ledger.errors import LongTermTaskError
+from long_term_task.ledger.store import Store
+
+if TYPE_CHECKING:
+    from click.shell_completion import CompletionItem
 
 # A command's module loads only when it is used. This is also the order of `ltt --help`.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
@@ -26,6 +32,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Agents": {"queue": ("queue",), "install": ("install",), "hook": ("hook",), "mcp": ("mcp",)},
     "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
     "Moving data": {"transferring": ("export", "import")},
+    "Shells and editors": {"tooling": ("completion", "schema")},
 }
 _MODULES = {
     name: module
@@ -35,8 +42,42 @@ _MODULES = {
 }
 
 
+COMPLETION_VARIABLE = "_LTT_COMPLETE"
+
+
+class _TaskReference(click.types.StringParamType):
+    """Text that the shell completes with the tasks' ids and names."""
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        from click.shell_completion import CompletionItem
+
+        call = ctx.obj
+        try:
+            exists = Store.exists(call.work_dir_path, call.starter.env)
+            listed = call.manager._summaries(None) if exists else []
+        except LongTermTaskError:
+            return []
+        # A name that needs quoting is offered by its id.
+        words = [
+            each["name"] if re.fullmatch(r"[\w.-]+", each["name"]) else each["id"]
+            for each in listed
+        ]
+        words += [each["id"] for each in listed if incomplete]
+        return [
+            CompletionItem(word) for word in dict.fromkeys(words) if word.startswith(incomplete)
+        ]
+
+
+_TYPES_BY_NAME = {
+    "task": _TaskReference(),
+    **dict.fromkeys(("file", "path"), click.Path(readable=False)),
+}
+
+
 def _remember(context: click.Context, option: click.Parameter, value: Any) -> None:
-    if value and not context.resilient_parsing:
+    if value:
         setattr(context.obj, str(option.name), value)
 
 
@@ -58,6 +99,9 @@ class Command(click.Command):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **{**kwargs, "add_help_option": False})
+        for parameter in self.params:
+            if isinstance(parameter, click.Argument):
+                parameter.type = _TYPES_BY_NAME.get(str(parameter.name), parameter.type)
         shared: dict[str, Any] = {"expose_value": False, "callback": _remember}
         self.params += [
             click.Option(

@@ -11,7 +11,7 @@ from contextlib import suppress
 
 import click
 
-from long_term_task.cli.app import app
+from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger.errors import LongTermTaskError
@@ -63,7 +63,12 @@ def run_in_this_process() -> int:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
-    code = run(sys.argv[1:], Invocation(starter, sys.stdin, sys.stdout, sys.stderr))
+    call = Invocation(starter, sys.stdin, sys.stdout, sys.stderr)
+    if instruction := starter.env.get(COMPLETION_VARIABLE):
+        from click.shell_completion import shell_complete
+
+        return shell_complete(app, {"obj": call}, "ltt", COMPLETION_VARIABLE, instruction)
+    code = run(sys.argv[1:], call)
     try:
         sys.stdout.flush()
     except OSError:  # The reader has gone; don't let the interpreter complain as it exits.

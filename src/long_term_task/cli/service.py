@@ -26,8 +26,9 @@ from long_term_task.ledger.errors import PrefectError
 )
 @click.pass_obj
 def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | None) -> None:
-    """Start the service: schedules, recovery, the Prefect UI and instant commands.
+    """Start the service: schedules, recovery and the Prefect UI.
 
+    While it is up, commands start at once.
     It runs a Prefect server on loopback, unless your environment or Prefect profile names one.
     """
     work_dir, env = call.workspace.store.work_dir, call.starter.env
@@ -128,7 +129,7 @@ def deploy(call: Invocation) -> None:
 @app.command()
 @click.pass_obj
 def watchdog(call: Invocation) -> None:
-    """Recover orphans, continue stalled tasks, and say where each task stands."""
+    """Recover orphans, continue stalled tasks, and say where all stand."""
     from long_term_task.templates import report
 
     receipt = watchdog_pass.run(call.workspace)

@@ -1,0 +1,35 @@
+"""Commands that help shells and editors."""
+
+from __future__ import annotations
+
+import json
+
+import click
+from click.shell_completion import get_completion_class
+
+from long_term_task.cli.app import COMPLETION_VARIABLE, app
+from long_term_task.cli.invocation import Invocation
+
+
+@app.command()
+@click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
+@click.pass_obj
+def completion(call: Invocation, shell: str) -> None:
+    """Print a script that completes commands, options and tasks.
+
+    Put eval "$(ltt completion bash)" in your shell's start-up file. For fish, it is
+    ltt completion fish | source.
+    """
+    completer = get_completion_class(shell)
+    assert completer
+    script = completer(app, {}, "ltt", COMPLETION_VARIABLE).source()
+    call.answer({"shell": shell, "script": script}, script)
+
+
+@app.command()
+@click.pass_obj
+def schema(call: Invocation) -> None:
+    """Print the JSON Schema of task files, for your editor."""
+    from long_term_task.ledger.schema import task_file_schema
+
+    call.say(json.dumps(task_file_schema(), indent=2))
