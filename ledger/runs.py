@@ -62,6 +62,8 @@ def _refill(tx: Transaction, task: Task) -> None:
     for child in family.unfinished_descendants(tx, task):
         attempts.refill_retries(tx, child)
         child.intent = "end"
+        if not (child.run_id or child.paused_by):
+            wait(tx, child)  # One that begins with an approval gets no run that could say so.
 
 
 def require_free(tx: Transaction, task: Task) -> None:

@@ -10,6 +10,7 @@ from long_term_task.ledger import (
     limits,
     plan,
     reports,
+    runs,
     schedule,
     spec,
     tasks,
@@ -41,6 +42,8 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
     child.parent_id, child.parent_cycle, child.parent_goal_key = parent.id, parent.cycle, goal.key
     child.paused_by = "parent" if parent.paused_by else None
     child.intent = "end" if parent.intent else None
+    if child.intent and not child.paused_by:
+        runs.wait(tx, child)
     parent.has_subtasks = True
     plan.link(tx, parent, plan.all_goals(tx, parent))
     cycles.note_waiting(tx, parent)

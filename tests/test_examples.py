@@ -11,6 +11,27 @@ from tests.support import REPOSITORY
 PAPERS = REPOSITORY / "examples" / "daily-papers"
 
 
+@pytest.mark.slow
+def test_fan_out_merges_what_its_subtasks_counted(cold, on_prefect, project):
+    (project / "a.md").write_text("Ledger ledger goal")
+    (project / "it's $(b).md").write_text("ledger goal brief")
+    file = REPOSITORY / "examples" / "fan-out" / "task.yaml"
+    assert cold.json("run", file, env={"FOLDER": str(project)})["status"] == "completed"
+    status = cold.json("status", "fan-out")
+    assert len(status["subtasks"]) == 2
+    assert status["goals"][-1]["result"] == {"ledger": 3, "goal": 2, "brief": 1}
+
+
+@pytest.mark.slow
+def test_agent_pool_does_each_goal_once(cold):
+    script = REPOSITORY / "examples" / "agent-pool" / "agent_pool.py"
+    subprocess.run([sys.executable, script], check=True, capture_output=True)
+    status = cold.json("status", "agent-pool")
+    assert status["status"] == "completed" and status["goals"][-1]["result"] == 78_498
+    assert {goal["run_count"] for goal in status["goals"][1:]} == {1}
+    assert sum(each["done"] for each in status["whiteboard"]["agents"].values()) == 11
+
+
 def test_repo_watch_inspects_a_repository(cold, on_prefect, project):
     (project / "requirements.txt").write_text("left-pad==1.0\n")
     (project / "main.py").write_text("# TODO: write it\n" + "pass\n" * 100)
@@ -65,6 +86,8 @@ def test_daily_papers_writes_notes_on_the_top_three(cold, on_prefect, papers, pr
     headings = [line for line in notes.splitlines() if line.startswith("## ")]
     assert headings == ["## Paper 120", "## Paper 45", "## Paper 9"]
     assert "Abstract 120." in notes and "Test Author" in notes
+    items = cold.json("brief", "daily-papers")["items"]
+    assert [each["text"].rpartition(": ")[2] for each in items] == [h[3:] for h in headings]
 
 
 @pytest.mark.slow

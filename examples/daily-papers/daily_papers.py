@@ -51,7 +51,15 @@ def notes(given: Json) -> Json:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text("\n\n".join(lines) + "\n", encoding="utf-8")
     print(f"Wrote {path}.")
-    return {"result": str(path)}
+    findings = [
+        {
+            "text": f"Among the day's top papers: {paper['title']}",
+            "key": paper["id"],
+            "source": f"https://huggingface.co/papers/{paper['id']}",
+        }
+        for paper in given["results"]["pick"]
+    ]
+    return {"result": str(path), "findings": findings}
 
 
 def _paper(entry: Json) -> Json:

@@ -61,6 +61,17 @@ def test_a_goal_keeps_its_result_and_is_done_when_its_subtasks_are(make, fan_out
     assert len(events_named(parent, "goal_completed")) == 1
 
 
+def test_a_subtask_that_begins_with_an_approval_asks_for_it_once(make, manager, fan_out):
+    parent, approval = make(["Split"]), {"title": "Agree", "approval": True}
+    (made_in_a_run,) = fan_out(parent, approval)
+    assert events_named(made_in_a_run, "goal_ready")
+    idle = make(["Merge"], name="idle")
+    made_before = manager.create_subtask(idle.id, approval)
+    for task, child in ((parent, made_in_a_run), (idle, made_before)):
+        assert task.run()["outcome"] == "waiting"
+        assert len(events_named(child, "goal_ready")) == 1
+
+
 def test_a_step_ends_with_the_goal_that_made_the_subtasks(make, fan_out, store):
     parent = make(["Split", {"title": "Merge", "run": "true"}])
     fan_out(parent, "A", step=True)[0].done()
