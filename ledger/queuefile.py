@@ -39,19 +39,15 @@ def take_in_changes(store: Store, tx: Transaction, path: Path) -> None:
 def take_in(tx: Transaction, path: Path) -> int:
     """Add the file's items that the ledger has never had. Returns how many."""
     text = textfile.read(path, _LARGEST_BYTES, str(path))
-    try:
-        entries = json.loads(text.strip() or "[]")
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(f"{path} is not JSON ({error}). Fix it, or move it away.") from None
+    entries = textfile.parse_json(text.rstrip() or "[]", str(path), "Fix it, or move it away.")
     if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
         raise InvalidInputError(f"{path} must hold a list of items. Fix it, or move it away.")
     rows = tx.execute(select(QueueItem.id, QueueItem.title_digest))
     known = {row.id: row.title_digest for row in rows}
     added, seen = [], set[str]()
     for number, entry in enumerate(entries, start=1):
-        fields = {key.strip().lower(): value for key, value in entry.items()}
         try:
-            if item := _new_item(tx, fields, known, seen):
+            if item := _new_item(tx, textfile.fields_of(entry), known, seen):
                 added.append(item)
         except InvalidInputError as error:
             error.args = (f"{path}, item {number}: {error}",)
@@ -78,7 +74,7 @@ def _new_item(
 ) -> QueueItem | None:
     """None if the ledger has it already; a queued item then takes the entry's text, if newer."""
     fields = ("title", "context", "acceptance", "source", "session")
-    work = Work(*("" if entry.get(name) is None else str(entry[name]) for name in fields))
+    work = Work(*(_as_text(entry.get(name)) for name in fields))
     by_content = hashlib.sha256(ascii((work.title, work.context)).encode()).hexdigest()[:12]
     item_id = limits.require_title(str(entry.get("id") or by_content), "The id", 200)
     # Ids made from the clock or a counter can collide, and both items must be kept.
@@ -98,6 +94,12 @@ def _new_item(
     item.created_at = parse_past(entry.get("created_at")) or tx.now
     item.updated_at = updated_at or item.created_at
     return item
+
+
+def _as_text(value: object) -> str:
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _is_as_seen(tx: Transaction, path: Path) -> bool:

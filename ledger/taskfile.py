@@ -16,7 +16,8 @@ from long_term_task.ledger import limits, spec, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.spec import GoalSpec, Path, TaskSpec
 from long_term_task.ledger.targets import Target
-from long_term_task.ledger.yamlfile import Document, plain_key
+from long_term_task.ledger.textfile import plain_key
+from long_term_task.ledger.yamlfile import Document
 
 _EXPECTED = {
     "string_type": "text. Put it in quotes",
@@ -54,7 +55,8 @@ def parse_task(data: Any) -> TaskSpec:
     try:
         return _adapter().validate_python(_tidy(data, TaskSpec, ()))
     except ValidationError as error:
-        raise _explain(error.errors()[0]) from None
+        faults = error.errors(include_url=False, include_context=False, include_input=False)
+        raise _explain(faults[0]) from None
 
 
 def parse_goals(data: Any) -> list[GoalSpec]:

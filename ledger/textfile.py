@@ -1,7 +1,11 @@
 """Reading the text that people and their programs save, in whichever encoding."""
 
 import codecs
+import json
 import os
+import re
+from collections.abc import Iterable
+from typing import Any
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
@@ -14,6 +18,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+# Keys that people write with a capital inside, as in `TimeZone`.
+_ONE_WORD = ("metadata", "milestones", "openclaw", "timeout", "timestamp", "timezone", "webhook")
 
 
 def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
@@ -33,6 +39,40 @@ def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
         raise InvalidInputError(
             f"{what} is not UTF-8, UTF-16 or GBK text (see line {line}). Save it as UTF-8."
         ) from None
+
+
+def parse_json(text: str, what: str, remedy: str) -> Any:
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except json.JSONDecodeError as error:
+        if not (found := text[error.pos : error.pos + 1]).isascii():
+            remedy = f"Write plain ASCII punctuation and spaces in place of {found!r}."
+        raise InvalidInputError(f"{what} is not JSON ({error}). {remedy}") from None
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(f"{what} is not JSON ({error}). {remedy}") from None
+
+
+def fields_of(entry: Any) -> dict[str, Any]:
+    """A JSON object whose keys are ltt's, not the user's, so that their spelling may be loose."""
+    if not isinstance(entry, dict):
+        raise InvalidInputError(f"Expected a JSON object, not {str(entry)[:40]!r}. Fix it.")
+    return _without_repeats((plain_key(key), value) for key, value in entry.items())
+
+
+def plain_key(key: object) -> str:
+    """`Retry-Delay`, `retryDelay` and `retry delay` all mean `retry_delay`."""
+    words = str(key).strip()
+    if words.lower() not in _ONE_WORD:
+        words = re.sub(r"(?<=[a-z])(?=[A-Z])", "_", words)
+    return words.lower().replace("-", "_").replace(" ", "_")
+
+
+def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if fields.setdefault(key, value) is not value and fields[key] != value:
+            raise InvalidInputError(f"The key {key!r} is given twice, with different values.")
+    return fields
 
 
 def decode_output(data: bytes) -> str:

@@ -14,9 +14,11 @@ import yaml
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 from long_term_task.ledger.spec import Path, require_depth
+from long_term_task.ledger.textfile import plain_key
 
 _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _DEEPEST = 2 * limits.LEVELS + 10
+_NUMBER_SIGN = re.compile(r" #\d")  # as in "Fix bug #12"
 
 
 class Document:
@@ -49,33 +51,44 @@ class Document:
         return line + 1
 
 
-def plain_key(key: object) -> str:
-    """`Retry-Delay` and `retry delay` both mean `retry_delay`."""
-    return str(key).strip().lower().replace("-", "_").replace(" ", "_")
-
-
 def _measure(text: str) -> None:
     """Refuse tags, deep nesting and alias bombs from the event stream, before anything is built."""
-    size, open_nodes, sizes = 0, list[tuple[str | None, int]](), dict[str | None, int]()
+    size = values = 0
+    # Sizes and counts of values: at the start of each open node, and within each anchored one.
+    open_nodes, anchored = list[tuple[str | None, int, int]](), dict[str | None, tuple[int, int]]()
     for event in yaml.parse(text, _Loader):
         # YAML would read `check: ! grep x` as `grep x`, which means the opposite.
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str") and event.start_mark:
             line = event.start_mark.line + 1
             raise InvalidInputError(f"line {line}: Put text that begins with ! in quotes.")
         if isinstance(event, yaml.ScalarEvent):
-            sizes[event.anchor] = len(event.value) + 1
-            size += sizes[event.anchor]
+            end = event.end_mark
+            if end and event.value and not event.style and _NUMBER_SIGN.match(text, end.index):
+                raise InvalidInputError(
+                    f"line {end.line + 1}: YAML would drop the text from '#' on. Put the whole "
+                    "text in quotes, or a space after the '#' of a comment."
+                )
+            anchored[event.anchor] = len(event.value) + 1, 1
+            size, values = size + len(event.value) + 1, values + 1
         elif isinstance(event, yaml.AliasEvent):
-            inside_itself = any(anchor == event.anchor for anchor, _ in open_nodes)
-            size += limits.TASK_FILE_BYTES if inside_itself else sizes.get(event.anchor, 0)
+            more_size, more_values = anchored.get(event.anchor, (0, 0))
+            if any(anchor == event.anchor for anchor, _, _ in open_nodes):
+                more_size = limits.TASK_FILE_BYTES
+            size, values = size + more_size, values + more_values
         elif isinstance(event, yaml.CollectionStartEvent):
-            open_nodes.append((event.anchor, size))
-            size += 4
+            open_nodes.append((event.anchor, size, values))
+            size, values = size + 4, values + 1
             if len(open_nodes) > _DEEPEST:
                 require_depth(len(open_nodes))
         elif isinstance(event, yaml.CollectionEndEvent):
-            anchor, start = open_nodes.pop()
-            sizes[anchor] = size - start
+            anchor, size_before, values_before = open_nodes.pop()
+            anchored[anchor] = size - size_before, values - values_before
+        # Each value costs hundreds of bytes once it is built, however short it is in the file.
+        if values > limits.TASK_FILE_VALUES and size <= limits.TASK_FILE_BYTES:
+            raise LimitError(
+                "With any aliases written out, the file is over the limit of "
+                f"{limits.TASK_FILE_VALUES:,} keys and values. Split the task."
+            )
         if size > limits.TASK_FILE_BYTES:
             raise LimitError(
                 "With its aliases written out, the file is over the limit of 5 MiB. "

@@ -16,11 +16,15 @@ from long_term_task.ledger.judging.vocabulary import stem
 _CONTEXT = 200
 _HAN = "\u3400-\u9fff"
 _PADDING = re.compile(
-    r"\b(?:please|pls|kindly|just|the|an|thanks|thank you|(?:can|could|would) you"
-    r"|i (?:need|want|would like) you to|(?:remember|be sure|make sure) to|go ahead and)\b"
-    r"(?![-_/@])|(?<!申)请(?![求假])你?|麻烦你?|帮我|帮忙|一下|谢谢|的",
+    r"(?<![-/@$#\\=])(?<!\w\.)\b(?:please|pls|kindly|just|the|an|thanks|thank you"
+    r"|(?:can|could|would) you"
+    r"|i (?:need|want|would like) you to|(?:remember|be sure|make sure) to|go ahead and"
+    r"|and|then|after that|afterwards|also|now|really|actually|basically|simply|is|are)\b"
+    r"(?![-/@\\=(]|\.\w)"
+    r"|(?<!申)请(?![求假])你?|麻烦你?|帮我|帮忙|一下|谢谢|的|然后再?|(?<![连链对])接着|并且",
     re.IGNORECASE,
 )
+_ALSO_NAMES = ("an", "now", "simply", "just")
 _WORD = re.compile(
     rf"[^\W{_HAN}]+(?:[./@:][^\W{_HAN}]+)*|(?<!\S)-+(?=\w)|!=|[^\s.,;:!?'’\"“”`。、—–-]"
 )
@@ -49,7 +53,21 @@ def _words(text: str) -> Iterator[str | Quantity]:
     text = re.sub(r"(?i)n['’]t\b", " not", _ARTICLE.sub(r"\1 ", text))
     # The capital that opens a sentence marks no name.
     for part in split_quantities(text[:1].lower() + text[1:]):
-        yield from _WORD.findall(_PADDING.sub(" ", part)) if isinstance(part, str) else [part]
+        yield from (
+            _WORD.findall(_PADDING.sub(_unless_a_name, part)) if isinstance(part, str) else [part]
+        )
+
+
+def _unless_a_name(padding: re.Match[str]) -> str:
+    """A capital within a sentence may mark one: "ask An", "the Now page"."""
+    before = padding.string[max(0, padding.start() - 2) : padding.start()]
+    return (
+        padding[0]
+        if padding[0].lower() in _ALSO_NAMES
+        and padding[0].istitle()
+        and re.fullmatch(r"\w ", before)
+        else " "
+    )
 
 
 def _same_word(ours: str | Quantity, theirs: str | Quantity) -> bool:

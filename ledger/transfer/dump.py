@@ -11,9 +11,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from long_term_task.ledger import plan, spec, targets
+from long_term_task.ledger import limits, plan, queue, spec, targets
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Base, Task
+from long_term_task.ledger.models import Attempt, Base, Goal, Task
 from long_term_task.ledger.store import SCHEMA_VERSION, Transaction
 from long_term_task.ledger.transfer import Intake, require_task_id
 
@@ -48,11 +48,16 @@ _IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|CRED|COOKIE|HOOK|DSN|SIGN", re.IGNORECASE
 )
+# Narrower, since metadata is the user's data: `author` and `keywords` stay.
+_SECRET_FIELD = re.compile(
+    r"(token|secret|passw(or)?d|(api|access|private|secret)[-_]?key|authorization|cookie)$",
+    re.IGNORECASE,
+)
 _SECRET_VALUE = re.compile(r"://\S*[@?]|(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16}")
 
 
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
-    yield {MARKER: SCHEMA_VERSION}
+    yield {MARKER: SCHEMA_VERSION, "last_goal_key": _last_goal_key(tx)}
     count = 0
     for name, table in _TABLES.items():
         # By bytes, so that both databases give the same order.
@@ -72,11 +77,12 @@ def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
 def load(tx: Transaction, lines: Iterable[str]) -> Intake:
     """Into an empty ledger every row comes as it was. Otherwise numbered rows are moved along."""
     intake = Intake("export")
-    shifts = _shifts(tx)
+    entries_read = _entries(lines)
+    shifts = _shifts(tx, next(entries_read)["last_goal_key"])
     had = {
         name: set(tx.scalars(sa.select(_TABLES[name].c[key]))) for name, key in _IDENTIFIED.items()
     }
-    for name, entries in itertools.groupby(_entries(lines), lambda entry: entry["table"]):
+    for name, entries in itertools.groupby(entries_read, lambda entry: entry["table"]):
         new = (_arriving(entry, shifts, intake) for entry in entries if _is_new(entry, had, intake))
         while batch := list(itertools.islice(new, _BATCH)):
             try:
@@ -88,6 +94,8 @@ def load(tx: Transaction, lines: Iterable[str]) -> Intake:
                     raise
                 raise _damaged(f"a value among its {name} is of the wrong kind") from None
     _advance_sequences(tx)
+    if intake.queue_items:
+        queue.require_room(tx, 0)
     for task_id in intake.tasks:
         _validate(tx, tx.get_one(Task, task_id))
     return intake
@@ -121,13 +129,24 @@ def _remove_secrets(row: Json) -> list[str]:
     notify = [each for each in settings.get("notify", ()) if targets.masked(each) == each]
     omitted = [f"env {name}" for name in settings.get("env", {}) if name not in env]
     omitted += [targets.describe(each) for each in settings.get("notify", ()) if each not in notify]
-    row["settings"] = settings | {
-        k: v for k, v in (("env", env), ("notify", notify)) if k in settings
-    }
+    metadata = _without_secrets(settings.get("metadata", {}), omitted)
+    kept = {"env": env, "notify": notify, "metadata": metadata}
+    row["settings"] = settings | {key: value for key, value in kept.items() if key in settings}
     return omitted
 
 
+def _without_secrets(data: Any, omitted: list[str]) -> Any:
+    if isinstance(data, list):
+        return [_without_secrets(each, omitted) for each in data]
+    if not isinstance(data, dict):
+        return data
+    secret = [key for key in data if _SECRET_FIELD.search(key) and isinstance(data[key], str)]
+    omitted += [f"metadata {key}" for key in secret]
+    return {key: _without_secrets(data[key], omitted) for key in data if key not in secret}
+
+
 def _entries(lines: Iterable[str]) -> Iterator[Json]:
+    """The header, and then the rows."""
     count, has_ended = -1, False
     for number, line in enumerate(lines, start=1):
         if not (text := line.strip().strip(",[]")):  # `export --json` makes the lines a list.
@@ -145,11 +164,27 @@ def _entries(lines: Iterable[str]) -> Iterator[Json]:
             table, row = _TABLES.get(str(entry.get("table"))), entry.get("row")
             if table is None or not isinstance(row, dict) or row.keys() != set(table.c.keys()):
                 raise _damaged(f"line {number} is not a row of the ledger")
+            if wrong := [column.name for column in table.c if not _fits(column, row[column.name])]:
+                raise _damaged(f"`{wrong[0]}` on line {number} is of the wrong kind")
             has_ended = False
-            yield entry
+        elif not isinstance(entry.get("last_goal_key"), int):
+            raise _damaged("its first line is not a header")
+        yield entry
         count += 1
     if not has_ended:
         raise _damaged("it is cut short, or lines are missing")
+
+
+def _fits(column: sa.Column[Any], value: object) -> bool:
+    """SQLite would store anything, and the ledger would then fail to read it."""
+    if value is None:
+        return bool(column.nullable)
+    if isinstance(column.type, sa.Text | sa.LargeBinary):
+        return isinstance(value, str) and limits.storable(value) == value
+    if isinstance(column.type, sa.JSON):
+        return isinstance(value, dict)
+    kind = int | float if isinstance(column.type, sa.Float) else int
+    return isinstance(value, kind) and abs(value) < 1 << 62  # type: ignore[arg-type]
 
 
 def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
@@ -157,6 +192,8 @@ def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
     if name not in had:
         # Rows go only to the tasks that come with them, never to one that was here.
         return row["task_id"] not in had["tasks"]
+    if name == "records" and row["path"].rsplit("-", 3)[0] in had["tasks"]:
+        return False  # It would pass for the result of a goal that has not run here.
     is_new = row[_IDENTIFIED[name]] not in had[name]
     intake.already_here += not is_new and name in ("tasks", "queue")
     return is_new
@@ -166,7 +203,7 @@ def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -
     name, row = entry["table"], entry["row"]
     try:
         for column, value in row.items():
-            if value is not None and (name, column) in shifts:
+            if value and (name, column) in shifts:
                 row[column] = value + shifts[name, column]
             row[column] = _LOCAL.get(column, row[column])
         if name == "records":
@@ -184,25 +221,37 @@ def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -
     return dict(row)
 
 
-def _shifts(tx: Transaction) -> dict[tuple[str, str], int]:
+def _last_goal_key(tx: Transaction) -> int:
+    """A goal that was removed lives on in its attempts, and its key is not to be used again."""
+    return max(tx.scalar(sa.select(sa.func.max(key))) or 0 for key in (Goal.key, Attempt.goal_key))
+
+
+def _shifts(tx: Transaction, last_goal_key: int) -> dict[tuple[str, str], int]:
     shifts: dict[tuple[str, str], int] = {}
     for (name, column), references in _SERIALS.items():
         highest = tx.scalar(sa.select(sa.func.max(_TABLES[name].c[column]))) or 0
+        if highest and name == "goals":
+            # Past the export's own keys too, or a goal could get another's idempotency key.
+            highest = max(highest, last_goal_key)
         shifts |= dict.fromkeys([(name, column), *references], highest)
     return shifts
 
 
 def _advance_sequences(tx: Transaction) -> None:
-    """SQLite does this by itself."""
-    if tx.connection().dialect.name == "postgresql":
-        for name, column in _SERIALS:
-            sequence = sa.func.pg_get_serial_sequence(_TABLES[name].name, column)
-            highest = sa.select(sa.func.max(_TABLES[name].c[column])).scalar_subquery()
-            tx.execute(
-                sa.select(
-                    sa.func.setval(sequence, sa.func.greatest(highest, sa.func.nextval(sequence)))
-                )
-            )
+    for name, column in _SERIALS:
+        table = _TABLES[name]
+        highest = (
+            _last_goal_key(tx)
+            if name == "goals"
+            else tx.scalar(sa.select(sa.func.max(table.c[column]))) or 0
+        )
+        if tx.connection().dialect.name == "postgresql":
+            sequence = sa.func.pg_get_serial_sequence(table.name, column)
+            last = sa.func.greatest(highest, sa.func.nextval(sequence))
+            tx.execute(sa.select(sa.func.setval(sequence, last)))
+        else:
+            advance = "UPDATE sqlite_sequence SET seq = max(seq, ?) WHERE name = ?"
+            tx.connection().exec_driver_sql(advance, (highest, table.name))
 
 
 def _validate(tx: Transaction, task: Task) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,7 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
                     continue
                 task = _create(tx, task_id, config, timezone, intake)
                 _restore(tx, task, folder)
-        except (ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError, OverflowError) as error:
             if strict:
                 raise InvalidInputError(f"{folder}: {error} Nothing was imported.") from None
             intake.warnings.append(
@@ -46,7 +47,7 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
             continue
         tx.set_setting(f"imported.task.{task_id}", str(folder))
         intake.tasks.append(task_id)
-        parents[task] = (config.get("metadata") or {}).get("parent_id")
+        parents[task] = _metadata(config).get("parent_id")
     for task, parent_id in parents.items():
         if parent := tx.get(Task, str(parent_id)):
             _adopt(tx, parent, task)
@@ -56,31 +57,31 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
 def _read(path: Path) -> Json:
     if not path.exists():
         return {}
-    try:
-        data = json.loads(textfile.read(path, _LARGEST_BYTES, path.name))
-    except (json.JSONDecodeError, RecursionError) as error:
-        raise InvalidInputError(f"{path.name} is not JSON ({error}). Fix it.") from None
+    data = textfile.parse_json(textfile.read(path, _LARGEST_BYTES, path.name), path.name, "Fix it.")
     if not isinstance(data, dict):
         raise InvalidInputError(f"{path.name} must hold a JSON object. Fix it.")
-    return {key.strip().lower(): value for key, value in data.items()}
+    return textfile.fields_of(data)
 
 
 def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: Intake) -> Task:
-    metadata = dict(config.get("metadata") or {})
+    metadata = _metadata(config)
     metadata.pop("parent_id", None)
-    url = (config.get("reporter_config") or {}).get("url")
+    url = textfile.fields_of(config.get("reporter_config") or {}).get("url")
+    is_webhook = str(config.get("reporter_type")).strip().lower() == "webhook"
     if not isinstance(titles := config.get("goals"), list):
         raise InvalidInputError("config.json has no list of `goals`. Fix it.")
     settings = TaskSpec(
         str(config.get("name") or task_id),
         [goal_named(title) for title in titles],
         timezone=timezone,
-        report_every=f"{config.get('report_interval_minutes') or 30}m",
+        report_every=f"{_number(config, 'report_interval_minutes') or 30:g}m",
         handler=metadata.pop("goal_handler", None) or None,
-        notify=[{"webhook": url}] if url and config.get("reporter_type") == "webhook" else [],
+        notify=[{"webhook": url}] if url and is_webhook else [],
         metadata=metadata,
     )
     if config.get("milestones") is not None:
+        if not isinstance(config["milestones"], list):
+            raise InvalidInputError("`milestones` in config.json is not a list. Fix it.")
         settings.milestones = [
             round(float(each)) for each in config["milestones"] if float(each) >= 1
         ]
@@ -94,6 +95,21 @@ def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: 
     return task
 
 
+def _number(fields: Json, key: str) -> float:
+    with suppress(ValueError, TypeError):
+        if (number := float(fields.get(key) or 0)) < 1e6:
+            return max(number, 0)
+    raise InvalidInputError(f"`{key}` is {fields[key]!r}. Write a number below a million.")
+
+
+def _metadata(config: Json) -> Json:
+    """The user's own keys keep their spelling."""
+    return {
+        plain if (plain := textfile.plain_key(key)) in ("goal_handler", "parent_id") else key: value
+        for key, value in (config.get("metadata") or {}).items()
+    }
+
+
 def goal_named(title: object, goal_id: str | None = None) -> GoalSpec:
     """The older tools had no limits. A title that is too long is kept whole as the acceptance."""
     text = limits.storable(str(title or "")).strip() or "(untitled)"
@@ -103,9 +119,9 @@ def goal_named(title: object, goal_id: str | None = None) -> GoalSpec:
 
 def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     state, goals = _read(folder / "state.json"), plan.all_goals(tx, task)
-    status = str(state.get("status") or "").lower()
-    finished = len(goals) if status == "completed" else max(int(state.get("current_step") or 0), 0)
-    task.retry_count = int(state.get("retry_count") or 0)
+    status = str(state.get("status") or "").strip().lower()
+    finished = len(goals) if status == "completed" else int(_number(state, "current_step"))
+    task.retry_count = int(_number(state, "retry_count"))
     task.last_error = limits.storable(str(state.get("last_error") or "")) or None
     task.last_end = parse_past(state.get("last_end"))
     for goal in goals[:finished]:
@@ -117,7 +133,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     task.paused_by = "user" if status == "paused" else None
     task.orphaned = status in ("running", "orphaned")
 
-    history = [_event(task, entry) for entry in state.get("events") or ()]
+    history = [_event(task, textfile.fields_of(entry)) for entry in state.get("events") or ()]
     tx.add_all(history)
     cycle = cycles.current(tx, task)
     cycle.opened_at = task.created_at

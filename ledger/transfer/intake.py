@@ -23,6 +23,7 @@ def take_in(store: Store, path: Path, timezone: str) -> Intake:
             if _can_act(tx, task := tx.get_one(Task, task_id)):
                 task.paused_by = "import"
                 intake.paused.append(task_id)
+        intake.warnings += _shared_names(tx, set(intake.tasks))
         tasks.note_deployment_change(tx)
     return intake
 
@@ -34,8 +35,8 @@ def take_in_own(store: Store, timezone: str) -> list[str]:
         if tx.setting(store.opened_mark):
             return []
         tx.set_setting(store.opened_mark, "yes")
-        todos.take_in(tx, rows or [], timezone)
-        return folders.take_in(tx, store.work_dir, timezone, strict=False).warnings
+        warnings = todos.take_in(tx, rows or [], timezone).warnings
+        return warnings + folders.take_in(tx, store.work_dir, timezone, strict=False).warnings
 
 
 @contextmanager
@@ -45,6 +46,16 @@ def _as_history(tx: Transaction) -> Iterator[None]:
     yield
     if was_up_to_date:
         tx.set_setting(MIRRORED_EVENT, str(events.last_id(tx)))
+
+
+def _shared_names(tx: Transaction, arrived: set[str]) -> list[str]:
+    rows = tx.execute(tasks.listed().with_only_columns(Task.id, Task.name)).all()
+    taken = {name for task_id, name in rows if task_id not in arrived}
+    return [
+        f"Task {task_id} is named {name!r}, like one that was here. Use ids, or delete one."
+        for task_id, name in rows
+        if task_id in arrived and name in taken
+    ]
 
 
 def _can_act(tx: Transaction, task: Task) -> bool:
@@ -71,9 +82,10 @@ def _read_file(tx: Transaction, path: Path, file: io.BufferedReader, timezone: s
     head = file.peek(200)[:200]  # A pipe can't be read twice.
     if head.startswith(b"SQLite format 3") and (rows := todos.read(path)) is not None:
         return todos.take_in(tx, rows, timezone)
-    encoding = textfile.encoding_of(head) or "utf-8"
+    # UTF-8 that is cut inside a character can pass for GBK.
+    encoding = (textfile.encoding_of(head) or "utf-8").replace("gb18030", "utf-8")
     opening = head.decode(encoding, errors="ignore").lstrip()
-    if opening.lstrip("[ \r\n").startswith(f'{{"{dump.MARKER}"'):
+    if opening.lstrip('[{" \t\r\n').startswith(dump.MARKER):
         return dump.load(tx, io.TextIOWrapper(file, encoding))
     if opening.startswith("[") and path.is_file():
         return Intake("queue file", queue_items=queuefile.take_in(tx, path))

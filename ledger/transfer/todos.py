@@ -11,7 +11,17 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from long_term_task.ledger import attempts, cycles, findings, limits, plan, planning, tasks, topics
+from long_term_task.ledger import (
+    attempts,
+    cycles,
+    findings,
+    limits,
+    plan,
+    planning,
+    tasks,
+    textfile,
+    topics,
+)
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import Attempt, Goal, GoalStatus, Task
 from long_term_task.ledger.spec import GoalSpec, TaskSpec
@@ -54,7 +64,15 @@ def take_in(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
             settings = TaskSpec(topic, order="free", timezone=timezone)
             task = tasks.create(tx, settings, may_be_empty=True)
             task.created_at = parse_past(items[0]["created_at"]) or tx.now
-        _add_items(tx, task, items)
+        try:
+            _add_items(tx, task, items)
+        except ValueError as error:
+            raise InvalidInputError(f"Topic {topic!r}: {error} Nothing was imported.") from None
+        intake.warnings += [
+            f"Item {row['id']} had the unknown status {row['status']!r}, and is `todo` now."
+            for row in items
+            if _status(row) not in (*_STATUSES, "todo", "in_progress")
+        ]
         intake.tasks.append(task.id)
     return intake
 
@@ -98,7 +116,7 @@ def _trees(rows: dict[str, Row], here: set[str]) -> dict[str | None, list[GoalSp
 
 
 def _restore(tx: Transaction, task: Task, goal: Goal, row: Row) -> None:
-    status, result = str(row["status"]).lower(), limits.storable(str(row["result"] or ""))
+    status, result = _status(row), limits.storable(str(row["result"] or ""))
     goal.status = _STATUSES.get(status, "todo")
     if status == "in_progress" and goal.kind != "group":
         goal.status, goal.attempts = "in_progress", 1
@@ -122,6 +140,10 @@ def _restore(tx: Transaction, task: Task, goal: Goal, row: Row) -> None:
     goal.run_count = int(row["run_count"] or 0)
     goal.created_at = parse_past(row["created_at"]) or tx.now
     goal.updated_at = parse_past(row["updated_at"]) or goal.created_at
+
+
+def _status(row: Row) -> str:
+    return textfile.plain_key(row["status"] or "todo")
 
 
 def _goal_id(item_id: object, taken: set[str]) -> str:

@@ -8,10 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import click
+from sqlalchemy import select
 
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, printable
+from long_term_task.handlers import followup
 from long_term_task.ledger import schedule
+from long_term_task.ledger.models import BoardEntry
 from long_term_task.ledger.transfer import Intake, dump, intake
 
 
@@ -47,6 +50,11 @@ def import_(call: Invocation, path: str) -> None:
     taken = intake.take_in(
         call.workspace.store, source, schedule.machine_timezone(call.starter.env)
     )
+    with call.workspace.store.read() as tx:
+        with_boards = set(tx.scalars(select(BoardEntry.task_id))).intersection(taken.tasks)
+    for task_id in with_boards:
+        if not (call.workspace.store.task_dir(task_id) / "whiteboard.json").exists():
+            followup.write_board(call.workspace.store, task_id)
     call.answer(asdict(taken), lambda: _in_words(taken))
 
 

@@ -24,7 +24,8 @@ def main(target: str) -> None:
         value = asyncio.run(value)
     if value is None:
         return
-    is_output = isinstance(value, dict) and value and value.keys() <= OUTPUT_KEYS
+    keys = {str(key).lower() for key in value} if isinstance(value, dict) else set()
+    is_output = keys and keys <= OUTPUT_KEYS
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)
     except (TypeError, ValueError) as error:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,9 @@ from long_term_task.ledger.errors import InvalidInputError
 
 _OUTPUT_FILE_BYTES = 16 << 20
 DEFAULT_RETRY_AFTER = "1m"
+_SAYS_FAILED = re.compile(
+    r"""\s*[{｛].*?\bsuccess["'“”]?\s*[:：]\s*["'“”]?false\b.*[}｝]""", re.IGNORECASE | re.DOTALL
+)
 
 
 @dataclass(frozen=True)
@@ -39,19 +43,14 @@ def read_output(path: Path, stdout: str) -> Output | NotNow:
     text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
     if not text.strip():
         return Output(stdout)
-    try:
-        data = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InvalidInputError(
-            f'The output file is not JSON ({error}). Write an object such as {{"result": 1}}.'
-        ) from None
+    data = textfile.parse_json(text, "The output file", 'Write an object such as {"result": 1}.')
     return parse_output(data, stdout)
 
 
 def parse_output(data: Any, default_result: Any) -> Output | NotNow:
     if not isinstance(data, dict):
         return Output(data)
-    fields = {key.strip().lower().replace("-", "_"): value for key, value in data.items()}
+    fields = textfile.fields_of(data)
     if unknown := sorted(fields.keys() - OUTPUT_KEYS):
         raise InvalidInputError(
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
@@ -72,11 +71,17 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
 
 def declared_failure(stdout: str) -> Failed | None:
     """A handler program may exit 0 and print `{"success": false, "error": …}`."""
-    for text in (stdout, stdout[stdout.rfind("\n{") + 1 :]):
+    stdout = stdout.replace("\r", "\n").replace("\ufeff", "").strip()
+    last_line = stdout.rpartition("\n")[2]
+    for text in (stdout, stdout[stdout.rfind("\n{") + 1 :], last_line):
         try:
             data = json.loads(text)
         except (ValueError, RecursionError):
             continue
-        if isinstance(data, dict) and data.get("success") is False:
-            return Failed(limits.storable(str(data.get("error") or "The handler said it failed.")))
-    return None
+        pairs = data.items() if isinstance(data, dict) else ()
+        fields = {textfile.plain_key(key): value for key, value in pairs}
+        if str(fields.get("success")).strip().lower() not in ("false", "0"):
+            return None
+        return Failed(limits.storable(str(fields.get("error") or "The handler said it failed.")))
+    # Almost JSON, such as a printed Python dict. Taking that for success would hide a failure.
+    return Failed(last_line) if _SAYS_FAILED.match(last_line[-2000:]) else None

@@ -1,7 +1,9 @@
 """A log file's lines, last first, in bounded time and memory."""
 
 import io
+import json
 import os
+import re
 from collections import deque
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
@@ -19,6 +21,9 @@ _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 24 * MIB
 _SEARCH_BYTES = 1280 * MIB
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
+_ELEMENT = re.compile(r'[\[,]\s*(?=\{\s*")')
+_FALSE_STARTS = 100
 
 
 def lines(path: str) -> Lines:
@@ -28,10 +33,11 @@ def lines(path: str) -> Lines:
         file.seek(0)
         head, tail = _unpacked_ends(file, path) if packed else (file.read(_HEAD_BYTES), None)
         encoding = textfile.encoding_of(head[:400]) or ""
-        if encoding.startswith(("utf-16", "utf-32")):
-            if tail is None:
-                file.seek(max(len(head), (file.seek(0, os.SEEK_END) - _TAIL_BYTES) // 4 * 4))
-                tail = (file.tell(), file.read(_TAIL_BYTES + 4))
+        is_wide = encoding.startswith(("utf-16", "utf-32"))
+        if tail is None and (is_wide or _ARRAY.match(head) or _has_bare_returns(head)):
+            file.seek(max(len(head), (file.seek(0, os.SEEK_END) - _TAIL_BYTES) // 4 * 4))
+            tail = (file.tell(), file.read(_TAIL_BYTES + 4))
+        if is_wide and tail:
             yield from _from_ends(head, *tail, _byte_order(encoding, head))
         elif b"\0" in head[:400]:
             raise InvalidInputError(
@@ -62,13 +68,36 @@ def _end_then_head(file: BinaryIO, head: bytes, floor: int = 0) -> Lines:
 
 
 def _from_ends(head: bytes, offset: int, tail: bytes, encoding: str | None) -> Lines:
-    """For logs that can't be searched in place, because they are packed or in wide characters."""
+    """For logs that can't be searched in place, being packed, wide or without line feeds."""
     whole = offset == len(head)
     if whole:
         tail = head + tail
     if encoding:
         head, tail = (part.decode(encoding, "ignore").encode() for part in (head, tail))
+    if _ARRAY.match(head):
+        head, tail = _elements(head), _elements(tail)
+    elif _has_bare_returns(head):
+        head, tail = head.replace(b"\r", b"\n"), tail.replace(b"\r", b"\n")
     yield from _end_then_head(io.BytesIO(tail), head, 0 if whole else offset)
+
+
+def _has_bare_returns(head: bytes) -> bool:
+    return b"\r" in head and b"\n" not in head.rstrip()
+
+
+def _elements(data: bytes) -> bytes:
+    """The objects of a JSON array, which may be cut at either end, one to a line."""
+    text, found = data.decode(errors="surrogateescape"), io.BytesIO()
+    decoder, position, false_starts = json.JSONDecoder(strict=False), 0, 0
+    while false_starts < _FALSE_STARTS and (opening := _ELEMENT.search(text, position)):
+        try:
+            position = decoder.raw_decode(text, opening.end())[1]
+        except (ValueError, RecursionError):
+            position, false_starts = opening.end(), false_starts + 1
+        else:
+            element = text[opening.end() : position].replace("\n", " ") + "\n"
+            found.write(element.encode(errors="surrogateescape"))
+    return found.getvalue()
 
 
 def _byte_order(encoding: str, head: bytes) -> str:
