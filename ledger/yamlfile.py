@@ -27,6 +27,8 @@ class Document:
             _measure(text)
             self._root = yaml.compose(text, _Loader)
         except yaml.MarkedYAMLError as error:
+            if "nesting depth" in str(error.problem):  # libyaml's own limit, which is far deeper
+                require_depth(_DEEPEST)
             raise _syntax_error(text, error) from None
         except yaml.YAMLError as error:
             raise InvalidInputError(f"This is not YAML text: {error}") from None
@@ -56,7 +58,7 @@ def _measure(text: str) -> None:
     size = values = 0
     # Sizes and counts of values: at the start of each open node, and within each anchored one.
     open_nodes, anchored = list[tuple[str | None, int, int]](), dict[str | None, tuple[int, int]]()
-    for event in yaml.parse(text, _Loader):
+    for count, event in enumerate(yaml.parse(text, _Loader)):
         # YAML would read `check: ! grep x` as `grep x`, which means the opposite.
         if getattr(event, "tag", None) not in (None, "tag:yaml.org,2002:str") and event.start_mark:
             line = event.start_mark.line + 1
@@ -83,17 +85,16 @@ def _measure(text: str) -> None:
         elif isinstance(event, yaml.CollectionEndEvent):
             anchor, size_before, values_before = open_nodes.pop()
             anchored[anchor] = size - size_before, values - values_before
-        # Each value costs hundreds of bytes once it is built, however short it is in the file.
-        if values > limits.TASK_FILE_VALUES and size <= limits.TASK_FILE_BYTES:
-            raise LimitError(
-                "With any aliases written out, the file is over the limit of "
-                f"{limits.TASK_FILE_VALUES:,} keys and values. Split the task."
-            )
+        if min(count, values) > limits.TASK_FILE_VALUES:
+            break
         if size > limits.TASK_FILE_BYTES:
             raise LimitError(
                 "With its aliases written out, the file is over the limit of 5 MiB. "
                 "Use fewer aliases."
             )
+    # Each value costs hundreds of bytes once it is built, however short it is in the file.
+    what = "With any aliases written out, the file"
+    limits.require_within(values, limits.TASK_FILE_VALUES, what, "keys and values", "Split it.")
 
 
 def _plain(node: yaml.Node, depth: int = 0) -> Any:

@@ -184,7 +184,7 @@ def _fits(column: sa.Column[Any], value: object) -> bool:
     if isinstance(column.type, sa.JSON):
         return isinstance(value, dict)
     kind = int | float if isinstance(column.type, sa.Float) else int
-    return isinstance(value, kind) and abs(value) < 1 << 62  # type: ignore[arg-type]
+    return isinstance(value, kind) and abs(value) < 1 << 62
 
 
 def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
