@@ -146,7 +146,7 @@ def test_a_chat_message_can_be_sent_while_the_process_exits(receiver, project):
     script = f"""
 import atexit, long_term_task
 manager = long_term_task.TaskManager()
-atexit.register(manager._workspace.courier.finish, 120)
+atexit.register(lambda: manager._workspace.courier.finish(120))  # However busy the machine.
 manager.apply({str(path)!r}).done()
 """
     subprocess.run([sys.executable, "-c", script], check=True)
