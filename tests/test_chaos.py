@@ -1,0 +1,66 @@
+"""The short form of `make chaos`, and proof that each of its checks can fail."""
+
+import copy
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks import chaos
+from tests.support import wait_for
+
+pytestmark = pytest.mark.postgres
+
+
+def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
+    # In a process of its own, whose descendants are all the run's and none of them pytest's.
+    program = (
+        "import json, pathlib, sys; from benchmarks import chaos; out = pathlib.Path(sys.argv[1])"
+        "\n(out / 'evidence').write_text(json.dumps(chaos.run(out, 1, 24, 270)))"
+    )
+    argv = [sys.executable, "-c", program, tmp_path]
+    subprocess.run(argv, cwd=chaos.WITH_POSTGRES.parent.parent, check=True)
+    evidence = json.loads((tmp_path / "evidence").read_text())
+    assert list(chaos.violations(evidence)) == []
+    assert evidence["faults"].keys() == chaos.SHARES.keys()
+
+    for expected, spoil in spoilers(evidence):
+        spoil(spoiled := copy.deepcopy(evidence))
+        assert [each for each in chaos.violations(spoiled) if each.startswith(expected)], expected
+
+
+def spoilers(evidence):
+    """Changes to the evidence of a real run, each as a broken guarantee would leave it."""
+    task, status = next(iter(evidence["tasks"].items()))
+    mark = status["goals"][0]["result"]
+    start = next(note for note in evidence["journal"] if note["mark"] == mark)
+    kind, text = evidence["acknowledged"][0]
+    completed = next(e for e in evidence["events"][task] if e["event"] == "task_completed")
+    return [
+        ("acknowledged write", lambda e: e["stored"][kind].remove(text)),
+        ("run again", lambda e: e["journal"].append(start | {"mark": "later"})),
+        ("idempotency key", lambda e: e["journal"].insert(0, start | {"key": "another"})),
+        ("overlap", lambda e: e["journal"].append(start | {"what": "overlap", "holder": mark})),
+        ("frozen write", lambda e: e["frozen"].append(mark)),
+        ("false result", lambda e: e["tasks"][task]["goals"][0].update(result="made up")),
+        ("not completed", lambda e: e["tasks"][task].update(status="orphaned")),
+        ("once-only event", lambda e: e["events"][task].append(completed)),
+        ("once-only event", lambda e: e["events"][task].remove(completed)),
+    ]
+
+
+def test_the_handler_notices_an_attempt_that_overlaps_it(project):
+    (project / "input").write_text('{"results": {}}')
+    names = ("LTT_TASK_ID", "LTT_GOAL_ID", "LTT_IDEMPOTENCY_KEY", "LTT_OUTPUT")
+    env = os.environ | dict.fromkeys(names, "x") | {"LTT_INPUT": "input"}
+    argv, journal = [sys.executable, "-c", chaos.HANDLER], project / "journal"
+    with subprocess.Popen([*argv, "120"], env=env) as first:
+        try:
+            wait_for(lambda: journal.exists() and journal.read_text())
+            subprocess.run([*argv, "0"], env=env, check=True)
+        finally:
+            first.kill()
+    held, overlap, *_ = map(json.loads, journal.read_text().splitlines())
+    assert (overlap["what"], overlap["holder"]) == ("overlap", held["mark"])
