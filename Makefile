@@ -55,7 +55,7 @@ lint: $(STAMP) tree
 	"$(BIN)/ruff" check .
 	"$(BIN)/ruff" format --check .
 	MYPYPATH=$(TREE) "$(BIN)/mypy" -p long_term_task
-	"$(BIN)/mypy" examples
+	MYPYPATH=$(TREE) "$(BIN)/mypy" examples
 	PYTHONPATH=$(TREE) "$(BIN)/lint-imports"
 
 # mypy, import-linter and editors can't see setuptools' package-dir mapping, so links spell it out.

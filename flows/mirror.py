@@ -24,10 +24,9 @@ from long_term_task.flows.names import FLOW_NAME, artifact_key
 from long_term_task.handlers import followup
 from long_term_task.ledger import events, leases
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.models import Attempt, Event, Run
+from long_term_task.ledger.models import MIRRORED_EVENT, Attempt, Event, Run
 from long_term_task.ledger.store import Store, Transaction
 
-_CURSOR = "mirrored_event"
 _BATCH = 200
 # Older events are history, to which no automation should react.
 _OLDEST_SECONDS = 7 * 86_400
@@ -51,17 +50,17 @@ def catch_up(ledger: Ledger) -> None:
                 body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
                 get_client(sync_client=True).request("POST", "/events", json=body)
             with store.write() as tx:
-                tx.set_setting(_CURSOR, str(last_id))
+                tx.set_setting(MIRRORED_EVENT, str(last_id))
 
 
 def _is_behind(store: Store) -> bool:
     with store.read() as tx:
-        return events.last_id(tx) > int(tx.setting(_CURSOR) or 0)
+        return events.last_id(tx) > int(tx.setting(MIRRORED_EVENT) or 0)
 
 
 def _next_batch(tx: Transaction) -> tuple[list[Event], int]:
     new = select(Event).where(
-        Event.id > int(tx.setting(_CURSOR) or 0), Event.at > tx.now - _OLDEST_SECONDS
+        Event.id > int(tx.setting(MIRRORED_EVENT) or 0), Event.at > tx.now - _OLDEST_SECONDS
     )
     batch = list(tx.scalars(new.order_by(Event.id).limit(_BATCH)))
     return batch, batch[-1].id if len(batch) == _BATCH else events.last_id(tx)

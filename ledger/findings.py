@@ -50,6 +50,8 @@ def draft(written: object) -> Draft:
         else limits.require_title(str(fields[name]), f"The {name}", limit)
         for name, limit in (("key", limits.KEY_CHARS), ("source", limits.FINDING_CHARS))
     )
+    if fields.get("new") not in (None, True, False):
+        raise InvalidInputError(f"`new` is {fields['new']!r}. Write true or false, unquoted.")
     marks = [name for name in known[3:] if fields.get(name) not in (None, False)]
     if not marks:
         return Draft(text, key, source)

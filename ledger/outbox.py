@@ -111,7 +111,8 @@ def in_words(trouble: Mapping[str, Any]) -> str:
 
 def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, Any]]:
     """A parent has no event of its own for a subtask that is held up, so its receivers hear."""
-    yield from task.settings.get("notify", ())
+    if task.paused_by != "import":  # Nobody has vouched for its receivers yet.
+        yield from task.settings.get("notify", ())
     is_held_up = event.name in ("goal_ready", "executor_orphaned")
     if is_held_up and task.parent_id and (parent := tx.get(Task, task.parent_id)):
         yield from _targets(tx, parent, event)
@@ -119,8 +120,8 @@ def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, An
 
 def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
     name, data = event.name, event.data
-    if "webhook" in target:
-        return name in target.get("events", [name])
+    if "webhook" in target and "events" not in target:  # It keeps a copy of the whole log.
+        return True
     if name == "brief_published" and not data.get("changes"):
         return False
     if "events" in target:

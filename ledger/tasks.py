@@ -115,7 +115,9 @@ def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
 
 def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"] = "user") -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
-    was_paused, task.paused_by = task.paused_by is not None, by
+    was_paused = task.paused_by is not None
+    if task.paused_by != "import":  # Only `resume` says that the user trusts it.
+        task.paused_by = by
     if not was_paused:
         events.emit(tx, task, "task_paused", by=by)
         note_deployment_change(tx)

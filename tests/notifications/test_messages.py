@@ -27,7 +27,7 @@ def test_a_chat_hears_of_approvals_briefs_and_completion(make, chat, receiver, d
     assert "The price is 5 dollars." in receiver.accepted[1]["message"]
 
 
-def test_a_quiet_monitor_sends_a_chat_nothing(make, chat, receiver, other, deliver, clock):
+def test_a_quiet_monitor_notifies_nobody(make, chat, receiver, other, deliver, clock):
     hook = {"webhook": other.url, "events": ["brief_published"]}
     task = make(["look"], schedule="hourly", notify=[*chat, hook])
     for price in (5, 5, 5, 7):
@@ -35,7 +35,7 @@ def test_a_quiet_monitor_sends_a_chat_nothing(make, chat, receiver, other, deliv
         clock.advance(3600)
     deliver()
     assert receiver.subjects == ["job: brief 1", "job: brief 4"]
-    assert [each["data"]["changes"] for each in other.accepted] == [1, 0, 0, 1]
+    assert [each["data"]["changes"] for each in other.accepted] == [1, 1]
 
 
 def test_a_chat_hears_only_the_first_of_consecutive_failures(make, chat, receiver, deliver, clock):

@@ -105,3 +105,14 @@ def test_what_a_handler_prints_reaches_no_log_event_or_artifact(cold, on_prefect
     assert "seen *** ***" in results[1].out
     assert "hunter2" not in shown
     assert SECRET not in shown
+
+
+def test_what_a_handler_hands_in_is_masked_too(make, store, notify):
+    made = make(
+        [{"title": "a", "run": 'echo "[\\"$HOOK_SECRET\\"]" > "$LTT_OUTPUT"'}], notify=notify
+    )
+    with store.read() as tx:
+        task = tasks.find(tx, made.id)
+        job = Job(store, tx, task, plan.current(tx, task), Starter.this_process())
+    with ProcessGroup() as group:
+        assert job.run(group, print).result == ["***"]

@@ -112,8 +112,14 @@ def board(call: Invocation, task: str, agent: str | None, data: str | None) -> N
     """Read a task's whiteboard, or write an agent's entry on it."""
     if (agent is None) != (data is None):
         raise click.UsageError("To write an entry, give both --agent and --data.")
+    if data == "-":
+        data = call.stdin.read(limits.RESULT_BYTES).removeprefix("\ufeff")
+        if call.stdin.read(1):
+            limits.require_within(
+                len(data), limits.ENTRY_BYTES, "The entry", "bytes", "Shorten it."
+            )
     try:
-        entry = json.loads(call.stdin.read(limits.RESULT_BYTES) if data == "-" else data or "null")
+        entry = json.loads(data or "null")
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(
             f"""--data is not JSON ({error}). Write something like '{{"step": 2}}'."""

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-import re
 import shlex
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,15 +14,14 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
-from urllib.parse import unquote
 
-from long_term_task.handlers import call, scratch, verdict
+from long_term_task.handlers import call, environment, scratch, verdict
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
 from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
-from long_term_task.ledger import attempts, findings, results, spec, targets
+from long_term_task.ledger import findings, results, spec
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.models import Goal, Task
@@ -32,7 +31,6 @@ from long_term_task.ledger.times import parse_duration
 _RESULT_TAIL_BYTES = 64 << 10
 _ANSWER_TAIL_BYTES = 8 << 20
 _ERROR_TAIL_BYTES = 2 << 10
-_PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
 
 
 @dataclass(frozen=True)
@@ -66,28 +64,8 @@ class Job:
             except TemplateError as error:
                 self._prompt = Failed(str(error))
         self._input = results.handler_input(tx, task, goal)
-        self._env = _without_prefect_credentials(dict(starter.env)) | self._task.env
-        self._env |= {
-            "PWD": self._cwd,
-            "LTT_WORK_DIR": str(store.work_dir),
-            "LTT_TASK_ID": task.id,
-            "LTT_GOAL_ID": goal.id,
-            "LTT_GOAL": goal.title,
-            "LTT_CYCLE": str(task.cycle),
-            "LTT_ATTEMPT": str(goal.attempts + (goal.status != "in_progress")),
-            "LTT_IDEMPOTENCY_KEY": attempts.idempotency_key(task, goal),
-        }
-        self._env.pop("LTT_DATABASE_URL", None)
-        if store.url:
-            self._env["LTT_DATABASE_URL"] = store.url
-        notify, above = list(self._task.notify), task
-        while above.parent_id:  # A subtask runs in its parent's environment.
-            above = tx.get_one(Task, above.parent_id)
-            notify += above.spec.notify
-        held = (each for target in notify for each in targets.secrets_of(target, self._env))
-        self._secrets = [
-            os.fsencode(each) for each in (*held, *_passwords(store)) if len(each) >= 6
-        ]
+        self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
+        self._secrets = environment.secrets_in(self._env, store, tx, task)
 
     def run(self, group: ProcessGroup, log: Sink) -> Verdict:
         try:
@@ -129,10 +107,10 @@ class Job:
             return Output()
         ended = self._execute(group, log, argv, "The command")
         if ended.code == os.EX_TEMPFAIL:
-            output = verdict.read_output(output_path, "")
+            output = self._read_output(output_path, "")
             return output if isinstance(output, NotNow) else NotNow()
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
-        return declared or ended.failure or verdict.read_output(output_path, ended.stdout)
+        return declared or ended.failure or self._read_output(output_path, ended.stdout)
 
     def _ask_agent(
         self, agent: Agent, group: ProcessGroup, log: Sink, output_path: Path
@@ -150,12 +128,21 @@ class Job:
             return text
         if ended.failure:
             return ended.failure
-        answer = (
-            verdict.read_output(output_path, text) if output_path.exists() else read_answer(text)
-        )
+        answer = self._read_output(output_path, text) if output_path.exists() else read_answer(text)
         if isinstance(answer, Output):
             spec.require_no_commands(answer.goals, "Give only titles.")
         return answer
+
+    def _read_output(self, path: Path, stdout: str) -> Output | NotNow:
+        if self._secrets and path.is_file():
+            with (
+                path.open("rb") as written,
+                (path := path.with_suffix(".masked")).open("wb") as file,
+            ):
+                mask = Mask(self._secrets, file.write)
+                shutil.copyfileobj(written, mask)
+                mask.close()
+        return verdict.read_output(path, stdout)
 
     def _check(self, group: ProcessGroup, log: Sink) -> Failed | None:
         if not self._goal.check:
@@ -229,20 +216,3 @@ def _program(handler: str, cwd: str) -> list[str]:
     if path.endswith(".py") and not os.access(path, os.X_OK):
         return [sys.executable, path]
     return [path]
-
-
-def _passwords(store: Store) -> list[str]:
-    """A short one may be a word, such as `postgres`, so it is hidden only as part of the URL."""
-    found = re.finditer(r"(?<=://)[^:/]*:([^@]+)(?=@)|\bpassword=([^&]+)", store.url or "")
-    secrets = []
-    for match in found:
-        bare = match[1] or match[2]
-        secrets += [match[0], *(each for each in (bare, unquote(bare)) if len(each) >= 12)]
-    return secrets
-
-
-def _without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:
-    has_login = "@" in env.get("PREFECT_API_URL", "")
-    if has_login or env.get("PREFECT_API_KEY") or env.get("PREFECT_API_AUTH_STRING"):
-        env.pop("PREFECT_API_URL", None)  # On its own it would only lead to a 401.
-    return {name: value for name, value in env.items() if not _PREFECT_CREDENTIAL.match(name)}

@@ -46,7 +46,7 @@ class Tail:
 class Mask:
     """Passes a stream on with `***` for each secret, also one that arrives in two pieces."""
 
-    def __init__(self, secrets: Iterable[bytes], sink: Callable[[bytes], None]) -> None:
+    def __init__(self, secrets: Iterable[bytes], sink: Callable[[bytes], object]) -> None:
         self._secrets, self._sink = sorted(secrets, key=len, reverse=True), sink
         self._held = b""
 
