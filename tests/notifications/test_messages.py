@@ -86,7 +86,8 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
     task.done()
     deliver()
     assert {each["event"] for each in task.events()} == set(targets.EVENTS)
-    assert len(receiver.subjects) == len(task.events())
+    passed_up = [each for each in child.events() if each["event"] == "goal_ready"]
+    assert len(receiver.subjects) == len(task.events()) + len(passed_up)
     for subject in receiver.subjects:
         assert subject.startswith("job")
         assert subject.isascii() == (lang == "en")
