@@ -34,7 +34,9 @@ _OLDEST_SECONDS = 7 * 86_400
 
 def catch_up(ledger: Ledger) -> None:
     store = ledger._store
-    while _is_behind(store):
+    # Stopping at a short batch keeps this from chasing a running task, event by event.
+    is_more = _is_behind(store)
+    while is_more:
         with leases.turn(store, "mirror") as ours:
             if not ours:
                 return
@@ -51,6 +53,7 @@ def catch_up(ledger: Ledger) -> None:
                 get_client(sync_client=True).request("POST", "/events", json=body)
             with store.write() as tx:
                 tx.set_setting(MIRRORED_EVENT, str(last_id))
+        is_more = len(batch) == _BATCH
 
 
 def _is_behind(store: Store) -> bool:
