@@ -11,6 +11,7 @@ import uuid
 
 import httpx
 from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import PrefectSignal
 from prefect.flow_engine import run_flow
 
 from long_term_task.blocks import Ledger
@@ -27,7 +28,10 @@ from long_term_task.ledger.runs import Order, Outcome
 class Launcher:
     """Creates runs on a server where the ledger is deployed."""
 
-    def __init__(self, connection: Connection, registry: Registry) -> None:
+    def __init__(
+        self, connection: Connection, registry: Registry, *, in_service: bool = False
+    ) -> None:
+        self._in_service = in_service
         self._connection, self._registry = connection, registry
         self._http = connection.client()
 
@@ -36,7 +40,10 @@ class Launcher:
             task = tasks.find(tx, order.task_id)
         with creating_a_run:
             flow_run = self._create_run(task, order)
-        return run(self._registry.ledger, starter, order, flow_run)
+        # Seeing a deployment, the engine would open a websocket to watch for Suspend, which is a
+        # fifth of a step's time. It reads the run again afterwards, and `Window` does the watching.
+        flow_run.deployment_id = None
+        return run(self._registry.ledger, starter, order, flow_run, in_service=self._in_service)
 
     def _create_run(self, task: Task, order: Order) -> FlowRun:
         # Pending, so that no worker takes it. The ledger's lease keeps two runs apart.
@@ -70,14 +77,21 @@ class Launcher:
             time.sleep(0.02)
 
 
-def run(ledger: Ledger, starter: Starter, order: Order, flow_run: FlowRun | None = None) -> Outcome:
+def run(
+    ledger: Ledger,
+    starter: Starter,
+    order: Order,
+    flow_run: FlowRun | None = None,
+    *,
+    in_service: bool = False,
+) -> Outcome:
     """Without `flow_run`, Prefect makes one that belongs to no deployment."""
-    attended = Attendance(ledger, starter, order)
+    attended = Attendance(ledger, starter, order, in_service=in_service)
     token = attendance.set(attended)
     try:
         parameters = {"task": order.task_id, "step": order.step}
         why = str(run_flow(advance, flow_run, parameters, return_type="state"))
-    except Exception as error:  # If the server fails at the end, the ledger's word still holds.
+    except (Exception, PrefectSignal) as error:  # The ledger's word holds, whatever the server's.
         why = str(error)
     finally:
         attendance.reset(token)

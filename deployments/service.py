@@ -65,7 +65,10 @@ class Service:
             stack.callback(self._leave)
             self._start_worker(stack, registry.label, registry.has_plain_names)
 
-            context, launcher = contextvars.copy_context(), Launcher(used, registry)
+            context, launcher = (
+                contextvars.copy_context(),
+                Launcher(used, registry, in_service=True),
+            )
             stack.enter_context(
                 front(self._store, lambda _, *order: context.copy().run(launcher.run, *order))
             )

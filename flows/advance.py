@@ -47,6 +47,7 @@ class Attendance:
     starter: Starter
     order: Order
     ending: Outcome | LongTermTaskError | None = None
+    in_service: bool = False
     on_start: Callable[[], None] = lambda: None
 
 
@@ -128,7 +129,8 @@ def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = 
         run = runs.begin(tx, task, starter.pid, str(flow_run.id), lease)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
-    with Window(store, task, flow_run, starter.stop) as window:
+    in_service = bool((attended := attendance.get()) and attended.in_service)
+    with Window(store, task, flow_run, starter.stop, in_service=in_service) as window:
         hold = Hold(ledger, run, starter, lease)
         outcome = Executor(hold, window.why_terminated, partial(_run_subtask, hold)).run()
         if outcome == "waiting" and announce:

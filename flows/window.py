@@ -31,7 +31,10 @@ _logger = logging.getLogger(__name__)
 
 
 class Window:
-    def __init__(self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken) -> None:
+    def __init__(
+        self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken, *, in_service: bool
+    ) -> None:
+        self._in_service = in_service
         self._store, self._task, self._flow_run, self._stop = store, task, flow_run, stop
         self._client = get_client(sync_client=True)
         self._closed = threading.Event()
@@ -50,6 +53,12 @@ class Window:
         self._thread.join(5)
         if self._stop.reason == "lost" or self._thread.is_alive():
             return
+        if self._in_service:  # This process stays, so whoever waits on the run need not wait too.
+            threading.Timer(_LOOK_SECONDS / 4, self._show_ending).start()
+        else:
+            self._show_ending()
+
+    def _show_ending(self) -> None:
         with _tolerating_errors():
             self._show_progress()
             with self._store.read() as tx:
@@ -80,10 +89,10 @@ class Window:
                 self._show_progress()
 
     def _look_for_cancel(self) -> None:
-        """Prefect itself can't cancel a run that no worker started."""
+        """Prefect itself can't cancel a run that no worker started. Suspending counts too."""
         with _tolerating_errors():
             state = self._client.read_flow_run(self._flow_run.id).state
-            if state and (state.is_cancelling() or state.is_cancelled()):
+            if state and (state.is_cancelling() or state.is_cancelled() or state.is_paused()):
                 self._stop.request("cancelled")
 
     def _show_progress(self) -> None:
