@@ -74,9 +74,8 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             f"Goal {goal.title!r} failed for good: {goal.last_error}",
             f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`.",
         )
-    for child in [each for each in family.unfinished_descendants(tx, task) if each.failed_goals][
-        :5
-    ]:
+    failed_below = [each for each in family.unfinished_descendants(tx, task) if each.failed_goals]
+    for child in failed_below[:5]:
         yield (
             f"Subtask {child.name!r} failed: {child.last_error}",
             f"See `ltt logs {child.id}`, fix the cause, and run `ltt exec {task.id}`.",
@@ -94,8 +93,16 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             f"Keep `ltt up` running. To do the work late, run `ltt exec {task.id} --again`.",
         )
     progress_at = cycles.current(tx, task).progress_at
-    if progress_at and not task.is_complete and tx.now - progress_at > STALLED_SECONDS:
+    if task.is_complete or not progress_at or tx.now - progress_at <= STALLED_SECONDS:
+        return
+    if (quiet := tx.now - _last_progress(tx, task)) > STALLED_SECONDS:
         yield (
-            f"There has been no progress for {format_duration(tx.now - progress_at)}.",
+            f"There has been no progress for {format_duration(quiet)}.",
             f"See what is open with `ltt next {task.id}`, or `ltt pause {task.id}` if it can wait.",
         )
+
+
+def _last_progress(tx: Transaction, task: Task) -> float:
+    """Its own, or that of any subtask below it."""
+    below = (_last_progress(tx, child) for child in family.of_this_cycle(tx, task))
+    return max([cycles.current(tx, task).progress_at or 0, *below])

@@ -15,13 +15,15 @@ from long_term_task.ledger.errors import (
     InvalidInputError,
     NotFoundError,
 )
-from long_term_task.ledger.models import Finding, Record, Run, Task
+from long_term_task.ledger.models import DONE_BY_OTHERS, Cycle, Finding, Record, Run, Task
 from long_term_task.ledger.spec import TaskSpec
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
 
 DEPLOYED_TO = "deployed_to"
 DEPLOYMENTS_REVISION = "deployments_revision"
+# No other pause replaces these, or resuming the task's parent would lift them.
+_LIFTED_BY_NAME = ("user", "import")
 
 
 def listed() -> Select[Task]:
@@ -39,13 +41,9 @@ def deployed(tx: Transaction) -> list[Task]:
     A subtask runs under its parent, and gets one only if it is run by itself.
     """
     has_run = select(Run.id).filter_by(task_id=Task.id).exists()
-    wanted = Task.next_slot_at.is_not(None) | Task.deployment.is_not(None) | has_run
-    has_worked = wanted | Task.last_end.is_not(None)
-    return list(
-        tx.scalars(
-            listed().where(has_worked, Task.parent_id.is_(None) | Task.deployment.is_not(None))
-        )
-    )
+    is_in_use = Task.next_slot_at.is_not(None) | Task.last_end.is_not(None) | has_run
+    wanted = (Task.parent_id.is_(None) & is_in_use) | Task.deployment.is_not(None)
+    return list(tx.scalars(listed().where(wanted)))
 
 
 def note_deployment_change(tx: Transaction) -> None:
@@ -116,7 +114,7 @@ def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
 def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"] = "user") -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
     was_paused = task.paused_by is not None
-    if task.paused_by != "import":  # Only `resume` says that the user trusts it.
+    if task.paused_by not in _LIFTED_BY_NAME:
         task.paused_by = by
     if not was_paused:
         events.emit(tx, task, "task_paused", by=by)
@@ -130,12 +128,17 @@ def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"
 def resume(tx: Transaction, task: Task) -> bool:
     if task.paused_by is None:
         return False
-    task.paused_by = None
+    was_imported, task.paused_by = task.paused_by == "import", None
     if (cycle := cycles.current(tx, task)).started_at:
         cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
     events.emit(tx, task, "task_resumed")
+    if task.parent_id and task.intent and not (cycle.started_at or task.is_running):
+        # It was made during the pause. If it begins with an approval, no run will say so.
+        cycles.note_waiting(tx, task)
+        cycles.announce(tx, task, plan.ready(tx, task, DONE_BY_OTHERS, limit=100))
     for child in family.children(tx, task):
-        if child.paused_by != "user":
+        # Whoever trusts an imported task trusts the subtasks that came with it.
+        if child.paused_by not in _LIFTED_BY_NAME or (was_imported and child.paused_by == "import"):
             resume(tx, child)
     note_deployment_change(tx)
     return True
@@ -187,9 +190,12 @@ def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
     """Soft-delete the one-off tasks completed `age` seconds ago that hold no conclusions."""
     old = listed().where(Task.current_step >= Task.total_steps, Task.last_end <= tx.now - age)
     holds = select(Finding.number).filter_by(task_id=Task.id, status="standing").exists()
+    # A subtask or a dropped goal can complete a task long after its own last attempt.
+    cycle = select(Cycle.number).filter_by(task_id=Task.id, number=Task.cycle)
+    is_recent = cycle.where(Cycle.completed_at > tx.now - age).exists()
     pruned = [
         task
-        for task in tx.scalars(old.where(~holds))
+        for task in tx.scalars(old.where(~holds, ~is_recent))
         if task.spec.schedule == "manual" and _is_spare(tx, task)
     ]
     for task in () if dry_run else pruned:

@@ -3,7 +3,7 @@
 import pytest
 
 from long_term_task import LongTermTaskError
-from long_term_task.ledger import attempts, plan, runs, upkeep
+from long_term_task.ledger import attempts, plan, runs, tasks, upkeep
 from long_term_task.templates import prompt
 from tests.support import events_named
 
@@ -197,3 +197,50 @@ def test_an_agents_prompt_has_the_subtasks_results_within_bounds(make, fan_out, 
     with upkeep.reading(store, parent.id) as (tx, row):
         text = prompt.build(store, tx, row, plan.current(tx, row))
     assert all(f"answer {number}" in text for number in range(4)) and len(text) < 45_000
+
+
+def test_a_parent_has_not_stalled_while_a_subtask_below_it_makes_progress(make, fan_out, clock):
+    parent = make(["Split"])
+    (child,) = fan_out(parent, "A")
+    first, _ = fan_out(child, "B", "C")
+    clock.advance(20 * 3600)
+    first.done()
+    clock.advance(20 * 3600)
+    assert parent.check()["issues"] == []
+    clock.advance(5 * 3600)
+    assert parent.check()["issues"] == ["There has been no progress for 1d1h."]
+
+
+def test_a_parent_is_pruned_by_when_its_last_subtask_completed_it(make, manager, fan_out, clock):
+    parent = make(["Split"])
+    (child,) = fan_out(parent, "A")
+    clock.advance(8 * 86_400)
+    child.done()
+    assert manager.prune() == []
+    clock.advance(8 * 86_400)
+    assert {each["id"] for each in manager.prune()} == {parent.id, child.id}
+
+
+def test_an_approval_in_a_subtask_made_during_a_pause_is_asked_for_on_resume(make, manager, store):
+    parent = make(["Split"])
+    with upkeep.writing(store, parent.id) as (tx, row):
+        runs.request(tx, row, runs.Order(parent.id))
+    manager.pause_task(parent.id)
+    child = manager.create_subtask(parent.id, {"title": "Agree", "approval": True})
+    assert not events_named(child, "goal_ready")
+    manager.resume_task(parent.id)
+    assert len(events_named(child, "goal_ready")) == 1
+    assert child.state["waiting_for"] == "approval"
+
+
+def test_an_interrupt_does_not_let_the_parent_lift_a_childs_own_pause(
+    make, manager, fan_out, store
+):
+    parent = make(["Split"])
+    (child,) = fan_out(parent, "A")
+    manager.pause_task(child.id)
+    for task in (child, parent):
+        with upkeep.writing(store, task.id) as (tx, row):
+            tasks.pause(tx, row, by="interrupt")
+    manager.resume_task(parent.id)
+    assert child.status == "paused"

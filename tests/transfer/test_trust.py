@@ -31,3 +31,17 @@ def test_an_imported_task_runs_no_check_and_sends_nothing_until_resumed(cold, pr
     task.done()
     assert (project / "checked").exists()
     assert waiting()
+
+
+@pytest.mark.parametrize(("goal", "status"), [({}, "paused"), ({"run": "true"}, "idle")])
+def test_resuming_a_parent_vouches_for_its_subtasks_only_if_it_was_held_too(
+    cold, project, tmp_path, goal, status
+):
+    parent_id = cold.apply([{"title": "Merge", **goal}])
+    child = TaskManager().create_subtask(parent_id, {"title": "Part", "run": "true"})
+    (project / "dump").write_text(cold("export").out)
+    cold("import", "dump", "--work-dir", tmp_path / "other")
+    manager = TaskManager(tmp_path / "other")
+    manager.pause_task(parent_id)
+    manager.resume_task(parent_id)
+    assert manager.get_task(child.id).status == status
