@@ -6,6 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from long_term_task.agents import server
+from long_term_task.ledger import tasks
 from tests.support import AWKWARD_TITLE, LTT
 
 
@@ -119,3 +120,13 @@ def test_interrupted_work_comes_back(tool):
     assert tool("queue_manage")["count"] == 0
     tool("queue_manage", action="restore", item=first["id"])
     assert tool("queue_work", action="done", session="s")["item"]["context"] == "Page 3"
+
+
+def test_resuming_an_imported_task_counts_as_a_command(tool, make, store):
+    task = make([{"title": "A", "run": "true"}])
+    with store.write() as tx:
+        tasks.find(tx, task.id).paused_by = "import"
+    resume = {"task": "job", "action": "resume"}
+    assert "ltt resume" in tool("task_control", refused=True, **resume)
+    assert task.status == "paused"
+    assert tool("task_control", allow_commands=True, **resume)["status"] == "idle"

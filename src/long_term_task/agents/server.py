@@ -99,6 +99,11 @@ class _Tools:
         """Pause or resume a task, or delete it in a way that `restore` undoes. Use it when the
         user asks."""
         found = self._manager._find(task, deleted=action == "restore")
+        if action == "resume" and not self._allow_commands and found._row().paused_by == "import":
+            raise RefusedError(
+                f"Task {found.id} was imported, and resuming it would let its commands run. Ask "
+                f"the user to look it over and run `ltt resume {found.id}`."
+            )
         getattr(self._manager, f"{action}_task")(found.id)
         status = "deleted" if action == "delete" else found.status
         return _json({"task_id": found.id, "status": status})
