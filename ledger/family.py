@@ -63,15 +63,15 @@ def awaited_by_goal(tx: Transaction, task: Task) -> Counter[int | None]:
 def waiting_parent(tx: Transaction, task: Task) -> Task | None:
     """The task's parent, unless that has moved on to another cycle or been deleted."""
     parent = tx.get(Task, task.parent_id) if task.parent_id else None
-    return (
-        parent if parent and parent.cycle == task.parent_cycle and not parent.deleted_at else None
-    )
+    is_waiting = parent and parent.cycle == task.parent_cycle and not parent.deleted_at
+    return parent if is_waiting else None
 
 
 def waiting_ancestors(tx: Transaction, task: Task) -> Iterator[Task]:
     """The parent first."""
     while parent := waiting_parent(tx, task):
-        yield (task := parent)
+        yield parent
+        task = parent
 
 
 def _of(task: Task) -> Select[Task]:

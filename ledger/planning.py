@@ -49,14 +49,8 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> dict[str, lis
         _require_known_needs(placed.values(), [goal for goal in goals if goal.origin != "cycle"])
         plan.link(tx, task, goals)
     except plan.PlanError as error:
-        error.path = next(
-            (
-                (*path, "needs")
-                for entry, _, path in entries
-                if placed[id(entry)].id == error.goal_id
-            ),
-            (),
-        )
+        paths = {placed[id(entry)].id: (*path, "needs") for entry, _, path in entries}
+        error.path = paths.get(error.goal_id, ())
         raise
     tx.add_all(goals)
     return {change: ids for change, ids in changes.items() if ids}

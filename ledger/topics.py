@@ -50,7 +50,7 @@ def set_status(tx: Transaction, task: Task, goal: Goal, status: str, output: Out
     run_count = goal.run_count + 1
     if goal.kind != "group" and status != goal.status:
         _move(tx, task, goal, status, output)
-    elif status == "dropped" != goal.status:
+    elif status == "dropped" and goal.status != "dropped":
         edits.drop(tx, task, goal)
     else:
         findings.record(tx, task, output.findings, goal.id)

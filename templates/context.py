@@ -6,6 +6,7 @@ import bisect
 import json
 import re
 from collections import Counter
+from typing import Any
 
 from sqlalchemy import Select, func, select
 
@@ -101,7 +102,6 @@ def _gather(
     left = open_goals.where(Goal.key != (at.key if at else None)).order_by(Goal.position)
     done = of_task.add_columns(Goal.result_json.label("result")).filter_by(status="done")
     results = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
-    conclusions = findings.standing(task).order_by(None)
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
     lines = {
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
@@ -115,17 +115,16 @@ def _gather(
     }
     totals = {kind: len(each) for kind, each in lines.items()}
     totals["left"] = max(task.total_steps - task.current_step - 1, 0)
-    totals["results"] = (
-        tx.scalar(results.order_by(None).with_only_columns(func.count(Goal.key))) or 0
-    )
-    totals["conclusions"] = (
-        tx.scalar(conclusions.with_only_columns(func.count(Finding.number))) or 0
-    )
+    totals["results"] = _count(tx, results)
+    totals["conclusions"] = _count(tx, findings.standing(task))
     if len(others) > 20:
-        totals["others"] = (
-            tx.scalar(_unfinished().with_only_columns(func.count(Task.id))) or 1
-        ) - 1
+        totals["others"] = _count(tx, tasks.unfinished()) - 1
     return lines, totals
+
+
+def _count(tx: Transaction, query: Select[*tuple[Any, ...]]) -> int:
+    counting = query.order_by(None).with_only_columns(func.count(), maintain_column_froms=True)
+    return tx.scalar(counting) or 0
 
 
 def _in_order_of_priority(lines: dict[str, list[Json]]) -> list[str]:
@@ -147,11 +146,7 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Json]
     return [{"id": findings.id_of(number), "text": text} for number, text in ranked]
 
 
-def _unfinished() -> Select[Task]:
-    return tasks.listed().where(Task.current_step < Task.total_steps).order_by(None)
-
-
 def _open_tasks(tx: Transaction, limit: int) -> list[Task]:
     worked_at = func.coalesce(Task.last_end, Task.created_at)
-    query = _unfinished().order_by(Task.paused_by.is_not(None), worked_at.desc())
+    query = tasks.unfinished().order_by(Task.paused_by.is_not(None), worked_at.desc())
     return list(tx.scalars(query.limit(limit)))

@@ -74,11 +74,11 @@ def answer(
     if file := queuefile.path_for(store):
         with suppress(OSError):
             queuefile.mirror(store, file)
-    if text and name == "Stop":
+    if not text:
+        return None
+    if name == "Stop":
         return {"decision": "block", "reason": text}
-    return (
-        {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}} if text else None
-    )
+    return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
 
 
 def asks_a_question(message: str) -> bool:

@@ -147,10 +147,9 @@ class Task:
             if agent is not None:
                 board.write(tx, task, agent, data)
             entries = board.read(tx, task)
-        if agent is None and entries["agents"] and self._workspace.store.url:
-            followup.write_board(
-                self._workspace.store, self.id
-            )  # Another machine may have written.
+        store = self._workspace.store
+        if agent is None and entries["agents"] and store.url:  # Another machine may have written.
+            followup.write_board(store, self.id)
         return entries
 
     def run(self, step: bool = False, *, again: bool = False) -> dict[str, Any]:
@@ -245,10 +244,9 @@ class Task:
 
         if format not in ("md", "html"):
             raise InvalidInputError(f"{format!r} is not a report format. Use md or html.")
+        render = report.html if format == "html" else report.markdown
         with self._reading() as (tx, task):
-            return (report.html if format == "html" else report.markdown)(
-                self._workspace.store, tx, task
-            )
+            return render(self._workspace.store, tx, task)
 
     def goal_add(
         self,

@@ -99,9 +99,8 @@ class ProgressTracker:
 
     def _keep_reporting(self) -> None:
         due = self._interval
-        while not self._stopped.wait(
-            min(max(due - self._elapsed(), 0), self._estimate / 100 or due)
-        ):
+        one_percent = self._estimate / 100 or math.inf
+        while not self._stopped.wait(min(max(due - self._elapsed(), 0), one_percent)):
             with self._lock:
                 if self._stopped.is_set():
                     return

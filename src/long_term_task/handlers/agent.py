@@ -46,10 +46,8 @@ class Agent:
             return stdout
         if self._preset == "openclaw":
             text = str(envelope.get("final") or "")
-            failed, cause = (
-                envelope.get("ok") is False,
-                envelope.get("error") or envelope.get("status"),
-            )
+            failed = envelope.get("ok") is False
+            cause = envelope.get("error") or envelope.get("status")
         else:
             structured = envelope.get("structured_output")
             text = json.dumps(structured) if structured else str(envelope.get("result") or "")

@@ -135,10 +135,8 @@ class Job:
 
     def _read_output(self, path: Path, stdout: str) -> Output | NotNow:
         if self._secrets and path.is_file():
-            with (
-                path.open("rb") as written,
-                (path := path.with_suffix(".masked")).open("wb") as file,
-            ):
+            original, path = path, path.with_suffix(".masked")
+            with original.open("rb") as written, path.open("wb") as file:
                 mask = Mask(self._secrets, file.write)
                 shutil.copyfileobj(written, mask)
                 mask.close()
