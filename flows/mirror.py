@@ -43,14 +43,14 @@ def catch_up(ledger: Ledger) -> None:
             with store.read() as tx:
                 batch, last_id = _next_batch(tx)
                 reported = _reported_goals(tx, batch)
+            if batch:  # First, as it is the one step that is safe to repeat.
+                body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
+                get_client(sync_client=True).request("POST", "/events", json=body)
             for task_name, attempts in reported.values():
                 _show_reported(ledger, task_name, attempts)
             for event in batch:
                 if event.name == "brief_published" and "source" not in event.data:
                     _show_brief(store, event)
-            if batch:
-                body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
-                get_client(sync_client=True).request("POST", "/events", json=body)
             with store.write() as tx:
                 tx.set_setting(MIRRORED_EVENT, str(last_id))
         is_more = len(batch) == _BATCH

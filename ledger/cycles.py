@@ -22,7 +22,9 @@ from long_term_task.ledger.times import parse_duration
 
 
 def current(tx: Transaction, task: Task) -> Cycle:
-    return tx.get_one(Cycle, (task.id, task.cycle))
+    # The session holds rows only weakly, and would read this one again for each question.
+    cycle = tx.info["cycle"] = tx.get_one(Cycle, (task.id, task.cycle))
+    return cycle
 
 
 def open_first(tx: Transaction, task: Task) -> None:
@@ -179,6 +181,8 @@ def report_if_due(tx: Transaction, task: Task) -> None:
     if task.report_due_at is None or task.report_due_at > tx.now:
         return
     events.emit(tx, task, "progress_periodic", **progress(tx, task))
+    if task.waiting_for == "approval" and not task.paused_by:
+        announce(tx, task, plan.ready(tx, task, ("approval",), limit=100))
     interval = parse_duration(task.spec.report_every)
     task.report_due_at = tx.now + interval if task.is_running else None
 

@@ -14,6 +14,8 @@ from long_term_task.ledger.errors import (
 from long_term_task.ledger.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.store import Transaction
 
+_APPROVAL_GRACE_SECONDS = 60
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -95,6 +97,9 @@ def complete(
     elif not task.is_complete and task.spec.per_slot == "all":
         task.intent = "end"
     cycles.note_waiting(tx, task, for_caller=goal.kind == "approval")
+    if task.waiting_for == "approval" and task.report_due_at and goal.kind != "approval":
+        # The caller is told of the approval at once. If nobody gives it, a person must hear too.
+        task.report_due_at = min(task.report_due_at, tx.now + _APPROVAL_GRACE_SECONDS)
     return recorded
 
 

@@ -100,7 +100,8 @@ def _gather(
     of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id)
     open_goals = of_task.where(Goal.status.in_(("todo", "in_progress", "failed")))
     left = open_goals.where(Goal.key != (at.key if at else None)).order_by(Goal.position)
-    done = of_task.add_columns(Goal.result_json.label("result")).filter_by(status="done")
+    done = of_task.add_columns(Goal.result_json.label("result"))
+    done = done.filter_by(status="done", blockers=0, open_children=0)  # As the index is ordered.
     results = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
     lines = {

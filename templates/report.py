@@ -18,7 +18,7 @@ _CYCLES_SHOWN = 30
 
 def language(tx: Transaction, task: Task) -> str:
     """Its first goals and latest conclusions stand for all, so this is quick on any task."""
-    titles = select(Goal.title).filter_by(task_id=task.id).order_by(Goal.key).limit(50)
+    titles = select(Goal.title).filter_by(task_id=task.id).order_by(Goal.position).limit(50)
     latest = findings.standing(task).order_by(None).order_by(Finding.number.desc()).limit(50)
     texts = (tx.scalars(titles), tx.scalars(latest.with_only_columns(Finding.text)))
     return language_of(task.spec.lang, [task.name, *texts[0], *texts[1]])

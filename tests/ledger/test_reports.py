@@ -144,3 +144,11 @@ def test_a_bad_report_records_nothing(make):
     with pytest.raises(errors.InvalidInputError):
         task.fail(error=" ")
     assert (statuses(task), task.events()) == ({"a": "todo"}, [])
+
+
+def test_an_approval_behind_the_callers_report_is_asked_for_a_minute_later(make, clock):
+    task = make(["Draft", {"title": "Sign off", "approval": True}])
+    task.done()
+    assert events_named(task, "goal_ready") == []
+    clock.advance(61)
+    assert [each["title"] for each in events_named(task, "goal_ready")] == ["Sign off"]
