@@ -5,6 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,8 @@ from long_term_task.ledger.targets import Target
 from long_term_task.ledger.textfile import plain_key
 from long_term_task.ledger.yamlfile import Document
 
+# Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
+_building = threading.Lock()
 _EXPECTED = {
     "string_type": "text. Put it in quotes",
     "list_type": "a list, such as [a, b]",
@@ -52,8 +55,10 @@ def parse_task(data: Any) -> TaskSpec:
         raise InvalidInputError(
             "A task file needs the keys `name:` and `goals:`, each with a plain colon and a space."
         )
+    with _building:
+        adapter = _adapter()
     try:
-        return _adapter().validate_python(_tidy(data, TaskSpec, ()))
+        return adapter.validate_python(_tidy(data, TaskSpec, ()))
     except ValidationError as error:
         faults = error.errors(include_url=False, include_context=False, include_input=False)
         raise _explain(faults[0]) from None
