@@ -11,6 +11,7 @@ from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
 from long_term_task.ledger import health, plan, tasks, views
+from long_term_task.ledger.errors import AmbiguousError
 from long_term_task.ledger.spec import GoalSpec, TaskSpec, report_minutes_for
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
@@ -48,6 +49,10 @@ def create(
     """Create a task from a list of goals."""
     if goals is None and not whole_goals:
         raise click.UsageError("Give the goals with --goals or --goal.")
+    if reporter == "webhook" and not webhook_url:
+        raise click.UsageError("--reporter webhook needs an address. Add --webhook-url URL.")
+    if reporter == "file" and webhook_url:
+        call.starter.warn("--reporter file ignores --webhook-url. Use --reporter webhook to send.")
     titles = [title for title in re.split(r"[,，\r\n]", goals or "") if title.strip()]
     spec = TaskSpec(
         name,
@@ -60,7 +65,12 @@ def create(
         agent=agent,
         notify=reporter_targets(reporter, webhook_url),
     )
-    _announce(call, call.manager._create(spec, parent))
+    task = call.manager._create(spec, parent)
+    _announce(call, task)
+    try:
+        call.task(task.name)
+    except AmbiguousError:
+        call.starter.warn(f"Another task has this name, so give commands the id, {task.id}.")
 
 
 @app.command()

@@ -49,7 +49,7 @@ def status(call: Invocation, task: str) -> None:
 def _status_lines(task: Task, data: Json) -> Iterator[str]:
     yield f"{one_line(data['name'])} ({data['id']}): {data['status']}, cycle {data['cycle']}"
     left = data["estimated_remaining_seconds"]
-    eta = f", about {format_duration(left)} left" if left else ""
+    eta = f", about {format_duration(left)} left" if left and data["status"] != "waiting" else ""
     yield f"{data['current_step']}/{data['total_steps']} goals ({data['progress_percent']}%){eta}"
     if data["next_run"]:
         slots = "{ran} ran, {merged} merged, {skipped} skipped".format(**data["slots"])

@@ -15,6 +15,7 @@ from long_term_task.api.task import Task
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
+from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.store import Store
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -63,7 +64,15 @@ class Invocation:
         return TaskManager._of(self.workspace)
 
     def task(self, reference: str, *, deleted: bool = False) -> Task:
-        return self.manager._find(reference, deleted=deleted)
+        try:
+            return self.manager._find(reference, deleted=deleted)
+        except NotFoundError as error:
+            if not reference.endswith((".yaml", ".yml")):
+                raise
+            raise NotFoundError(
+                f"{error} A task file goes to `ltt run` or `ltt apply`; other commands take the "
+                "`name` in it."
+            ) from None
 
     def answer(self, data: Any, text: str | Callable[[], Iterable[str]]) -> None:
         """`data` with --json, and otherwise `text`, or the lines that it makes."""
@@ -73,9 +82,13 @@ class Invocation:
             self.say(text if isinstance(text, str) else "\n".join(text()))
 
     def say(self, text: str) -> None:
-        self.stdout.write(printable(text).removesuffix("\n") + "\n")
-        self.stdout.flush()
+        self._write(self.stdout, text.removesuffix("\n"))
 
     def warn(self, text: str) -> None:
-        self.stderr.write(printable(text) + "\n")
-        self.stderr.flush()
+        self._write(self.stderr, text)
+
+    def _write(self, stream: TextIO, text: str) -> None:
+        # The service outlives a killed client, whose terminal is at the next prompt by now.
+        if self.starter.stop.reason != "lost":
+            stream.write(printable(text) + "\n")
+            stream.flush()

@@ -6,7 +6,7 @@ import os
 from typing import TYPE_CHECKING, Self
 
 from long_term_task.cli.invocation import Invocation, one_line, printable
-from long_term_task.ledger import cycles, plan
+from long_term_task.ledger import cycles, limits, plan
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import format_duration
@@ -94,6 +94,8 @@ def _line_for(event: Json) -> str | None:
         return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
     if event["event"] in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
+    if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
+        return f"– Skipped, as {data['by']} asked: {limits.shorten(', '.join(skipped), 200)}"
     if event["event"] == "task_failed":
         cause = data["error"].partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"

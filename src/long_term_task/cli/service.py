@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 from dataclasses import asdict
+from urllib.parse import urlsplit
 
 import click
 
@@ -40,7 +41,12 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
     elif foreground:
         _serve(call, port)
     else:
-        _show_service(call, control.start(work_dir, env, port))
+        found = control.start(work_dir, env, port)
+        _show_service(call, found)
+        if port and not found.own_server:
+            call.starter.warn("--port has no effect, as the service uses your own Prefect server.")
+        elif port and urlsplit(Connection(found.settings).shown_url).port != port:
+            call.starter.warn("It was already up on another port. To move it, `ltt down` first.")
 
 
 def _serve(call: Invocation, port: int | None) -> None:
