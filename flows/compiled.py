@@ -1,5 +1,7 @@
 """A task as a flow of its own, for users to call, nest or serve."""
 
+import inspect
+from pathlib import Path
 from typing import Any, cast
 
 import prefect
@@ -15,12 +17,14 @@ from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.store import Store
 
+_RUNNER_OPTIONS = ("pause_on_shutdown", "print_starting_message", "limit", "webserver")
+
 
 class TaskFlow(prefect.Flow[..., Any]):
     """Its function is made at run time, so a deployment of it enters through `advance`."""
 
     def __init__(self, store: Store, task_id: str, name: str) -> None:
-        # Only plain values are kept, because `serve` pickles the flow.
+        # Only plain values are kept, so that the flow can be pickled.
         self._location = work_dir, url = str(store.work_dir), store.url
         self._task_id = task_id
 
@@ -34,6 +38,15 @@ class TaskFlow(prefect.Flow[..., Any]):
         super().__init__(
             run_task, name=plain_name(name), flow_run_name=lambda: name, persist_result=False
         )
+
+    def serve(self, *args: Any, **kwargs: Any) -> None:
+        """Prefect's own would import the user's script again for each run, and serve there too."""
+        given = inspect.signature(super().serve).bind(*args, **kwargs).arguments
+        name = given.pop("name", None) or self.name
+        name = Path(name).stem if Path(name).is_file() else name
+        for_runner = {key: given.pop(key) for key in _RUNNER_OPTIONS if key in given}
+        limit = given.pop("global_limit", None)
+        prefect.serve(self.to_deployment(name, concurrency_limit=limit, **given), **for_runner)
 
     def to_deployment(self, *args: Any, **kwargs: Any) -> RunnerDeployment:
         kwargs["_sync"] = True

@@ -48,7 +48,11 @@ def test_a_run_completes_a_callers_goal_only_if_it_is_named(make, project):
 @pytest.mark.slow
 def test_a_served_flow_runs_when_it_is_triggered(make, on_prefect, project):
     task = make(noting("a"), name="served")
-    script = "import long_term_task as l; l.TaskManager().get_task('served').to_flow().serve()"
+    script = (
+        "import long_term_task as l\n"
+        "print('started', file=open('starts', 'a'), flush=True)\n"
+        "l.TaskManager().get_task('served').to_flow().serve(limit=2, global_limit=1, tags=['t'])"
+    )
     (project / "serve.py").write_text(script)
     with subprocess.Popen([sys.executable, "serve.py"]) as server:
         try:
@@ -61,3 +65,4 @@ def test_a_served_flow_runs_when_it_is_triggered(make, on_prefect, project):
             server.terminate()
     on_prefect.delete(path)
     assert task.is_completed and ran(project) == ["a"]
+    assert (project / "starts").read_text() == "started\n", "a run imported the script again"
