@@ -77,4 +77,4 @@ bench: $(STAMP)
 	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/logs.py
 
 chaos: $(STAMP)
-	scripts/with-postgres "$(BIN)/python" benchmarks/chaos.py $(CHAOS_FLAGS)
+	"$(BIN)/python" benchmarks/chaos.py $(CHAOS_FLAGS)

@@ -273,6 +273,8 @@ def _create_engine(location: str | sa.URL) -> sa.Engine:
             "LTT_DATABASE_URL is not a PostgreSQL address. Write "
             "postgresql://USER:PASSWORD@HOST/DATABASE, or unset it to use SQLite."
         )
+    if "@" in (url.host or ""):  # The rest of a password, which errors would then print.
+        raise LedgerError("LTT_DATABASE_URL has a second @. In a password, write it as %40.")
     try:
         return create(
             url.set(drivername="postgresql+psycopg"),
