@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import datetime
 
 import httpx
 
@@ -17,6 +18,7 @@ from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Store
 
 _SILENT_WORKER_SECONDS = 90
+_WORKER_START_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -87,19 +89,26 @@ def _prefect(
 
 
 def _worker(store: Store, http: httpx.Client) -> Check:
-    queue = f"ltt-{store.id}"
-    response = http.get(f"/work_pools/ltt/queues/{queue}")
-    polled = response.json().get("last_polled") if response.is_success else None
-    silence = (
-        (datetime.now(UTC) - datetime.fromisoformat(polled)).total_seconds() if polled else None
-    )
-    if silence is not None and silence < _SILENT_WORKER_SECONDS:
+    queue, service = f"ltt-{store.id}", record.current(store.work_dir)
+    # The service is ready a little before its worker has polled for the first time.
+    deadline = time.monotonic() + (_WORKER_START_SECONDS if service else 0)
+    while not (is_polled := _is_polled(http, queue)) and time.monotonic() < deadline:
+        time.sleep(0.5)
+    if is_polled:
         return Check("worker", True, f"polling the queue {queue}")
-    return Check(
-        "worker",
-        False,
-        f"No worker is polling. Run `ltt up`, or `prefect worker start -p ltt -q {queue}`.",
+    remedy = (
+        f"See {record.log_path(store.work_dir, 'worker')}."
+        if service
+        else f"Run `ltt up`, or `prefect worker start -p ltt -q {queue}`."
     )
+    return Check("worker", False, f"No worker is polling. {remedy}")
+
+
+def _is_polled(http: httpx.Client, queue: str) -> bool:
+    response = http.get(f"/work_pools/ltt/queues/{queue}")
+    if not (polled := response.is_success and response.json().get("last_polled")):
+        return False
+    return time.time() - datetime.fromisoformat(polled).timestamp() < _SILENT_WORKER_SECONDS
 
 
 def _is_scheduled(http: httpx.Client, task: Task) -> bool:

@@ -103,8 +103,8 @@ def held(tx: Transaction, run: Run) -> Task:
     task = tx.get(Task, run.task_id)
     if task is None or task.run_id != run.id:
         raise LeaseLostError(
-            f"This run no longer holds task {run.task_id}: it was silent for longer than its "
-            f"lease, or the task was deleted. `ltt status {run.task_id}` shows where it stands."
+            f"This run no longer holds task {run.task_id}: its process was killed or silent "
+            f"for too long, or the task is gone. `ltt status {run.task_id}` shows where it stands."
         )
     return task
 

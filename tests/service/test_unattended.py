@@ -20,6 +20,7 @@ def test_the_api_answers_401_without_the_password(api):
     assert api.call("/flows/count", {}) == 1
 
 
+@pytest.mark.slow
 def test_a_plain_http_client_reports_a_callers_goal_and_triggers_one_step(warm, api, project):
     reading = 'cp "$LTT_INPUT" input'
     task = warm.apply([{"id": "mine", "title": "Mine"}, *noting("a", "b", a=f"{reading}; {NOTE}")])
