@@ -25,6 +25,8 @@ def goal(task: Task, row: Goal) -> Json:
         "result": row.result,
         "run_count": row.run_count,
         "kind": row.kind,
+        # Every goal that someone did has a result, if only `null`.
+        "skipped": row.status == "done" and row.result_json is None and row.kind != "group",
         "cycle": task.cycle,
         "needs": row.settings.get("needs"),
         "acceptance": row.settings.get("acceptance"),

@@ -125,7 +125,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     task.last_error = limits.storable(str(state.get("last_error") or "")) or None
     task.last_end = parse_past(state.get("last_end"))
     for goal in goals[:finished]:
-        goal.status, goal.run_count = "done", 1
+        goal.status, goal.run_count, goal.result_json = "done", 1, "null"
     for goal in goals[finished : finished + 1]:
         goal.status = "failed" if status == "failed" else "todo"
         goal.last_error = task.last_error

@@ -133,8 +133,8 @@ def _restore(tx: Transaction, task: Task, goal: Goal, row: Row) -> None:
                 started_at=tx.now,
             )
         )
-    if result:
-        goal.result_json = json.dumps(result, ensure_ascii=False)
+    if result or status == "done":
+        goal.result_json = json.dumps(result or None, ensure_ascii=False)
     if status == "done":
         findings.record(tx, task, topics.conclusion_of(goal, result), goal.id)
     goal.run_count = int(row["run_count"] or 0)

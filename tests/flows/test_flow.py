@@ -90,6 +90,8 @@ def test_skip_rest_completes_the_cycle_early(make, run, project):
     task = make(noting("a", "b", a=writing(skip_rest=True)))
     assert run(task) == "completed"
     assert ran(project) == ["a"] and len(events_named(task, "task_completed")) == 1
+    assert [goal["skipped"] for goal in task.describe()["goals"]] == [False, True]
+    assert "(skipped) Goal b" in task.report()
 
 
 def test_added_goals_run_in_the_same_run(make, run, project):

@@ -66,7 +66,7 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
             branch = indents[goal["parent_id"]] + ("└─ " if is_last else "├─ ")
             indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
         indents[goal["id"]] = indent
-        yield f"{branch}{_MARKS[goal['status']]} {one_line(goal['title'])}  [{goal['id']}]"
+        yield f"{branch}{'↷' if goal['skipped'] else _MARKS[goal['status']]} {one_line(goal['title'])}  [{goal['id']}]"
     if data["subtasks"]:
         yield "\nSubtasks:"
         yield from (
