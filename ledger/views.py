@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections import Counter
+import json
+from collections import Counter, namedtuple
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,15 +16,18 @@ from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
 
 Json = dict[str, Any]
+_GoalRow = namedtuple(
+    "_GoalRow", "id title status parent_id result_json run_count kind settings last_error retry_at"
+)
 
 
-def goal(task: Task, row: Goal) -> Json:
+def goal(task: Task, row: Goal | _GoalRow) -> Json:
     return {
         "id": row.id,
         "title": row.title,
         "status": row.status,
         "parent_id": row.parent_id,
-        "result": row.result,
+        "result": row.result_json and json.loads(row.result_json),
         "run_count": row.run_count,
         "kind": row.kind,
         # Every goal that someone did has a result, if only `null`.
@@ -35,7 +40,7 @@ def goal(task: Task, row: Goal) -> Json:
     }
 
 
-def tree(task: Task, goals: list[Goal]) -> list[Json]:
+def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[Json]:
     """Goals in plan order, each with its `depth` below the top."""
     depths: dict[str | None, int] = {}
     for row in goals:
@@ -105,11 +110,11 @@ def timeline(tx: Transaction, task: Task, limit: int) -> list[Json]:
     ]
 
 
-def titles(goals: list[Goal]) -> list[str]:
+def titles(goals: Sequence[Goal | _GoalRow]) -> list[str]:
     return [row.title for row in goals if row.status != "dropped"]
 
 
-def config(task: Task, goals: list[Goal]) -> Json:
+def config(task: Task, goals: Sequence[Goal | _GoalRow]) -> Json:
     settings = task.spec
     minutes = parse_duration(settings.report_every) / 60
     notify = [targets.masked(target) for target in settings.notify]
@@ -142,7 +147,7 @@ def state(tx: Transaction, task: Task) -> Json:
 
 
 def status(tx: Transaction, task: Task) -> Json:
-    goals = plan.all_goals(tx, task)
+    goals = _goal_rows(tx, task)
     current = plan.current(tx, task)
     return {
         "id": task.id,
@@ -161,3 +166,10 @@ def status(tx: Transaction, task: Task) -> Json:
         "config": config(task, goals),
         "state": state(tx, task),
     }
+
+
+def _goal_rows(tx: Transaction, task: Task) -> list[_GoalRow]:
+    """A large plan is shown in half the time if the ORM doesn't track its goals."""
+    columns = (getattr(Goal, name) for name in _GoalRow._fields)
+    query = select(*columns).filter_by(task_id=task.id).order_by(Goal.position)
+    return list(map(_GoalRow._make, tx.execute(query)))

@@ -76,6 +76,15 @@ def test_a_callers_goal_and_its_events_reach_prefect_once(make, store, find, nam
     wait_for(lambda: sent() == expected)
 
 
+@pytest.mark.slow
+def test_a_published_brief_becomes_an_artifact(make, store, on_prefect):
+    task = make(["a"])
+    task.done(findings=["The plan costs $25 a month."])
+    mirror.catch_up(Ledger._saved_for(store))
+    artifact = on_prefect.get(f"/artifacts/ltt-brief-{task.id}/latest").raise_for_status().json()
+    assert (artifact["type"], artifact["data"]) == ("markdown", task.brief()["text"])
+
+
 def test_cancel_stops_the_handler_and_its_children_and_spends_no_retry(
     make, run, find, name, on_prefect, project
 ):

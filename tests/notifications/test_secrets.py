@@ -46,15 +46,16 @@ def test_addresses_are_in_no_view_and_no_log(make, notify, receiver, deliver, ca
     assert SECRET not in shown
 
 
-def test_a_secret_is_masked_wherever_the_stream_is_split():
-    stream = b"a secret-token, a secret"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16-le", "utf-16-be"])
+def test_a_secret_is_masked_wherever_the_stream_is_split(encoding):
+    stream = "a secret-token, a secret".encode(encoding)
     for at in range(len(stream)):
         passed = bytearray()
         mask = Mask([b"secret-token"], passed.extend)
         mask.write(stream[:at])
         mask.write(stream[at:])
         mask.close()
-        assert passed == b"a ***, a secret"
+        assert passed.decode(encoding) == "a ***, a secret"
 
 
 @pytest.mark.parametrize(

@@ -66,7 +66,8 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
             branch = indents[goal["parent_id"]] + ("└─ " if is_last else "├─ ")
             indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
         indents[goal["id"]] = indent
-        yield f"{branch}{'↷' if goal['skipped'] else _MARKS[goal['status']]} {one_line(goal['title'])}  [{goal['id']}]"
+        mark = "↷" if goal["skipped"] else _MARKS[goal["status"]]
+        yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]"
     if data["subtasks"]:
         yield "\nSubtasks:"
         yield from (

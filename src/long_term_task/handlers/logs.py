@@ -62,13 +62,17 @@ class Mask:
     """Passes a stream on with `***` for each secret, also one that arrives in two pieces."""
 
     def __init__(self, secrets: Iterable[bytes], sink: Callable[[bytes], object]) -> None:
-        self._secrets, self._sink = sorted(secrets, key=len, reverse=True), sink
-        self._held = b""
+        self._secrets: dict[bytes, bytes] = {}
+        for secret in sorted(secrets, key=len, reverse=True):
+            self._secrets[secret] = b"***"
+            # As UTF-16. With zeros only between the letters, it fits either byte order.
+            self._secrets[bytes(byte for each in secret for byte in (0, each))[1:]] = b"*\0*\0*"
+        self._sink, self._held = sink, b""
 
     def write(self, chunk: bytes) -> None:
         data = self._held + chunk
-        for secret in self._secrets:
-            data = data.replace(secret, b"***")
+        for secret, stars in self._secrets.items():
+            data = data.replace(secret, stars)
         begun = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
         cut = len(data) - max(begun, default=0)
         self._held = data[cut:]

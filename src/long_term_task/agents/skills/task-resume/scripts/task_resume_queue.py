@@ -15,7 +15,7 @@ def find_ltt() -> str:
     places = [str(SCRIPT.parent), *os.get_exec_path(), os.path.dirname(sys.executable)]
     found = shutil.which("ltt", path=os.pathsep.join(places))
     if not found:
-        sys.exit("Error: ltt is not installed. Run: pip install prefect-long-term-task")
+        sys.exit("Error: ltt is not installed. In a clone of its repository, run: pip install .")
     return os.path.abspath(found)
 
 
