@@ -93,6 +93,9 @@ def _serve(descriptor: int) -> None:
         with closing(sqlite3.connect("prefect.db")) as database:
             database.execute("VACUUM INTO 'empty.db'")
         os.replace("empty.db", template)
+    # Prefect lets each connection cache 80 MB of its history. This limit is for the whole process.
+    with closing(sqlite3.connect(":memory:")) as database:
+        database.execute("PRAGMA soft_heap_limit = 16000000")
     config = uvicorn.Config(
         create_app(final=True), log_level="warning", timeout_graceful_shutdown=2
     )
