@@ -14,6 +14,7 @@ from long_term_task.ledger.models import (
     Attempt,
     Cycle,
     Goal,
+    Run,
     Slot,
     Task,
 )
@@ -158,9 +159,17 @@ def _continue_after_subtasks(tx: Transaction, task: Task, goal: Goal, *, may_sta
     if by_step and goal.status == "done":
         task.intent = None  # That was the step.
         return
-    if may_start:
+    if may_start and not _was_cancelled(tx, task):
         task.intent = "step" if by_step else "end"
     announce(tx, task, plan.ready(tx, task, DONE_BY_OTHERS, limit=100))
+
+
+def _was_cancelled(tx: Transaction, task: Task) -> bool:
+    """A subtask with a run of its own outlives a Cancel, and must not undo it."""
+    in_this_cycle = select(Run.outcome).where(
+        Run.task_id == task.id, Run.started_at >= current(tx, task).opened_at
+    )
+    return tx.scalar(in_this_cycle.order_by(Run.id.desc()).limit(1)) == "cancelled"
 
 
 def note_goal_done(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:

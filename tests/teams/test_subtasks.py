@@ -1,5 +1,7 @@
 """The rules for subtasks, which need no Prefect."""
 
+import os
+
 import pytest
 
 from long_term_task import LongTermTaskError
@@ -77,6 +79,18 @@ def test_a_step_ends_with_the_goal_that_made_the_subtasks(make, fan_out, store):
     fan_out(parent, "A", step=True)[0].done()
     with store.read() as tx:
         assert parent.current_step == 1 and runs.stalled(tx) == []
+
+
+@pytest.mark.parametrize(("outcome", "continues"), [("waiting", True), ("cancelled", False)])
+def test_the_last_subtask_does_not_undo_a_cancel(make, fan_out, store, outcome, continues):
+    parent = make(["Split", {"title": "Merge", "run": "true"}])
+    (child,) = fan_out(parent, "A")
+    with upkeep.writing(store, parent.id) as (tx, row):
+        runs.begin(tx, row, os.getpid(), None, 60)
+        runs.end(tx, row, outcome)
+    child.done()
+    with store.read() as tx:
+        assert parent.current_step == 1 and bool(runs.stalled(tx)) == continues
 
 
 def test_a_failure_reaches_the_top_and_outlasts_a_siblings_success(make, fan_out):
