@@ -49,9 +49,11 @@ def start(
     group: ProcessGroup, listener: socket.socket, env: Mapping[str, str], log: IO[bytes]
 ) -> subprocess.Popen[bytes]:
     """`env` is a connection's environment; the database goes in its PREFECT_HOME."""
+    # glibc gives each database thread a heap of its own, and those grow by 40 MB in 1,000 runs.
+    one_heap = {"MALLOC_ARENA_MAX": "1"}
     return group.start(
         [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-        env={**env, "PREFECT_SERVER_API_AUTH_STRING": env["PREFECT_API_AUTH_STRING"]},
+        env={**one_heap, **env, "PREFECT_SERVER_API_AUTH_STRING": env["PREFECT_API_AUTH_STRING"]},
         cwd=env["PREFECT_HOME"],
         pass_fds=[listener.fileno()],
         stdout=log,
