@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from statistics import median
 
 import psutil
 from bench import Command, Site, medians, show
@@ -65,16 +66,16 @@ def running(folder: Path) -> None:
             "ltt 1": site.ltt("exec", "one", "--again"),
             "ltt 200": site.ltt("exec", "many", "--again"),
         }
+        in_prefect, in_dbos = str(BASELINES / "bare_prefect.py"), str(BASELINES / "bare_dbos.py")
+        commands["dbos 1"] = site.python(in_dbos, "1")
         for count in ("1", "200"):
-            script = str(BASELINES / "bare_prefect.py")
-            commands[f"prefect {count}"] = site.python(script, count, **site.json("env"))
-            commands[f"dbos {count}"] = site.python(str(BASELINES / "bare_dbos.py"), count)
+            commands[f"prefect {count}"] = site.python(in_prefect, count, **site.json("env"))
         # The server records task runs seconds later, and that must not count against the next one.
         times = medians({k: v for k, v in commands.items() if "200" not in k}, 9, pause=1)
-        times |= medians({k: v for k, v in commands.items() if "200" in k}, 3, pause=8)
-    each = {
-        who: (times[f"{who} 200"] - times[f"{who} 1"]) / 199 for who in ("ltt", "prefect", "dbos")
-    }
+        times |= medians({k: v for k, v in commands.items() if "200" in k}, 7, pause=8)
+    each = {who: (times[f"{who} 200"] - times[f"{who} 1"]) / 199 for who in ("ltt", "prefect")}
+    # A DBOS process lasts a whole number of its one-second polls, which hides 200 steps.
+    each["dbos"] = median(float(site.python(in_dbos, "200").run()) for _ in range(7)) / 200
     show("exec --step / Prefect", times["step"], times["prefect 1"], 0.25)
     show("exec --step / DBOS", times["step"], times["dbos 1"], 0.35)
     show("each further goal / Prefect", each["ltt"], each["prefect"], 3)

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextvars
 import errno
+import gc
 import logging
 import os
 import signal
@@ -83,6 +84,7 @@ class Service:
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True
                 ).start()
+            gc.freeze()  # Or a long run stalls while the collector walks all of Prefect's classes.
             self._require_no_stop()
             self._save_record(ready=True)
             on_ready()

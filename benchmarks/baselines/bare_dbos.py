@@ -1,7 +1,11 @@
-"""`bare_dbos.py N`: a DBOS workflow of N steps on SQLite, each of which runs `true`."""
+"""`bare_dbos.py N`: a DBOS workflow of N steps on SQLite, each of which runs `true`.
+
+It prints the seconds that the workflow took.
+"""
 
 import subprocess
 import sys
+import time
 
 from dbos import DBOS
 
@@ -26,5 +30,7 @@ if __name__ == "__main__":
         }
     )
     DBOS.launch()
+    started = time.perf_counter()
     steps(int(sys.argv[1]))
+    print(time.perf_counter() - started)
     DBOS.destroy()
