@@ -84,7 +84,7 @@ class Service:
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True
                 ).start()
-            gc.freeze()  # Or a long run stalls while the collector walks all of Prefect's classes.
+            gc.freeze()  # What is imported stays for good, so the collector need not walk it.
             self._require_no_stop()
             self._save_record(ready=True)
             on_ready()
