@@ -133,9 +133,7 @@ class Connection:
 
 
 def prefect_home(work_dir: Path) -> Path:
-    home = work_dir / "prefect"
-    home.mkdir(mode=0o700, exist_ok=True)
-    return home
+    return Path(workdir.make_subfolder(work_dir, "prefect"))
 
 
 def find(work_dir: Path, env: Mapping[str, str]) -> Connection | None:

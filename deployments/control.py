@@ -14,7 +14,7 @@ from pathlib import Path
 
 from long_term_task.deployments import connection, record
 from long_term_task.deployments.record import Record
-from long_term_task.ledger import processes
+from long_term_task.ledger import processes, workdir
 from long_term_task.ledger.errors import PrefectError
 
 _START_SECONDS = 300
@@ -55,13 +55,13 @@ def start(work_dir: Path, env: Mapping[str, str], port: int | None) -> Record:
 
 def stop(work_dir: Path) -> bool:
     """Returns once none of its processes is left. False if there was none."""
-    if not work_dir.is_dir():
+    if not os.path.isdir(workdir.subfolder(work_dir, workdir.SERVICE_FOLDER)):
         return False
     while (found := record.current(work_dir)) is None and record.is_locked(work_dir):
         time.sleep(0.1)  # It is starting, and has yet to say who it is.
     if found:
         _stop_service(found)
-    survivors = worker_runs(work_dir)
+    survivors = worker_runs(connection.prefect_home(work_dir))
     send_and_wait(signal.SIGTERM, survivors, RUN_STOP_SECONDS)
     send_and_wait(signal.SIGKILL, survivors)
     return bool(found or survivors)
@@ -82,11 +82,11 @@ def _stop_service(found: Record) -> None:
     send_and_wait(signal.SIGKILL, [found.process, *family])
 
 
-def worker_runs(work_dir: Path) -> list[processes.Identity]:
+def worker_runs(prefect_home: Path) -> list[processes.Identity]:
     """The flow runs that the service's worker started. They carry on if it is killed."""
     import psutil
 
-    home, found = os.path.realpath(connection.prefect_home(work_dir)), []
+    home, found = os.path.realpath(prefect_home), []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             if process.cmdline()[-2:] == ["-m", "prefect.engine"]:

@@ -31,9 +31,7 @@ class Record:
 
 
 def folder(work_dir: Path) -> Path:
-    path = work_dir / workdir.SERVICE_FOLDER
-    path.mkdir(mode=0o700, exist_ok=True)
-    return path
+    return Path(workdir.make_subfolder(work_dir, workdir.SERVICE_FOLDER))
 
 
 def log_path(work_dir: Path, name: str) -> Path:
@@ -43,8 +41,8 @@ def log_path(work_dir: Path, name: str) -> Path:
 def last(work_dir: Path) -> Record | None:
     """The record of the last service here, whether or not it is still up."""
     try:
-        text = (work_dir / workdir.SERVICE_FOLDER / "service.json").read_text(encoding="utf-8")
-        return Record(**json.loads(text))
+        path = Path(workdir.subfolder(work_dir, workdir.SERVICE_FOLDER), "service.json")
+        return Record(**json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
         return None
 
@@ -65,6 +63,14 @@ def lock(work_dir: Path) -> IO[bytes] | None:
         file.close()
         return None
     return file
+
+
+def is_removed(held: IO[bytes]) -> bool:
+    """Whether the file that `lock` gave has left its place, even if a new one is there by now."""
+    try:
+        return not os.path.samestat(os.fstat(held.fileno()), os.stat(held.name))
+    except (FileNotFoundError, NotADirectoryError):
+        return True
 
 
 def is_locked(work_dir: Path) -> bool:

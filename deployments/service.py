@@ -19,6 +19,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import IO, NoReturn
 from urllib.parse import urlsplit
 
 import httpx
@@ -42,12 +43,15 @@ Front = Callable[[Store, RunFlow], AbstractContextManager[object]]
 
 
 class Service:
-    def __init__(self, store: Store, env: Mapping[str, str], stop: StopToken) -> None:
-        self._store, self._env, self._stop = store, dict(env), stop
+    def __init__(
+        self, store: Store, env: Mapping[str, str], stop: StopToken, lock: IO[bytes]
+    ) -> None:
+        self._store, self._env, self._stop, self._lock = store, dict(env), stop, lock
+        self._prefect_home = connection.prefect_home(store.work_dir)
         self._children: list[Supervised] = []
 
     def run(self, port: int | None, front: Front, on_ready: Callable[[], None]) -> None:
-        """Serve until a stop is requested. The caller holds the work directory's lock."""
+        """Serve until a stop is requested, or the work directory is removed."""
         with ExitStack() as stack:
             used = self._connect(stack, port)
             from prefect.context import SyncClientContext
@@ -153,13 +157,13 @@ class Service:
 
     def _stop_worker(self, worker: Supervised) -> None:
         """Its runs end as shut down and not as lost, so they spend no retry."""
-        work_dir = self._store.work_dir
+        home = self._prefect_home
         try:
             with self._store.read() as tx:
-                running = [run.executor for run in runs.held_by(tx, control.worker_runs(work_dir))]
+                running = [run.executor for run in runs.held_by(tx, control.worker_runs(home))]
             control.send_and_wait(signal.SIGTERM, running, control.RUN_STOP_SECONDS)
             with self._store.write() as tx:  # No run can take a task while this is open.
-                executors = control.worker_runs(work_dir)
+                executors = control.worker_runs(home)
                 worker.stop(0)
                 control.send_and_wait(signal.SIGKILL, executors)
                 runs.shut_down(tx, executors)
@@ -172,7 +176,23 @@ class Service:
         with suppress(LedgerError), self._store.write() as tx:
             leases.release(tx, leases.SERVICE)
 
+    def _end_at_once(self) -> NoReturn:
+        """The usual way out writes to the work directory, whose path may be a new one's by now."""
+        self._stop.request("shutdown")
+        try:
+            worker = self._children[-1]
+            if self._store.url:  # This ledger lives on, and other machines continue its tasks.
+                self._stop_worker(worker)
+                self._leave()
+            worker.stop(0)
+            control.send_and_wait(signal.SIGKILL, control.worker_runs(self._prefect_home))
+            _logger.warning("%s was removed, so the service has ended.", self._store.own_dir)
+        finally:
+            os._exit(0)  # Not a failure, or systemd and launchd would start it again.
+
     def _supervise(self) -> None:
+        if record.is_removed(self._lock):
+            self._end_at_once()
         supervised.trim(record.log_path(self._store.work_dir, "service"))
         if [child for child in self._children if child.revive()]:
             self._save_record(ready=True)

@@ -9,9 +9,10 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -25,8 +26,6 @@ from long_term_task.ledger.models import Event, Setting
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
-_FILE = "ledger.db"
-_LOCK_FILE = "ledger.lock"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120
 
@@ -56,13 +55,17 @@ class Store:
         self, work_dir: str | os.PathLike[str], url: str | None = None, file: Path | None = None
     ) -> None:
         self.work_dir = Path(work_dir)
+        self.own_dir = Path(workdir.own_folder(work_dir))
+        """The part of the work directory that ltt writes in."""
+        if not self.own_dir.is_dir() and self.work_dir.is_dir():
+            workdir.prepare(str(work_dir), named=False)
         self.after_commit: Callable[[Transaction], None] | None = None
         """Shown each transaction that made events, for the layers above to act on."""
         self.file = file
         """A SQLite file that the user has named, which may hold an older tool's table too."""
         self.url = url or None
         self._engine = _create_engine(
-            self.url or sa.URL.create("sqlite", database=str(file or self.work_dir / _FILE))
+            self.url or sa.URL.create("sqlite", database=str(file or _file_in(self.work_dir)))
         )
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._pid = os.getpid()
@@ -70,6 +73,8 @@ class Store:
             if self._is_sqlite:
                 self._inspect_file(Path(self.location))
             self._bring_up_to_date()
+            if self._is_sqlite and not file:
+                self._keep_private()
         except BaseException:
             self.close()
             raise
@@ -84,12 +89,15 @@ class Store:
     @staticmethod
     def exists(work_dir: Path, env: Mapping[str, str]) -> bool:
         """Whether opening this ledger would create neither a work directory nor a file."""
-        return (work_dir if env.get("LTT_DATABASE_URL") else work_dir / _FILE).exists()
+        if env.get("LTT_DATABASE_URL"):
+            return os.path.exists(workdir.own_folder(work_dir))
+        return _file_in(work_dir).exists()
 
     @classmethod
     def open_file(cls, file: Path) -> Store:
         """A SQLite ledger at a path of the user's choosing, whose folder is not ltt's to change."""
-        path = file.parent if file.name == _FILE else file.with_name(f"{file.name}.ltt")
+        is_usual = file.name == workdir.LEDGER_FILE
+        path = file.parent if is_usual else file.with_name(f"{file.name}.ltt")
         if not path.is_dir():
             workdir.prepare(str(path), named=False)
         return cls(path, file=file)
@@ -122,7 +130,7 @@ class Store:
         return self._engine.url.password or ""
 
     def task_dir(self, task_id: str) -> Path:
-        return self.work_dir / "tasks" / f"task-{task_id}"
+        return self.own_dir / "tasks" / f"task-{task_id}"
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -177,7 +185,7 @@ class Store:
 
     def _inspect_file(self, file: Path) -> None:
         """Deal with what SQLite would get wrong, before it sees the file."""
-        lock = self.work_dir / _LOCK_FILE
+        lock = self.own_dir / workdir.LOCK_FILE
         with suppress(OSError):
             if not file.exists():
                 os.truncate(lock, 0)
@@ -192,6 +200,13 @@ class Store:
                 if not os.access(companion, os.W_OK) and os.access(file, os.W_OK):
                     os.chmod(companion, file.stat().st_mode & 0o777)
 
+    def _keep_private(self) -> None:
+        """The folder may be the user's, and open to others."""
+        for path in (self.location, f"{self.location}-wal", f"{self.location}-shm"):
+            with suppress(OSError):
+                if (mode := os.stat(path).st_mode) & 0o077:
+                    os.chmod(path, mode & 0o700)
+
     def _bring_up_to_date(self) -> None:
         with self.read() as tx:
             if self._is_current(tx):
@@ -199,7 +214,7 @@ class Store:
         from long_term_task.ledger import migrations
 
         # Switching to WAL doesn't wait for SQLite's own lock, so first starts queue up here.
-        with self._explaining_errors(), (self.work_dir / _LOCK_FILE).open("a") as lock:
+        with self._explaining_errors(), (self.own_dir / workdir.LOCK_FILE).open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if self._is_sqlite:
                 with self._engine.connect() as connection:
@@ -209,7 +224,7 @@ class Store:
                     migrations.upgrade(tx.connection())
                     tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
             if self._is_sqlite and not os.fstat(lock.fileno()).st_size:
-                lock.write("A ledger was created here.\n")
+                lock.write(workdir.LOCK_TEXT)
 
     def _is_current(self, tx: Transaction) -> bool:
         if not sa.inspect(tx.connection()).has_table(VERSION_TABLE):
@@ -248,6 +263,20 @@ class Store:
         if "locked" in cause:
             return "Another process is holding it, perhaps a suspended one. End that process."
         return "Make the file and its folder writable for this user."
+
+
+def _file_in(work_dir: Path) -> Path:
+    """Among the user's files, a `ledger.db` counts only if it has ltt's tables: a backup, say."""
+    usual = Path(workdir.own_folder(work_dir), workdir.LEDGER_FILE)
+    beside = work_dir.absolute() / workdir.LEDGER_FILE
+    if usual.exists() or not beside.is_file():
+        return usual
+    # A read-only connection would leave a WAL behind, but only it sees into one that is there.
+    address = f"{beside.as_uri()}?{'mode=ro' if os.path.exists(f'{beside}-wal') else 'immutable=1'}"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        database.execute(f"SELECT * FROM {VERSION_TABLE}")
+        return beside
+    return usual
 
 
 def _create_engine(location: str | sa.URL) -> sa.Engine:

@@ -1,4 +1,4 @@
-"""Finding the work directory, and deciding whether to trust it.
+"""Finding the work directory, deciding whether to trust it, and which part of it is ltt's.
 
 The command-line client imports this on every call, so it imports nothing that is slow.
 """
@@ -18,8 +18,19 @@ if TYPE_CHECKING:
 
 NAME = ".ltt"
 SERVICE_FOLDER = "service"
+LEDGER_FILE = "ledger.db"
+LOCK_FILE = "ledger.lock"
+LOCK_TEXT = "A ledger was created here.\n"
+_INNER = ".ltt-data"  # Not `.ltt`, which would become the default for commands run in there.
 _SEAL = ".seal"
 _TRUSTED = ".trusted"
+_LEDGER_FILES = (LEDGER_FILE, f"{LEDGER_FILE}-wal", f"{LEDGER_FILE}-shm", LOCK_FILE)
+# A folder with only these counts as empty: a restored backup, overrides, and the system's own.
+_AS_GOOD_AS_EMPTY = {*_LEDGER_FILES, "templates", ".DS_Store", "lost+found"}
+_IGNORED = (
+    *(".gitignore", _SEAL, _TRUSTED, *_LEDGER_FILES, "tasks/task-*/", "installed.json"),
+    *(".ltt-*", "task-resume-queue.original.json"),
+)
 
 
 def absolute(path: str | os.PathLike[str], cwd: str, env: Mapping[str, str]) -> str:
@@ -33,7 +44,8 @@ def absolute(path: str | os.PathLike[str], cwd: str, env: Mapping[str, str]) -> 
 def locate(named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str]) -> str:
     """The work directory's path. Nothing is created."""
     if chosen := named or env.get("LTT_WORK_DIR"):
-        return absolute(chosen, cwd, env)
+        path = absolute(chosen, cwd, env)
+        return os.path.dirname(path) if os.path.basename(path) == _INNER else path
     default = absolute(f"~/{NAME}", cwd, env)
     folder = cwd
     while not os.path.isdir(found := os.path.join(folder, NAME)):
@@ -57,21 +69,44 @@ def locate(named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str
     )
 
 
+def own_folder(work_dir: str | os.PathLike[str]) -> str:
+    """Where ltt writes: the work directory, or a folder inside it if it holds the user's files.
+
+    Every path that ltt writes starts here. Nothing is created.
+    """
+    path = os.fspath(work_dir)
+    inner = os.path.join(path, _INNER)
+    return path if not os.path.isdir(inner) and _is_for_ltt(path) else inner
+
+
+def subfolder(work_dir: str | os.PathLike[str], name: str) -> str:
+    """ltt's folder of this name, or `.ltt-<name>` if the user has one. Nothing is created."""
+    own = own_folder(work_dir)
+    usual, spare = os.path.join(own, name), os.path.join(own, f".ltt-{name}")
+    if os.path.isdir(spare):
+        return spare
+    is_ours = _has_our_name(own) or not os.path.lexists(usual) or _is_private(usual)
+    return usual if is_ours or _had_a_service(own) else spare
+
+
+def make_subfolder(work_dir: str | os.PathLike[str], name: str) -> str:
+    """A work directory that has been removed is an error, and is not made again."""
+    if not os.path.isdir(path := subfolder(work_dir, name)):
+        _claim(own_folder(work_dir))
+        _make_private(path)
+    return path
+
+
 def prepare(path: str, *, named: bool) -> None:
-    """Make the directory owner-only and ignored by git, and trust it if it is new or `named`."""
+    """Make ltt's own folder, and trust it if it is new or `named`."""
     try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
         created = not os.path.isdir(path)
-        os.makedirs(path, mode=0o700, exist_ok=True)
-        status = os.stat(path)
-        # A sticky folder such as /tmp is everyone's, whoever owns it.
-        if status.st_mode & 0o077 and status.st_uid == os.getuid() and not status.st_mode & 0o1000:
-            os.chmod(path, 0o700)
-        if not os.access(path, os.W_OK):
-            return
-        if not any(os.path.lexists(os.path.join(path, name)) for name in (".gitignore", ".git")):
-            write_atomically(os.path.join(path, ".gitignore"), "*\n")
-        if (created or named) and not is_trusted(path):
-            _trust(path)
+        own = own_folder(path)
+        if created or os.access(own if os.path.isdir(own) else path, os.W_OK):
+            _claim(own, may_create=True)
+            if (created or named) and not is_trusted(own):
+                write_atomically(os.path.join(own, _TRUSTED), _seal_of(own))
     except OSError as error:
         raise WorkDirError(
             f"Can't use {path} as the work directory: {error.strerror}. Fix that, or name "
@@ -94,22 +129,104 @@ def is_trusted(path: str) -> bool:
 
 
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
-    """Readers see the old text or the new. A symlink at `path` is replaced, not followed."""
+    """Readers see the old text or the new. A symlink at `path` is replaced, not followed.
+
+    A file keeps its mode, and a new one is owner-only.
+    """
     draft = f"{os.fspath(path)}.{os.urandom(4).hex()}.tmp"
     descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with open(descriptor, "w", encoding="utf-8") as file:
             file.write(text)
+            if os.path.isfile(path) and not os.path.islink(path):
+                os.fchmod(descriptor, os.stat(path).st_mode & 0o777)
         os.replace(draft, path)
     except BaseException:
         os.unlink(draft)
         raise
 
 
-def _trust(path: str) -> None:
-    if not os.path.lexists(seal := os.path.join(path, _SEAL)):
-        os.close(os.open(seal, os.O_WRONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
-    write_atomically(os.path.join(path, _TRUSTED), _seal_of(path))
+def _is_for_ltt(path: str) -> bool:
+    """Whether the folder is missing, empty, or one that ltt has laid out."""
+    try:
+        names = set() if _has_our_name(path) else set(os.listdir(path))
+    except OSError:
+        return True
+    if names <= _AS_GOOD_AS_EMPTY or _holds(path, _SEAL, ""):
+        return True
+    # The first release left no seal in a folder that only LTT_WORK_DIR named.
+    return (
+        _holds(path, LOCK_FILE, LOCK_TEXT)
+        or (_holds(path, LOCK_FILE, "") and LEDGER_FILE not in names)
+        or (_holds(path, ".gitignore", "*\n") and _is_private(path))
+        or _had_a_service(path)
+    )
+
+
+def _claim(own: str, *, may_create: bool = False) -> None:
+    """Mark the folder as ltt's, and keep ltt's files in it from other users and from git."""
+    if not os.path.isdir(own) and (may_create or os.path.basename(own) == _INNER):
+        _make_private(own, sealed=True)
+    elif _has_our_name(own) and os.stat(own).st_uid == os.getuid():
+        if not _is_private(own):
+            os.chmod(own, 0o700)
+        _ignore(own, "*\n")
+    if _create(own, _SEAL, "") and not _has_our_name(own):
+        # The folder is the user's, who may yet put files in it.
+        _ignore(own, "".join(f"/{name}\n" for name in _IGNORED))
+        if not os.path.lexists(tasks := os.path.join(own, "tasks")):
+            os.makedirs(tasks, mode=0o700, exist_ok=True)
+
+
+def _make_private(path: str, *, sealed: bool = False) -> None:
+    try:
+        os.mkdir(path, 0o700)
+    except FileExistsError:  # Another process is making it.
+        if not os.path.isdir(path):
+            raise
+    if sealed:  # First, so that no other process sees files here and takes them for the user's.
+        _create(path, _SEAL, "")
+    if not os.path.lexists(ignore := os.path.join(path, ".gitignore")):
+        write_atomically(ignore, "*\n")
+
+
+def _ignore(folder: str, patterns: str) -> None:
+    if not os.path.lexists(os.path.join(folder, ".git")):
+        _create(folder, ".gitignore", patterns)
+
+
+def _create(folder: str, name: str, text: str) -> bool:
+    """False if something has that name already."""
+    try:
+        descriptor = os.open(
+            os.path.join(folder, name), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600
+        )
+    except FileExistsError:
+        return False
+    with open(descriptor, "w", encoding="utf-8") as file:
+        file.write(text)
+    return True
+
+
+def _holds(folder: str, name: str, text: str) -> bool:
+    try:
+        with open(os.path.join(folder, name), "rb") as file:
+            return file.read(len(text) + 1) == text.encode()
+    except OSError:
+        return False
+
+
+def _has_our_name(path: str) -> bool:
+    return os.path.basename(os.path.realpath(path)) in (NAME, _INNER)
+
+
+def _is_private(path: str) -> bool:
+    return os.path.isdir(path) and not os.stat(path).st_mode & 0o077
+
+
+def _had_a_service(path: str) -> bool:
+    folder = os.path.join(path, SERVICE_FOLDER)
+    return _holds(folder, "lock", "") and os.path.isfile(os.path.join(folder, "service.json"))
 
 
 def _seal_of(path: str) -> str:

@@ -88,7 +88,7 @@ def _connect(named: str | None) -> _socket.socket | None:
         for stream in range(3):  # If one is closed, the socket would take its number.
             os.fstat(stream)
         cwd = os.getcwd()
-        folder = os.path.join(workdir.locate(named, cwd, os.environ), workdir.SERVICE_FOLDER)
+        folder = workdir.subfolder(workdir.locate(named, cwd, os.environ), workdir.SERVICE_FOLDER)
         if os.stat(folder).st_uid != os.getuid():
             return None
         os.chdir(folder)  # A socket's address is short, and the folder's path may not be.

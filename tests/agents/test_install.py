@@ -47,6 +47,7 @@ def files_in(folder):
 @pytest.mark.parametrize("agent", ["claude-code", "codex", "openclaw"])
 def test_installing_is_safe_to_repeat_and_removing_undoes_it(project, agent, before):
     write(project, before)
+    paths = set(project.rglob("*"))
     shown = ltt_in(project, "install", agent, "--json").json
     installed = files_in(project)
     changed = {name for name, text in installed.items() if before.get(name) != text}
@@ -55,7 +56,16 @@ def test_installing_is_safe_to_repeat_and_removing_undoes_it(project, agent, bef
     assert files_in(project) == installed
     ltt_in(project, "install", agent, "--remove")
     assert files_in(project) == before
-    assert before or os.listdir(project) == [".ltt"]
+    ours = project / ".ltt"
+    assert {path for path in project.rglob("*") if not path.is_relative_to(ours)} == paths
+
+
+def test_removing_keeps_the_empty_folders_and_settings_that_were_there(project):
+    write(project, empty := {".codex/hooks.json": "{}\n", ".codex/config.toml": ""})
+    (project / ".agents/skills").mkdir(parents=True)
+    ltt_in(project, "install", "codex")
+    ltt_in(project, "install", "codex", "--remove")
+    assert files_in(project) == empty and os.listdir(project / ".agents/skills") == []
 
 
 def test_the_users_settings_stay_beside_ours(project):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import sys
@@ -25,6 +26,7 @@ _PLUGIN = ".openclaw/ltt-plugin"
 _HOOK_TIMEOUTS = {"SessionStart": 20, "UserPromptSubmit": 20, "Stop": 20, "SessionEnd": 3}
 _LARGEST_BYTES = 16 << 20
 _SET_ASIDE = ".before-ltt"
+_DIGEST = re.compile("[0-9a-f]{64}")
 
 
 class Installation:
@@ -32,11 +34,8 @@ class Installation:
 
     def __init__(self, agent: str, project: Path, work_dir: Path, *, remove: bool) -> None:
         self._agent, self._project, self._work_dir, self._remove = agent, project, work_dir, remove
-        self._record = work_dir / "installed.json"
-        self._digests: set[str] = set()
-        """Of the files as ltt wrote them, to tell an older version's from the user's own."""
-        with suppress(OSError, ValueError, TypeError):
-            self._digests = set(json.loads(self._record.read_bytes()))
+        self._record, self._digests = _record_in(Path(workdir.own_folder(work_dir)))
+        """Of the texts that ltt wrote and the paths that it created, to tell the user's apart."""
         self._files = {self._inside(name): text for name, text in self._own_files()}
         self._settings = dict(self._edited(name, edit) for name, edit in self._edits())
         self._changes: list[dict[str, str]] = []
@@ -45,12 +44,15 @@ class Installation:
         for path, text in self._files.items():
             (self._take_out if self._remove else self._put_in)(path, text)
         for path, (before, after) in self._settings.items():
-            if after and after != before:
-                self._write(path, after)
-            elif after != before:
+            if after == before:
+                continue
+            if not after and self._path_digest(path) in self._digests:
                 self._delete(path)
+            else:
+                self._write(path, after or ("{}\n" if path.suffix == ".json" else ""))
         if not self._remove:
             self._digests |= {_digest(text.encode()) for text in self._files.values()}
+        if not self._remove or (self._changes and self._record.exists()):
             workdir.write_atomically(self._record, json.dumps(sorted(self._digests)))
         return self._changes
 
@@ -160,21 +162,42 @@ class Installation:
 
     def _write(self, path: Path, text: str) -> None:
         existed = path.exists()
-        mode = path.stat().st_mode if existed else 0o755 if text.startswith("#!") else 0o644
+        new = [each for each in (path, *path.parents) if not each.exists()]
+        self._digests |= set(map(self._path_digest, new))
         path.parent.mkdir(parents=True, exist_ok=True)
         workdir.write_atomically(path, text)
-        path.chmod(mode & 0o777)
+        if not existed:
+            path.chmod(0o755 if text.startswith("#!") else 0o644)
         self._note("updated" if existed else "created", path)
 
     def _delete(self, path: Path) -> None:
         path.unlink()
         self._note("removed", path)
+        self._digests.discard(self._path_digest(path))
         with suppress(OSError):  # The first folder that still holds something ends it.
-            for folder in path.relative_to(self._project).parents[:-1]:
-                (self._project / folder).rmdir()
+            for folder in path.parents:
+                if (digest := self._path_digest(folder)) not in self._digests:
+                    break
+                folder.rmdir()
+                self._digests.remove(digest)
+
+    def _path_digest(self, path: Path) -> str:
+        """Relative, so that it holds when a project moves with its work directory."""
+        return _digest(b"path:" + os.fsencode(os.path.relpath(path, self._work_dir)))
 
     def _note(self, action: str, path: Path) -> None:
         self._changes.append({"action": action, "path": str(path.relative_to(self._project))})
+
+
+def _record_in(own_dir: Path) -> tuple[Path, set[str]]:
+    """The record and its digests. An `installed.json` that holds anything else is the user's."""
+    usual, spare = own_dir / "installed.json", own_dir / ".ltt-installed.json"
+    for path in (spare, usual):
+        with suppress(OSError, ValueError, TypeError):
+            digests = json.loads(path.read_bytes())
+            if digests and isinstance(digests, list) and all(map(_DIGEST.fullmatch, digests)):
+                return path, set(digests)
+    return spare if os.path.lexists(usual) else usual, set()
 
 
 def _ltt() -> list[str]:

@@ -66,7 +66,7 @@ def _serve(call: Invocation, port: int | None) -> None:
             _show_service(call, found)
 
     with lock, stop.watched():
-        Service(store, call.starter.env, stop).run(port, warm.serving, on_ready)
+        Service(store, call.starter.env, stop, lock).run(port, warm.serving, on_ready)
         call.stdout.flush()
         os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
 

@@ -4,18 +4,19 @@ import fcntl
 import os
 import shutil
 import tempfile
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from long_term_task.ledger import workdir
+
 
 @contextmanager
 def folder(work_dir: Path) -> Iterator[Path]:
-    (work_dir / "tmp").mkdir(exist_ok=True)
-    path = Path(tempfile.mkdtemp(dir=work_dir / "tmp"))
+    path = Path(tempfile.mkdtemp(dir=workdir.make_subfolder(work_dir, "tmp")))
     with _locked(path):
         try:
+            _mark(path).touch()
             yield path
         finally:
             shutil.rmtree(path, ignore_errors=True)
@@ -23,11 +24,16 @@ def folder(work_dir: Path) -> Iterator[Path]:
 
 def sweep(work_dir: Path) -> None:
     """Remove the folders of processes that were killed, which nobody has locked any more."""
-    for path in (work_dir / "tmp").glob("*"):
+    for path in Path(workdir.subfolder(work_dir, "tmp")).glob("*"):
         with suppress(OSError):
-            if path.stat().st_mtime < time.time() - 60:  # A new one may not be locked yet.
+            if _mark(path).exists():  # It is made under the lock, so a new folder is safe.
                 with _locked(path):
                     shutil.rmtree(path)
+
+
+def _mark(path: Path) -> Path:
+    """The proof that ltt made the folder. It has the folder's name, so a copy lacks it."""
+    return path / f".ltt-{path.name}"
 
 
 @contextmanager

@@ -1,0 +1,31 @@
+"""Removing ltt's files from a task's folder, where users and older tools keep files too."""
+
+from __future__ import annotations
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+
+def discard(task_dir: Path) -> None:
+    """The folder itself goes only if nothing else is in it."""
+    for cycle in task_dir.glob("logs/*"):
+        if cycle.name.isdigit():
+            discard_logs(cycle)
+    _discard(task_dir / "logs")
+    _discard(task_dir / "briefs", r"brief-\d{4,}\.md")
+    # Without ltt's lock beside it, the whiteboard is an older tool's.
+    is_ours = (task_dir / ".whiteboard.lock").exists()
+    _discard(task_dir, r"whiteboard\.json|\.whiteboard\.lock" if is_ours else "")
+
+
+def discard_logs(cycle_dir: Path) -> None:
+    _discard(cycle_dir, r"\d+\.log")
+
+
+def _discard(folder: Path, names: str = "") -> None:
+    with suppress(OSError):
+        for path in folder.iterdir():
+            if re.fullmatch(names, path.name):
+                path.unlink()
+        folder.rmdir()
