@@ -68,7 +68,7 @@ class Ledger(LedgerLocation, WritableFileSystem):
         *,
         cycle: int | None = None,
     ) -> dict[str, Any]:
-        """Report a goal done. Its check must pass. A repeat, as in a retry, changes nothing."""
+        """Report a goal done. Its check must pass. A repeat only adds new findings."""
         subject = Subject(goal, cycle=cycle)
         starter = Starter.this_process()
         return completion.report_done(

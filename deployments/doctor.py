@@ -12,7 +12,7 @@ import httpx
 from long_term_task import __version__
 from long_term_task.deployments import connection, record
 from long_term_task.deployments.connection import Connection
-from long_term_task.ledger import health, leases, outbox, schedule, tasks, upkeep
+from long_term_task.ledger import events, health, leases, outbox, schedule, tasks, upkeep
 from long_term_task.ledger.errors import PrefectError
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Store
@@ -36,6 +36,7 @@ def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
         listed = tx.scalars(tasks.listed()).all()
         troubled = [task.id for task in listed if any(health.problems(tx, task))]
         undelivered = " ".join(map(outbox.in_words, outbox.undelivered(tx)))
+        refused = "; ".join(events.recently_refused(tx))
         deployed_to, has_service = tx.setting(tasks.DEPLOYED_TO), leases.is_held(tx, leases.SERVICE)
     scheduled = [t for t in listed if t.spec.schedule != schedule.MANUAL and not t.paused_by]
 
@@ -46,6 +47,8 @@ def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
         yield from _prefect(store, used, scheduled, is_deployed)
     elif scheduled and not has_service:
         yield Check("schedules", False, f"Nothing would run {_ids(scheduled)}. Run `ltt up`.")
+    if refused:
+        yield Check("events", False, f"Prefect refused {refused}. `ltt events TASK` has them all.")
     yield Check("notifications", not undelivered, undelivered or "none is held up")
     yield Check(
         "tasks",

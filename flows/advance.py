@@ -21,7 +21,7 @@ from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
 from long_term_task.flows.window import Window
 from long_term_task.handlers import completion, logs, scratch
 from long_term_task.handlers.starter import Starter, StopToken
-from long_term_task.ledger import cycles, leases, runs, tasks, upkeep
+from long_term_task.ledger import cycles, hints, leases, runs, tasks, upkeep
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import (
     InvalidInputError,
@@ -102,7 +102,9 @@ def run_unattended(
         outcome: Outcome = "stepped"
         if subject.goal:
             _refuse_a_stale_retry(ledger, task)
-            completion.report_done(store, starter, task, subject, output, carry_on=not step)
+            goal = completion.report_done(store, starter, task, subject, output, carry_on=not step)
+            if not goal["result_kept"]:
+                prefect.get_run_logger().warning("The goal was done, and keeps its first result.")
         elif output != Output():
             raise InvalidInputError(
                 "A result or findings need `goal`, the goal that they come from."
@@ -193,7 +195,7 @@ def _execute_unless_idle(ledger: Ledger, starter: Starter, order: Order, announc
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     with ledger._store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
-        message = f"{task.current_step}/{task.total_steps} goals. {tasks.next_step(tx, task)}"
+        message = f"{task.current_step}/{task.total_steps} goals. {hints.next_step(tx, task)}"
     if outcome == "failed":
         return Failed(message=f"{message}\n{task.last_error}")
     if outcome == "lost":

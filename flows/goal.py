@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import time
 from collections.abc import Callable
 from contextlib import closing
@@ -19,14 +20,15 @@ from long_term_task.handlers import logs, verdict
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.starter import Starter, StopToken
-from long_term_task.ledger import attempts, plan, runs
+from long_term_task.ledger import attempts, findings, plan, runs
 from long_term_task.ledger.attempts import Output
-from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, LedgerError
+from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
 from long_term_task.ledger.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso, parse_moment
 
 T = TypeVar("T")
+_logger = logging.getLogger(__name__)
 
 # Prefect's own decoder would import and build any class that a result names.
 _PLAIN_JSON = JSONSerializer(object_decoder="builtins.dict")
@@ -82,27 +84,32 @@ class GoalRun:
     def __init__(self, hold: Hold, task: Task, goal: Goal) -> None:
         self._hold, self._goal = hold, goal
         self._key = attempts.idempotency_key(task, goal)
-        self._retry = False
+        self._retry = self._was_tried = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
 
     def __call__(self) -> None:
-        as_prefect_task(
-            self._try_once,
-            self._hold.ledger,
-            self._goal.title,
-            self._key,
-            retries=self._goal.spec.retries,
-            retry_condition_fn=lambda *_: self._retry,
-        )(return_state=True)
+        try:
+            as_prefect_task(
+                self._try_once,
+                self._hold.ledger,
+                self._goal.title,
+                self._key,
+                retries=self._goal.spec.retries,
+                retry_condition_fn=lambda *_: self._retry,
+            )(return_state=True)
+        except Exception:
+            if not self._was_tried:
+                raise
+            _logger.exception("Prefect could not record goal %s. The ledger has.", self._goal.id)
         if self._error:
             raise self._error
 
     def _try_once(self) -> Any:
-        self._retry = False
+        self._retry, self._was_tried = False, True
         try:
-            outcome = self._attempt()
+            outcome = self._attempt_or_fail()
         except LeaseLostError:
             outcome = Cancelled(message="The attempt was withdrawn, so its outcome is not kept.")
         except Exception as error:  # Prefect would swallow it, and the run would spin.
@@ -112,6 +119,26 @@ class GoalRun:
         if isinstance(outcome, State) and (transaction := get_transaction()):
             transaction.write_on_commit = False
         return outcome
+
+    def _attempt_or_fail(self) -> Any:
+        """Any error is this attempt's failure, unless the ledger or the lease has gone."""
+        try:
+            return self._attempt()
+        except (LeaseLostError, LedgerError):
+            raise
+        except LongTermTaskError as error:
+            cause = f"The handler's output was refused: {error}"
+        except Exception as error:
+            prefect.get_run_logger().exception("The attempt failed inside ltt.")
+            cause = f"The attempt failed inside ltt: {type(error).__name__}: {error}"
+
+        def fail(tx: Transaction, task: Task) -> Any:
+            attempt = attempts.held(tx, self.token) if self.token else self._begin(tx, task)
+            if attempt is None:
+                return Cancelled(message="The goal was not started.")
+            return self._record(tx, task, attempt, verdict.Failed(cause))
+
+        return self._hold.write(fail)
 
     def _attempt(self) -> Any:
         while self._goal.retry_at and self._hold.read(self._is_backing_off):
@@ -129,11 +156,7 @@ class GoalRun:
                 ending = job.run(group, log.write)
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
             return Cancelled(message="The executor was lost.")
-        try:
-            return self._hold.write(lambda tx, task: self._record(tx, task, attempt, ending))
-        except InvalidInputError as error:
-            refused = verdict.Failed(f"The handler's output was refused: {error}")
-            return self._hold.write(lambda tx, task: self._record(tx, task, attempt, refused))
+        return self._hold.write(lambda tx, task: self._record(tx, task, attempt, ending))
 
     def _is_backing_off(self, tx: Transaction, task: Task) -> bool:
         goal = tx.get(Goal, self._goal.key)
@@ -142,6 +165,14 @@ class GoalRun:
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
     ) -> tuple[Attempt, Job] | None:
+        if (attempt := self._begin(tx, task)) is None:
+            return None
+        attempt.process_group = group.leader
+        starter = replace(self._hold.starter, stop=self.stop)
+        goal = tx.get_one(Goal, attempt.goal_key)
+        return attempt, Job(self._hold.ledger._store, tx, task, goal, starter)
+
+    def _begin(self, tx: Transaction, task: Task) -> Attempt | None:
         goal = tx.get(Goal, self._goal.key)
         if (
             self.stop.reason
@@ -152,11 +183,7 @@ class GoalRun:
             or attempts.idempotency_key(task, goal) != self._key
         ):
             return None
-        attempt = attempts.begin(
-            tx, task, goal, run_id=self._hold.run.id, process_group=group.leader
-        )
-        starter = replace(self._hold.starter, stop=self.stop)
-        return attempt, Job(self._hold.ledger._store, tx, task, goal, starter)
+        return attempts.begin(tx, task, goal, run_id=self._hold.run.id)
 
     def _record(
         self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict
@@ -173,6 +200,7 @@ class GoalRun:
                 return Failed(message=attempt.error)
             case verdict.NotNow(retry_after):
                 until = parse_moment(retry_after, tx.now)
+                findings.record(tx, task, ending.findings, goal.id)
                 attempts.defer(tx, task, attempt, until)
                 return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")
             case verdict.Stopped():

@@ -8,10 +8,12 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from uuid import NAMESPACE_URL, UUID, uuid5
 
+import httpx
 import prefect
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate
@@ -43,17 +45,52 @@ def catch_up(ledger: Ledger) -> None:
             with store.read() as tx:
                 batch, last_id = _next_batch(tx)
                 reported = _reported_goals(tx, batch)
-            if batch:  # First, as it is the one step that is safe to repeat.
-                body = [_as_prefect_event(store, event).model_dump(mode="json") for event in batch]
-                get_client(sync_client=True).request("POST", "/events", json=body)
-            for task_name, attempts in reported.values():
-                _show_reported(ledger, task_name, attempts)
+            _send_events(store, batch)  # First, as it is the one step that is safe to repeat.
+            for event, attempts in reported.values():
+                with _skipping_if_refused(store, event):
+                    _show_reported(ledger, event.data["task_name"], attempts)
             for event in batch:
-                if event.name == "brief_published" and "source" not in event.data:
-                    _show_brief(store, event)
+                if event.own_name == "brief_published":
+                    with _skipping_if_refused(store, event):
+                        _show_brief(store, event)
             with store.write() as tx:
                 tx.set_setting(MIRRORED_EVENT, str(last_id))
         is_more = len(batch) == _BATCH
+
+
+def _send_events(store: Store, batch: list[Event]) -> None:
+    def send(sent: list[Event]) -> None:
+        body = [_as_prefect_event(store, event).model_dump(mode="json") for event in sent]
+        get_client(sync_client=True).request("POST", "/events", json=body)
+
+    try:
+        if batch:
+            send(batch)
+    except Exception as error:
+        if not _is_refusal(error):
+            raise
+        for event in batch:
+            with _skipping_if_refused(store, event):
+                send([event])
+
+
+@contextmanager
+def _skipping_if_refused(store: Store, event: Event) -> Iterator[None]:
+    """A refused event would be refused again, and hold up every later one."""
+    try:
+        yield
+    except Exception as error:
+        if not _is_refusal(error):
+            raise
+        with store.write() as tx:
+            events.note_refused(tx, event, str(error))
+
+
+def _is_refusal(error: Exception) -> bool:
+    """Whether the data is at fault, and not the connection, the credentials or the load."""
+    if isinstance(error, httpx.HTTPStatusError):
+        return error.response.status_code in (400, 413, 422, 500)
+    return isinstance(error, ValueError | RecursionError)
 
 
 def _is_behind(store: Store) -> bool:
@@ -69,16 +106,16 @@ def _next_batch(tx: Transaction) -> tuple[list[Event], int]:
     return batch, batch[-1].id if len(batch) == _BATCH else events.last_id(tx)
 
 
-def _reported_goals(tx: Transaction, batch: list[Event]) -> dict[str, tuple[str, list[Attempt]]]:
-    completions = [event.data for event in batch if event.name == "goal_completed"]
-    names = {data["task_id"]: data["task_name"] for data in completions}
-    keys = [data["result_key"] for data in completions if data.get("result_key")]
+def _reported_goals(tx: Transaction, batch: list[Event]) -> dict[str, tuple[Event, list[Attempt]]]:
+    completions = [event for event in batch if event.own_name == "goal_completed"]
+    last = {event.task_id: event for event in completions}
+    keys = [key for event in completions if (key := event.data.get("result_key"))]
     query = select(Attempt).where(Attempt.idempotency_key.in_(keys)).order_by(Attempt.id)
     by_task = defaultdict(list)
     for attempt in tx.scalars(query):
         if attempt.run_id is None and attempt.outcome == "done":
             by_task[attempt.task_id].append(attempt)
-    return {task_id: (names[task_id], attempts) for task_id, attempts in by_task.items()}
+    return {task_id: (last[task_id], attempts) for task_id, attempts in by_task.items()}
 
 
 def _show_reported(ledger: Ledger, task_name: str, attempts: list[Attempt]) -> None:
@@ -128,6 +165,7 @@ def _as_prefect_event(store: Store, event: Event) -> PrefectEvent:
                 "prefect.resource.id": f"ltt.task.{event.task_id}",
                 "prefect.resource.name": event.data.get("task_name", event.task_id),
                 "ltt.ledger": store.id,
+                "ltt.source": "ltt" if event.own_name else "tracker",
             },
             "payload": event.data,
         }

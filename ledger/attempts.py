@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +10,7 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 
 from long_term_task.ledger import cycles, events, family, findings, limits, plan, planning
-from long_term_task.ledger.errors import InvalidInputError, LeaseLostError
+from long_term_task.ledger.errors import LeaseLostError
 from long_term_task.ledger.findings import Draft
 from long_term_task.ledger.models import (
     RUN_BY_LTT,
@@ -98,13 +97,7 @@ def held(tx: Transaction, token: str) -> Attempt:
 
 
 def encode_result(result: Any) -> str:
-    try:
-        text = json.dumps(result, ensure_ascii=False, allow_nan=False)
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidInputError(
-            f"The result is not JSON ({error}). Use text, numbers, lists and mappings."
-        ) from None
-    text = limits.storable(text)
+    text = limits.require_json(result, "The result")
     limits.require_within(
         len(text.encode()),
         limits.RESULT_BYTES,
@@ -130,7 +123,8 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
     attempt.result_json = goal.result_json = result_json
     goal.failures, goal.last_error = 0, None
-    task.retry_count, task.last_error = 0, None
+    failed = plan.with_status(tx, task, "failed") if task.failed_goals else []
+    task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
     if not goal.handed_in:
         cycles.note_goal_done(tx, task, goal, attempt)
     freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)

@@ -8,7 +8,6 @@ from typing import Any
 from sqlalchemy import select
 
 from long_term_task.ledger import cycles, events, limits
-from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import BoardEntry, Task
 from long_term_task.ledger.store import Transaction
 
@@ -20,12 +19,7 @@ def read(tx: Transaction, task: Task) -> dict[str, Any]:
 
 def write(tx: Transaction, task: Task, agent_id: str, data: Any) -> None:
     agent_id = limits.require_title(agent_id, "The agent's name", limits.KEY_CHARS)
-    try:
-        text = limits.storable(json.dumps(data, ensure_ascii=False, allow_nan=False))
-    except (TypeError, ValueError, RecursionError) as error:
-        raise InvalidInputError(
-            f"The entry is not JSON data ({error}). Use plain values."
-        ) from None
+    text = limits.require_json(data, "The entry")
     size = len(text.encode())
     limits.require_within(size, limits.ENTRY_BYTES, "The entry", "bytes (64 KiB)", "Shorten it.")
     tx.merge(BoardEntry(task_id=task.id, agent_id=agent_id, data_json=text, updated_at=tx.now))

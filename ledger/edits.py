@@ -128,8 +128,8 @@ def _keep_for_later_cycles(
             each = by_id[each.parent_id or each.id]  # noqa: PLW2901
     if not temporary:
         return
-    changes = select(Event.data).filter_by(task_id=task.id, name="plan_changed")
-    for change in tx.scalars(changes.order_by(Event.id.desc())).all():
+    changes = select(Event).filter_by(task_id=task.id, name="plan_changed")
+    for change in [e.data for e in tx.scalars(changes.order_by(Event.id.desc())) if e.own_name]:
         for goal_id in temporary.keys() & change.get("leaving", ()):
             temporary.pop(goal_id).origin = "added"
         for goal_id in change.get("added", ()):  # An id can be used again in a later cycle.

@@ -1,7 +1,7 @@
 """The append-only record of what happened to each task."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from sqlalchemy import func, select
@@ -13,10 +13,12 @@ from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
 
 _LARGEST_INTEGER = 2**63 - 1
+_REFUSED = "events_refused"
+_REFUSED_SHOWN_SECONDS = 3 * 86_400
 
 
 def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
-    about = {"task_name": task.name, "cycle": task.cycle, **data, "task_id": task.id}
+    about = {"cycle": task.cycle, **data, "task_id": task.id, "task_name": task.name}
     tx.events.append(Event(task_id=task.id, name=name, data=about, at=tx.now))
     tx.add(tx.events[-1])
     outbox.enqueue(tx, task, tx.events[-1])
@@ -25,13 +27,12 @@ def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
 def emit_reported(tx: Transaction, task: Task, name: str, data: Mapping[str, Any]) -> None:
     """An event from a user's own tracker. It is marked, since it has changed nothing here."""
     name = limits.require_title(name, "The event's name", 100)
-    try:
-        text = json.dumps(dict(data), allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise InvalidInputError(
-            f"The event's data is not JSON ({error}). Use plain values."
-        ) from None
-    limits.require_within(len(text), limits.RESULT_BYTES, "The event", "bytes", "Shorten it.")
+    if not isinstance(data, Mapping):
+        raise InvalidInputError("The event's data must be a mapping, such as {'step': 2}.")
+    text = limits.require_json(dict(data), "The event's data")
+    limits.require_within(
+        len(text.encode()), limits.RESULT_BYTES, "The event", "bytes", "Shorten it."
+    )
     emit(tx, task, name, **json.loads(text) | {"source": "tracker"})
 
 
@@ -46,11 +47,26 @@ def recent(tx: Transaction, task: Task, limit: int) -> list[dict[str, Any]]:
     return [as_json(event) for event in tx.scalars(query)][::-1]
 
 
-def after(tx: Transaction, task: Task, event_id: int) -> list[dict[str, Any]]:
+def after(tx: Transaction, task: Task, event_id: int) -> Iterable[Event]:
     event_id = min(max(event_id, 0), _LARGEST_INTEGER)
     query = select(Event).where(Event.task_id == task.id, Event.id > event_id).order_by(Event.id)
-    return [as_json(event) for event in tx.scalars(query.execution_options(yield_per=1000))]
+    return tx.scalars(query.execution_options(yield_per=1000))
 
 
 def last_id(tx: Transaction) -> int:
     return tx.scalar(select(func.max(Event.id))) or 0
+
+
+def note_refused(tx: Transaction, event: Event, cause: str) -> None:
+    """Prefect would not take this event. The latest few are kept for `ltt doctor`."""
+    cause = limits.shorten(" ".join(cause.split()), 200)
+    noted = [*_refused(tx), (tx.now, f"event {event.id} of task {event.task_id} ({cause})")]
+    tx.set_setting(_REFUSED, json.dumps(noted[-5:]))
+
+
+def recently_refused(tx: Transaction) -> list[str]:
+    return [text for at, text in _refused(tx) if abs(tx.now - at) < _REFUSED_SHOWN_SECONDS]
+
+
+def _refused(tx: Transaction) -> list[tuple[float, str]]:
+    return list(json.loads(tx.setting(_REFUSED) or "[]"))

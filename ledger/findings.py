@@ -22,6 +22,8 @@ from long_term_task.ledger.models import Finding, Mark, Task
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import iso
 
+_LISTING = "`ltt finding list {}` shows the conclusions."
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -150,6 +152,17 @@ def record(
     return [recorded[index] for index in range(len(given))]
 
 
+def was_said(tx: Transaction, task: Task, each: Draft, since: float) -> bool:
+    """Whether these words were recorded or confirmed since then, whatever became of them."""
+    for finding in tx.scalars(history(task).filter_by(digest=_digest(each.text))).all():
+        meant = (
+            tx.get_one(Finding, (task.id, finding.of)) if finding.status == "restated" else finding
+        )
+        if meant.checked_at >= since and each.key in (None, finding.key, meant.key):
+            return True
+    return False
+
+
 def retract(tx: Transaction, task: Task, finding_id: str, reason: str | None) -> Finding:
     finding = _standing_by_number(tx, task, _number_of(finding_id))
     task.findings_clock += 1
@@ -194,8 +207,7 @@ def as_json(tx: Transaction, finding: Finding) -> dict[str, Any]:
 
 def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None, bool]:
     if each.is_explicit:
-        of = None if each.of is None else _standing_by_number(tx, task, each.of)
-        return each.mark or "new", of, True
+        return *_settle_as_marked(tx, task, each), True
     digest = _digest(each.text)
     if each.key and (keyed := _latest(tx, standing(task).filter_by(key=each.key))):
         return "unchanged" if keyed.digest == digest else "corrected", keyed, True
@@ -210,6 +222,35 @@ def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | N
         return ("corrected", of, False) if each.mark == "corrected" else ("new", None, True)
     is_contested = each.mark == "corrected" and of.checked_tick == task.findings_clock
     return each.mark, of, each.certain and not is_contested
+
+
+def _settle_as_marked(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None]:
+    """A correction of a finding that has been replaced goes to the conclusion that replaced it."""
+    if each.of is None:
+        return "new", None
+    if each.mark == "unchanged":  # A successor says something else, so it can't stand in here.
+        return "unchanged", _standing_by_number(tx, task, each.of)
+    of = _by_number(tx, task, each.of)
+    while successor := _successor(tx, task, of):
+        if successor.status == "standing" and successor.digest == _digest(each.text):
+            return "unchanged", successor
+        if successor.added_tick == task.findings_clock:  # One conclusion is being split in two.
+            return "corrected", of
+        of = successor
+    return "corrected", _standing_by_number(tx, task, of.number)
+
+
+def _successor(tx: Transaction, task: Task, finding: Finding) -> Finding | None:
+    if finding.status == "restated":
+        return tx.get(Finding, (task.id, finding.of))
+    if finding.status != "replaced":
+        return None
+    corrections = history(task).filter_by(mark="corrected", certain=True)
+    # A doubt is replaced by the certain correction that says the same.
+    same = corrections.filter_by(of=finding.of, digest=finding.digest)
+    return _latest(tx, corrections.filter_by(of=finding.number)) or _latest(
+        tx, same.where(Finding.number > finding.number)
+    )
 
 
 def _announces_correction(text: str) -> bool:
@@ -238,13 +279,20 @@ def _latest(tx: Transaction, query: Select[Finding]) -> Finding | None:
     return max(tx.scalars(query.order_by(None)), key=lambda each: each.number, default=None)
 
 
+def _by_number(tx: Transaction, task: Task, number: int) -> Finding:
+    if finding := tx.get(Finding, (task.id, number)):
+        return finding
+    raise NotFoundError(
+        f"Task {task.id} has no finding {id_of(number)}. {_LISTING.format(task.id)}"
+    )
+
+
 def _standing_by_number(tx: Transaction, task: Task, number: int) -> Finding:
-    listing = f"`ltt finding list {task.id}` shows the conclusions."
-    if (finding := tx.get(Finding, (task.id, number))) is None:
-        raise NotFoundError(f"Task {task.id} has no finding {id_of(number)}. {listing}")
-    if finding.status != "standing":
-        raise RefusedError(f"Finding {id_of(number)} has been {finding.status}. {listing}")
-    return finding
+    if (finding := _by_number(tx, task, number)).status == "standing":
+        return finding
+    raise RefusedError(
+        f"Finding {id_of(number)} has been {finding.status}. {_LISTING.format(task.id)}"
+    )
 
 
 def _number_of(finding_id: str) -> int:

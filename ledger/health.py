@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import partial
 
-from long_term_task.ledger import cycles, events, family, leases, outbox, plan, slots
+from long_term_task.ledger import cycles, events, family, hints, leases, outbox, plan, slots
 from long_term_task.ledger.models import Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import format_duration, iso
@@ -64,28 +65,29 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
         )
     if task.paused_by:
         return
+    command = partial(hints.command_to_continue, tx, task)
     if task.status == "orphaned":
         yield (
             "Whoever was working on the task is gone.",
-            f"Run `ltt exec {task.id}` to carry on from where it stopped.",
+            f"Run `{command()}` to carry on from where it stopped.",
         )
     for goal in plan.with_status(tx, task, "failed")[:5] if task.failed_goals else ():
         yield (
             f"Goal {goal.title!r} failed for good: {goal.last_error}",
-            f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`.",
+            hints.after_failure(task, goal),
         )
     failed_below = [each for each in family.unfinished_descendants(tx, task) if each.failed_goals]
     for child in failed_below[:5]:
         yield (
             f"Subtask {child.name!r} failed: {child.last_error}",
-            f"See `ltt logs {child.id}`, fix the cause, and run `ltt exec {task.id}`.",
+            f"See `ltt logs {child.id}`, fix the cause, and run `{command()}`.",
         )
     if (due := task.due_slot_at) and (
         tx.now - due > _SLOT_GRACE_SECONDS or not leases.is_held(tx, leases.SERVICE)
     ):
         yield (
             f"The slot at {iso(due)} has come, and nothing has run it.",
-            f"Run `ltt exec {task.id}` now, and `ltt up` to have slots run by themselves.",
+            f"Run `{command()}` now, and `ltt up` to have slots run by themselves.",
         )
     elif task.next_slot_at and (slot := slots.skipped_last(tx, task)):
         yield (

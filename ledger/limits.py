@@ -1,5 +1,7 @@
 """The limits on what users store, and the checks that all stored text passes."""
 
+import json
+
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 
 GOALS = 10_000
@@ -16,6 +18,8 @@ SUBTASK_LEVELS = 10
 ENTRY_BYTES = 64 * 1024
 QUEUED_ITEMS = 10_000
 ERROR_CHARS = 4_000
+# Well below Python's recursion limit, so that what is stored can be read from any call depth.
+JSON_LEVELS = 500
 
 
 def require_within(size: int, limit: int, what: str, unit: str, remedy: str) -> None:
@@ -40,6 +44,24 @@ def require_title(text: str, what: str, limit: int = TITLE_CHARS) -> str:
         raise InvalidInputError(f"{what} is empty. Give it some text.")
     require_within(len(title), limit, what, "characters", "Shorten it.")
     return title
+
+
+def require_json(value: object, what: str) -> str:
+    """The value as JSON text that can be stored and read back."""
+    try:
+        text = json.dumps(value, ensure_ascii=False, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f"{what} is not JSON data ({error}). Use text, numbers, lists and mappings."
+        ) from None
+    level, depth = [value], 0
+    while containers := [each for each in level if isinstance(each, dict | list | tuple)]:
+        depth += 1
+        require_within(depth, JSON_LEVELS, what, "levels of nesting", "Flatten it.")
+        level = [
+            v for each in containers for v in (each.values() if isinstance(each, dict) else each)
+        ]
+    return storable(text)
 
 
 def storable(text: str) -> str:

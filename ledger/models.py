@@ -422,3 +422,8 @@ class Event(Base):
     name: Mapped[str]
     data: Mapped[dict[str, Any]]
     at: Mapped[float]
+
+    @property
+    def own_name(self) -> str | None:
+        """The name, if ltt made the event. A tracker's event can have any name and any data."""
+        return None if self.data.get("source") == "tracker" else self.name

@@ -113,7 +113,7 @@ def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, An
     """A parent has no event of its own for a subtask that is held up, so its receivers hear."""
     if task.paused_by != "import":  # Nobody has vouched for its receivers yet.
         yield from task.settings.get("notify", ())
-    is_held_up = event.name in ("goal_ready", "executor_orphaned")
+    is_held_up = event.own_name in ("goal_ready", "executor_orphaned")
     if is_held_up and task.parent_id and (parent := tx.get(Task, task.parent_id)):
         yield from _targets(tx, parent, event)
 
@@ -126,7 +126,7 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
         return False
     if "events" in target:
         return name in target["events"]
-    if data.get("source") == "tracker":
+    if event.own_name is None:
         return False
     if name == "goal_ready":
         return "openclaw" in target or data["kind"] == "approval"

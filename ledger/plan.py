@@ -15,7 +15,16 @@ from sqlalchemy import Select, delete, insert, or_, select, update
 
 from long_term_task.ledger import family, limits, spec
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
-from long_term_task.ledger.models import SETTLED, Attempt, Goal, GoalStatus, Kind, Task, Wait
+from long_term_task.ledger.models import (
+    RUN_BY_LTT,
+    SETTLED,
+    Attempt,
+    Goal,
+    GoalStatus,
+    Kind,
+    Task,
+    Wait,
+)
 from long_term_task.ledger.store import Transaction
 
 Children = dict[str | None, list[Goal]]
@@ -92,11 +101,12 @@ def current(tx: Transaction, task: Task) -> Goal | None:
     return min(found, key=lambda goal: goal.position, default=None)
 
 
-def has_kind(tx: Transaction, task: Task, kinds: Sequence[str]) -> bool:
-    query = select(Goal.key).where(
-        Goal.task_id == task.id, Goal.kind.in_(kinds), Goal.status != "dropped"
+def is_all_for_caller(tx: Transaction, task: Task) -> bool:
+    """Whether the plan has no approval, and no goal that ltt runs."""
+    others = select(Goal.key).where(
+        Goal.task_id == task.id, Goal.kind.in_((*RUN_BY_LTT, "approval")), Goal.status != "dropped"
     )
-    return tx.scalar(query.limit(1)) is not None
+    return tx.scalar(others.limit(1)) is None
 
 
 def set_status(tx: Transaction, task: Task, goal: Goal, status: GoalStatus) -> None:

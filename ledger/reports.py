@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from long_term_task.ledger import attempts, cycles, family, plan, sessions, tasks
+from long_term_task.ledger import attempts, cycles, family, findings, hints, limits, plan, sessions
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     InvalidInputError,
     LeaseLostError,
     RefusedError,
 )
-from long_term_task.ledger.models import Attempt, Finding, Goal, Task
+from long_term_task.ledger.models import SETTLED, Attempt, Finding, Goal, Task
 from long_term_task.ledger.store import Transaction
 
 _APPROVAL_GRACE_SECONDS = 60
@@ -76,7 +76,7 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
 def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
     if approving and goal.kind != "approval":
         raise RefusedError(
-            f"Goal {goal.id} is not an approval. Report it with `ltt done {task.id} {goal.id}`."
+            f"Goal {goal.id} is not an approval. `ltt context {task.id}` says what it needs."
         )
     if not approving and goal.kind == "approval":
         raise RefusedError(
@@ -103,6 +103,22 @@ def complete(
     return recorded
 
 
+def repeat(tx: Transaction, task: Task, goal: Goal, output: attempts.Output) -> list[Finding]:
+    """A report on a goal that is done stores only the findings that this cycle has not had."""
+    since = cycles.current(tx, task).opened_at
+    new = [each for each in output.findings if not findings.was_said(tx, task, each, since)]
+    return findings.record(tx, task, new, goal.id)
+
+
+def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str) -> None:
+    """It spends no retry and ends no claim, since the caller may fix it and report again."""
+    goal = plan.by_id(tx, task, subject.goal or "")
+    if goal and goal.status not in SETTLED and subject.cycle == task.cycle:
+        goal.last_error = task.last_error = limits.shorten(
+            limits.storable(error), limits.ERROR_CHARS
+        )
+
+
 def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
     goal = find(tx, task, subject)
     if goal.status == "done":
@@ -111,7 +127,8 @@ def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
         )
     if goal.status == "failed":
         raise RefusedError(
-            f"Goal {goal.id} has already failed for good. `ltt exec {task.id}` gives it new tries."
+            f"Goal {goal.id} has already failed for good. `ltt goal reopen {task.id} {goal.id}` "
+            "gives it new tries."
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
@@ -159,4 +176,4 @@ def _next_for_caller(tx: Transaction, task: Task) -> Goal:
                     "mean. Name the goal, or give --claim TOKEN."
                 )
             return goal
-    raise RefusedError(f"No goal is waiting for a report. {tasks.next_step(tx, task)}")
+    raise RefusedError(f"No goal is waiting for a report. {hints.next_step(tx, task)}")

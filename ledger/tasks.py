@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import os
 from typing import Literal
 
@@ -12,13 +11,11 @@ from long_term_task.ledger import cycles, events, family, limits, plan, planning
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     AmbiguousError,
-    InvalidInputError,
     NotFoundError,
 )
 from long_term_task.ledger.models import DONE_BY_OTHERS, Cycle, Finding, Record, Run, Task
 from long_term_task.ledger.spec import TaskSpec
 from long_term_task.ledger.store import Transaction
-from long_term_task.ledger.times import iso
 
 DEPLOYED_TO = "deployed_to"
 DEPLOYMENTS_REVISION = "deployments_revision"
@@ -203,31 +200,6 @@ def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
     return pruned
 
 
-def next_step(tx: Transaction, task: Task) -> str:
-    """One sentence on what the task needs now, with the command for it."""
-    goal = plan.current(tx, task)
-    if task.paused_by:
-        return f"The task is paused; `ltt resume {task.id}` lifts that."
-    if goal is None and task.next_slot_at:
-        return f"This cycle is complete, and the next is due at {iso(task.next_slot_at)}."
-    if goal is None:
-        return f"The task is complete; `ltt exec {task.id} --again` starts a new cycle."
-    about = f"“{' '.join(goal.title.splitlines())}”"
-    if goal.status == "in_progress":
-        return f"{about} is in progress."
-    if goal.status == "failed":
-        return f"{about} failed; once the cause is fixed, `ltt exec {task.id}` tries again."
-    if count := family.awaited_by_goal(tx, task)[goal.key]:
-        return f"{about} waits for its subtasks ({count} open); `ltt status {task.id}` lists them."
-    if goal.retry_at and goal.retry_at > tx.now:
-        return f"{about} waits until {iso(goal.retry_at)} to be tried again."
-    if goal.kind == "approval":
-        return f"{about} awaits a person's `ltt approve {task.id} {goal.id}`."
-    if goal.kind == "caller":
-        return f"{about} is yours to do; report it with `ltt done {task.id} {goal.id}`."
-    return f"{about} is next; `ltt exec {task.id}` runs it."
-
-
 def _is_spare(tx: Transaction, task: Task) -> bool:
     """Its parent no longer needs its result, and its subtasks hold no conclusions."""
     parent = family.waiting_parent(tx, task)
@@ -240,10 +212,7 @@ def _has_findings_below(tx: Transaction, task: Task) -> bool:
 
 
 def _configure(task: Task, settings: TaskSpec) -> None:
-    try:
-        json.dumps(settings.metadata, allow_nan=False)
-    except (TypeError, ValueError) as error:
-        raise InvalidInputError(f"`metadata` must be JSON data: {error}.") from None
+    limits.require_json(settings.metadata, "`metadata`")
     task.name, task.settings = settings.name, spec.settings_of(settings, "name")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Select, func, select
 
-from long_term_task.ledger import findings, plan, tasks, views
+from long_term_task.ledger import findings, hints, plan, tasks, views
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import Finding, Goal, Task
 from long_term_task.ledger.store import Store, Transaction
@@ -59,6 +59,7 @@ def build(
     at = goal or plan.current(tx, task)
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
+    command = hints.command_to_continue(tx, task)
 
     def text_with(count: int, clip: int = budget) -> tuple[str, Json]:
         taken = Counter(order[:count])
@@ -72,6 +73,7 @@ def build(
             task=views.summary(task) | {"cycle": task.cycle, "description": task.spec.description},
             goal=at and views.goal(task, at) | {"check": at.spec.check},
             waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
+            command=command,
             is_background=goal is not None,
             clip=clip,
             left_out=left_out,

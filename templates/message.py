@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import UndefinedError
 
-from long_term_task.ledger import briefs
+from long_term_task.ledger import briefs, hints
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.models import Event, Task
 from long_term_task.ledger.store import Store, Transaction
@@ -15,6 +15,11 @@ from long_term_task.templates.renderer import excerpt, render
 
 # Apprise sends a long text as it is, and a service that refuses it would hold up all later ones.
 _BRIEF_CHARS = 1500
+# What a `ProgressTracker` sends. Under another name, an event could pose as a request from ltt.
+_TRACKERS_EVENTS = (
+    "task_started", "task_completed", "task_failed", "progress_milestone", "progress_periodic",
+    "whiteboard_update",
+)  # fmt: skip
 
 
 def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
@@ -29,8 +34,11 @@ def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
 
 def _render(work_dir: Path | None, tx: Transaction, event: Event) -> str:
     task = tx.get_one(Task, event.task_id)
+    as_data = f"{task.id}: {event.name}\n{excerpt(event.data, _BRIEF_CHARS)}"
+    if event.own_name is None and event.name not in _TRACKERS_EVENTS:
+        return as_data
     brief = ""
-    if event.name == "brief_published" and "source" not in event.data:
+    if event.name == "brief_published":
         shown = briefs.numbered(tx, task, event.data["number"])
         brief = report.brief(work_dir, tx, task, shown)["text"].partition("\n")[2].strip()
     try:
@@ -43,8 +51,9 @@ def _render(work_dir: Path | None, tx: Transaction, event: Event) -> str:
             brief=excerpt(brief, _BRIEF_CHARS),
             is_cut=len(brief) > _BRIEF_CHARS,
             timezone=task.timezone,
+            command=hints.command_to_continue(tx, task),
         )
     except (UndefinedError, TypeError):
-        if event.data.get("source") != "tracker":  # Only a tracker's event can have any data.
+        if event.own_name:
             raise
-        return f"{task.id}: {event.name}\n{excerpt(event.data, _BRIEF_CHARS)}"
+        return as_data

@@ -12,16 +12,16 @@ from typing import Literal
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers import completion
 from long_term_task.handlers.starter import StopToken
-from long_term_task.ledger import cycles, events, family, leases, plan, runs, tasks, upkeep
+from long_term_task.ledger import cycles, events, family, hints, leases, plan, runs, tasks, upkeep
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import AlreadyRunningError, LedgerError, RefusedError
-from long_term_task.ledger.models import RUN_BY_LTT, Task
+from long_term_task.ledger.models import RUN_BY_LTT, Event, Task
 from long_term_task.ledger.reports import Subject
 from long_term_task.ledger.runs import Order, Outcome
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.views import Json
 
-Watcher = Callable[[Transaction, Task, list[Json]], None]
+Watcher = Callable[[Transaction, Task, list[Event]], None]
 """Shown the task and its new events, several times a second while it runs."""
 
 
@@ -44,6 +44,7 @@ def execute(
 ) -> Json:
     """With `reporting`, the call itself can count as the caller's report on their goals."""
     store = workspace.store
+    reporting = reporting and (step or not again)  # Asking for a new cycle reports no work.
     with upkeep.writing(store, task_id) as (tx, task):
         last_seen = first_seen = events.last_id(tx)
         again = again and cycles.can_be_left(tx, task)
@@ -59,8 +60,8 @@ def execute(
         if watcher:
             with store.read() as tx:
                 task = tasks.find(tx, task_id, deleted=True)
-                news = events.after(tx, task, last_seen)
-                last_seen = news[-1]["id"] if news else last_seen
+                news = list(events.after(tx, task, last_seen))
+                last_seen = news[-1].id if news else last_seen
                 watcher(tx, task, news)
 
     if route == "flow":
@@ -73,7 +74,9 @@ def execute(
     if not step:
         _continue_parents(workspace, task_id)
     with upkeep.reading(store, task_id, deleted=True) as (tx, task):
-        return _describe(tx, task, outcome, route == "flow", events.after(tx, task, first_seen))
+        return _describe(
+            tx, task, outcome, route == "flow", list(events.after(tx, task, first_seen))
+        )
 
 
 def _choose_route(
@@ -84,7 +87,7 @@ def _choose_route(
     runs.request(tx, task, order)
     first = plan.ready(tx, task, (*RUN_BY_LTT, "caller"), limit=1)
     is_callers = reporting and bool(first) and first[0].kind == "caller"
-    if is_callers and (order.step or not plan.has_kind(tx, task, (*RUN_BY_LTT, "approval"))):
+    if is_callers and (order.step or plan.is_all_for_caller(tx, task)):
         task.intent = None
         return "report"
     if runs.outcome_if_over(tx, task) is None:
@@ -165,10 +168,8 @@ def fulfil(workspace: Workspace, order: Order, show: Callable[[], None] = lambda
     return outcome
 
 
-def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[Json]) -> Json:
-    attempted = [
-        each["event"] for each in news if each["event"] in ("task_failed", "goal_completed")
-    ]
+def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[Event]) -> Json:
+    attempted = [each.name for each in news if each.own_name in ("task_failed", "goal_completed")]
     gave_up = outcome == "failed" or (outcome == "waiting" and attempted[-1:] == ["task_failed"])
     stopped = _STOPPED.get(outcome)
     if outcome == "interrupted" and task.paused_by:
@@ -180,10 +181,10 @@ def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[J
         "outcome": outcome,
         "success": not gave_up and outcome not in _STOPPED,
         "ran": ran,
-        "completed_goals": [e["data"]["goal_id"] for e in news if e["event"] == "goal_completed"],
+        "completed_goals": [e.data["goal_id"] for e in news if e.own_name == "goal_completed"],
         "cycle": task.cycle,
         "current_step": task.current_step,
         "total_steps": task.total_steps,
         "error": task.last_error if gave_up else stopped,
-        "next": tasks.next_step(tx, task),
+        "next": hints.next_step(tx, task),
     }

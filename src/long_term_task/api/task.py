@@ -18,11 +18,11 @@ from long_term_task.ledger import (
     events,
     findings,
     health,
+    hints,
     limits,
     models,
     plan,
     reports,
-    tasks,
     upkeep,
     views,
 )
@@ -220,7 +220,7 @@ class Task:
     def events(self, after: int = 0) -> list[dict[str, Any]]:
         """All events with an id above `after`, oldest first."""
         with self._reading() as (tx, task):
-            return events.after(tx, task, after)
+            return [events.as_json(event) for event in events.after(tx, task, after)]
 
     def get_recent_events(self, limit: int = 10) -> list[dict[str, Any]]:
         """The last events, oldest first."""
@@ -348,7 +348,7 @@ class Task:
 
     def _next_step(self) -> str:
         with self._reading() as (tx, task):
-            return tasks.next_step(tx, task)
+            return hints.next_step(tx, task)
 
     def _row(self) -> models.Task:
         with self._reading() as (_, task):

@@ -10,7 +10,7 @@ from long_term_task.api.manager import reporter_targets
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger import health, plan, tasks, views
+from long_term_task.ledger import health, hints, plan, views
 from long_term_task.ledger.errors import AmbiguousError
 from long_term_task.ledger.spec import GoalSpec, TaskSpec, report_minutes_for
 
@@ -91,5 +91,5 @@ def _announce(call: Invocation, task: Task) -> None:
             "warning": health.schedule_warning(tx, row),
         }
         heading = f"Task: {one_line(row.name)} ({row.current_step}/{row.total_steps} goals done)"
-        lines = [heading, f"ID: {row.id}", tasks.next_step(tx, row), data["warning"]]
+        lines = [heading, f"ID: {row.id}", hints.next_step(tx, row), data["warning"]]
     call.answer(data, lambda: map(str, filter(None, lines)))

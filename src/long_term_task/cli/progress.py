@@ -7,10 +7,9 @@ from typing import TYPE_CHECKING, Self
 
 from long_term_task.cli.invocation import Invocation, one_line, printable
 from long_term_task.ledger import cycles, limits, plan
-from long_term_task.ledger.models import Task
+from long_term_task.ledger.models import Event, Task
 from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import format_duration
-from long_term_task.ledger.views import Json
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -28,7 +27,7 @@ class ProgressDisplay:
         if self._bar:
             self._bar.stop()
 
-    def update(self, tx: Transaction, task: Task, news: list[Json]) -> None:
+    def update(self, tx: Transaction, task: Task, news: list[Event]) -> None:
         if self._call.as_json:
             return
         for line in filter(None, map(_line_for, news)):
@@ -87,16 +86,15 @@ class ProgressDisplay:
         return bar
 
 
-def _line_for(event: Json) -> str | None:
-    if "source" in (data := event["data"]):  # A handler's own tracker sent it.
-        return None
-    if event["event"] == "goal_completed":
+def _line_for(event: Event) -> str | None:
+    data = event.data
+    if event.own_name == "goal_completed":
         return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
-    if event["event"] in ("subtask_completed", "subtask_failed"):
+    if event.own_name in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
-    if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
+    if event.own_name == "plan_changed" and (skipped := data.get("skipped")):
         return f"– Skipped, as {data['by']} asked: {limits.shorten(', '.join(skipped), 200)}"
-    if event["event"] == "task_failed":
+    if event.own_name == "task_failed":
         cause = data["error"].partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"
     return None

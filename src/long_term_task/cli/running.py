@@ -21,7 +21,8 @@ def exec_(call: Invocation, task: str, step: bool, again: bool) -> int:
     """Continue a task from its first unfinished goal.
 
     On a goal for the caller, --step reports it done. On a task with only such goals, plain
-    exec reports them all. Ctrl-C stops the running goal and pauses the task.
+    exec reports them all, and --again only opens the cycle. Ctrl-C stops the running goal and
+    pauses the task.
     """
     ending = _execute(call, call.task(task), step=step, again=again)
     call.answer(ending, _in_words(ending))

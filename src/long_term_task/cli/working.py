@@ -70,7 +70,8 @@ def done(
 ) -> None:
     """Report a goal done; by default, your next one.
 
-    The goal's check must pass. If you name the goal, the report is safe to repeat.
+    The goal's check must pass. If you name the goal, the report is safe to repeat: the goal
+    keeps its first result, and only new findings are stored.
     """
     found = call.task(task)
     reported = found.done(goal, result, findings, claim=claim, cycle=cycle)
@@ -140,6 +141,11 @@ def _show(call: Invocation, task: Task, goal: Json, verb: str) -> None:
     steps = {"current_step": row.current_step, "total_steps": row.total_steps}
     marks = (line for each in goal.get("findings", ()) for line in finding_lines(task.id, each))
     said = f"{verb}: {one_line(goal['title'])} ({row.current_step}/{row.total_steps})."
+    if goal.get("already_done") and (count := len(goal["findings"])):
+        said += f" New findings stored: {count}."
+    if goal.get("result_kept") is False:
+        reopen = f"ltt goal reopen {task.id} {goal['id']}"
+        said += f" This result was not kept; to replace the first, run `{reopen}` and report again."
     call.answer(
         {**goal, "task_id": task.id, "task_status": row.status, **steps, "next": next_step},
         lambda: [*marks, f"{said} {next_step}"],

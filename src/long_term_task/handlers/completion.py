@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 
 from long_term_task.handlers.starter import Starter
@@ -22,13 +23,13 @@ def report_done(
     approving: bool = False,
     carry_on: bool = True,
 ) -> views.Json:
-    """Returns the goal, with `already_done` if the report was a repeat."""
+    """Returns the goal. One that was `already_done` keeps its result, and takes new findings."""
     if approving and starter.env.get("LTT_GOAL_ID"):
         raise RefusedError(
             "An approval can't be given from inside a running goal. A person runs `ltt approve` "
             "in their own terminal."
         )
-    attempts.encode_result(output.result)  # Refuse a bad result before a long check.
+    result_json = attempts.encode_result(output.result)  # Refuse a bad one before a long check.
     if output.findings:
         with store.read() as tx:
             task_id = tasks.find(tx, task_id).id
@@ -39,12 +40,17 @@ def report_done(
         with upkeep.writing(store, task_id) as (tx, task):
             goal = reports.find(tx, task, subject)
             reports.require_kind(task, goal, approving=approving)
-            if goal.status == "done":
-                return views.goal(task, goal) | {"already_done": True, "findings": []}
-            if goal.spec.check in (None, checked):
-                recorded = reports.complete(tx, task, goal, output, carry_on=carry_on)
-                marks = [findings.as_json(tx, finding) for finding in recorded]
-                return views.goal(task, goal) | {"already_done": False, "findings": marks}
+            if (was_done := goal.status == "done") or goal.spec.check in (None, checked):
+                recorded = (
+                    reports.repeat(tx, task, goal, output)
+                    if was_done
+                    else reports.complete(tx, task, goal, output, carry_on=carry_on)
+                )
+                return views.goal(task, goal) | {
+                    "already_done": was_done,
+                    "result_kept": output.result is None or goal.result == json.loads(result_json),
+                    "findings": [findings.as_json(tx, finding) for finding in recorded],
+                }
             if task.paused_by == "import":
                 raise PausedError(
                     f"Task {task.id} was imported, and its check is a command. If you trust it, "
@@ -59,6 +65,8 @@ def report_done(
         if failure and starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
         if failure:
+            with upkeep.writing(store, task.id) as (tx, task):
+                reports.note_failed_check(tx, task, subject, failure.error)
             raise CheckFailedError(
                 f"Goal {goal.title!r} is not done until `{checked}` passes. Fix that and report "
                 f"again. {failure.error}"

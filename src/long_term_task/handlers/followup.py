@@ -11,7 +11,7 @@ import logging
 from collections.abc import Mapping
 
 from long_term_task.ledger import board, briefs, tasks, workdir
-from long_term_task.ledger.errors import LongTermTaskError, TemplateError
+from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.notifications.courier import Courier, SendThroughBlock
 
@@ -25,11 +25,11 @@ class Followup:
     def __call__(self, tx: Transaction) -> None:
         try:
             for event in tx.events:
-                if event.name == "brief_published" and "source" not in event.data:
+                if event.own_name == "brief_published":
                     _write_brief(self._store, event.task_id, event.data["number"])
-                elif event.name == "whiteboard_update":
+                elif event.own_name == "whiteboard_update":
                     write_board(self._store, event.task_id)
-        except (OSError, LongTermTaskError) as error:
+        except Exception as error:
             _logger.warning("Could not write a file in the task's folder: %s", error)
         if tx.has_deliveries:
             self.courier.stand_in()

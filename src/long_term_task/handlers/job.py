@@ -68,19 +68,20 @@ class Job:
         self._secrets = environment.secrets_in(self._env, store, tx, task)
 
     def run(self, group: ProcessGroup, log: Sink) -> Verdict:
+        def warn(text: str) -> None:
+            log(f"Warning: {text}\n".encode())
+
         try:
             with self._files() as output_path:
                 outcome = self._work(group, log, output_path)
                 if isinstance(outcome, Output):
                     outcome = self._check(group, log) or outcome
-            if isinstance(outcome, Output):
+            if isinstance(outcome, Output | NotNow):
                 outcome.findings = findings.judged(
-                    self._store,
-                    self._task_id,
-                    outcome.findings,
-                    self._env,
-                    lambda text: log(f"Warning: {text}\n".encode()),
+                    self._store, self._task_id, outcome.findings, self._env, warn
                 )
+                if outcome.goals and (isinstance(outcome, NotNow) or outcome.skip_rest):
+                    warn("New goals are not added along with `skip_rest` or a retry.")
         except InvalidInputError as error:
             outcome = Failed(str(error))
         except OSError as error:
@@ -108,7 +109,9 @@ class Job:
         ended = self._execute(group, log, argv, "The command")
         if ended.code == os.EX_TEMPFAIL:
             output = self._read_output(output_path, "")
-            return output if isinstance(output, NotNow) else NotNow()
+            if isinstance(output, NotNow):
+                return output
+            return NotNow(findings=output.findings, goals=output.goals)
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
         return declared or ended.failure or self._read_output(output_path, ended.stdout)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,8 @@ from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.ledger import findings, limits, textfile
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.findings import Draft
+from long_term_task.ledger.spec import GoalSpec
 
 _OUTPUT_FILE_BYTES = 16 << 20
 DEFAULT_RETRY_AFTER = "1m"
@@ -25,9 +27,11 @@ class Failed:
     error: str
 
 
-@dataclass(frozen=True)
+@dataclass
 class NotNow:
     retry_after: str | float = DEFAULT_RETRY_AFTER
+    findings: list[Draft] = field(default_factory=list)
+    goals: list[GoalSpec] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -56,8 +60,6 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
             "other keys are findings, goals, retry_after and skip_rest."
         )
-    if (retry_after := fields.get("retry_after")) is not None:
-        return NotNow(retry_after)
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
     output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
@@ -66,6 +68,8 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
         from long_term_task.ledger import taskfile
 
         output.goals = taskfile.parse_goals(fields["goals"])
+    if (retry_after := fields.get("retry_after")) is not None:
+        return NotNow(retry_after, output.findings, output.goals)
     return output
 
 

@@ -122,11 +122,7 @@ class Courier:
                 target[kind], events.as_json(event), f"ltt-{self._store.id}-{event.id}", secret
             )
         elif kind == "openclaw":
-            senders.openclaw(
-                target[kind],
-                senders.variable(self._env, target["token_env"]),
-                events.as_json(event),
-            )
+            senders.openclaw(target[kind], senders.variable(self._env, target["token_env"]), event)
         elif kind == "block" and self._send_through_block:
             self._send_through_block(target[kind], subject, body)
         else:

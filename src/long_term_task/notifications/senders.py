@@ -11,6 +11,8 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
+from long_term_task.ledger.models import Event
+
 _REQUEST_SECONDS = 15
 _is_sending = ContextVar("is_sending", default=False)
 
@@ -56,11 +58,11 @@ def webhook(url: str, event: Mapping[str, Any], message_id: str, secret: str | N
     _post(url, body, headers)
 
 
-def openclaw(url: str, token: str, event: Mapping[str, Any]) -> None:
+def openclaw(url: str, token: str, event: Event) -> None:
     """The gateway trusts this text, so it has ids and nothing that a task or its output wrote."""
-    data = event["data"]
+    data = event.data
     task, goal, cycle = data["task_id"], data.get("goal_id"), data.get("cycle")
-    is_ready = event["event"] == "goal_ready" and data.get("source") != "tracker"
+    is_ready = event.own_name == "goal_ready"
     if is_ready and data["kind"] == "caller":
         text = (
             f"ltt: goal {goal} of task {task} is ready for you. `ltt context {task}` has the "
@@ -71,8 +73,8 @@ def openclaw(url: str, token: str, event: Mapping[str, Any]) -> None:
             f"ltt: goal {goal} of task {task} awaits the user's approval. See `ltt context {task}`."
         )
     else:
-        command = "brief" if event["event"] == "brief_published" else "check"
-        text = f"ltt: {event['event']} on task {task}. See `ltt {command} {task}`."
+        command = "brief" if event.own_name == "brief_published" else "check"
+        text = f"ltt: {event.name} on task {task}. See `ltt {command} {task}`."
     path = (parts := urlsplit(url)).path.rstrip("/") or "/hooks"
     address = parts._replace(path=path.removesuffix("/wake") + "/wake").geturl()
     _post(address, json.dumps({"text": text, "mode": "now"}), {"Authorization": f"Bearer {token}"})
