@@ -57,6 +57,25 @@ def test_a_soft_delete_can_be_undone_and_a_hard_one_cannot(make, manager):
     assert not manager.restore_task(task.id) and not folder.exists()
 
 
+def test_erasing_takes_the_name_or_four_characters_of_the_id(manager):
+    task = manager.create_task("x", ["One"])
+    for length in (1, 2, 3):
+        with pytest.raises(errors.InvalidInputError, match=f"too short.*{task.id}"):
+            manager.delete_task(task.id[:length], soft=False)
+    assert manager.delete_task(task.id[0]) and manager.restore_task(task.id[0])
+    assert manager.delete_task(task.id[:4], soft=False) and not manager.restore_task(task.id)
+    task = manager.create_task("x", ["One"])
+    assert manager.delete_task("x", soft=False) and not manager.restore_task(task.id)
+
+
+def test_delete_hard_on_the_command_line_refuses_one_letter_of_an_id(cold):
+    task_id = cold.apply(["One"])
+    assert cold.json("delete", task_id[0], "--hard", code=1)["code"] == "invalid_input"
+    erased = cold.json("delete", task_id[:4], "--hard")
+    assert erased == {"task_id": task_id, "status": "deleted", "hard": True}
+    cold("restore", task_id, code=1)
+
+
 def test_prune_takes_only_old_completed_one_off_tasks(manager, clock):
     manager.create_task("old", ["One"]).done()
     manager.create_task("daily", ["One"], schedule="daily").done()

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shutil
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self, get_args
 
 from long_term_task.api.task import Task
@@ -17,6 +18,8 @@ from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.targets import Target
 from long_term_task.ledger.times import parse_duration
 from long_term_task.resuming import Queue
+
+_SHORTEST_PREFIX_TO_ERASE = 4
 
 
 class TaskManager:
@@ -31,6 +34,11 @@ class TaskManager:
         manager = cls.__new__(cls)
         manager._workspace = workspace
         return manager
+
+    @property
+    def work_dir(self) -> Path:
+        """The work directory, as an absolute path."""
+        return self._workspace.store.work_dir
 
     @property
     def queue(self) -> Queue:
@@ -73,6 +81,8 @@ class TaskManager:
         parent_id: str,
         goal: str | Mapping[str, Any],
         report_interval_minutes: float | None = None,
+        reporter_type: str = "file",
+        reporter_config: Mapping[str, Any] | None = None,
     ) -> Task:
         """Create a task of one goal, for which the parent's current goal waits.
 
@@ -83,7 +93,8 @@ class TaskManager:
             f"{report_interval_minutes}m" if report_interval_minutes else parent.spec.report_every
         )
         name = f"{parent.name[:200]}: {(entry.title or entry.id or '')[:500]}"
-        spec = TaskSpec(name, [entry], report_every=every, cwd=parent.spec.cwd)
+        notify = reporter_targets(reporter_type, (reporter_config or {}).get("url"))
+        spec = TaskSpec(name, [entry], report_every=every, cwd=parent.spec.cwd, notify=notify)
         return self._create(spec, parent.id)
 
     def apply(self, path: str | os.PathLike[str]) -> Task:
@@ -120,12 +131,16 @@ class TaskManager:
         return self._change(task_id, tasks.resume)
 
     def delete_task(self, task_id: str, soft: bool = True) -> bool:
-        """Hide a task, or with `soft=False` erase it. False if there is no such task."""
+        """Hide a task, or with `soft=False` erase it. False if there is no such task.
+
+        Erasing takes the name, the id, or at least four characters of the id.
+        """
         if soft:
             return self._change(task_id, tasks.soft_delete)
         store = self._workspace.store
         try:
             with upkeep.writing(store, task_id, deleted=True) as (tx, task):
+                _require_clear_reference(task, task_id)
                 erased = tasks.erase(tx, task)
         except NotFoundError:
             return False
@@ -198,6 +213,16 @@ class TaskManager:
         except NotFoundError:
             return False
         return True
+
+
+def _require_clear_reference(task: models.Task, reference: str) -> None:
+    """A slip of one or two letters is the start of some task's id all too often."""
+    if len(reference) < _SHORTEST_PREFIX_TO_ERASE and reference not in (task.id, task.name):
+        raise InvalidInputError(
+            f"{reference!r} is too short to erase a task by. It matches {task.id} ({task.name!r}); "
+            f"if you mean that one, give its name or at least {_SHORTEST_PREFIX_TO_ERASE} "
+            "characters of its id. Nothing was erased."
+        )
 
 
 def reporter_targets(reporter: str | None, url: str | None) -> list[Target]:

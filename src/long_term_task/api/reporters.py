@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 import os
 import time
 import uuid
@@ -13,7 +14,7 @@ from typing import Any
 
 from long_term_task.api.manager import TaskManager
 from long_term_task.ledger import events, targets
-from long_term_task.ledger.errors import LedgerError, NotFoundError
+from long_term_task.ledger.errors import InvalidInputError, LedgerError, NotFoundError
 from long_term_task.ledger.times import iso
 from long_term_task.notifications import senders
 
@@ -48,17 +49,30 @@ class FileReporter(Reporter):
 
 
 class WebhookReporter(Reporter):
-    """Posts each event as JSON, at once, in up to `max_retry` tries."""
+    """Posts each event as JSON, at once, in up to `max_retry` tries.
 
-    def __init__(self, url: str, max_retry: int = 3) -> None:
+    The tries are `retry_interval` seconds apart. Without it, the wait grows from 0.5 to 30 seconds.
+    """
+
+    retry_interval: float | None = None
+
+    def __init__(self, url: str, max_retry: int = 3, retry_interval: float | None = None) -> None:
         targets.require_web_address(url)
-        self.url, self.max_retry = url, max_retry
+        if retry_interval is not None and not (
+            isinstance(retry_interval, int | float) and 0 <= retry_interval < math.inf
+        ):
+            raise InvalidInputError(
+                f"`retry_interval` is {retry_interval!r}. Give a number of seconds, 0 or more."
+            )
+        self.url, self.max_retry, self.retry_interval = url, max_retry, retry_interval
 
     def send(self, event: str, data: dict[str, Any]) -> bool:
         message_id = uuid.uuid4().hex
         body = {"id": message_id, "event": event, "data": data, "timestamp": iso(time.time())}
         for number in range(max(self.max_retry, 1)):
-            time.sleep(min(2**number - 1, 60) / 2)
+            if number:
+                growing = min(2**number - 1, 60) / 2
+                time.sleep(growing if self.retry_interval is None else self.retry_interval)
             try:
                 senders.webhook(self.url, body, message_id)
             except senders.NotDelivered as refusal:
@@ -81,3 +95,36 @@ class CallbackReporter(Reporter):
         except Exception:
             logging.getLogger("long_term_task").exception("The progress callback failed.")
             return False
+
+
+class SubtaskReporter(Reporter):
+    """Sends each event to `self_reporter`, and to `parent_reporter` as `child_<id>_<event>`.
+
+    The parent's data is `{child_id, child_event, data, timestamp}`.
+    """
+
+    def __init__(
+        self, subtask_id: str, self_reporter: Reporter, parent_reporter: Reporter | None = None
+    ) -> None:
+        self.subtask_id = subtask_id
+        self.self_reporter, self.parent_reporter = self_reporter, parent_reporter
+
+    def send(self, event: str, data: dict[str, Any]) -> bool:
+        """Returns whether the event reached both."""
+        try:
+            has_arrived = self.self_reporter.send(event, data)
+        finally:
+            has_reached_parent = self._send_to_parent(event, data)
+        return bool(has_arrived and has_reached_parent)
+
+    def close(self) -> None:
+        """Closes only `self_reporter`, since other subtasks may share the parent's."""
+        self.self_reporter.close()
+
+    def _send_to_parent(self, event: str, data: dict[str, Any]) -> bool:
+        if self.parent_reporter is None:
+            return True
+        about = {"child_id": self.subtask_id, "child_event": event, "data": data}
+        return self.parent_reporter.send(
+            f"child_{self.subtask_id}_{event}", about | {"timestamp": iso(time.time())}
+        )

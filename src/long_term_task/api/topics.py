@@ -108,11 +108,24 @@ class TaskLedger:
             task = _topic(tx, topic)
             return task is None or not task.total_steps
 
-    def update_status(self, id: str, status: str, result: str = "") -> None:  # noqa: A002
-        """Set an item's status. The result of a `done` item becomes a conclusion."""
+    def update_status(
+        self,
+        id: str | None = None,  # noqa: A002
+        status: str | None = None,
+        result: str = "",
+        *,
+        task_id: str | None = None,
+    ) -> None:
+        """Set an item's status. The result of a `done` item becomes a conclusion.
+
+        `task_id` is another name for `id`.
+        """
+        item_id = task_id if id is None else id
+        if item_id is None or status is None or task_id not in (None, item_id):
+            raise InvalidInputError("Give one item, as `id` or `task_id`, and its new `status`.")
         store, starter = self._store, self._workspace.starter
         with store.read() as tx:
-            task, goal = topics.find_item(tx, id)
+            task, goal = topics.find_item(tx, item_id)
         result = limits.require_text(result or "", "The result")
         drafts = topics.conclusion_of(goal, result) if status == "done" else []
         output = Output(result or None, findings=drafts)
@@ -121,7 +134,7 @@ class TaskLedger:
             return
         output.findings = findings.judged(store, task.id, drafts, starter.env, starter.warn)
         with upkeep.writing(store, task.id) as (tx, task):
-            topics.set_status(tx, task, topics.find_item(tx, id)[1], status, output)
+            topics.set_status(tx, task, topics.find_item(tx, item_id)[1], status, output)
 
     def generate_incremental_brief(
         self, topic: str, new_findings: Sequence[str], record: bool = False

@@ -6,12 +6,12 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from long_term_task.api.manager import TaskManager
-from long_term_task.api.reporters import FileReporter, Reporter
+from long_term_task.api.reporters import FileReporter, Reporter, SubtaskReporter
 from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import InvalidInputError
@@ -76,22 +76,33 @@ class ProgressTracker:
 
     def report_to_whiteboard(self, agent_id: str, progress_data: Any) -> None:
         """Put an entry on the task's whiteboard, and tell the reporter."""
-        if isinstance(self.reporter, FileReporter):  # The write is itself that task's event.
-            self.reporter._task.board(agent_id, progress_data)
+        data = {"agent_id": agent_id, "progress_data": progress_data}
+        own = self.reporter
+        if isinstance(own, SubtaskReporter):
+            own = own.self_reporter
+        if isinstance(own, FileReporter):  # The write is itself that task's event.
+            own._task.board(agent_id, progress_data)
+            if isinstance(self.reporter, SubtaskReporter):
+                self._send_by(self.reporter._send_to_parent, "whiteboard_update", data)
             return
         here = Starter.this_process()
         has_ledger = Store.exists(Path(workdir.locate(None, here.cwd, here.env)), here.env)
         if has_ledger and (task := TaskManager().get_task(self.task_id)):
             task.board(agent_id, progress_data)
-        self._send("whiteboard_update", agent_id=agent_id, progress_data=progress_data)
+        self._send("whiteboard_update", **data)
 
-    def stop(self, success: bool = True, error: str | None = None) -> None:
-        """Send `task_completed` or `task_failed`, once, and end the periodic reports."""
+    def stop(
+        self, success: bool = True, error: str | None = None, *, is_completed: bool = True
+    ) -> None:
+        """Send `task_completed` or `task_failed`, once, and end the periodic reports.
+
+        `is_completed=False` means the same as `success=False`.
+        """
         with self._lock:
             if self._stopped.is_set():
                 return
             self._stopped.set()
-            if success:
+            if success and is_completed:
                 steps = {"total_steps": self.total_steps, "completed_steps": self.current_step}
                 self._send("task_completed", elapsed_seconds=round(self._elapsed(), 1), **steps)
             else:
@@ -142,7 +153,12 @@ class ProgressTracker:
         )
 
     def _send(self, event: str, **data: Any) -> None:
+        self._send_by(self.reporter.send, event, data)
+
+    def _send_by(
+        self, send: Callable[[str, dict[str, Any]], bool], event: str, data: dict[str, Any]
+    ) -> None:
         try:
-            self.reporter.send(event, {"task_id": self.task_id, **data})
+            send(event, {"task_id": self.task_id, **data})
         except Exception:  # A broken reporter must end neither the work nor the periodic reports.
             logging.getLogger("long_term_task").exception("Could not report %s.", event)

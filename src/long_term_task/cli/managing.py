@@ -31,12 +31,16 @@ def resume(call: Invocation, task: str) -> None:
 
 @app.command()
 @click.argument("task")
-@click.option("--hard", is_flag=True, help="Erase it and its history for good.")
+@click.option(
+    "--hard",
+    is_flag=True,
+    help="Erase it and its history for good. TASK is its name or 4 or more characters of its id.",
+)
 @click.pass_obj
 def delete(call: Invocation, task: str, hard: bool) -> None:
     """Hide a task and remove its schedule."""
     task_id = call.task(task, deleted=hard).id
-    call.manager.delete_task(task_id, soft=not hard)
+    call.manager.delete_task(task, soft=not hard)  # As typed: a short one may not erase.
     call.answer(
         {"task_id": task_id, "status": "deleted", "hard": hard},
         f"Erased {task_id}." if hard else f"Deleted {task_id}; `ltt restore {task_id}` undoes it.",
