@@ -17,6 +17,15 @@ from long_term_task.ledger.transfer import Intake, require_task_id
 
 Json = dict[str, Any]
 _LARGEST_BYTES = 256 << 20
+_KINDS = {dict: "a JSON object", list: "a list", str: "text"}
+_STATE_IS_NOT_UPDATED = (
+    "ltt keeps progress in its ledger and never updates the state.json of the older task folders. "
+    "A program that polls one must use `ltt status TASK --json` or `task.state` instead."
+)
+
+
+class _OtherLayoutError(InvalidInputError):
+    """No repair would make the folder readable."""
 
 
 def task_folders(work_dir: Path) -> list[Path]:
@@ -36,14 +45,15 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
                 if tx.get(Task, task_id) or tx.setting(f"imported.task.{task_id}"):
                     intake.already_here += 1
                     continue
+                _require_known_layout(folder, config)
                 task = _create(tx, task_id, config, timezone, intake)
                 _restore(tx, task, folder)
         except (ValueError, TypeError, AttributeError, OverflowError) as error:
             if strict:
                 raise InvalidInputError(f"{folder}: {error} Nothing was imported.") from None
-            intake.warnings.append(
-                f"{folder} was left out: {error} Then run `ltt import {work_dir}`."
-            )
+            can_be_fixed = not isinstance(error, _OtherLayoutError)
+            then = f" Then run `ltt import {work_dir}`." if can_be_fixed else ""
+            intake.warnings.append(f"{folder} was left out: {error}{then}")
             continue
         tx.set_setting(f"imported.task.{task_id}", str(folder))
         intake.tasks.append(task_id)
@@ -51,7 +61,41 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
     for task, parent_id in parents.items():
         if parent := tx.get(Task, str(parent_id)):
             _adopt(tx, parent, task)
+    if intake.tasks:
+        intake.warnings.append(_STATE_IS_NOT_UPDATED)
     return intake
+
+
+def _require_known_layout(folder: Path, config: Json) -> None:
+    """Read as the known one, such a task would come in without its progress and schedule."""
+    has_other_config = "task_id" in config and isinstance(config.get("schedule"), dict)
+    has_other_state = (folder / "execution-state.json").exists()
+    if (has_other_config or has_other_state) and not (folder / "state.json").exists():
+        raise _OtherLayoutError(
+            "ltt can't read this layout of a task (progress in execution-state.json; `task_id` "
+            "and a mapping for `schedule` in config.json). Create the task again with "
+            "`ltt create`, and move the folder out of tasks/."
+        )
+
+
+def _field(fields: Json, key: str, kind: type, file: str) -> Any:
+    """A value that is missing, null or empty reads as an empty one of its kind."""
+    if not isinstance(value := fields.get(key) or kind(), kind):
+        raise InvalidInputError(f"`{key}` in {file} is {_shown(value)}. Write {_KINDS[kind]}.")
+    return value
+
+
+def _shown(value: object) -> str:
+    return limits.shorten(limits.storable(json.dumps(value, ensure_ascii=False)), 60)
+
+
+def _time(fields: Json, key: str, file: str) -> float | None:
+    try:
+        return parse_past(fields.get(key))
+    except InvalidInputError:
+        raise InvalidInputError(
+            f"`{key}` in {file} is {_shown(fields[key])}. Write epoch seconds or an ISO 8601 time."
+        ) from None
 
 
 def _read(path: Path) -> Json:
@@ -66,8 +110,11 @@ def _read(path: Path) -> Json:
 def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: Intake) -> Task:
     metadata = _metadata(config)
     metadata.pop("parent_id", None)
-    url = textfile.fields_of(config.get("reporter_config") or {}).get("url")
+    reporter = textfile.fields_of(_field(config, "reporter_config", dict, "config.json"))
     is_webhook = str(config.get("reporter_type")).strip().lower() == "webhook"
+    url = _field(reporter, "url", str, "config.json") if is_webhook else None
+    handler = _field(metadata, "goal_handler", str, "config.json")
+    metadata.pop("goal_handler", None)
     if not isinstance(titles := config.get("goals"), list):
         raise InvalidInputError("config.json has no list of `goals`. Fix it.")
     settings = TaskSpec(
@@ -75,28 +122,33 @@ def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: 
         [goal_named(title) for title in titles],
         timezone=timezone,
         report_every=f"{_number(config, 'report_interval_minutes') or 30:g}m",
-        handler=metadata.pop("goal_handler", None) or None,
-        notify=[{"webhook": url}] if url and is_webhook else [],
+        handler=handler or None,
+        notify=[{"webhook": url}] if url else [],
         metadata=metadata,
     )
     if config.get("milestones") is not None:
-        if not isinstance(config["milestones"], list):
-            raise InvalidInputError("`milestones` in config.json is not a list. Fix it.")
-        settings.milestones = [
-            round(float(each)) for each in config["milestones"] if float(each) >= 1
-        ]
+        settings.milestones = _milestones(config["milestones"])
     try:
         settings.schedule = schedule.normalize(str(config.get("schedule") or schedule.MANUAL))
     except InvalidInputError as error:
         metadata["schedule"] = config["schedule"]
         intake.warnings.append(f"Task {task_id} is manual now: {error}")
     task = tasks.create(tx, settings, require_task_id(task_id), may_be_empty=True)
-    task.created_at = parse_past(config.get("created_at")) or tx.now
+    task.created_at = _time(config, "created_at", "config.json") or tx.now
     return task
 
 
+def _milestones(given: object) -> list[int]:
+    if isinstance(given, list):
+        with suppress(ValueError, TypeError, OverflowError):
+            return [round(float(each)) for each in given if float(each) >= 1]
+    raise InvalidInputError(
+        f"`milestones` in config.json is {_shown(given)}. Write a list of percentages."
+    )
+
+
 def _number(fields: Json, key: str) -> float:
-    with suppress(ValueError, TypeError):
+    with suppress(ValueError, TypeError, OverflowError):
         if (number := float(fields.get(key) or 0)) < 1e6:
             return max(number, 0)
     raise InvalidInputError(f"`{key}` is {fields[key]!r}. Write a number below a million.")
@@ -106,7 +158,7 @@ def _metadata(config: Json) -> Json:
     """The user's own keys keep their spelling."""
     return {
         plain if (plain := textfile.plain_key(key)) in ("goal_handler", "parent_id") else key: value
-        for key, value in (config.get("metadata") or {}).items()
+        for key, value in _field(config, "metadata", dict, "config.json").items()
     }
 
 
@@ -123,7 +175,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     finished = len(goals) if status == "completed" else int(_number(state, "current_step"))
     task.retry_count = int(_number(state, "retry_count"))
     task.last_error = limits.storable(str(state.get("last_error") or "")) or None
-    task.last_end = parse_past(state.get("last_end"))
+    task.last_end = _time(state, "last_end", "state.json")
     for goal in goals[:finished]:
         goal.status, goal.run_count, goal.result_json = "done", 1, "null"
     for goal in goals[finished : finished + 1]:
@@ -133,7 +185,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     task.paused_by = "user" if status == "paused" else None
     task.orphaned = status in ("running", "orphaned")
 
-    history = [_event(task, textfile.fields_of(entry)) for entry in state.get("events") or ()]
+    history = [_event(task, entry) for entry in _field(state, "events", list, "state.json")]
     tx.add_all(history)
     cycle = cycles.current(tx, task)
     cycle.opened_at = task.created_at
@@ -143,18 +195,25 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
         cycle.progress_at = task.last_end or cycle.started_at
     if task.is_complete:
         cycle.completed_at = task.last_end = task.last_end or task.created_at
-    for agent_id, data in (_read(folder / "whiteboard.json").get("agents") or {}).items():
+    agents = _field(_read(folder / "whiteboard.json"), "agents", dict, "whiteboard.json")
+    for agent_id, data in agents.items():
         entry = json.dumps(data, ensure_ascii=False)
         tx.add(BoardEntry(task_id=task.id, agent_id=agent_id, data_json=entry, updated_at=tx.now))
     if folder.name.endswith(".deleted"):
         tasks.soft_delete(tx, task)
 
 
-def _event(task: Task, entry: Json) -> Event:
+def _event(task: Task, given: object) -> Event:
     """Not through `events.emit`: history is not news for any receiver."""
-    data = {"task_name": task.name, "cycle": 1, **(entry.get("data") or {}), "task_id": task.id}
+    if not isinstance(given, dict):
+        raise InvalidInputError(
+            f"One of the `events` in state.json is {_shown(given)}. Write a JSON object."
+        )
+    entry = textfile.fields_of(given)
+    own = _field(entry, "data", dict, "an event of state.json")
+    data = {"task_name": task.name, "cycle": 1, **own, "task_id": task.id}
     name = limits.storable(str(entry.get("event") or entry.get("type") or "unknown"))
-    at = parse_past(entry.get("timestamp")) or task.created_at
+    at = _time(entry, "timestamp", "an event of state.json") or task.created_at
     return Event(task_id=task.id, name=name, data=data, at=at)
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import sqlite3
 from contextlib import closing
@@ -89,7 +90,9 @@ def test_an_older_work_directory_is_imported_whole_and_once(manager, project, cl
 
 def test_an_older_work_directory_is_taken_in_when_first_opened(ledger, tmp_path, clock):
     originals = write_work_dir(tmp_path / "old")
-    assert_came_whole(manager := ledger("old"))
+    with pytest.warns(UserWarning, match="never updates the state.json") as warned:
+        assert_came_whole(manager := ledger("old"))
+    assert len(warned) == 1
     assert manager.get_task("11111111").status == "failed"
     manager.get_task("44444444").done()
     assert ledger("old").get_task("44444444").is_completed
@@ -102,8 +105,73 @@ def test_a_broken_folder_stops_an_import_but_not_the_first_opening(ledger, tmp_p
     with pytest.raises(LongTermTaskError, match="task-55555555: `current_step` is 'n/a'"):
         take_in(target := ledger("target"), tmp_path / "old")
     assert target.list_tasks() == []
-    with pytest.warns(UserWarning, match="task-55555555 was left out"):
+    with pytest.warns(UserWarning, match="task-55555555 was left out|state.json") as warned:
         assert len(ledger("old").list_tasks()) == 3
+    assert "task-55555555 was left out" in str(warned[0].message)
+
+
+def test_an_import_warns_once_that_polling_state_json_is_over(manager, project):
+    write_work_dir(project)
+    (warning,) = take_in(manager, project).warnings
+    assert "state.json" in warning and "`ltt status TASK --json`" in warning
+    assert take_in(manager, project).warnings == []
+
+
+def test_a_task_with_a_short_id_is_erased_by_that_id(manager, project):
+    write_folder(project, "1", {})
+    take_in(manager, project)
+    assert manager.delete_task("1", soft=False) and manager.list_tasks() == []
+
+
+@pytest.mark.parametrize("more", [{}, {"goals": ["Read"], "milestones": [{"name": "Half"}]}])
+@pytest.mark.parametrize("has_run", [True, False])
+def test_a_folder_of_another_layout_is_refused_in_plain_words(ledger, tmp_path, more, has_run):
+    (folder := tmp_path / "old" / "tasks" / "task-001-name").mkdir(parents=True)
+    config = {"task_id": "task-001", "name": "Name", "schedule": {"daily": "09:00"}} | more
+    (folder / "config.json").write_text(json.dumps(config))
+    if has_run:
+        (folder / "execution-state.json").write_text('{"status": "idle"}')
+    originals = contents(tmp_path / "old")
+    words = "task-001-name.* can't read this layout.*execution-state.json.*`ltt create`"
+    with pytest.raises(LongTermTaskError, match=words):
+        take_in(ledger("target"), tmp_path / "old")
+    with pytest.warns(UserWarning, match=words) as warned:
+        assert ledger("old").list_tasks() == []
+    assert len(warned) == 1 and "ltt import" not in str(warned[0].message)
+    assert contents(tmp_path / "old") == originals
+
+
+def test_a_wrong_type_in_a_folder_is_named_or_does_no_harm(manager, project):
+    config_keys = "name goals schedule milestones metadata created_at report_interval_minutes"
+    state_keys = "status current_step retry_count last_error last_end events"
+    places = [
+        *(("config", key, lambda key, v: {key: v}) for key in config_keys.split()),
+        *(("state", key, lambda key, v: {key: v}) for key in state_keys.split()),
+        ("config", "reporter_config", lambda key, v: {key: v}),
+        ("config", "url", lambda key, v: {"reporter_type": "webhook", "reporter_config": {key: v}}),
+        ("config", "goal_handler", lambda key, v: {"metadata": {key: v}}),
+        ("config", "parent_id", lambda key, v: {"metadata": {key: v}}),
+        *(("state", key, lambda key, v: {"events": [{key: v}]}) for key in STARTED),
+        ("whiteboard", "agents", lambda key, v: {key: v}),
+    ]
+    values = [True, 10**400, [7], [{"a": 1}], {"a": [1]}]
+    refused = set()
+    for number, ((file, key, holding), value) in enumerate(itertools.product(places, values)):
+        folder = write_folder(root := project / str(number), f"t{number}", {})
+        path = folder / f"{file}.json"
+        before = json.loads(path.read_text()) if path.exists() else {}
+        path.write_text(json.dumps(before | holding(key, value)))
+        try:
+            take_in(manager, root)
+        except LongTermTaskError as error:
+            said = str(error)
+            refused.add(key)
+        else:
+            assert manager.get_task(f"t{number}").describe()["goals"]
+            continue
+        assert f"`{key}`" in said and manager.get_task(f"t{number}") is None
+    read_as_text = {"name", "schedule", "status", "last_error", "parent_id", "event"}
+    assert {key for _, key, _ in places} - refused == read_as_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "gbk"])
