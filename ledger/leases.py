@@ -7,7 +7,10 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from sqlalchemy import select
+
 from long_term_task.ledger import processes
+from long_term_task.ledger.models import Setting
 from long_term_task.ledger.store import Store, Transaction
 
 SERVICE = "service"
@@ -27,6 +30,13 @@ def release(tx: Transaction, name: str) -> None:
     lease = json.loads(tx.setting(f"lease.{name}") or "null")
     if lease and lease["process"] == processes.identify(os.getpid()):
         tx.set_setting(f"lease.{name}", "null")
+
+
+def rewind(tx: Transaction, step: float) -> None:
+    """The clock went back. Only on another host can a holder die without that being seen."""
+    for row in tx.scalars(select(Setting).where(Setting.name.startswith("lease."))):
+        if (lease := json.loads(row.value)) and not processes.is_here(lease["process"]):
+            row.value = json.dumps(lease | {"until": lease["until"] - step})
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from long_term_task.ledger import judging, limits
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.models import QueueItem, Task
 from long_term_task.ledger.store import Transaction
-from long_term_task.ledger.times import LONGEST_SECONDS, iso_or_none
+from long_term_task.ledger.times import iso_or_none
 
 Json = dict[str, Any]
 STALE_SECONDS = 7 * 86_400
@@ -141,8 +141,6 @@ def cancel(tx: Transaction, item_id: str) -> QueueItem:
 
 
 def defer(tx: Transaction, item_id: str, until: float) -> QueueItem:
-    if not 0 <= until <= tx.now + LONGEST_SECONDS:
-        raise InvalidInputError("That time is out of range. Give one within the next 100 years.")
     item = find_unfinished(tx, item_id)
     item.state, item.not_before = "queued", until
     return item

@@ -3,11 +3,13 @@
 import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from long_term_task.ledger.errors import InvalidInputError
 
 MANUAL = "manual"
+MOST_SLOTS = 50_000
 _NAMED = {"hourly": "0 * * * *", "daily": "0 9 * * *", "weekly": "0 9 * * 1"}
 
 
@@ -50,6 +52,22 @@ def next_slot(schedule: str, timezone: str, moment: float) -> float | None:
     return next(slots_after(schedule, timezone, moment), None)
 
 
+def slots_between(schedule: str, timezone: str, after: float, until: float) -> list[float]:
+    """Only the latest of very many, so that a clock that is decades out can't hang the ledger."""
+
+    def since(start: float) -> Iterator[float]:
+        return takewhile(lambda slot: slot <= until, slots_after(schedule, timezone, start))
+
+    found = list(islice(since(after), MOST_SLOTS + 1))
+    if len(found) <= MOST_SLOTS:
+        return found
+    from cronsim import CronSim
+
+    end = datetime.fromtimestamp(until, ZoneInfo(timezone))
+    *_, earliest = islice(CronSim(str(cron_line(schedule)), end, reverse=True), MOST_SLOTS)
+    return list(since(max(after, earliest.timestamp() - 1)))[-MOST_SLOTS:]
+
+
 def require_timezone(name: str) -> str:
     try:
         return ZoneInfo(name).key
@@ -58,6 +76,18 @@ def require_timezone(name: str) -> str:
             f"{name!r} is not a time zone. Use an IANA name such as Asia/Shanghai, "
             "Europe/Berlin or UTC."
         ) from None
+
+
+def local_zone(env: Mapping[str, str]) -> ZoneInfo | None:
+    """The zone of a caller with `env`. None, for a rule such as CST-8, means this process's."""
+    name = env.get("TZ", "/etc/localtime").removeprefix(":") or "UTC"
+    try:
+        if not name.startswith("/"):
+            return ZoneInfo(name)
+        with open(name, "rb") as file:
+            return ZoneInfo.from_file(file)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        return None
 
 
 def machine_timezone(env: Mapping[str, str]) -> str:

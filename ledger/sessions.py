@@ -21,8 +21,14 @@ def touch(tx: Transaction, session_id: str) -> AgentSession:
     if (session := tx.get(AgentSession, session_id)) is None:
         session = AgentSession(id=session_id, turn=0, in_turn=False)
         tx.add(session)
-    session.live_until = tx.now + (_LONGEST_TURN_SECONDS if session.in_turn else _SILENCE_SECONDS)
+    session.live_until = tx.now + _allowed_silence(session)
     return session
+
+
+def rewind(tx: Transaction) -> None:
+    """The clock went back. No session is live for longer than if it had just been heard from."""
+    for session in tx.scalars(select(AgentSession).where(AgentSession.live_until > tx.now)):
+        session.live_until = min(session.live_until, tx.now + _allowed_silence(session))
 
 
 def abandoned(tx: Transaction) -> list[QueueItem]:
@@ -156,6 +162,10 @@ def _activate(tx: Transaction, session: AgentSession, item: QueueItem, *, handed
 def _park(tx: Transaction, item: QueueItem) -> None:
     item.state, item.is_parked, item.updated_at = "queued", True, tx.now
     item.was_handed = False
+
+
+def _allowed_silence(session: AgentSession) -> float:
+    return _LONGEST_TURN_SECONDS if session.in_turn else _SILENCE_SECONDS
 
 
 def _is_live(tx: Transaction) -> ColumnElement[bool]:

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from long_term_task.ledger import attempts, cycles, runs, sessions, slots, tasks
+from long_term_task.ledger import attempts, clock, cycles, runs, sessions, slots, tasks
 from long_term_task.ledger.models import Attempt, Task
 from long_term_task.ledger.store import Store, Transaction
 
@@ -49,6 +49,11 @@ def writing(
 
 def catch_up_all(store: Store) -> None:
     with store.read() as tx:
+        was_set_back = clock.was_set_back(tx)
+    if was_set_back:
+        with store.write() as tx:
+            clock.catch_up(tx)
+    with store.read() as tx:
         watched = select(Task).where(
             Task.run_id.is_not(None)
             | (Task.active_goals > 0)
@@ -69,7 +74,8 @@ def catch_up_all(store: Store) -> None:
 
 def _is_behind(tx: Transaction, task: Task) -> bool:
     return bool(
-        runs.is_lost(tx, task)
+        clock.was_set_back(tx)
+        or runs.is_lost(tx, task)
         or _expired_claims(tx, task)
         or slots.is_behind(tx, task)
         or (task.report_due_at is not None and task.report_due_at <= tx.now)
@@ -77,6 +83,7 @@ def _is_behind(tx: Transaction, task: Task) -> bool:
 
 
 def catch_up(tx: Transaction, task: Task) -> None:
+    clock.catch_up(tx)
     if runs.is_lost(tx, task):
         runs.lose(tx, task)
     for attempt in _expired_claims(tx, task):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import select
 
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import queue, queuefile, sessions, tasks, workdir
+from long_term_task.ledger import clock, queue, queuefile, schedule, sessions, tasks, workdir
 from long_term_task.ledger.models import QueueItem
 from long_term_task.ledger.queue import Work
 from long_term_task.ledger.store import Store, Transaction
@@ -112,8 +112,9 @@ class QueueOperations:
 
     def defer(self, item_id: str, until: str) -> dict[str, Any]:
         """Hold an item back until a duration has passed, an ISO 8601 time, or `tomorrow`."""
+        zone = schedule.local_zone(self._starter.env)
         with self._changing() as tx:
-            return _answer("deferred", queue.defer(tx, item_id, parse_moment(until, tx.now)))
+            return _answer("deferred", queue.defer(tx, item_id, parse_moment(until, tx.now, zone)))
 
     def priority(self, item_id: str, priority: int) -> dict[str, Any]:
         """Higher comes back first. The default is 0."""
@@ -131,6 +132,7 @@ class QueueOperations:
         with self._store.write() as tx:
             if file:
                 queuefile.take_in_changes(self._store, tx, file)
+            clock.catch_up(tx)
             sessions.catch_up(tx)
             yield tx
         if file:
@@ -142,7 +144,8 @@ class QueueOperations:
     @contextmanager
     def _looking(self) -> Iterator[Transaction]:
         with self._store.read() as tx:
-            if not queuefile.path_for(self._store) and not sessions.abandoned(tx):
+            is_behind = clock.was_set_back(tx) or sessions.abandoned(tx)
+            if not (is_behind or queuefile.path_for(self._store)):
                 yield tx
                 return
         with self._changing() as tx:

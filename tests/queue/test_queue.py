@@ -1,12 +1,15 @@
 """The queue's operations, on both databases."""
 
 import json
+from datetime import datetime
 
 import pytest
 
 from long_term_task import LongTermTaskError
 from long_term_task.api import watchdog
+from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import limits
+from long_term_task.resuming import Queue
 from long_term_task.templates import report
 from tests.queue.helpers import add, titles
 from tests.support import AWKWARD_TITLE
@@ -78,6 +81,24 @@ def test_a_deferred_item_waits_for_its_time(queue, clock, until):
     assert queue.pop() == {"status": "empty"} and titles(queue) == ["A"]
     clock.advance(1)
     assert queue.pop()["item"]["title"] == "A"
+
+
+@pytest.mark.parametrize(
+    ("zone", "now", "until", "expected"),
+    [
+        ("Europe/Berlin", "03-29T00:30+01:00", "tomorrow", "03-29T22:00"),
+        ("Europe/Berlin", "10-25T00:30+02:00", "tomorrow", "10-25T23:00"),
+        ("America/Santiago", "09-05T12:00-04:00", "tomorrow", "09-06T04:00"),
+        ("Asia/Shanghai", "01-06T07:00+08:00", "明天", "01-06T16:00"),
+        ("Asia/Shanghai", "01-06T07:00+08:00", "2026-01-07T09:00", "01-07T01:00"),
+    ],
+    ids=["short day", "long day", "no midnight", "another date than UTC", "no offset"],
+)
+def test_a_local_time_is_the_callers(store, clock, zone, now, until, expected):
+    queue = Queue(store, Starter("/", {"TZ": zone}, 1))  # As in the service, whose zone is UTC.
+    clock.now = datetime.fromisoformat(f"2026-{now}").timestamp()
+    item = queue.defer(add(queue, "A")[0], until)["item"]
+    assert item["deferred_until"] == f"2026-{expected}:00+00:00"
 
 
 def test_status_and_the_watchdog_ask_about_items_older_than_seven_days(queue, manager, clock):
