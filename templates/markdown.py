@@ -6,7 +6,7 @@ Reports are read raw as often as rendered, so only what would really be markup i
 
 import re
 
-_ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?]|\S+@)|&(?=#?\w+;)|(?<=\])[(\[:]|#(?=#*$)"
+_ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?]|[^\s<]+@)|&(?=#?\w+;)|(?<=\])[(\[:]"
 _IN_PAIRS = (r"\*", "`", "~", r"(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -14,6 +14,8 @@ def escape(text: str) -> str:
     """`text` on one line, so that it renders as itself."""
     line = " ".join(filter(None, map(str.strip, text.splitlines())))
     paired = [mark for mark in _IN_PAIRS if len(re.findall(mark, line)) > 1]
-    line = re.sub("|".join([_ALWAYS, *paired]), r"\\\g<0>", line)
+    body = line.rstrip("#")  # A heading would lose its closing signs.
+    closing = r"\#" * (len(line) - len(body))
+    line = re.sub("|".join([_ALWAYS, *paired]), r"\\\g<0>", body) + closing
     line = re.sub(r"^(#+(?= )|>|[-+*](?= |$)|-(?=[- ]*$))", r"\\\1", line)
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)

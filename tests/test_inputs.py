@@ -10,7 +10,8 @@ from long_term_task import LongTermTaskError, TaskManager
 from long_term_task.handlers import call, verdict
 from long_term_task.ledger import taskfile, textfile
 from long_term_task.ledger.judging import same_request
-from tests.transcripts.logs import EXPECTED, TALK, claude_log, jsonl, summary_of
+from long_term_task.templates.markdown import escape
+from tests.transcripts.logs import EXPECTED, TALK, claude_log, summary_of
 
 TASK = "name: 每日论文\ngoals:\n  - title: 下载列表\n    run: echo 你好\n    retry_delay: 5s\n"
 saved_any_way = pytest.mark.parametrize(
@@ -34,6 +35,52 @@ def read_task(folder, text, encoding="utf-8"):
 @saved_any_way
 def test_a_task_file_reads_the_same_however_it_is_saved(project, encoding, line_end):
     assert read_task(project, TASK.replace("\n", line_end), encoding) == read_task(project, TASK)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("utf-8", "测试 论文 €5 привет 🚀 ⚠️警告 █████░░░ Größe $$$%%%^^^ charset=gb18030中文"),
+        ("utf-16", "测试 … 🚀 Größe job"),
+        ("utf-16-le", "测试 论文 job"),
+        ("gbk", "测试 论文 股票 巡检 對帳 爬虫 备份 AI新闻 第1步"),
+        ("cp1252", "Größe café Übersicht résumé Müller données"),
+    ],
+)
+def test_a_short_name_is_stored_as_written(project, encoding, names):
+    for name in names.split():
+        for rest in ("goals: [a]\n", f"goals:\n  - title: {name}\n    run: echo hi\n"):
+            assert read_task(project, f"name: {name}\n{rest}", encoding).name == name
+
+
+def test_a_file_that_is_not_text_is_refused_with_the_cause(project):
+    with pytest.raises(LongTermTaskError, match=r"not UTF-8.*Save it as UTF-8"):
+        read_task(project, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81", "latin-1")
+
+
+@pytest.mark.parametrize(
+    ("printed", "text"),
+    [
+        (b"", ""),
+        (b"\x1b[31mERROR\x1b[0m", "\x1b[31mERROR\x1b[0m"),
+        ("\x1b[1;32m✓\x1b[0m 完成 🚀".encode(), "\x1b[1;32m✓\x1b[0m 完成 🚀"),
+        ("前四章已翻译。\n接下来翻译第五章".encode()[:-1], "前四章已翻译。\n接下来翻译第五\ufffd"),
+        ("前四章已翻译。\n接下来翻译第五章".encode()[:-2], "前四章已翻译。\n接下来翻译第五\ufffd"),
+        ("下载".encode() + b" \xff ok", "下载 \ufffd ok"),
+        ("论文.txt\0周报.txt\0".encode(), "论文.txt\ufffd周报.txt\ufffd"),
+        ("没有数据\r\n".encode("gbk"), "没有数据\n"),
+    ],
+)
+def test_output_is_kept_whatever_it_holds(printed, text):
+    assert textfile.decode_output(printed) == text
+
+
+def test_a_huge_run_of_one_sign_is_escaped():
+    """In quadratic time, each of these would take hours."""
+    size = 2_000_000
+    assert escape("#" * size + "x") == "#" * size + "x"
+    assert escape("x" + "#" * size) == "x" + r"\#" * size
+    assert escape("<1" * size) == "<1" * size
 
 
 @pytest.mark.parametrize("key", ["RETRY_DELAY", "Retry-Delay", "retryDelay", "retry delay"])
@@ -96,7 +143,7 @@ def test_a_function_may_spell_its_output_keys_in_another_case(project):
     assert verdict.read_output(project / "out", "").findings[0].text == "It is up"
 
 
-@saved_any_way
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
 @pytest.mark.parametrize(
     "said",
     [
@@ -107,8 +154,8 @@ def test_a_function_may_spell_its_output_keys_in_another_case(project):
         '{"success"：false，"error"："没有数据"}',
     ],
 )
-def test_a_failure_on_stdout_is_never_taken_for_success(said, encoding, line_end):
-    printed = f"working\n{said}\n".replace("\n", line_end).encode(encoding)
+def test_a_failure_on_stdout_is_never_taken_for_success(said, encoding):
+    printed = f"working\r\n{said}\r\n".encode(encoding)
     assert "没有数据" in verdict.declared_failure(textfile.decode_output(printed)).error
 
 
@@ -130,16 +177,15 @@ def test_a_queue_file_reads_the_same_however_it_is_saved(tmp_path, encoding, lin
     assert (item["title"], item["context"], item["created_at"]) == ("导出数据", '{"页": 2}', 100)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "text",
     [
         json.dumps(claude_log(TALK)),
         json.dumps(claude_log(TALK), indent=2).replace("\n", "\r\n"),
         json.dumps(claude_log(TALK))[:-1] + ', {"type": "us',
-        jsonl(claude_log(TALK)).replace("\n", "\r"),
     ],
-    ids=["array", "indented array", "cut array", "CR"],
+    ids=["array", "indented array", "cut array"],
 )
 def test_a_log_without_a_record_on_each_line_reads_the_same(project, text, encoding):
     assert summary_of(project, text.encode(encoding)) == EXPECTED

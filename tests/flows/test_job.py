@@ -134,8 +134,8 @@ def test_huge_output_takes_bounded_memory_and_keeps_both_ends(attempt, tmp_path)
     assert result.endswith("last")
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-8"])
-def test_long_stdout_is_cut_at_a_line_in_any_encoding(attempt, project, encoding):
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+def test_long_stdout_is_cut_at_a_line(attempt, project, encoding):
     lines = [f"line {number}: 上海的结果" for number in range(9000)]
     (project / "printed").write_bytes("\r\n".join([*lines, ""]).encode(encoding))
     kept = attempt(run="cat printed").result.split("\n")

@@ -15,8 +15,8 @@ CHINESE = [("user", "把手册翻译成德语"), ("assistant", "前四章已翻�
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "gbk"])
-def test_a_chinese_log_reads_the_same_in_every_encoding(tmp_path, encoding, line_end):
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_a_chinese_log_reads_the_same_with_a_mark_or_crlf(tmp_path, encoding, line_end):
     text = jsonl(claude_log([*CHINESE, ("user", "继续")])).replace("\n", line_end)
     assert summary_of(tmp_path, text.encode(encoding)) == (
         "未完成的请求：把手册翻译成德语\n已完成：\n- 前四章已翻译。\n下一步：\n- 接下来翻译第五章。"
@@ -25,6 +25,10 @@ def test_a_chinese_log_reads_the_same_in_every_encoding(tmp_path, encoding, line
 
 def test_a_half_written_last_line_is_skipped(tmp_path):
     assert summary_of(tmp_path, CLEAN + CLEAN[:70]) == EXPECTED
+
+
+def test_a_last_line_cut_inside_a_character_is_skipped(tmp_path):
+    assert summary_of(tmp_path, (CLEAN + '{"type": "user", "text": "继').encode()[:-1]) == EXPECTED
 
 
 def test_an_archive_of_several_frames_is_read(tmp_path):
@@ -63,7 +67,8 @@ def test_a_missing_log_is_left_to_the_caller(tmp_path):
     [
         (b"", "no readable conversation"),
         ([logs.claude_result("output")], "no readable conversation"),
-        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not text"),
+        (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR" + bytes(range(256)), "is not UTF-8 text"),
+        (CLEAN.encode("utf-16"), "is not UTF-8 text"),
         (b"\x28\xb5\x2f\xfd" + b"\xff" * 50, "damaged Zstandard"),
         (b"SQLite format 3\0" + b"\xff" * 200, "session store"),
     ],

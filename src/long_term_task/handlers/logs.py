@@ -15,7 +15,6 @@ _HEAD_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 20
 _FORWARDED_BYTES = 256 << 10
 _LONGEST_LINE_BYTES = 16 << 10
-_OPENING_BYTES = 400
 CYCLES_KEPT = 100
 
 
@@ -24,13 +23,11 @@ class Tail:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._opening = b""
         self._kept = bytearray()
         self.total = 0
 
     def write(self, chunk: bytes) -> None:
         self.total += len(chunk)
-        self._opening += chunk[: _OPENING_BYTES - len(self._opening)]
         self._kept += chunk
         del self._kept[: -self._size]
 
@@ -42,20 +39,8 @@ class Tail:
     def text(self) -> str:
         data = self.data
         if self.total > self._size:  # Start on a whole line, or at least a whole character.
-            data = self._narrowed(data)
             data = data.rstrip().partition(b"\n")[2] or data.lstrip(bytes(range(0x80, 0xC0)))
         return textfile.decode_output(data).strip()
-
-    def _narrowed(self, data: bytes) -> bytes:
-        """UTF-16 and UTF-32 as UTF-8, which can be cut at a newline's byte."""
-        encoding = textfile.encoding_of(self._opening) or ""
-        # Without a zero byte, this end of it came from another program.
-        if not encoding.startswith(("utf-16", "utf-32")) or b"\0" not in data:
-            return data
-        width = 4 if encoding == "utf-32" else 2
-        mark = b"" if encoding.endswith(("-le", "-be")) else self._opening[:width]
-        aligned = data[(len(data) - self.total) % width :]
-        return (mark + aligned).decode(encoding, errors="replace").encode()
 
 
 class Mask:

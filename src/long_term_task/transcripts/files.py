@@ -8,7 +8,6 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
-from long_term_task.ledger import textfile
 from long_term_task.ledger.errors import InvalidInputError
 
 # None stands where a part of the log was left unread.
@@ -32,20 +31,16 @@ def lines(path: str) -> Lines:
         packed = file.read(4) == _ZSTANDARD
         file.seek(0)
         head, tail = _unpacked_ends(file, path) if packed else (file.read(_HEAD_BYTES), None)
-        encoding = textfile.encoding_of(head[:400]) or ""
-        is_wide = encoding.startswith(("utf-16", "utf-32"))
-        if tail is None and (is_wide or _ARRAY.match(head) or _has_bare_returns(head)):
-            file.seek(max(len(head), (file.seek(0, os.SEEK_END) - _TAIL_BYTES) // 4 * 4))
-            tail = (file.tell(), file.read(_TAIL_BYTES + 4))
-        if is_wide and tail:
-            yield from _from_ends(head, *tail, _byte_order(encoding, head))
-        elif b"\0" in head[:400]:
+        if b"\0" in head[:400]:
             raise InvalidInputError(
-                f"{path} is not text, a Zstandard archive or an SQLite store. "
-                "Unpack it, or give the conversation log itself."
+                f"{path} is not UTF-8 text, a Zstandard archive or an SQLite store. "
+                "Give the conversation log as the agent wrote it."
             )
-        elif tail is not None:
-            yield from _from_ends(head, *tail, None)
+        if tail is None and _ARRAY.match(head):
+            file.seek(max(len(head), file.seek(0, os.SEEK_END) - _TAIL_BYTES))
+            tail = (file.tell(), file.read(_TAIL_BYTES))
+        if tail is not None:
+            yield from _from_ends(head, *tail)
         else:
             yield from _end_then_head(file, head)
 
@@ -67,22 +62,14 @@ def _end_then_head(file: BinaryIO, head: bytes, floor: int = 0) -> Lines:
             yield line
 
 
-def _from_ends(head: bytes, offset: int, tail: bytes, encoding: str | None) -> Lines:
-    """For logs that can't be searched in place, being packed, wide or without line feeds."""
+def _from_ends(head: bytes, offset: int, tail: bytes) -> Lines:
+    """For logs that can't be searched in place, being packed or one JSON array."""
     whole = offset == len(head)
     if whole:
         tail = head + tail
-    if encoding:
-        head, tail = (part.decode(encoding, "ignore").encode() for part in (head, tail))
     if _ARRAY.match(head):
         head, tail = _elements(head), _elements(tail)
-    elif _has_bare_returns(head):
-        head, tail = head.replace(b"\r", b"\n"), tail.replace(b"\r", b"\n")
     yield from _end_then_head(io.BytesIO(tail), head, 0 if whole else offset)
-
-
-def _has_bare_returns(head: bytes) -> bool:
-    return b"\r" in head and b"\n" not in head.rstrip()
 
 
 def _elements(data: bytes) -> bytes:
@@ -98,12 +85,6 @@ def _elements(data: bytes) -> bytes:
             element = text[opening.end() : position].replace("\n", " ") + "\n"
             found.write(element.encode(errors="surrogateescape"))
     return found.getvalue()
-
-
-def _byte_order(encoding: str, head: bytes) -> str:
-    if encoding.endswith(("le", "be")):
-        return encoding
-    return encoding + ("-le" if head.startswith(b"\xff\xfe") else "-be")
 
 
 def _backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[int, bytes]]:

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from long_term_task.ledger import textfile
 from long_term_task.transcripts import formats, turns
 from long_term_task.transcripts.files import MIB, Lines
 from long_term_task.transcripts.formats import Event, Record
@@ -75,15 +74,7 @@ def _records(lines: Lines, log: Log) -> Iterator[Record]:
 
 
 def _decoded(line: bytes) -> str:
-    try:
-        return line.decode()
-    except UnicodeDecodeError:
-        if len(line) > 20_000 or textfile.encoding_of(line) == "gb18030":
-            try:
-                return line.decode("gb18030")
-            except UnicodeDecodeError:
-                pass
-        return line.decode(errors="replace")
+    return line.decode(errors="replace")
 
 
 def _parsed(text: str) -> Record | None:
