@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from sqlalchemy import select
 
@@ -17,6 +17,18 @@ from long_term_task.ledger.store import Store, Transaction
 from long_term_task.ledger.times import parse_past
 
 _LARGEST_BYTES = 1 << 30
+_ID_CHARS = 200
+_TEXT_FIELDS = ("title", "context", "acceptance", "source", "session")
+
+
+@dataclass
+class _Entry:
+    id: str
+    by_content: str
+    work: Work
+    note: str
+    created_at: float | None
+    updated_at: float | None
 
 
 def path_for(store: Store) -> Path | None:
@@ -26,36 +38,41 @@ def path_for(store: Store) -> Path | None:
 
 
 def take_in_changes(store: Store, tx: Transaction, path: Path) -> None:
-    """Take in what ltt itself didn't write. The first such file is also kept as it was."""
+    """Take in what ltt itself didn't write.
+
+    The mirror will replace the file, so it is kept if it is the first or an item was altered.
+    """
     if _is_as_seen(tx, path):
         return
-    take_in(tx, path)
-    original = store.work_dir / "task-resume-queue.original.json"
-    if not original.exists():
+    original = first = store.own_dir / "task-resume-queue.original.json"
+    if first.exists() and _digest(first) != (digest := _digest(path)):
+        original = first.with_suffix(f".{digest[:12]}.json")
+    _, warnings = take_in(tx, path, original)
+    if (warnings or original == first) and not original.exists():
+        original.touch(0o600)
         original.write_bytes(path.read_bytes())
     _remember(tx, path)
 
 
-def take_in(tx: Transaction, path: Path) -> int:
-    """Add the file's items that the ledger has never had. Returns how many."""
+def take_in(tx: Transaction, path: Path, original: Path) -> tuple[int, list[str]]:
+    """Add the items that the ledger has never had. Returns how many, and what was altered."""
     text = textfile.read(path, _LARGEST_BYTES, str(path))
     entries = textfile.parse_json(text.rstrip() or "[]", str(path), "Fix it, or move it away.")
-    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+    if not isinstance(entries, list):
         raise InvalidInputError(f"{path} must hold a list of items. Fix it, or move it away.")
     rows = tx.execute(select(QueueItem.id, QueueItem.title_digest))
     known = {row.id: row.title_digest for row in rows}
-    added, seen = [], set[str]()
-    for number, entry in enumerate(entries, start=1):
-        try:
-            if item := _new_item(tx, textfile.fields_of(entry), known, seen):
-                added.append(item)
-        except InvalidInputError as error:
-            error.args = (f"{path}, item {number}: {error}",)
-            raise
+    added, warnings, seen = [], [], set[str]()
+    for number, written in enumerate(entries, start=1):
+        entry = _entry(written, original)
+        if item := _new_item(tx, entry, known, seen):
+            added.append(item)
+        if entry.note:
+            warnings.append(f"Item {number}: {entry.note}")
     if added:
         queue.require_room(tx, len(added))
         tx.add_all(added)
-    return len(added)
+    return len(added), warnings
 
 
 def mirror(store: Store, path: Path) -> None:
@@ -69,30 +86,74 @@ def mirror(store: Store, path: Path) -> None:
                 _remember(tx, path)
 
 
+def _entry(written: object, original: Path) -> _Entry:
+    """Any item comes in. What can't be stored as it is gets a note in the item's context."""
+    faults = []
+    try:
+        fields = textfile.fields_of(written)
+    except InvalidInputError:
+        fields = {"context": written}
+        faults.append("its fields could not be read")
+    given = {name: _as_text(fields.get(name)).strip() for name in _TEXT_FIELDS}
+    by_content = hashlib.sha256(ascii((given["title"], given["context"])).encode()).hexdigest()[:12]
+    given["id"] = str(fields.get("id") or "").strip() or by_content
+    if not given["title"]:
+        given["title"] = "Untitled"
+        faults.append("it had no title")
+    times = dict.fromkeys(("created_at", "updated_at"))
+    for name in times:
+        try:
+            times[name] = parse_past(fields.get(name))
+        except InvalidInputError:
+            faults.append(f"its {name} was not a time")
+    kept = {}
+    for name, text in given.items():
+        storable = limits.storable(text)
+        if storable != text:
+            faults.append(f"characters in its {name} were replaced")
+        kept[name] = _shortened(name, storable)
+        if kept[name] != storable:
+            faults.append(f"its {name} was shortened")
+    note = ""
+    if faults:
+        note = limits.storable(f"{', and '.join(faults)}. The original is in {original}.")
+        kept["context"] = _shortened(
+            "context", f"{kept['context']}\n\n[From the queue file: {note}]"
+        )
+    return _Entry(kept.pop("id"), by_content, Work(**kept), note, **times)
+
+
+def _shortened(name: str, text: str) -> str:
+    """Both ends stay, since the next step is often last."""
+    if name in ("id", "title"):
+        return limits.shorten(text, _ID_CHARS if name == "id" else limits.TITLE_CHARS)
+    limit = limits.ENTRY_BYTES if name in ("context", "acceptance") else limits.TITLE_CHARS
+    if len(data := text.encode()) <= limit:
+        return text
+    half = (limit - len(" … ".encode())) // 2
+    return " … ".join(end.decode(errors="ignore") for end in (data[:half], data[-half:]))
+
+
 def _new_item(
-    tx: Transaction, entry: dict[str, Any], known: dict[str, str], seen: set[str]
+    tx: Transaction, entry: _Entry, known: dict[str, str], seen: set[str]
 ) -> QueueItem | None:
     """None if the ledger has it already; a queued item then takes the entry's text, if newer."""
-    fields = ("title", "context", "acceptance", "source", "session")
-    work = Work(*(_as_text(entry.get(name)) for name in fields))
-    by_content = hashlib.sha256(ascii((work.title, work.context)).encode()).hexdigest()[:12]
-    item_id = limits.require_title(str(entry.get("id") or by_content), "The id", 200)
+    item_id, work = entry.id, entry.work
     # Ids made from the clock or a counter can collide, and both items must be kept.
     title = queue.title_digest(work.title)
     if item_id in seen or known.get(item_id, title) != title:
-        item_id = f"{item_id}-{by_content}"
+        item_id = f"{item_id}-{entry.by_content}"
     if item_id in seen:
         return None
     seen.add(item_id)
-    updated_at = parse_past(entry.get("updated_at"))
     if item_id in known:
         item = queue.find(tx, item_id)
-        if item.state == "queued" and (updated_at or 0) > item.updated_at:
+        if item.state == "queued" and (entry.updated_at or 0) > item.updated_at:
             queue.revise(tx, item, work)
         return None
     item = queue.draft(tx, work, item_id)
-    item.created_at = parse_past(entry.get("created_at")) or tx.now
-    item.updated_at = updated_at or item.created_at
+    item.created_at = entry.created_at or tx.now
+    item.updated_at = entry.updated_at or item.created_at
     return item
 
 

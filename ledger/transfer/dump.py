@@ -11,9 +11,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from long_term_task.ledger import limits, plan, queue, spec, targets
+from long_term_task.ledger import plan, queue, spec, targets
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Attempt, Base, Goal, Task
+from long_term_task.ledger.models import Attempt, Base, Brief, Finding, Goal, Task
 from long_term_task.ledger.store import SCHEMA_VERSION, Transaction
 from long_term_task.ledger.transfer import Intake, require_task_id
 
@@ -53,7 +53,9 @@ _SECRET_FIELD = re.compile(
     r"(token|secret|passw(or)?d|(api|access|private|secret)[-_]?key|authorization|cookie)$",
     re.IGNORECASE,
 )
-_SECRET_VALUE = re.compile(r"://\S*[@?]|(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16}")
+_SECRET_VALUE = re.compile(
+    r"://(?:(?!://)\S)*[@?]|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16}"
+)
 
 
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
@@ -87,12 +89,8 @@ def load(tx: Transaction, lines: Iterable[str]) -> Intake:
         while batch := list(itertools.islice(new, _BATCH)):
             try:
                 tx.connection().execute(sa.insert(_TABLES[name]), batch)
-            except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError, TypeError):
+            except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError):
                 raise _damaged(f"its {name} don't fit together") from None
-            except sa.exc.StatementError as error:
-                if isinstance(error, sa.exc.DBAPIError):
-                    raise
-                raise _damaged(f"a value among its {name} is of the wrong kind") from None
     _advance_sequences(tx)
     if intake.queue_items:
         queue.require_room(tx, 0)
@@ -147,7 +145,9 @@ def _without_secrets(data: Any, omitted: list[str]) -> Any:
 
 def _entries(lines: Iterable[str]) -> Iterator[Json]:
     """The header, and then the rows."""
-    count, has_ended = -1, False
+    from long_term_task.ledger.transfer import rows
+
+    count, has_ended, table = -1, False, None
     for number, line in enumerate(lines, start=1):
         if not (text := line.strip().strip(",[]")):  # `export --json` makes the lines a list.
             continue
@@ -160,31 +160,15 @@ def _entries(lines: Iterable[str]) -> Iterator[Json]:
         if count >= 0 and entry.keys() == {"rows"}:
             has_ended = entry["rows"] == count
             continue
-        if count >= 0:
-            table, row = _TABLES.get(str(entry.get("table"))), entry.get("row")
-            if table is None or not isinstance(row, dict) or row.keys() != set(table.c.keys()):
-                raise _damaged(f"line {number} is not a row of the ledger")
-            if wrong := [column.name for column in table.c if not _fits(column, row[column.name])]:
-                raise _damaged(f"`{wrong[0]}` on line {number} is of the wrong kind")
-            has_ended = False
-        elif not isinstance(entry.get("last_goal_key"), int):
-            raise _damaged("its first line is not a header")
+        if count >= 0 and (table := _TABLES.get(str(entry.get("table")))) is None:
+            raise _damaged(f"line {number} is not a row of the ledger")
+        if wrong := rows.fault(entry, table):
+            raise _damaged(f"`{wrong[0]}` on line {number} is not valid ({wrong[1]})")
+        has_ended = False
         yield entry
         count += 1
     if not has_ended:
         raise _damaged("it is cut short, or lines are missing")
-
-
-def _fits(column: sa.Column[Any], value: object) -> bool:
-    """SQLite would store anything, and the ledger would then fail to read it."""
-    if value is None:
-        return bool(column.nullable)
-    if isinstance(column.type, sa.Text | sa.LargeBinary):
-        return isinstance(value, str) and limits.storable(value) == value
-    if isinstance(column.type, sa.JSON):
-        return isinstance(value, dict)
-    kind = int | float if isinstance(column.type, sa.Float) else int
-    return isinstance(value, kind) and abs(value) < 1 << 62
 
 
 def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
@@ -201,21 +185,18 @@ def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
 
 def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -> Json:
     name, row = entry["table"], entry["row"]
-    try:
-        for column, value in row.items():
-            if value and (name, column) in shifts:
-                row[column] = value + shifts[name, column]
-            row[column] = _LOCAL.get(column, row[column])
-        if name == "records":
-            row["content"] = base64.b64decode(row["content"])
-    except (TypeError, ValueError):
-        raise _damaged(f"a value among its {name} is of the wrong kind") from None
+    for column, value in row.items():
+        if value and (name, column) in shifts:
+            row[column] = value + shifts[name, column]
+        row[column] = _LOCAL.get(column, row[column])
+    if name == "records":
+        row["content"] = base64.b64decode(row["content"])
     intake.queue_items += name == "queue"
     if name == "tasks":
         intake.tasks.append(row["id"])
         if omitted := entry.get("omitted"):
             intake.warnings.append(
-                f"Task {row['id']} came without its secrets ({', '.join(map(str, omitted))}). "
+                f"Task {row['id']} came without its secrets ({', '.join(omitted)}). "
                 "Apply its task file again."
             )
     return dict(row)
@@ -264,6 +245,11 @@ def _validate(tx: Transaction, task: Task) -> None:
         spec.validate(settings, may_be_empty=True)
     except (TypeError, AttributeError, InvalidInputError) as error:
         raise _damaged(f"task {task.id} is not valid: {error}") from None
+    findings = {None, *tx.scalars(sa.select(Finding.number).filter_by(task_id=task.id))}
+    for content in tx.scalars(sa.select(Brief.content).filter_by(task_id=task.id)):
+        changed = (number for first, _, last in content["changes"] for number in (first, last))
+        if {*changed, *content["unchanged"], *content["retracted"], *content["earlier"]} - findings:
+            raise _damaged(f"a brief of task {task.id} names a finding that is missing")
 
 
 def _damaged(how: str) -> InvalidInputError:

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager
+import json
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import IO
 
-from long_term_task.ledger import events, plan, queuefile, spec, tasks, textfile, workdir
+from long_term_task.ledger import events, plan, queuefile, spec, tasks, workdir
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.models import MIRRORED_EVENT, Task
 from long_term_task.ledger.store import Store, Transaction
@@ -16,8 +20,8 @@ from long_term_task.ledger.transfer import Intake, dump, folders, todos
 
 def take_in(store: Store, path: Path, timezone: str) -> Intake:
     """All or nothing. A task that could run or send something waits for the user's `resume`."""
-    with store.write() as tx, _as_history(tx):
-        intake = _read(tx, path, timezone)
+    with _opened(path, timezone) as load, store.write() as tx, _as_history(tx):
+        intake = load(tx)
         # A TODO ledger brings only titles, also when it adds them to a task that was here.
         for task_id in intake.tasks if intake.format != "TODO ledger" else ():
             if _can_act(tx, task := tx.get_one(Task, task_id)):
@@ -63,33 +67,55 @@ def _can_act(tx: Transaction, task: Task) -> bool:
     return any(map(spec.has_commands, settings)) or bool(task.settings.get("notify"))
 
 
-def _read(tx: Transaction, path: Path, timezone: str) -> Intake:
-    if path.is_dir():
-        for folder in (path, path / workdir.NAME):
-            if folders.task_folders(folder):
-                return folders.take_in(tx, folder, timezone, strict=True)
-        raise _unknown(path)
+@contextmanager
+def _opened(path: Path, timezone: str) -> Iterator[Callable[[Transaction], Intake]]:
+    """Whatever may have to wait is done here, before the ledger is locked."""
     try:
-        with path.open("rb") as file:
-            return _read_file(tx, path, file, timezone)
+        with ExitStack() as stack:
+            if path.is_dir():
+                folder = _older_work_dir(path)
+                yield lambda tx: folders.take_in(tx, folder, timezone, strict=True)
+                return
+            file: IO[bytes] = stack.enter_context(path.open("rb"))
+            if not path.is_file():
+                pipe, file = file, stack.enter_context(tempfile.TemporaryFile())
+                shutil.copyfileobj(pipe, file)
+            yield _loader(path, file, timezone)
     except OSError as error:
         raise InvalidInputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
     except UnicodeError:
         raise InvalidInputError(f"{path} is not UTF-8 or UTF-16 text. Export it again.") from None
 
 
-def _read_file(tx: Transaction, path: Path, file: io.BufferedReader, timezone: str) -> Intake:
-    head = file.peek(200)[:200]  # A pipe can't be read twice.
-    if head.startswith(b"SQLite format 3") and (rows := todos.read(path)) is not None:
-        return todos.take_in(tx, rows, timezone)
-    # UTF-8 that is cut inside a character can pass for GBK.
-    encoding = (textfile.encoding_of(head) or "utf-8").replace("gb18030", "utf-8")
+def _older_work_dir(path: Path) -> Path:
+    for folder in (path, path / workdir.NAME):
+        if folders.task_folders(folder):
+            return folder
+    raise _unknown(path)
+
+
+def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction], Intake]:
+    file.seek(0)
+    head = file.read(200)
+    file.seek(0)
+    encoding = json.detect_encoding(head)
     opening = head.decode(encoding, errors="ignore").lstrip()
     if opening.lstrip('[{" \t\r\n').startswith(dump.MARKER):
-        return dump.load(tx, io.TextIOWrapper(file, encoding))
+        return lambda tx: dump.load(tx, io.TextIOWrapper(file, encoding))
+    if (
+        head.startswith(b"SQLite format 3")
+        and path.is_file()
+        and (rows := todos.read(path)) is not None
+    ):
+        return lambda tx: todos.take_in(tx, rows, timezone)
     if opening.startswith("[") and path.is_file():
-        return Intake("queue file", queue_items=queuefile.take_in(tx, path))
+        return lambda tx: _queue_file(tx, path)
     raise _unknown(path)
+
+
+def _queue_file(tx: Transaction, path: Path) -> Intake:
+    added, warnings = queuefile.take_in(tx, path, original=path)
+    return Intake("queue file", queue_items=added, warnings=warnings)
 
 
 def _unknown(path: Path) -> InvalidInputError:

@@ -1,6 +1,8 @@
 """The workspace's memory/task-resume-queue.json."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -55,11 +57,44 @@ def test_an_older_scripts_update_is_taken_in_but_an_old_copy_is_not(queue, file)
     assert item["context"] == "page 4"
 
 
+def test_a_long_context_comes_in_shortened_and_each_original_is_kept(queue, file):
+    for number in (1, 2):
+        context = f"Start {number}. {'页' * 27_000} Next: page 3."
+        file.write_text(text := json.dumps([OLD | {"id": number, "context": context}]))
+        item = queue.pop()["item"]
+        kept, _, original = item["context"].partition(" The original is in ")
+        assert kept.startswith(f"Start {number}. 页") and len(item["context"].encode()) > 65_000
+        assert kept.endswith("Next: page 3.\n\n[From the queue file: its context was shortened.")
+        assert Path(original.removesuffix(".]")).read_text() == text
+        assert titles(queue) == []
+
+
+@pytest.mark.parametrize(
+    ("bad", "title", "said"),
+    [
+        ({"context": "Next: row 4"}, "Untitled", "Next: row 4.*no title"),
+        ("Call the bank", "Untitled", "Call the bank.*could not be read"),
+        ({"title": "A", "Title": "B"}, "Untitled", '"Title": "B".*could not be read'),
+        ({"title": "A", "created_at": "noon"}, "A", "created_at was not a time"),
+        ({"title": "A", "context": "x\0y"}, "A", "x\ufffdy.*were replaced"),
+        ({"title": "A", "id": "7" * 300}, "A", "id was shortened"),
+        ({"title": "A", "source": "源" * 900}, "A", "source was shortened"),
+        ({"title": "A" * 2000}, "A" * 250 + " … " + "A" * 747, "title was shortened"),
+    ],
+    ids=range(8),
+)
+def test_a_bad_item_comes_in_once_with_a_note_and_spoils_no_other(queue, file, bad, title, said):
+    for _ in range(2):
+        file.write_text(json.dumps([bad, OLD]))
+        good, mended = queue.list()["items"]
+        assert good.items() >= OLD.items()
+        assert mended["title"] == title and re.search(said, mended["context"], re.DOTALL)
+
+
 def test_a_faulty_file_is_named_and_left_as_it_is(queue, file):
     for text, message in [
         ("[{", "not JSON"),
         ("{}", "list of items"),
-        (json.dumps([OLD, {"context": "c"}]), "item 2: The title is empty"),
         (json.dumps([{"title": str(n)} for n in range(10_001)]), "10,000 items"),
     ]:
         file.write_text(text)

@@ -1,4 +1,7 @@
 import json
+import os
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 
@@ -111,6 +114,66 @@ def test_a_damaged_export_changes_nothing(export, manager):
         with pytest.raises(LongTermTaskError, match=cause):
             take_in(manager, export)
         assert exported(manager) == before
+
+
+def test_a_wrong_value_inside_a_column_is_refused(export, manager):
+    before, text = exported(manager), export.read_text()
+    for table, column, wrong, cause in [
+        ("briefs", "content", {"changes": "none"}, "`content.changes` on line"),
+        ("briefs", "content", {"changes": [[1, "odd", None]]}, "`content.changes.0.1` on line"),
+        ("briefs", "content", {"earlier": ["1"]}, "`content.earlier.0` on line"),
+        ("briefs", "content", {"unchanged": [999]}, "finding that is missing"),
+        ("tasks", "settings", {"metadata": []}, "`settings.metadata` on line"),
+        ("tasks", "settings", {"order": "any"}, "`settings.order` on line"),
+        ("goals", "settings", {"needs": 3}, "`settings.needs` on line"),
+        ("runs", "executor", {"pid": "1"}, "`executor.pid` on line"),
+        ("events", "name", "brief_published", "`number` on line"),
+        ("goals", "status", "half", "`status` on line"),
+        ("goals", "result_json", "{", "`result_json` on line"),
+        ("board", "data_json", "pages", "`data_json` on line"),
+        ("records", "content", "A", "`content` on line"),
+    ]:
+        lines = [json.loads(line) for line in text.rstrip("\n").split("\n")]
+        row = next(line["row"] for line in lines if line.get("table") == table)
+        row[column] = row[column] | wrong if isinstance(wrong, dict) else wrong
+        export.write_text("\n".join(map(json.dumps, lines)))
+        with pytest.raises(LongTermTaskError, match=cause):
+            take_in(manager, export)
+    assert exported(manager) == before
+
+
+def test_deep_data_and_a_huge_variable_make_the_trip(ledger, project):
+    deep = json.loads("[" * 300 + "]" * 300)
+    env = {"A": "a" * 1_000_000, "B": "://" * 300_000}  # Hours, if the search were quadratic.
+    (project / "task.yaml").write_text(json.dumps({"name": "job", "goals": ["a"], "env": env}))
+    (origin := ledger("origin")).apply(project / "task.yaml").done(result=deep)
+    (project / "export").write_text(text := exported(origin, secrets=False))
+    take_in(target := ledger("target"), project / "export")
+    assert rows(exported(target)) == rows(text)
+    assert rows(text)["tasks"][0]["settings"]["env"] == env
+
+
+def test_the_ledger_can_be_written_while_an_import_waits_for_its_pipe(export, manager, project):
+    os.mkfifo(pipe := project / "pipe")
+    header, rest = export.read_bytes().split(b"\n", 1)
+    with ThreadPoolExecutor() as pool, ExitStack() as stack:
+        importing = pool.submit(take_in, manager, pipe)
+        writer = stack.enter_context(pipe.open("wb"))
+        writer.write(header + b"\n" * 200_000)  # More than a pipe holds, so it is being read.
+        writer.flush()
+        own = manager.create_task("own", ["One"])
+        writer.write(rest)
+    assert manager.get_task("own").id == own.id
+    assert len(importing.result().tasks) == 7
+
+
+def test_an_imported_queue_file_says_what_was_shortened(manager, project):
+    (path := project / "queue.json").write_text(
+        json.dumps([{"title": "A", "context": "x" * 80_000}])
+    )
+    taken = take_in(manager, path)
+    assert taken.queue_items == 1
+    assert taken.warnings == [f"Item 1: its context was shortened. The original is in {path}."]
 
 
 @pytest.mark.slow
