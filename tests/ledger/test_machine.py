@@ -1,9 +1,12 @@
-"""Random histories of a ledger and its queue, with the guarantees checked after every step."""
+"""Random histories of a ledger and its queue, with the guarantees checked after every step.
+
+Each rule says beforehand whether it will be refused, so a wrongful refusal fails too.
+"""
 
 import itertools
 import os
 from collections import Counter
-from contextlib import suppress
+from contextlib import contextmanager
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -20,6 +23,7 @@ from sqlalchemy import delete, select
 
 from long_term_task.ledger import attempts, models, plan, runs, sessions, upkeep
 from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, RefusedError
+from tests.ledger import predictions
 
 LEASE = 600
 picks = st.integers(0, 11)
@@ -32,6 +36,17 @@ def pick(options, number):
     return options[number % len(options)]
 
 
+@contextmanager
+def refused_only_if(is_expected, refusal=RefusedError):
+    try:
+        yield
+    except refusal as error:
+        if not is_expected:
+            raise AssertionError(f"wrongly refused: {error}") from error
+    else:
+        assert not is_expected, "wrongly accepted"
+
+
 class Machine(RuleBasedStateMachine):
     def __init__(self, manager, make, clock):
         super().__init__()
@@ -39,7 +54,8 @@ class Machine(RuleBasedStateMachine):
         self.store, self.queue = manager._workspace.store, manager.queue
         self.numbers = itertools.count()
         self.claims, self.runs = [], []
-        self.deadlines = {}
+        self.deadlines = {}  # By an attempt's token.
+        self.called_off = set()  # The tokens whose goals an edit has taken away.
         self.results = {}  # Acknowledged, by task, cycle and goal.
         self.items, self.taken = set(), set()
         with self.store.write() as tx:
@@ -60,6 +76,14 @@ class Machine(RuleBasedStateMachine):
         described = [(task, task.describe()) for task in self.tasks]
         return pick([(t, shown, goal) for t, shown in described for goal in shown["goals"]], number)
 
+    def unfinished_subtasks(self, shown):
+        ids = {each["id"] for each in shown["subtasks"]}
+        below = [task for task in self.tasks if task.id in ids]
+        return {task.id for task in below if not predictions.is_complete(task.describe())}
+
+    def is_late(self, token):
+        return self.clock.now > self.deadlines[token]
+
     def acknowledge(self, task, cycle, goal_id, result):
         assert (task.id, cycle, goal_id) not in self.results, "a finished goal was done again"
         self.results[task.id, cycle, goal_id] = result
@@ -69,23 +93,34 @@ class Machine(RuleBasedStateMachine):
         self.clock.advance(seconds)
         upkeep.catch_up_all(self.store)
 
-    @rule(number=picks)
-    def claim(self, number):
+    @rule(number=picks, then=st.sampled_from(["renew", "done", None, None]))
+    def claim(self, number, then):
         task = pick(self.tasks, number)
-        for goal in task.next(claim=True, lease=f"{LEASE}s"):
-            shown = task.describe()
-            assert shown["status"] == "running"
+        shown = task.describe()
+        unfinished = self.unfinished_subtasks(shown)
+        ready = [
+            goal["id"]
+            for goal in shown["goals"]
+            if (goal["kind"], goal["status"]) == ("caller", "todo")
+            and not predictions.must_wait(shown, goal, unfinished)
+        ]
+        given = task.next(claim=True, lease=f"{LEASE}s")
+        assert [goal["id"] for goal in given] == ([] if shown["status"] == "paused" else ready[:1])
+        for goal in given:
+            assert task.status == "running"
             assert (task.id, shown["cycle"], goal["id"]) not in self.results
             self.claims.append((task, shown["cycle"], goal["id"], goal["claim"]))
             self.deadlines[goal["claim"]] = self.clock.now + LEASE
+            if then:  # A short history would seldom come back to a claim that still holds.
+                self.use_claim(number=len(self.claims) - 1, action=then)
 
     @precondition(lambda self: self.claims)
     @rule(number=picks, action=st.sampled_from(["done", "fail", "renew"]))
     def use_claim(self, number, action):
         task, cycle, goal_id, token = claim = pick(self.claims, number)
-        is_late, result = self.clock.now > self.deadlines[token], next(self.numbers)
+        result = next(self.numbers)
         self.claims.remove(claim)
-        with suppress(RefusedError):
+        with refused_only_if(self.is_late(token) or token in self.called_off, LeaseLostError):
             if action == "done":
                 task.done(claim=token, result=result)
                 self.acknowledge(task, cycle, goal_id, result)
@@ -95,12 +130,12 @@ class Machine(RuleBasedStateMachine):
                 task.next(renew=token, lease=f"{LEASE}s")
                 self.claims.append(claim)
                 self.deadlines[token] = self.clock.now + LEASE
-            assert not is_late, "a holder wrote after its lease"
 
     @rule(number=picks, action=st.sampled_from(["done", "done", "fail", "approve"]))
     def report(self, number, action):
         task, shown, goal = self.goal(number)
-        with suppress(RefusedError):
+        unfinished = self.unfinished_subtasks(shown)
+        with refused_only_if(predictions.refuses_report(shown, goal, action, unfinished)):
             if action == "fail":
                 task.fail(goal["id"], error="It broke.")
             elif action == "approve":
@@ -113,20 +148,25 @@ class Machine(RuleBasedStateMachine):
     @rule()
     def executor_starts(self):
         """What the flow does in the ledger, up to the start of a handler."""
-        with suppress(RefusedError), upkeep.writing(self.store, self.tasks[0].id) as (tx, task):
+        is_held = any(not self.is_late(attempt.token) for _, attempt in self.runs)
+        with (
+            refused_only_if(is_held or self.tasks[0].status == "paused"),
+            upkeep.writing(self.store, self.tasks[0].id) as (tx, task),
+        ):
             runs.request(tx, task, runs.Order(task.id))
             for goal in plan.ready(tx, task, models.RUN_BY_LTT, limit=1):
                 run = runs.begin(tx, task, os.getpid(), None, LEASE)
-                self.runs.append((run, attempts.begin(tx, task, goal, run_id=run.id)))
+                attempt = attempts.begin(tx, task, goal, run_id=run.id)
+                self.runs.append((run, attempt))
+                self.deadlines[attempt.token] = self.clock.now + LEASE
 
     @precondition(lambda self: self.runs)
     @rule(number=picks, succeeds=st.booleans())
     def executor_ends(self, number, succeeds):
         run, attempt = self.runs.pop(number % len(self.runs))
-        with suppress(LeaseLostError), self.store.write() as tx:
+        with refused_only_if(self.is_late(attempt.token), LeaseLostError), self.store.write() as tx:
             task = runs.held(tx, run)
-            assert self.clock.now <= run.lease_until, "an executor wrote after its lease"
-            with suppress(LeaseLostError):
+            with refused_only_if(attempt.token in self.called_off, LeaseLostError):
                 held = attempts.held(tx, attempt.token)
                 if succeeds:
                     attempts.complete(tx, task, held, attempts.Output(result := next(self.numbers)))
@@ -142,8 +182,13 @@ class Machine(RuleBasedStateMachine):
     )
     def edit_plan(self, number, other, change):
         task, shown, goal = self.goal(number)
-        goal_id, other_id = goal["id"], pick(shown["goals"], other)["id"]
-        try:
+        other = pick(shown["goals"], other)
+        goal_id, other_id = goal["id"], other["id"]
+        with self.store.read() as tx:
+            ids = select(models.Goal.id).filter_by(task_id=task.id, origin="cycle")
+            leaving = set(tx.scalars(ids))
+        is_refused = predictions.refuses_edit(shown, goal, change, other, leaving)
+        with refused_only_if(is_refused, (RefusedError, InvalidInputError)):
             if change in ("add", "child"):
                 parent = goal_id if change == "child" else None
                 task.goal_add(f"goal {next(self.numbers)}", parent=parent)
@@ -153,28 +198,39 @@ class Machine(RuleBasedStateMachine):
                 task.goal_edit(goal_id, parent=other_id)
             else:
                 (task.goal_drop if change == "drop" else task.goal_reopen)(goal_id)
-        except (RefusedError, InvalidInputError):
+        if is_refused:
             assert task.describe() == shown, "a refused edit changed something"
+            return
+        self.note_called_off(task)
         if change == "reopen":
             for each in task.events()[-3:]:
                 for reopened in each["data"].get("reopened", ()):
                     self.results.pop((task.id, shown["cycle"], reopened), None)
 
+    def note_called_off(self, task):
+        """An edit ends an attempt only by dropping its goal or making a group of it."""
+        goals = task.describe()["goals"]
+        gone = {
+            (task.id, g["id"]) for g in goals if g["status"] == "dropped" or g["kind"] == "group"
+        }
+        held = [(each.id, goal_id, token) for each, _, goal_id, token in self.claims]
+        held += [(each.task_id, each.goal_id, each.token) for _, each in self.runs]
+        self.called_off |= {token for task_id, goal_id, token in held if (task_id, goal_id) in gone}
+
     @precondition(lambda self: len(self.tasks) < 3)
     @rule(number=picks)
     def split(self, number):
-        with suppress(RefusedError):
-            parent = pick(self.tasks, number)
+        parent = pick(self.tasks, number)
+        with refused_only_if(predictions.is_complete(parent.describe())):
             self.tasks.append(self.manager.create_subtask(parent.id, f"part {next(self.numbers)}"))
 
     @rule(number=picks, stays_paused=st.booleans())
     def pause(self, number, stays_paused):
         task = pick(self.tasks, number)
-        with suppress(RefusedError):
-            self.manager.pause_task(task.id)
-            assert task.next(claim=True) == []
-            if not stays_paused:
-                self.manager.resume_task(task.id)
+        assert self.manager.pause_task(task.id)
+        assert task.next(claim=True) == []
+        if not stays_paused:
+            assert self.manager.resume_task(task.id)
 
     @rule(number=picks, session=st.none() | session_ids, linked=st.booleans())
     def queue_work(self, number, session, linked):
@@ -203,11 +259,10 @@ class Machine(RuleBasedStateMachine):
     @precondition(lambda self: self.items)
     @rule(number=picks, action=st.sampled_from(["cancel", "defer", "priority", "restore", "clear"]))
     def override(self, number, action):
-        with self.store.read() as tx:
-            ids = tx.scalars(select(models.QueueItem.id).order_by(models.QueueItem.key)).all()
-        item = pick(ids, number)
+        listed = pick(self.queue.list(all=True)["items"], number)
+        item, is_over = listed["id"], listed["state"] not in ("queued", "active")
         args = {"defer": [item, "30m"], "priority": [item, number], "clear": []}.get(action, [item])
-        with suppress(RefusedError):
+        with refused_only_if(is_over and action in ("defer", "priority")):
             getattr(self.queue, action)(*args)
         if action == "restore":
             self.taken.discard(item)
