@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import shutil
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self, get_args
@@ -11,7 +10,16 @@ from typing import Any, Self, get_args
 from long_term_task.api.task import Task
 from long_term_task.api.workspace import Workspace
 from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import models, schedule, subtasks, tasks, upkeep, views, workdir
+from long_term_task.ledger import (
+    models,
+    schedule,
+    subtasks,
+    taskfolder,
+    tasks,
+    upkeep,
+    views,
+    workdir,
+)
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
 from long_term_task.ledger.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.store import Store, Transaction
@@ -145,7 +153,7 @@ class TaskManager:
         except NotFoundError:
             return False
         for each in erased:
-            shutil.rmtree(store.task_dir(each), ignore_errors=True)
+            taskfolder.discard(store.task_dir(each))
         return True
 
     def restore_task(self, task_id: str) -> bool:
