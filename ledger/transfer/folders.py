@@ -17,7 +17,7 @@ from long_term_task.ledger.transfer import Intake, require_task_id
 
 Json = dict[str, Any]
 _LARGEST_BYTES = 256 << 20
-_KINDS = {dict: "a JSON object", list: "a list", str: "text"}
+_KINDS: dict[type, str] = {dict: "a JSON object", list: "a list", str: "text"}
 _STATE_IS_NOT_UPDATED = (
     "ltt keeps progress in its ledger and never updates the state.json of the older task folders. "
     "A program that polls one must use `ltt status TASK --json` or `task.state` instead."
