@@ -29,7 +29,7 @@ _LEDGER_FILES = (LEDGER_FILE, f"{LEDGER_FILE}-wal", f"{LEDGER_FILE}-shm", LOCK_F
 _AS_GOOD_AS_EMPTY = {*_LEDGER_FILES, "templates", ".DS_Store", "lost+found"}
 _IGNORED = (
     *(".gitignore", _SEAL, _TRUSTED, *_LEDGER_FILES, "tasks/task-*/", "installed.json"),
-    *(".ltt-*", "task-resume-queue.original.json"),
+    *(".ltt-*", "task-resume-queue.original*.json"),
 )
 
 

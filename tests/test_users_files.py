@@ -158,6 +158,18 @@ def test_erasing_an_older_tools_task_leaves_its_folder(theirs):
     assert changed(theirs) == []
 
 
+def test_erasing_a_task_in_a_folder_that_both_tools_used_leaves_the_older_files(
+    used_by_the_release,
+):
+    manager = TaskManager()
+    task = manager.get_task("stored")
+    task.done(findings=["It rains."])
+    folder = task.task_dir
+    assert manager.delete_task(task.id, soft=False) and not folder.exists()
+    assert manager.delete_task("11111111", soft=False)
+    assert changed(used_by_the_release) == []
+
+
 def test_only_ltts_files_are_discarded_from_a_tasks_folder(theirs, work_dir):
     write(work_dir / OLDER, dict.fromkeys(["logs/1/7.log", "briefs/brief-0001.md"], "ltt's"))
     taskfolder.discard(work_dir / OLDER)
@@ -226,8 +238,16 @@ def test_the_main_commands_and_the_service_change_no_file_of_the_project(
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("how", ["rm -rf", "git clean"])
-def test_the_service_ends_with_its_work_directory(own, work_dir, project, how):
+@pytest.mark.parametrize(
+    ("how", "database"),
+    [
+        ("rm -rf", "sqlite"),
+        ("git clean", "sqlite"),
+        pytest.param("rm -rf", "postgres", marks=pytest.mark.postgres),
+    ],
+    indirect=["database"],
+)
+def test_the_service_ends_with_its_work_directory(database, own, work_dir, project, how):
     if how == "git clean":
         fill(work_dir)
         git(work_dir, "add", ".")
