@@ -30,7 +30,7 @@ _STOP_SECONDS = 8
 
 def run(store: Store, starter: Starter, order: Order) -> Outcome:
     with ExitStack() as stack:
-        log = stack.enter_context(tempfile.TemporaryFile(dir=store.work_dir))
+        log = stack.enter_context(tempfile.TemporaryFile(dir=store.own_dir))
         own = connection.find(store.work_dir, starter.env)
         used = own or stack.enter_context(server.temporary(store.work_dir, starter.env, log))
         request = {

@@ -25,7 +25,7 @@ class LedgerChores:
     def __call__(self) -> None:
         now = time.time()
         was_asleep, self._last_look = now - self._last_look > 20, now
-        if now - self._present_at > _PRESENCE_SECONDS / 3:
+        if abs(now - self._present_at) > _PRESENCE_SECONDS / 3:
             with self._store.write() as tx:
                 leases.take(tx, leases.SERVICE, _PRESENCE_SECONDS)
             self._present_at = now

@@ -20,7 +20,7 @@ from long_term_task.handlers import logs, verdict
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.starter import Starter, StopToken
-from long_term_task.ledger import attempts, findings, plan, runs
+from long_term_task.ledger import attempts, findings, plan, runs, schedule
 from long_term_task.ledger.attempts import Output
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
 from long_term_task.ledger.models import RUN_BY_LTT, Attempt, Goal, Run, Task
@@ -151,8 +151,8 @@ class GoalRun:
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
-            path = logs.path_of(self._hold.ledger._store, attempt)
-            with closing(logs.Log(path, lambda text: logger.info("%s", text))) as log:
+            store = self._hold.ledger._store
+            with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
                 ending = job.run(group, log.write)
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
             return Cancelled(message="The executor was lost.")
@@ -199,7 +199,8 @@ class GoalRun:
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
             case verdict.NotNow(retry_after):
-                until = parse_moment(retry_after, tx.now)
+                zone = schedule.local_zone(self._hold.starter.env)
+                until = parse_moment(retry_after, tx.now, zone)
                 findings.record(tx, task, ending.findings, goal.id)
                 attempts.defer(tx, task, attempt, until)
                 return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")

@@ -11,7 +11,7 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -22,7 +22,7 @@ from sqlalchemy.orm import Session
 
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import LedgerError
-from long_term_task.ledger.models import Event, Setting
+from long_term_task.ledger.models import Event, QueueItem, Setting
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
@@ -35,10 +35,15 @@ class Transaction(Session):
     """The ledger's time when the transaction began: the one clock that all hosts share."""
     events: list[Event]
     has_deliveries = False
+    has_changed_queue = False
+
+    def flush(self, objects: Sequence[Any] | None = None) -> None:
+        self.has_changed_queue |= any(isinstance(r, QueueItem) for r in (*self.new, *self.dirty))
+        super().flush(objects)
 
     def rollback(self) -> None:
         super().rollback()
-        self.events, self.has_deliveries = [], False
+        self.events, self.has_deliveries, self.has_changed_queue = [], False, False
 
     def setting(self, name: str) -> str | None:
         row = self.get(Setting, name)
@@ -60,7 +65,7 @@ class Store:
         if not self.own_dir.is_dir() and self.work_dir.is_dir():
             workdir.prepare(str(work_dir), named=False)
         self.after_commit: Callable[[Transaction], None] | None = None
-        """Shown each transaction that made events, for the layers above to act on."""
+        """Shown each transaction that made events or changed the queue."""
         self.file = file
         """A SQLite file that the user has named, which may hold an older tool's table too."""
         self.url = url or None
@@ -130,7 +135,16 @@ class Store:
         return self._engine.url.password or ""
 
     def task_dir(self, task_id: str) -> Path:
-        return self.own_dir / "tasks" / f"task-{task_id}"
+        """Programs rely on this path, so it moves only if that place is taken."""
+        usual = self.work_dir / "tasks" / f"task-{task_id}"
+        is_taken = usual.parent.is_file() or (usual / "config.json").exists()  # An older tool's.
+        return self.own_dir / "tasks" / usual.name if is_taken else usual
+
+    def make_task_dir(self, task_id: str) -> Path:
+        if not (path := self.task_dir(task_id)).is_dir():
+            path.parent.mkdir(exist_ok=True)
+            workdir.make_private(str(path))
+        return path
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
@@ -143,7 +157,7 @@ class Store:
         with self._transaction(writing=True) as tx:
             yield tx
             tx.commit()
-        if self.after_commit and tx.events:
+        if self.after_commit and (tx.events or tx.has_changed_queue):
             self.after_commit(tx)
 
     def damage(self) -> str | None:

@@ -17,6 +17,10 @@ def discard(task_dir: Path) -> None:
     # Without ltt's lock beside it, the whiteboard is an older tool's.
     is_ours = (task_dir / ".whiteboard.lock").exists()
     _discard(task_dir, r"whiteboard\.json|\.whiteboard\.lock" if is_ours else "")
+    with suppress(OSError):
+        ignore = task_dir / ".gitignore"
+        if list(task_dir.iterdir()) == [ignore] and ignore.read_bytes() == b"*\n":
+            _discard(task_dir, r"\.gitignore")
 
 
 def discard_logs(cycle_dir: Path) -> None:

@@ -93,7 +93,7 @@ def make_subfolder(work_dir: str | os.PathLike[str], name: str) -> str:
     """A work directory that has been removed is an error, and is not made again."""
     if not os.path.isdir(path := subfolder(work_dir, name)):
         _claim(own_folder(work_dir))
-        _make_private(path)
+        make_private(path)
     return path
 
 
@@ -166,7 +166,7 @@ def _is_for_ltt(path: str) -> bool:
 def _claim(own: str, *, may_create: bool = False) -> None:
     """Mark the folder as ltt's, and keep ltt's files in it from other users and from git."""
     if not os.path.isdir(own) and (may_create or os.path.basename(own) == _INNER):
-        _make_private(own, sealed=True)
+        make_private(own, sealed=True)
     elif _has_our_name(own) and os.stat(own).st_uid == os.getuid():
         if not _is_private(own):
             os.chmod(own, 0o700)
@@ -178,7 +178,7 @@ def _claim(own: str, *, may_create: bool = False) -> None:
             os.makedirs(tasks, mode=0o700, exist_ok=True)
 
 
-def _make_private(path: str, *, sealed: bool = False) -> None:
+def make_private(path: str, *, sealed: bool = False) -> None:
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:  # Another process is making it.

@@ -92,14 +92,14 @@ def used_by_the_release(request, work_dir, tmp_path):
     return before
 
 
-def test_in_a_project_ltt_keeps_to_one_private_folder_that_git_ignores(theirs, work_dir, project):
+def test_in_a_project_ltt_keeps_to_private_folders_that_git_ignores(theirs, work_dir, project):
     ltt_in(project, "--work-dir", str(work_dir), "install", "codex")
     manager = TaskManager(work_dir)
     task = manager.create_task("job", ["One"])
     task.done(findings=["It rains."])
     assert FileReporter(task.task_dir).send("seen", {})
     assert (task.task_dir / "briefs/brief-0001.md").exists()
-    assert changed(theirs) == [] and added(theirs) == {".ltt-data"}
+    assert changed(theirs) == [] and added(theirs) == {".ltt-data", "tasks"}
     assert (work_dir / ".ltt-data").stat().st_mode & 0o777 == 0o700
     assert untracked(work_dir) == set(THEIRS)
 
@@ -232,7 +232,7 @@ def test_the_main_commands_and_the_service_change_no_file_of_the_project(
         own("delete", task, "--hard")
     own("install", "claude-code", "--remove")
     own("down")
-    assert changed(theirs) == [] and added(theirs) == {".ltt-data"}
+    assert changed(theirs) == [] and added(theirs) <= {".ltt-data", "tasks"}
     assert untracked(work_dir) == set(THEIRS)
 
 
@@ -268,3 +268,14 @@ def test_the_service_ends_with_its_work_directory(database, own, work_dir, proje
     client.communicate()
     assert client.returncode == 1
     assert not os.path.exists(work_dir / ".ltt-data" if how == "git clean" else work_dir)
+
+
+def test_a_tasks_files_are_at_their_released_path_in_a_project(theirs, work_dir):
+    manager = TaskManager()
+    task = manager.create_task("job", ["Write"])
+    task.done(findings=["Tea is green."])
+    folder = work_dir / "tasks" / f"task-{task.id}"
+    assert "Tea is green." in (folder / "briefs" / "brief-0001.md").read_text()
+    assert folder.stat().st_mode & 0o777 == 0o700 and (folder / ".gitignore").read_text() == "*\n"
+    manager.delete_task(task.id, soft=False)
+    assert changed(theirs) == [] and not folder.exists()

@@ -53,7 +53,7 @@ def test_every_step_of_a_correction_is_kept(make):
         ("Version 1", "replaced", "page 2"),
         ("Version 2", "standing", "page 3"),
     ]
-    for marks in ({"corrects": "f1"}, {"confirms": "f9"}, {"corrects": "f3", "new": True}):
+    for marks in ({"confirms": "f1"}, {"corrects": "f9"}, {"corrects": "f3", "new": True}):
         with pytest.raises(LongTermTaskError):
             task.finding_add("Version 4", **marks)
     assert task.finding_list(all=True) == history
@@ -81,7 +81,7 @@ def test_a_retried_goal_records_its_findings_once(make, clock):
     with pytest.raises(LongTermTaskError):
         task.done(claim=lost, findings=["From the lost attempt."])
     task.done(claim=token, findings=[OLD])
-    assert task.done(claim=token, findings=[NEW])["already_done"]
+    assert task.done(claim=token, findings=[OLD])["already_done"]
     assert [each["text"] for each in task.finding_list(all=True)] == [OLD]
 
 

@@ -15,6 +15,7 @@ def test_start_milestones_and_completion_are_sent_once_a_cycle(make):
     for _ in range(5):
         task.run(step=True)
     task.run(again=True)
+    task.run()
     for name in ("task_started", "task_completed"):
         assert [each["cycle"] for each in events_named(task, name)] == [1, 2]
     milestones = events_named(task, "progress_milestone")

@@ -129,3 +129,14 @@ def test_a_link_is_not_followed(queue, file, project):
     file.symlink_to(target)
     add(queue, "A")
     assert titles(queue) == ["A"] and target.read_text() == text
+
+
+def test_the_file_is_current_after_a_task_completes(manager, make, work_dir):
+    file = work_dir.parent / "memory" / "task-resume-queue.json"
+    file.parent.mkdir(exist_ok=True)
+    file.write_text("[]")
+    task = make(["Export"])
+    manager.queue.add("Export the orders", "Next: page 3.", task=task.id)
+    assert [item["state"] for item in json.loads(file.read_text())] == ["queued"]
+    task.done()
+    assert json.loads(file.read_text()) == []

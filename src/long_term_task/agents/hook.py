@@ -15,7 +15,7 @@ from typing import Any
 from sqlalchemy import func
 
 from long_term_task.handlers.starter import StopToken
-from long_term_task.ledger import limits, queue, queuefile, sessions, tasks
+from long_term_task.ledger import clock, limits, queue, sessions, tasks
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.models import AgentSession, QueueItem, Task
 from long_term_task.ledger.store import Store, Transaction
@@ -58,6 +58,7 @@ def answer(
     with store.write() as tx:
         if stop and stop.reason:  # The lock came too late, and the conversation has moved on.
             return None
+        clock.catch_up(tx)
         sessions.catch_up(tx)
         session = sessions.touch(tx, event["session_id"])
         text = None
@@ -71,9 +72,6 @@ def answer(
             text = _on_stop(store, tx, session, str(event.get("last_assistant_message") or ""))
         else:
             sessions.end(tx, session)
-    if file := queuefile.path_for(store):
-        with suppress(OSError):
-            queuefile.mirror(store, file)
     if not text:
         return None
     if name == "Stop":

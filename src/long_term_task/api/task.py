@@ -122,9 +122,7 @@ class Task:
     @property
     def task_dir(self) -> Path:
         """The task's own folder in the work directory."""
-        path = self._workspace.store.task_dir(self.id)
-        path.mkdir(parents=True, exist_ok=True)
-        return path
+        return self._workspace.store.make_task_dir(self.id)
 
     def describe(self) -> dict[str, Any]:
         """All that `ltt status` shows."""

@@ -14,7 +14,7 @@ from long_term_task.handlers.verdict import Failed, NotNow
 from long_term_task.ledger.attempts import Output
 
 # Blocks in every language are matched, or the end of one would be taken for the start of another.
-_FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*([^`\s]*)[^`\n]*\n(.*?)^[ \t]*```")
+_FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")
 _MEANT_AS_THE_ANSWER = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
 
 

@@ -1,4 +1,4 @@
-"""What follows a commit: files in the task's folder that mirror the ledger, and deliveries.
+"""What follows a commit: files that mirror the ledger, and deliveries.
 
 The ledger already has it all, so a failure here warns and undoes nothing.
 """
@@ -10,7 +10,7 @@ import json
 import logging
 from collections.abc import Mapping
 
-from long_term_task.ledger import board, briefs, tasks, workdir
+from long_term_task.ledger import board, briefs, queuefile, tasks, workdir
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.store import Store, Transaction
 from long_term_task.notifications.courier import Courier, SendThroughBlock
@@ -29,8 +29,10 @@ class Followup:
                     _write_brief(self._store, event.task_id, event.data["number"])
                 elif event.own_name == "whiteboard_update":
                     write_board(self._store, event.task_id)
+            if tx.has_changed_queue and (file := queuefile.path_for(self._store)):
+                queuefile.mirror(self._store, file)
         except Exception as error:
-            _logger.warning("Could not write a file in the task's folder: %s", error)
+            _logger.warning("Could not update a file that mirrors the ledger: %s", error)
         if tx.has_deliveries:
             self.courier.stand_in()
 
@@ -46,8 +48,7 @@ def attach(
 
 def write_board(store: Store, task_id: str) -> None:
     """The ledger is read under the file's lock, so the last writer always writes the latest."""
-    folder = store.task_dir(task_id)
-    folder.mkdir(parents=True, exist_ok=True)
+    folder = store.make_task_dir(task_id)
     with (folder / ".whiteboard.lock").open("a") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with store.read() as tx:
@@ -71,6 +72,6 @@ def brief_text(store: Store, task_id: str, number: int) -> str:
 
 
 def _write_brief(store: Store, task_id: str, number: int) -> None:
-    folder = store.task_dir(task_id) / "briefs"
+    folder = store.make_task_dir(task_id) / "briefs"
     folder.mkdir(parents=True, exist_ok=True)
     workdir.write_atomically(folder / f"brief-{number:04}.md", brief_text(store, task_id, number))

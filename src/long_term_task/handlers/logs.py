@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from long_term_task.ledger import textfile
+from long_term_task.ledger import taskfolder, textfile
 from long_term_task.ledger.models import Attempt
 from long_term_task.ledger.store import Store
 
@@ -116,6 +115,12 @@ def path_of(store: Store, attempt: Attempt) -> Path:
     return _root(store, attempt.task_id) / str(attempt.cycle) / f"{attempt.id}.log"
 
 
+def create(store: Store, attempt: Attempt, forward: Callable[[str], None]) -> Log:
+    with suppress(OSError):
+        store.make_task_dir(attempt.task_id)
+    return Log(path_of(store, attempt), forward)
+
+
 def read(store: Store, attempt: Attempt) -> str:
     try:
         return textfile.decode_output(path_of(store, attempt).read_bytes())
@@ -126,7 +131,7 @@ def read(store: Store, attempt: Attempt) -> str:
 def discard_old(store: Store, task_id: str, cycle: int) -> None:
     for folder in _root(store, task_id).glob("[0-9]*"):
         if folder.name.isdigit() and int(folder.name) <= cycle - CYCLES_KEPT:
-            shutil.rmtree(folder, ignore_errors=True)
+            taskfolder.discard_logs(folder)
 
 
 def _root(store: Store, task_id: str) -> Path:
