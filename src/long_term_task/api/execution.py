@@ -44,13 +44,14 @@ def execute(
 ) -> Json:
     """With `reporting`, the call itself can count as the caller's report on their goals."""
     store = workspace.store
-    reporting = reporting and (step or not again)  # Asking for a new cycle reports no work.
     with upkeep.writing(store, task_id) as (tx, task):
         last_seen = first_seen = events.last_id(tx)
-        again = again and cycles.can_be_left(tx, task)
-        order = Order(task.id, step, after_cycle=task.cycle if again else None)
+        opens_cycle = again and cycles.can_be_left(tx, task)
+        order = Order(task.id, step, after_cycle=task.cycle if opens_cycle else None)
         has_subtasks = bool(family.of_this_cycle(tx, task))
         route = _choose_route(tx, task, order, reporting=reporting)
+        if route == "report" and again and not step:  # Asking for a new cycle reports no work.
+            route = "waiting"
         if route == "flow":
             # The flow makes the request itself, so nothing changes if Prefect can't be reached.
             tx.rollback()
