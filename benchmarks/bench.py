@@ -17,7 +17,8 @@ from typing import Any
 from sqlalchemy import insert
 
 from long_term_task import Task, TaskManager
-from long_term_task.ledger import findings, models
+from long_term_task.ledger.db import models
+from long_term_task.ledger.knowledge import findings
 
 LTT = str(Path(sys.executable).with_name("ltt"))
 

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from long_term_task.ledger.judging import JUDGES, compare
+from long_term_task.ledger.knowledge.judging import JUDGES, compare
 
 CASES = Path(__file__).parent / "cases"
 MARKS = ("new", "corrected", "unchanged")

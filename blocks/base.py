@@ -11,10 +11,10 @@ from prefect.exceptions import ObjectAlreadyExists
 from pydantic import Field, HttpUrl, PrivateAttr, SecretStr
 
 from long_term_task.blocks.notifying import send_through_block
-from long_term_task.handlers import followup
-from long_term_task.handlers.starter import Starter
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.store import Store
 from long_term_task.notifications.courier import Courier
+from long_term_task.operations import followup
+from long_term_task.starter import Starter
 
 
 def document_name(store: Store) -> str:

@@ -9,12 +9,14 @@ from typing import Any
 from prefect.filesystems import WritableFileSystem
 
 from long_term_task.blocks.base import LedgerLocation
-from long_term_task.handlers import completion
-from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import reports, results, tasks, upkeep, views
-from long_term_task.ledger.attempts import Output
-from long_term_task.ledger.findings import as_json, drafts, standing
-from long_term_task.ledger.reports import Subject
+from long_term_task.ledger.execution import claims, results
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.claims import Subject
+from long_term_task.ledger.knowledge.findings import as_json, drafts, standing
+from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.views import describe
+from long_term_task.operations import working
+from long_term_task.starter import Starter
 
 
 class Ledger(LedgerLocation, WritableFileSystem):
@@ -39,8 +41,8 @@ class Ledger(LedgerLocation, WritableFileSystem):
 
     def status(self, task: str) -> dict[str, Any]:
         """What `ltt status --json` gives. A `task` is an id or a name."""
-        with upkeep.reading(self._store, task) as (tx, found):
-            return views.status(tx, found)
+        with catch_up.reading(self._store, task) as (tx, found):
+            return describe.status(tx, found)
 
     def results(self, task: str, cycle: int | None = None) -> dict[str, Any]:
         """The results of one cycle by goal id; by default, of the current one."""
@@ -56,8 +58,8 @@ class Ledger(LedgerLocation, WritableFileSystem):
 
     def next(self, task: str) -> list[dict[str, Any]]:
         """The goals that are ready."""
-        with upkeep.reading(self._store, task) as (tx, found):
-            return views.ready(tx, found)
+        with catch_up.reading(self._store, task) as (tx, found):
+            return describe.ready(tx, found)
 
     def done(
         self,
@@ -71,14 +73,14 @@ class Ledger(LedgerLocation, WritableFileSystem):
         """Report a goal done. Its check must pass. A repeat only adds new findings."""
         subject = Subject(goal, cycle=cycle)
         starter = Starter.this_process()
-        return completion.report_done(
+        return working.report_done(
             self._store, starter, task, subject, Output(result, drafts(findings))
         )
 
     def fail(self, task: str, goal: str, error: str, *, cycle: int | None = None) -> dict[str, Any]:
         """Report a failed attempt at a goal."""
-        with upkeep.writing(self._store, task) as (tx, found):
-            return views.goal(found, reports.fail(tx, found, Subject(goal, cycle=cycle), error))
+        with catch_up.writing(self._store, task) as (tx, found):
+            return describe.goal(found, claims.fail(tx, found, Subject(goal, cycle=cycle), error))
 
     # Prefect calls these two with `_sync=True`, or else their async twins.
     def read_path(self, path: str, **_: Any) -> bytes:  # type: ignore[override]

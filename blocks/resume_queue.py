@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from long_term_task.blocks.base import LedgerLocation
-from long_term_task.resuming import QueueOperations
+from long_term_task.operations.resuming import QueueOperations
 
 
 class ResumeQueue(LedgerLocation, QueueOperations):

@@ -19,10 +19,11 @@ from typing import IO, Any, cast
 
 from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
-from long_term_task.handlers.starter import POLL_SECONDS, Starter
-from long_term_task.ledger import errors, tasks, textfile
-from long_term_task.ledger.runs import Order, Outcome, Stop
-from long_term_task.ledger.store import Store
+from long_term_task.ledger import errors, textfile
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.execution.runs import Order, Outcome, Stop
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.starter import POLL_SECONDS, Starter
 
 _SERVER_START_SECONDS = 300
 _STOP_SECONDS = 8
@@ -96,7 +97,7 @@ def _serve() -> None:
 
 def _run_flow(request: dict[str, Any], starter: Starter) -> Outcome:
     from long_term_task.blocks import Ledger
-    from long_term_task.deployments import attended
+    from long_term_task.deployments import in_process
     from long_term_task.deployments.registry import Registry
     from long_term_task.flows import mirror
 
@@ -110,9 +111,9 @@ def _run_flow(request: dict[str, Any], starter: Starter) -> Outcome:
     ledger = registry.ledger if registry else Ledger._saved_for(store)
     with starter.stop.watched():
         if registry:
-            outcome = attended.Launcher(used, registry).run(starter, order)
+            outcome = in_process.Launcher(used, registry).run(starter, order)
         else:
-            outcome = attended.run(ledger, starter, order)
+            outcome = in_process.run(ledger, starter, order)
         ledger._courier.finish()
         if not request["is_temporary"]:
             with suppress(Exception):  # The work is done, and the next run catches up.

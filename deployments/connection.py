@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from long_term_task.deployments import record
+from long_term_task.deployments.service import state_file
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import PrefectError
 
@@ -138,7 +138,7 @@ def prefect_home(work_dir: Path) -> Path:
 
 def find(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
     """The service's server if it is up, and otherwise the one that the user has configured."""
-    if (service := record.current(work_dir)) and service.ready:
+    if (service := state_file.current(work_dir)) and service.ready:
         return Connection(service.settings)
     return configured(work_dir, env)
 
@@ -152,7 +152,7 @@ def configured(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
     }
     # A shell that has run `ltt env` still names the service's own server after `ltt down`. The
     # password tells, since the port can change, and can pass to a server of the user's own.
-    last, password = record.last(work_dir), settings.get("PREFECT_API_AUTH_STRING")
+    last, password = state_file.last(work_dir), settings.get("PREFECT_API_AUTH_STRING")
     is_own = last and last.own_server and password == last.settings["PREFECT_API_AUTH_STRING"]
     return Connection(settings) if "PREFECT_API_URL" in settings and not is_own else None
 

@@ -10,12 +10,17 @@ from datetime import datetime
 import httpx
 
 from long_term_task import __version__
-from long_term_task.deployments import connection, record
+from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
-from long_term_task.ledger import events, health, leases, outbox, schedule, tasks, upkeep
+from long_term_task.deployments.service import state_file
+from long_term_task.ledger import events, outbox
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import PrefectError
-from long_term_task.ledger.models import Task
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.specs import schedule
+from long_term_task.ledger.views import health
 
 _SILENT_WORKER_SECONDS = 90
 _WORKER_START_SECONDS = 30
@@ -31,13 +36,13 @@ class Check:
 def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
     damage = store.damage()
     yield Check("ledger", not damage, damage or f"{store.location}, id {store.id}")
-    upkeep.catch_up_all(store)
+    catch_up.catch_up_all(store)
     with store.read() as tx:
         listed = tx.scalars(tasks.listed()).all()
         troubled = [task.id for task in listed if any(health.problems(tx, task))]
         undelivered = " ".join(map(outbox.in_words, outbox.undelivered(tx)))
         refused = "; ".join(events.recently_refused(tx))
-        deployed_to, has_service = tx.setting(tasks.DEPLOYED_TO), leases.is_held(tx, leases.SERVICE)
+        deployed_to, has_service = tx.setting(tasks.DEPLOYED_TO), locks.is_held(tx, locks.SERVICE)
     scheduled = [t for t in listed if t.spec.schedule != schedule.MANUAL and not t.paused_by]
 
     used = connection.find(store.work_dir, env)
@@ -60,7 +65,7 @@ def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
 
 
 def _service(store: Store, elsewhere: bool, needed: bool) -> Check:
-    if found := record.current(store.work_dir):
+    if found := state_file.current(store.work_dir):
         if found.version != __version__:
             return Check("service", False, f"It is ltt {found.version}. Run `ltt down`, `ltt up`.")
         return Check("service", True, f"up, process {found.pid}")
@@ -92,7 +97,7 @@ def _prefect(
 
 
 def _worker(store: Store, http: httpx.Client) -> Check:
-    queue, service = f"ltt-{store.id}", record.current(store.work_dir)
+    queue, service = f"ltt-{store.id}", state_file.current(store.work_dir)
     # The service is ready a little before its worker has polled for the first time.
     deadline = time.monotonic() + (_WORKER_START_SECONDS if service else 0)
     while not (is_polled := _is_polled(http, queue)) and time.monotonic() < deadline:
@@ -100,7 +105,7 @@ def _worker(store: Store, http: httpx.Client) -> Check:
     if is_polled:
         return Check("worker", True, f"polling the queue {queue}")
     remedy = (
-        f"See {record.log_path(store.work_dir, 'worker')}."
+        f"See {state_file.log_path(store.work_dir, 'worker')}."
         if service
         else f"Run `ltt up`, or `prefect worker start -p ltt -q {queue}`."
     )

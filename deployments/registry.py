@@ -25,10 +25,11 @@ from long_term_task.blocks import Ledger, ResumeQueue
 from long_term_task.blocks.base import document_name
 from long_term_task.flows.names import FLOW_NAME, WORK_POOL, plain_name
 from long_term_task.flows.recovery import ADVANCE_DEPLOYMENT
-from long_term_task.ledger import schedule, tasks, upkeep
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.models import Task
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.specs import schedule
 
 _STANDING_TAG = "ltt-standing"
 _PAGE = 200
@@ -91,7 +92,7 @@ class Registry:
 
     def _sync_task(self, task: Task, found: DeploymentResponse | None) -> str:
         if found and (paused := _pause_changed_in_prefect(found)) is not None:
-            with upkeep.writing(self._store, task.id) as (tx, task):
+            with catch_up.writing(self._store, task.id) as (tx, task):
                 tasks.pause(tx, task) if paused else tasks.resume(tx, task)
         wanted = _wanted_for(task)
         if found is None or not self._matches(found, wanted):

@@ -18,11 +18,10 @@ from long_term_task.flows import mirror, recovery
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import Hold
 from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
-from long_term_task.flows.window import Window
-from long_term_task.handlers import completion, logs, scratch
-from long_term_task.handlers.starter import Starter, StopToken
-from long_term_task.ledger import cycles, hints, leases, runs, tasks, upkeep
-from long_term_task.ledger.attempts import Output
+from long_term_task.flows.run_page import Window
+from long_term_task.handlers import logs, scratch
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.errors import (
     InvalidInputError,
     LongTermTaskError,
@@ -30,11 +29,16 @@ from long_term_task.ledger.errors import (
     PrefectError,
     RefusedError,
 )
-from long_term_task.ledger.findings import drafts
-from long_term_task.ledger.models import Task
-from long_term_task.ledger.reports import Subject
-from long_term_task.ledger.runs import Order, Outcome
+from long_term_task.ledger.execution import runs
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.claims import Subject
+from long_term_task.ledger.execution.runs import Order, Outcome
+from long_term_task.ledger.knowledge.findings import drafts
+from long_term_task.ledger.lifecycle import catch_up, cycles, tasks
 from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.views import hints
+from long_term_task.operations import working
+from long_term_task.starter import Starter, StopToken
 
 _DEFAULT_LEASE = "45s"
 
@@ -102,7 +106,7 @@ def run_unattended(
         outcome: Outcome = "stepped"
         if subject.goal:
             _refuse_a_stale_retry(ledger, task)
-            goal = completion.report_done(store, starter, task, subject, output, carry_on=not step)
+            goal = working.report_done(store, starter, task, subject, output, carry_on=not step)
             if not goal["result_kept"]:
                 prefect.get_run_logger().warning("The goal was done, and keeps its first result.")
         elif output != Output():
@@ -114,7 +118,7 @@ def run_unattended(
     except LongTermTaskError as error:
         return Failed(message=str(error))
     with store.read() as tx:
-        has_service = leases.is_held(tx, leases.SERVICE)
+        has_service = locks.is_held(tx, locks.SERVICE)
     if not has_service:
         recovery.drop_surplus_runs(store)
         mirror.catch_up(ledger)
@@ -126,7 +130,7 @@ def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = 
     """Inside a flow run: take the task, and go as far as was asked."""
     store, flow_run = ledger._store, _flow_run()
     lease = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
-    with upkeep.writing(store, order.task_id) as (tx, task):
+    with catch_up.writing(store, order.task_id) as (tx, task):
         runs.request(tx, task, order)
         run = runs.begin(tx, task, starter.pid, str(flow_run.id), lease)
     scratch.sweep(store.work_dir)
@@ -136,7 +140,7 @@ def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = 
         hold = Hold(ledger, run, starter, lease)
         outcome = Executor(hold, window.why_terminated, partial(_run_subtask, hold)).run()
         if outcome == "waiting" and announce:
-            with suppress(NotFoundError), upkeep.writing(store, task.id) as (tx, task):
+            with suppress(NotFoundError), catch_up.writing(store, task.id) as (tx, task):
                 runs.wait(tx, task)
     return outcome
 
@@ -164,7 +168,7 @@ def _flow_run() -> Any:
 def _order_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> Order:
     """Only a new run opens a cycle: not a retry, a report, a continuation or a slot's wake-up."""
     flow_run = _flow_run()
-    with upkeep.reading(ledger._store, reference) as (_, task):
+    with catch_up.reading(ledger._store, reference) as (_, task):
         is_own_schedule = (
             flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
         )
@@ -178,7 +182,7 @@ def _order_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -
 def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
     flow_run = _flow_run()
     if flow_run.run_count > 1:
-        with upkeep.reading(ledger._store, reference) as (tx, task):
+        with catch_up.reading(ledger._store, reference) as (tx, task):
             if cycles.current(tx, task).opened_at > flow_run.start_time.timestamp():
                 raise RefusedError("This report was for an earlier cycle. Start a new run.")
 

@@ -10,12 +10,13 @@ from contextlib import suppress
 from functools import partial
 
 from long_term_task.flows.goal import GoalRun, Hold
-from long_term_task.handlers.starter import POLL_SECONDS, StopToken
-from long_term_task.ledger import attempts, plan, runs
+from long_term_task.ledger.db.models import RUN_BY_LTT, Task
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import LongTermTaskError
-from long_term_task.ledger.models import RUN_BY_LTT, Task
-from long_term_task.ledger.runs import Outcome, Stop
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution.runs import Outcome, Stop
+from long_term_task.ledger.plans import graph
+from long_term_task.starter import POLL_SECONDS, StopToken
 
 _LOOK_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 5
@@ -83,7 +84,7 @@ class Executor:
         ]
         lanes = 1 if task.intent == "step" else task.spec.parallel
         free = lanes - len(self._in_flight) if runs.may_start_goals(task) else 0
-        ready = plan.ready(tx, task, RUN_BY_LTT, limit=lanes) if free > 0 else []
+        ready = graph.ready(tx, task, RUN_BY_LTT, limit=lanes) if free > 0 else []
         new = [goal for goal in ready if goal.key not in self._in_flight][:free]
         goal_runs = {goal.key: GoalRun(self._hold, task, goal) for goal in new}
         return goal_runs, subtasks[: _MOST_SUBTASKS - len(self._subtasks)]

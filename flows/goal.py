@@ -19,13 +19,16 @@ from long_term_task.blocks import Ledger
 from long_term_task.handlers import logs, verdict
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
-from long_term_task.handlers.starter import Starter, StopToken
-from long_term_task.ledger import attempts, findings, plan, runs, schedule
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.models import RUN_BY_LTT, Attempt, Goal, Run, Task
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_moment
+from long_term_task.starter import Starter, StopToken
 
 T = TypeVar("T")
 _logger = logging.getLogger(__name__)
@@ -179,7 +182,7 @@ class GoalRun:
             or not runs.may_start_goals(task)
             or goal is None
             or goal.kind not in RUN_BY_LTT
-            or not plan.is_unblocked(goal)
+            or not graph.is_unblocked(goal)
             or attempts.idempotency_key(task, goal) != self._key
         ):
             return None

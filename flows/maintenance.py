@@ -5,8 +5,10 @@ from prefect.artifacts import create_markdown_artifact
 
 from long_term_task.flows import mirror, recovery
 from long_term_task.flows.names import FLOW_NAME, load_ledger
-from long_term_task.ledger import receipt, runs, tasks, upkeep
+from long_term_task.ledger.execution import runs
+from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.views import watchdog as receipt
 from long_term_task.templates import report
 
 _DELIVERY_SECONDS = 60
@@ -21,7 +23,7 @@ def watchdog(ledger: str | None = None) -> list[str]:
     """
     block = load_ledger(ledger)
     store = block._store
-    upkeep.catch_up_all(store)
+    catch_up.catch_up_all(store)
     recovery.mark_crashed(store)
     recovery.drop_surplus_runs(store)
     with store.read() as tx:

@@ -23,11 +23,12 @@ from sqlalchemy import func, select
 from long_term_task.blocks import Ledger
 from long_term_task.flows.goal import as_prefect_task
 from long_term_task.flows.names import FLOW_NAME, artifact_key
-from long_term_task.handlers import followup
-from long_term_task.ledger import events, leases
+from long_term_task.ledger import events
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import MIRRORED_EVENT, Attempt, Event, Run
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.models import MIRRORED_EVENT, Attempt, Event, Run
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.operations import followup
 
 _BATCH = 200
 # Older events are history, to which no automation should react.
@@ -39,7 +40,7 @@ def catch_up(ledger: Ledger) -> None:
     # Stopping at a short batch keeps this from chasing a running task, event by event.
     is_more = _is_behind(store)
     while is_more:
-        with leases.turn(store, "mirror") as ours:
+        with locks.turn(store, "mirror") as ours:
             if not ours:
                 return
             with store.read() as tx:

@@ -17,9 +17,9 @@ from sqlalchemy import select
 
 from long_term_task.blocks.base import document_name
 from long_term_task.flows.names import CONTINUATION_TAG
-from long_term_task.ledger import runs
-from long_term_task.ledger.models import Run, Task
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.models import Run, Task
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.execution import runs
 
 ADVANCE_DEPLOYMENT = "advance_deployment"
 _STRANDED_SECONDS = 45

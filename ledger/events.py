@@ -7,9 +7,9 @@ from typing import Any
 from sqlalchemy import func, select
 
 from long_term_task.ledger import limits, outbox
+from long_term_task.ledger.db.models import Event, Task
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Event, Task
-from long_term_task.ledger.store import Transaction
 from long_term_task.ledger.times import iso
 
 _LARGEST_INTEGER = 2**63 - 1

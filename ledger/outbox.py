@@ -14,9 +14,10 @@ from typing import Any
 
 from sqlalchemy import func, select, update
 
-from long_term_task.ledger import limits, processes, targets
-from long_term_task.ledger.models import Delivery, Event, Task
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger import limits, processes
+from long_term_task.ledger.db.models import Delivery, Event, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
 
 GIVE_UP_SECONDS = 24 * 3600

@@ -13,8 +13,8 @@ import long_term_task
 from long_term_task import blocks
 from long_term_task.cli.app import app
 from long_term_task.ledger import errors
-from long_term_task.ledger.schema import task_file_schema
-from long_term_task.resuming import QueueOperations
+from long_term_task.ledger.specs.json_schema import task_file_schema
+from long_term_task.operations.resuming import QueueOperations
 
 DOCS = Path(__file__).parent.parent / "docs"
 GENERATED = "<!-- Generated from the code by `make docs`. -->"

@@ -10,12 +10,15 @@ from typing import Any
 
 from sqlalchemy import Select, func, select
 
-from long_term_task.ledger import findings, hints, plan, tasks, views
+from long_term_task.ledger.db.models import Finding, Goal, Task
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Finding, Goal, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.views import describe, hints
+from long_term_task.ledger.views.describe import Json
 from long_term_task.templates import report
 from long_term_task.templates.renderer import render
 
@@ -56,7 +59,7 @@ def build(
     """With `goal`, it is the background for whoever does that goal, and has no next action."""
     if budget < _LEAST_BUDGET:
         raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
-    at = goal or plan.current(tx, task)
+    at = goal or graph.current(tx, task)
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     command = hints.command_to_continue(tx, task)
@@ -70,8 +73,9 @@ def build(
             store.work_dir,
             "context.txt",
             lang,
-            task=views.summary(task) | {"cycle": task.cycle, "description": task.spec.description},
-            goal=at and views.goal(task, at) | {"check": at.spec.check},
+            task=describe.summary(task)
+            | {"cycle": task.cycle, "description": task.spec.description},
+            goal=at and describe.goal(task, at) | {"check": at.spec.check},
             waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
             command=command,
             is_background=goal is not None,
@@ -114,7 +118,7 @@ def _gather(
             row._asdict() | {"result": json.loads(row.result)}
             for row in tx.execute(results.limit(10))
         ],
-        "others": [views.summary(each) for each in others[:20]],
+        "others": [describe.summary(each) for each in others[:20]],
     }
     totals = {kind: len(each) for kind, each in lines.items()}
     totals["left"] = max(task.total_steps - task.current_step - 1, 0)

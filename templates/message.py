@@ -6,10 +6,11 @@ from pathlib import Path
 
 from jinja2 import UndefinedError
 
-from long_term_task.ledger import briefs, hints
+from long_term_task.ledger.db.models import Event, Task
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.models import Event, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.knowledge import briefs
+from long_term_task.ledger.views import hints
 from long_term_task.templates import report
 from long_term_task.templates.renderer import excerpt, render
 

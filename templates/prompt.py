@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from sqlalchemy import select
 
-from long_term_task.ledger import results, views
-from long_term_task.ledger.models import Goal, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.execution import results
+from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report
 from long_term_task.templates.renderer import excerpt, render
 
@@ -29,7 +30,7 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
         store.work_dir,
         "prompt.txt",
         report.language(tx, task),
-        goal=views.goal(task, goal),
+        goal=describe.goal(task, goal),
         check=goal.spec.check,
         context=context.build(store, tx, task, _CONTEXT_CHARS, goal=goal)["text"],
         results=[(each.id, excerpt(each.result, _RESULT_CHARS)) for each in reversed(nearest)],

@@ -6,10 +6,14 @@ from pathlib import Path
 
 from sqlalchemy import select
 
-from long_term_task.ledger import board, briefs, cycles, family, findings, plan, views
-from long_term_task.ledger.models import Brief, Finding, Goal, Task
-from long_term_task.ledger.store import Store, Transaction
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
+from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.execution import board
+from long_term_task.ledger.knowledge import briefs, findings
+from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.views import describe
+from long_term_task.ledger.views.describe import Json
 from long_term_task.templates.renderer import language_of, render
 
 _UNCHANGED_SHOWN = 8
@@ -37,7 +41,7 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
         "report.html",
         language(tx, task),
         **_progress(tx, task, None),
-        cycles=views.timeline(tx, task, _CYCLES_SHOWN),
+        cycles=describe.timeline(tx, task, _CYCLES_SHOWN),
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
     )
 
@@ -76,15 +80,15 @@ def receipt(store: Store, data: Json) -> str:
 
 
 def _progress(tx: Transaction, task: Task, most_goals: int | None) -> Json:
-    goals = [goal for goal in plan.all_goals(tx, task, most_goals) if goal.status != "dropped"]
+    goals = [goal for goal in graph.all_goals(tx, task, most_goals) if goal.status != "dropped"]
     return {
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
         "description": task.spec.description,
         "timezone": task.timezone,
         "now": tx.now,
         "progress": cycles.progress(tx, task),
-        "goals": views.tree(task, goals),
-        "subtasks": [views.summary(child) for child in family.of_this_cycle(tx, task)],
+        "goals": describe.tree(task, goals),
+        "subtasks": [describe.summary(child) for child in task_tree.of_this_cycle(tx, task)],
         "whiteboard": board.read(tx, task)["agents"],
         "goals_left_out": max(task.total_steps - len(goals), 0),
     }

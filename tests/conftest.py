@@ -14,8 +14,10 @@ import pytest
 import sqlalchemy as sa
 
 from long_term_task import TaskManager
-from long_term_task.ledger.models import Task
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.execution.runs import Order
+from long_term_task.starter import Starter
 from tests.support import LTT, REPOSITORY, Cli, write_task
 
 # Prefect reads its settings when it is imported, which a test module may do as it is collected.
@@ -212,3 +214,18 @@ def ltt(request):
     if request.param == "cold":
         request.getfixturevalue("on_prefect")
     return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def run(store, on_prefect, project):
+    """run(task) runs its flow in this process, and returns the outcome."""
+    from long_term_task.blocks import Ledger
+    from long_term_task.deployments import in_process
+
+    ledger = Ledger._saved_for(store)
+
+    def run(task, env=None, **order):
+        starter = Starter(str(project), os.environ | (env or {}), os.getpid())
+        return in_process.run(ledger, starter, Order(task.id, **order))
+
+    return run

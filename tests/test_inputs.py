@@ -8,8 +8,9 @@ import pytest
 
 from long_term_task import LongTermTaskError, TaskManager
 from long_term_task.handlers import call, verdict
-from long_term_task.ledger import taskfile, textfile
-from long_term_task.ledger.judging import same_request
+from long_term_task.ledger import textfile
+from long_term_task.ledger.knowledge.judging import same_request
+from long_term_task.ledger.specs import taskfile
 from long_term_task.templates.markdown import escape
 from tests.transcripts.logs import EXPECTED, TALK, claude_log, summary_of
 

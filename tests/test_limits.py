@@ -65,7 +65,7 @@ def values(manager, folder, count):
 
 
 def queued(manager, folder, count):
-    from tests.transfer.rich import take_in
+    from tests.ledger.transfer.rich import take_in
 
     items = [{"title": f"job {n}", "context": "next"} for n in range(count)]
     (folder / "queue.json").write_text(json.dumps(items))

@@ -9,8 +9,8 @@ import pytest
 from long_term_task.cli.app import app
 from long_term_task.flows.advance import advance
 from long_term_task.flows.maintenance import prune, watchdog
-from long_term_task.ledger import targets
-from long_term_task.ledger.schema import task_file_schema
+from long_term_task.ledger.specs import targets
+from long_term_task.ledger.specs.json_schema import task_file_schema
 from scripts import generate_docs as docs
 from tests.support import REPOSITORY
 

@@ -9,8 +9,8 @@ import psutil
 import pytest
 
 from long_term_task.handlers.group import ProcessGroup
+from tests.deployments.service.helpers import PREFECT, Api, reach
 from tests.notifications.receiver import Receiver
-from tests.service.helpers import PREFECT, Api, reach
 from tests.support import LTT, wait_for
 
 pytestmark = [pytest.mark.postgres, pytest.mark.slow]

@@ -11,11 +11,12 @@ from contextlib import closing
 import pytest
 
 from long_term_task import FileReporter, TaskLedger, TaskManager
-from long_term_task.deployments import connection, record
+from long_term_task.deployments import connection
+from long_term_task.deployments.service import state_file
 from long_term_task.handlers import scratch
 from long_term_task.ledger import taskfolder, workdir
 from tests.agents.test_install import ltt_in, write
-from tests.service.helpers import Api, processes_of, reach
+from tests.deployments.service.helpers import Api, processes_of, reach
 from tests.support import GATED, noting, ran, wait_for, write_task
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*older task folders")
@@ -121,7 +122,7 @@ def test_an_empty_folder_keeps_its_mode_and_git_sees_what_the_user_adds(work_dir
     before = snapshot(work_dir)
     task = TaskManager().create_task("job", ["One"])
     task.done(findings=["It rains."])
-    record.log_path(work_dir, "service").touch()
+    state_file.log_path(work_dir, "service").touch()
     assert changed(before) == [] and task.task_dir.parent == work_dir / "tasks"
     for name in ("ledger.db", "ledger.db-wal", "tasks", "service"):
         assert (work_dir / name).stat().st_mode & 0o077 == 0, name
@@ -134,7 +135,7 @@ def test_a_project_that_the_release_used_keeps_its_layout(used_by_the_release, w
     assert TaskManager().get_task("stored").task_dir.parent == work_dir / "tasks"
     ltt_in(project, "--work-dir", str(work_dir), "install", "codex")
     scratch.sweep(work_dir)
-    assert record.folder(work_dir) == work_dir / ".ltt-service"
+    assert state_file.folder(work_dir) == work_dir / ".ltt-service"
     assert connection.prefect_home(work_dir) == work_dir / ".ltt-prefect"
     assert changed(used_by_the_release) == []
 

@@ -11,10 +11,12 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from long_term_task.ledger import plan, queue, spec, targets
+from long_term_task.ledger.db.models import Attempt, Base, Brief, Finding, Goal, Task
+from long_term_task.ledger.db.store import SCHEMA_VERSION, Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Attempt, Base, Brief, Finding, Goal, Task
-from long_term_task.ledger.store import SCHEMA_VERSION, Transaction
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.resume import queue
+from long_term_task.ledger.specs import spec, targets
 from long_term_task.ledger.transfer import Intake, require_task_id
 
 Json = dict[str, Any]
@@ -240,7 +242,7 @@ def _validate(tx: Transaction, task: Task) -> None:
     try:
         settings = task.spec
         settings.goals = [
-            goal.spec for goal in plan.all_goals(tx, task) if goal.status != "dropped"
+            goal.spec for goal in graph.all_goals(tx, task) if goal.status != "dropped"
         ]
         spec.validate(settings, may_be_empty=True)
     except (TypeError, AttributeError, InvalidInputError) as error:

@@ -7,11 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from long_term_task.ledger import cycles, limits, plan, schedule, tasks, textfile
+from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.db.models import BoardEntry, Event, Task
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import BoardEntry, Event, Task
-from long_term_task.ledger.spec import GoalSpec, TaskSpec
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.lifecycle import cycles, tasks
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs import schedule
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
 from long_term_task.ledger.transfer import Intake, require_task_id
 
@@ -170,7 +173,7 @@ def goal_named(title: object, goal_id: str | None = None) -> GoalSpec:
 
 
 def _restore(tx: Transaction, task: Task, folder: Path) -> None:
-    state, goals = _read(folder / "state.json"), plan.all_goals(tx, task)
+    state, goals = _read(folder / "state.json"), graph.all_goals(tx, task)
     status = str(state.get("status") or "").strip().lower()
     finished = len(goals) if status == "completed" else int(_number(state, "current_step"))
     task.retry_count = int(_number(state, "retry_count"))
@@ -181,7 +184,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
     for goal in goals[finished : finished + 1]:
         goal.status = "failed" if status == "failed" else "todo"
         goal.last_error = task.last_error
-    plan.link(tx, task, goals)
+    graph.link(tx, task, goals)
     task.paused_by = "user" if status == "paused" else None
     task.orphaned = status in ("running", "orphaned")
 
@@ -223,8 +226,8 @@ def _adopt(tx: Transaction, parent: Task, child: Task) -> None:
         above = tx.get(Task, above.parent_id) if above.parent_id else None
     if above is child:  # It would be its own ancestor.
         return
-    goal = plan.current(tx, parent)
+    goal = graph.current(tx, parent)
     child.parent_id, child.parent_cycle = parent.id, parent.cycle
     child.parent_goal_key = goal.key if goal else 0
     parent.has_subtasks = True
-    plan.link(tx, parent, plan.all_goals(tx, parent))
+    graph.link(tx, parent, graph.all_goals(tx, parent))

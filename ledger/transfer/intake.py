@@ -11,10 +11,14 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO
 
-from long_term_task.ledger import events, plan, queuefile, spec, tasks, workdir
+from long_term_task.ledger import events, workdir
+from long_term_task.ledger.db.models import MIRRORED_EVENT, Task
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import MIRRORED_EVENT, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.resume import file_mirror
+from long_term_task.ledger.specs import spec
 from long_term_task.ledger.transfer import Intake, dump, folders, todos
 
 
@@ -63,7 +67,7 @@ def _shared_names(tx: Transaction, arrived: set[str]) -> list[str]:
 
 
 def _can_act(tx: Transaction, task: Task) -> bool:
-    settings = [task.settings, *(goal.settings for goal in plan.all_goals(tx, task))]
+    settings = [task.settings, *(goal.settings for goal in graph.all_goals(tx, task))]
     return any(map(spec.has_commands, settings)) or bool(task.settings.get("notify"))
 
 
@@ -114,7 +118,7 @@ def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction
 
 
 def _queue_file(tx: Transaction, path: Path) -> Intake:
-    added, warnings = queuefile.take_in(tx, path, original=path)
+    added, warnings = file_mirror.take_in(tx, path, original=path)
     return Intake("queue file", queue_items=added, warnings=warnings)
 
 

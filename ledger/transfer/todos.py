@@ -11,21 +11,15 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from long_term_task.ledger import (
-    attempts,
-    cycles,
-    findings,
-    limits,
-    plan,
-    planning,
-    tasks,
-    textfile,
-    topics,
-)
+from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.db.models import Attempt, Goal, GoalStatus, Task
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.models import Attempt, Goal, GoalStatus, Task
-from long_term_task.ledger.spec import GoalSpec, TaskSpec
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.lifecycle import cycles, tasks
+from long_term_task.ledger.plans import graph, reconcile, topics
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
 from long_term_task.ledger.transfer import Intake
 from long_term_task.ledger.transfer.folders import goal_named
@@ -78,15 +72,15 @@ def take_in(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
 
 
 def _add_items(tx: Transaction, task: Task, items: list[Row]) -> None:
-    here = {goal.id for goal in plan.all_goals(tx, task)}
+    here = {goal.id for goal in graph.all_goals(tx, task)}
     rows = {_goal_id(row["id"], here): row for row in items}
     for parent_id, entries in _trees(rows, here).items():
-        planning.insert(tx, task, entries, origin="added", parent_id=parent_id)
-    goals = plan.all_goals(tx, task)
+        reconcile.insert(tx, task, entries, origin="added", parent_id=parent_id)
+    goals = graph.all_goals(tx, task)
     for goal in goals:
         if goal.id in rows:
             _restore(tx, task, goal, rows[goal.id])
-    plan.link(tx, task, goals)
+    graph.link(tx, task, goals)
     cycle = cycles.current(tx, task)
     if task.current_step or task.active_goals:
         cycle.started_at = cycle.started_at or task.created_at

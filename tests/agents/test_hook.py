@@ -12,9 +12,9 @@ import pytest
 
 from long_term_task import TaskManager
 from long_term_task.agents import hook
-from long_term_task.ledger import tasks
-from long_term_task.ledger.spec import GoalSpec, TaskSpec
-from tests.queue.helpers import add, titles
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from tests.ledger.resume.helpers import add, titles
 from tests.support import AWKWARD_TITLE
 
 RESUMING = "Resuming previously interrupted task: "

@@ -8,7 +8,7 @@ import pytest
 
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.main import run
-from long_term_task.handlers.starter import Starter
+from long_term_task.starter import Starter
 from tests.support import LTT, Result
 
 THEIR_HOOK = {"matcher": "x", "hooks": [{"type": "command", "command": "ltt hook && say done"}]}

@@ -6,7 +6,7 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from long_term_task.agents import server
-from long_term_task.ledger import tasks
+from long_term_task.ledger.lifecycle import tasks
 from tests.support import AWKWARD_TITLE, LTT
 
 

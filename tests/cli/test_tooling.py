@@ -4,7 +4,7 @@ import jsonschema
 import pytest
 import yaml
 
-from long_term_task.ledger.schema import task_file_schema
+from long_term_task.ledger.specs.json_schema import task_file_schema
 from tests.support import LTT, REPOSITORY
 
 

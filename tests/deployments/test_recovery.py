@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from long_term_task.flows import maintenance, recovery
-from long_term_task.ledger import runs, upkeep
+from long_term_task.ledger.execution import runs
+from long_term_task.ledger.lifecycle import catch_up
 from tests.support import events_named, noting
 
 HOUR = 3600
@@ -42,12 +43,12 @@ def test_a_dead_workers_run_is_crashed_and_blocks_no_later_one(
     task = make(noting("a"))  # With no schedule, whose next run might be on its way.
     deployment_of(task)
     flow_run = new_run({"type": "RUNNING"})
-    with upkeep.writing(store, task.id) as (tx, row):
+    with catch_up.writing(store, task.id) as (tx, row):
         runs.request(tx, row, runs.Order(task.id))
         runs.begin(tx, row, os.getpid(), flow_run, 45)
     assert not recovery.wake(store, task._row())
     clock.now = time.time() + 46
-    upkeep.catch_up_all(store)
+    catch_up.catch_up_all(store)
     recovery.mark_crashed(store)
     assert state_of(on_prefect, flow_run) == "CRASHED"
     assert len(events_named(task, "executor_orphaned")) == 1
@@ -60,7 +61,7 @@ def test_a_dead_workers_run_is_crashed_and_blocks_no_later_one(
 def test_a_stranded_run_gives_way_to_the_next_slot(task, new_run, store, clock, on_prefect, state):
     flow_run = new_run({"type": state})
     clock.advance(HOUR + 60)
-    upkeep.catch_up_all(store)
+    catch_up.catch_up_all(store)
     recovery.wake(store, task._row())
     assert state_of(on_prefect, flow_run) == "CRASHED"
     waiting = recovery._unfinished_runs(task._row().deployment_id, clock.now)
@@ -70,7 +71,7 @@ def test_a_stranded_run_gives_way_to_the_next_slot(task, new_run, store, clock, 
 def test_a_run_that_is_just_starting_is_left_alone(task, new_run, store, clock, on_prefect):
     flow_run = new_run({"type": "PENDING"})
     clock.now = time.time()
-    with upkeep.writing(store, task.id) as (tx, row):
+    with catch_up.writing(store, task.id) as (tx, row):
         runs.request(tx, row, runs.Order(task.id))
     assert not recovery.wake(store, task._row())
     assert state_of(on_prefect, flow_run) == "PENDING"

@@ -21,8 +21,12 @@ from hypothesis.stateful import (
 )
 from sqlalchemy import delete, select
 
-from long_term_task.ledger import attempts, models, plan, runs, sessions, upkeep
+from long_term_task.ledger.db import models
 from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, RefusedError
+from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.lifecycle import catch_up
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.resume import sessions
 from tests.ledger import predictions
 
 LEASE = 600
@@ -91,7 +95,7 @@ class Machine(RuleBasedStateMachine):
     @rule(seconds=st.sampled_from([1, LEASE - 1, LEASE + 1, 3601, 86_400]))
     def time_passes(self, seconds):
         self.clock.advance(seconds)
-        upkeep.catch_up_all(self.store)
+        catch_up.catch_up_all(self.store)
 
     @rule(number=picks, then=st.sampled_from(["renew", "done", None, None]))
     def claim(self, number, then):
@@ -151,10 +155,10 @@ class Machine(RuleBasedStateMachine):
         is_held = any(not self.is_late(attempt.token) for _, attempt in self.runs)
         with (
             refused_only_if(is_held or self.tasks[0].status == "paused"),
-            upkeep.writing(self.store, self.tasks[0].id) as (tx, task),
+            catch_up.writing(self.store, self.tasks[0].id) as (tx, task),
         ):
             runs.request(tx, task, runs.Order(task.id))
-            for goal in plan.ready(tx, task, models.RUN_BY_LTT, limit=1):
+            for goal in graph.ready(tx, task, models.RUN_BY_LTT, limit=1):
                 run = runs.begin(tx, task, os.getpid(), None, LEASE)
                 attempt = attempts.begin(tx, task, goal, run_id=run.id)
                 self.runs.append((run, attempt))
@@ -283,11 +287,11 @@ class Machine(RuleBasedStateMachine):
 
     @invariant()
     def guarantees_hold(self):
-        upkeep.catch_up_all(self.store)
+        catch_up.catch_up_all(self.store)
         with self.store.write() as tx:
             self.check_queue(tx)
             for task in tx.scalars(select(models.Task)).all():
-                goals = plan.all_goals(tx, task)
+                goals = graph.all_goals(tx, task)
                 self.check_attempts(tx, task, goals)
                 self.check_events(tx, task)
                 self.check_counts(tx, task, goals)
@@ -337,7 +341,7 @@ class Machine(RuleBasedStateMachine):
             return {goal.id: (goal.status, goal.blockers, goal.open_children) for goal in live}
 
         stored = readiness()
-        plan.link(tx, task, goals)
+        graph.link(tx, task, goals)
         assert stored == readiness()
 
 

@@ -165,7 +165,7 @@ def test_a_command_leaves_a_hanging_receiver_to_the_watchdog(cold, receiver):
 
 @pytest.mark.slow
 def test_the_service_delivers_to_webhooks_and_blocks(warm, receiver, other):
-    from tests.service.helpers import Api
+    from tests.deployments.service.helpers import Api
 
     api = Api(warm)
     kind = api.call("/block_types/slug/slack-webhook")["id"]

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from long_term_task import FileReporter
-from long_term_task.ledger import targets
+from long_term_task.ledger.specs import targets
 from tests.support import AWKWARD_TITLE, REPOSITORY
 
 APPROVAL = {"id": "ok", "title": "Approve", "approval": True}

@@ -7,8 +7,9 @@ import pytest
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.logs import Mask
-from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import plan, tasks
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph
+from long_term_task.starter import Starter
 from tests.notifications.receiver import SECRET
 from tests.support import wait_for
 
@@ -28,7 +29,7 @@ def notify(receiver, monkeypatch):
 def result_of(store, made):
     with store.read() as tx:
         task = tasks.find(tx, made.id)
-        job = Job(store, tx, task, plan.all_goals(tx, task)[0], Starter.this_process())
+        job = Job(store, tx, task, graph.all_goals(tx, task)[0], Starter.this_process())
     with ProcessGroup() as group:
         return job.run(group, lambda _: None).result
 
@@ -114,6 +115,6 @@ def test_what_a_handler_hands_in_is_masked_too(make, store, notify):
     )
     with store.read() as tx:
         task = tasks.find(tx, made.id)
-        job = Job(store, tx, task, plan.current(tx, task), Starter.this_process())
+        job = Job(store, tx, task, graph.current(tx, task), Starter.this_process())
     with ProcessGroup() as group:
         assert job.run(group, print).result == ["***"]

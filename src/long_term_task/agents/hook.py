@@ -14,11 +14,13 @@ from typing import Any
 
 from sqlalchemy import func
 
-from long_term_task.handlers.starter import StopToken
-from long_term_task.ledger import clock, limits, queue, sessions, tasks
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import AgentSession, QueueItem, Task
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.models import AgentSession, QueueItem, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.lifecycle import clock, tasks
+from long_term_task.ledger.resume import queue, sessions
+from long_term_task.starter import StopToken
 
 RESUMING = "Resuming previously interrupted task: "
 # Harnesses also send their own text, a Stop hook's reason included, as if a user had typed it.

@@ -13,8 +13,9 @@ from mcp.types import ToolAnnotations
 from long_term_task import __version__
 from long_term_task.api.manager import TaskManager
 from long_term_task.api.task import Task
-from long_term_task.ledger import plan, spec, taskfile
 from long_term_task.ledger.errors import InvalidInputError, LongTermTaskError, RefusedError
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs import spec, taskfile
 
 _INSTRUCTIONS = (
     "ltt keeps long work alive across conversations. `context` says what to do next. A `task` is "
@@ -260,7 +261,7 @@ def _require_no_approval(task: Task) -> None:
 def _require_no_worker(task: Task, goal: str | None) -> None:
     """The words of a goal that an agent or a handler does are that program's orders."""
     with task._reading() as (tx, row):
-        if row.spec.agent or row.spec.handler or (goal and plan.find(tx, row, goal).spec.agent):
+        if row.spec.agent or row.spec.handler or (goal and graph.find(tx, row, goal).spec.agent):
             raise RefusedError(
                 f"ltt would hand this text to a program, so it counts as a command. {_ASK_THE_USER}"
             )

@@ -8,24 +8,19 @@ from pathlib import Path
 from typing import Any, Self, get_args
 
 from long_term_task.api.task import Task
-from long_term_task.api.workspace import Workspace
-from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import (
-    models,
-    schedule,
-    subtasks,
-    taskfolder,
-    tasks,
-    upkeep,
-    views,
-    workdir,
-)
+from long_term_task.ledger import taskfolder, workdir
+from long_term_task.ledger.db import models
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
-from long_term_task.ledger.spec import GoalSpec, TaskSpec
-from long_term_task.ledger.store import Store, Transaction
-from long_term_task.ledger.targets import Target
+from long_term_task.ledger.lifecycle import catch_up, subtasks, tasks
+from long_term_task.ledger.specs import schedule
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.specs.targets import Target
 from long_term_task.ledger.times import parse_duration
-from long_term_task.resuming import Queue
+from long_term_task.ledger.views import describe
+from long_term_task.operations.resuming import Queue
+from long_term_task.operations.workspace import Workspace
+from long_term_task.starter import Starter
 
 _SHORTEST_PREFIX_TO_ERASE = 4
 
@@ -107,7 +102,7 @@ class TaskManager:
 
     def apply(self, path: str | os.PathLike[str]) -> Task:
         """Create a task file's task, or update the one of that name and keep its progress."""
-        from long_term_task.ledger import taskfile
+        from long_term_task.ledger.specs import taskfile
 
         file = self._workspace.path(os.fspath(path))
         with taskfile.reading(file) as spec, self._workspace.store.write() as tx:
@@ -115,7 +110,7 @@ class TaskManager:
             spec.cwd = workdir.absolute(spec.cwd or ".", folder, self._workspace.starter.env)
             if (task := tasks.named(tx, spec.name.strip())) is None:
                 return self._add(tx, spec)
-            upkeep.catch_up(tx, task)
+            catch_up.catch_up(tx, task)
             tasks.update(tx, task, spec)
             return Task(self._workspace, task.id)
 
@@ -147,7 +142,7 @@ class TaskManager:
             return self._change(task_id, tasks.soft_delete)
         store = self._workspace.store
         try:
-            with upkeep.writing(store, task_id, deleted=True) as (tx, task):
+            with catch_up.writing(store, task_id, deleted=True) as (tx, task):
                 _require_clear_reference(task, task_id)
                 erased = tasks.erase(tx, task)
         except NotFoundError:
@@ -164,34 +159,34 @@ class TaskManager:
         """Soft-delete the one-off tasks that were completed that long ago, and return them."""
         with self._workspace.store.write() as tx:
             return [
-                views.summary(task)
+                describe.summary(task)
                 for task in tasks.prune(tx, parse_duration(older_than), dry_run=dry_run)
             ]
 
-    def _context(self, reference: str | None, budget: int) -> views.Json:
+    def _context(self, reference: str | None, budget: int) -> describe.Json:
         from long_term_task.templates import context
 
         store = self._workspace.store
         if not reference:
-            upkeep.catch_up_all(store)
+            catch_up.catch_up_all(store)
             with store.read() as tx:
                 if task := context.most_recent(tx):
                     return context.build(store, tx, task, budget, with_others=True)
             return {"task_id": None, "text": "No task is open.\n", "left_out": {}}
-        with upkeep.reading(store, reference) as (tx, task):
+        with catch_up.reading(store, reference) as (tx, task):
             return context.build(store, tx, task, budget)
 
     def _find(self, reference: str, *, deleted: bool = False) -> Task:
         with self._workspace.store.read() as tx:
             return Task(self._workspace, tasks.find(tx, reference, deleted=deleted).id)
 
-    def _summaries(self, status: str | None) -> list[views.Json]:
+    def _summaries(self, status: str | None) -> list[describe.Json]:
         if status not in (None, *(known := get_args(models.TaskStatus))):
             raise InvalidInputError(f"{status!r} is no status. Use one of: {', '.join(known)}.")
-        upkeep.catch_up_all(self._workspace.store)
+        catch_up.catch_up_all(self._workspace.store)
         with self._workspace.store.read() as tx:
             listed = tx.scalars(tasks.listed())
-            return [views.summary(task) for task in listed if status in (None, task.status)]
+            return [describe.summary(task) for task in listed if status in (None, task.status)]
 
     def _create(self, spec: TaskSpec, parent: str | None = None) -> Task:
         store, starter = self._workspace.store, self._workspace.starter
@@ -199,7 +194,7 @@ class TaskManager:
         if parent is None:
             with store.write() as tx:
                 return self._add(tx, spec)
-        with upkeep.writing(store, parent) as (tx, above):
+        with catch_up.writing(store, parent) as (tx, above):
             is_inside = starter.env.get("LTT_TASK_ID") == above.id
             goal_id = starter.env.get("LTT_GOAL_ID") if is_inside else None
             return Task(self._workspace, subtasks.create(tx, above, spec, goal_id).id)
@@ -216,7 +211,7 @@ class TaskManager:
         deleted: bool = False,
     ) -> bool:
         try:
-            with upkeep.writing(self._workspace.store, reference, deleted=deleted) as (tx, task):
+            with catch_up.writing(self._workspace.store, reference, deleted=deleted) as (tx, task):
                 change(tx, task)
         except NotFoundError:
             return False
@@ -247,6 +242,6 @@ def goal_specs(goals: Sequence[str | Mapping[str, Any]]) -> list[GoalSpec]:
         raise InvalidInputError('`goals` must be a list, such as ["Fetch", "Summarise"].')
     if len(titles := [goal for goal in goals if isinstance(goal, str)]) == len(goals):
         return [GoalSpec(title) for title in titles]
-    from long_term_task.ledger import taskfile
+    from long_term_task.ledger.specs import taskfile
 
     return taskfile.parse_goals(list(goals))

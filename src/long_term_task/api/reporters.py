@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from long_term_task.api.manager import TaskManager
-from long_term_task.ledger import events, targets
+from long_term_task.ledger import events
 from long_term_task.ledger.errors import InvalidInputError, LedgerError, NotFoundError
+from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
 from long_term_task.notifications import senders
 

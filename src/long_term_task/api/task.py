@@ -7,32 +7,22 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from long_term_task.api import execution
-from long_term_task.api.workspace import Workspace
-from long_term_task.handlers import completion, followup
-from long_term_task.ledger import (
-    attempts,
-    board,
-    briefs,
-    edits,
-    events,
-    findings,
-    health,
-    hints,
-    limits,
-    models,
-    plan,
-    reports,
-    upkeep,
-    views,
-)
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger import events, limits
+from long_term_task.ledger.db import models
+from long_term_task.ledger.db.store import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.findings import drafts
-from long_term_task.ledger.reports import Subject
-from long_term_task.ledger.spec import GoalSpec
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger.execution import attempts, board, claims
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.claims import Subject
+from long_term_task.ledger.knowledge import briefs, findings
+from long_term_task.ledger.knowledge.findings import drafts
+from long_term_task.ledger.lifecycle import catch_up
+from long_term_task.ledger.plans import edits, graph
+from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.views import describe, health, hints
+from long_term_task.operations import followup, running, working
+from long_term_task.operations.workspace import Workspace
 
 if TYPE_CHECKING:
     import prefect
@@ -68,13 +58,13 @@ class Task:
     def goals(self) -> list[str]:
         """The goals' titles, in plan order."""
         with self._reading() as (tx, task):
-            return views.titles(plan.all_goals(tx, task))
+            return describe.titles(graph.all_goals(tx, task))
 
     @property
     def current_goal(self) -> str | None:
         """The title of the goal that the task is at."""
         with self._reading() as (tx, task):
-            goal = plan.current(tx, task)
+            goal = graph.current(tx, task)
             return goal.title if goal else None
 
     @property
@@ -111,13 +101,13 @@ class Task:
     def config(self) -> dict[str, Any]:
         """The task's settings, with secrets masked."""
         with self._reading() as (tx, task):
-            return views.config(task, plan.all_goals(tx, task))
+            return describe.config(task, graph.all_goals(tx, task))
 
     @property
     def state(self) -> dict[str, Any]:
         """The `state` of `ltt status --json`: status, retries, last error, events and subtasks."""
         with self._reading() as (tx, task):
-            return views.state(tx, task)
+            return describe.state(tx, task)
 
     @property
     def task_dir(self) -> Path:
@@ -127,7 +117,7 @@ class Task:
     def describe(self) -> dict[str, Any]:
         """All that `ltt status` shows."""
         with self._reading() as (tx, task):
-            return views.status(tx, task)
+            return describe.status(tx, task)
 
     def check(self) -> dict[str, Any]:
         """Whether the task needs attention, and why."""
@@ -152,11 +142,11 @@ class Task:
 
     def run(self, step: bool = False, *, again: bool = False) -> dict[str, Any]:
         """As `ltt exec`. A goal that fails raises nothing: `success` is false in the answer."""
-        return execution.execute(self._workspace, self.id, step=step, again=again)
+        return running.execute(self._workspace, self.id, step=step, again=again)
 
     def to_flow(self) -> prefect.Flow[..., Any]:
         """The task as a Prefect flow, to call, nest or serve under your own Prefect settings."""
-        from long_term_task.flows.compiled import TaskFlow
+        from long_term_task.flows.task_flow import TaskFlow
 
         return TaskFlow(self._workspace.store, self.id, self.name)
 
@@ -171,17 +161,17 @@ class Task:
         """The goals that are ready. `claim` takes one under a lease; `renew` extends a claim."""
         if not claim and renew is None:
             with self._reading() as (tx, task):
-                return views.ready(tx, task)
+                return describe.ready(tx, task)
         if not (seconds := parse_duration(lease)):
             raise InvalidInputError("The lease is zero. Give a duration such as 30m.")
         agent = limits.require_title(agent, "The agent's name") if agent else None
         with self._writing() as (tx, task):
             attempt = (
-                reports.renew(tx, task, renew, seconds)
+                claims.renew(tx, task, renew, seconds)
                 if renew is not None
-                else reports.claim(tx, task, agent, seconds)
+                else claims.claim(tx, task, agent, seconds)
             )
-            return [views.claim(tx, task, attempt)] if attempt else []
+            return [describe.claim(tx, task, attempt)] if attempt else []
 
     def done(
         self,
@@ -195,7 +185,7 @@ class Task:
         """Report a goal done, by default the caller's next one. Its check must pass."""
         store, starter = self._workspace.store, self._workspace.starter
         output = Output(result, drafts(findings))
-        return completion.report_done(store, starter, self.id, Subject(goal, claim, cycle), output)
+        return working.report_done(store, starter, self.id, Subject(goal, claim, cycle), output)
 
     def fail(
         self,
@@ -207,13 +197,13 @@ class Task:
     ) -> dict[str, Any]:
         """Report a failed attempt at a goal, or say no to an approval."""
         with self._writing() as (tx, task):
-            return views.goal(task, reports.fail(tx, task, Subject(goal, claim, cycle), error))
+            return describe.goal(task, claims.fail(tx, task, Subject(goal, claim, cycle), error))
 
     def approve(self, goal: str, *, cycle: int | None = None) -> dict[str, Any]:
         """A person's yes."""
         store, starter = self._workspace.store, self._workspace.starter
         subject = Subject(goal, cycle=cycle)
-        return completion.report_done(store, starter, self.id, subject, Output(), approving=True)
+        return working.report_done(store, starter, self.id, subject, Output(), approving=True)
 
     def events(self, after: int = 0) -> list[dict[str, Any]]:
         """All events with an id above `after`, oldest first."""
@@ -230,9 +220,9 @@ class Task:
         from long_term_task.handlers import logs
 
         with self._reading() as (tx, task):
-            made = attempts.latest_runs(tx, task, plan.find(tx, task, goal) if goal else None)
+            made = attempts.latest_runs(tx, task, graph.find(tx, task, goal) if goal else None)
         return [
-            views.attempt(each) | {"output": logs.read(self._workspace.store, each)}
+            describe.attempt(each) | {"output": logs.read(self._workspace.store, each)}
             for each in made
         ]
 
@@ -258,7 +248,7 @@ class Task:
         """Add a goal behind its siblings."""
         entry = GoalSpec(title, acceptance=acceptance or None)
         with self._writing() as (tx, task):
-            return views.goal(task, edits.add(tx, task, entry, parent, needs, reason))
+            return describe.goal(task, edits.add(tx, task, entry, parent, needs, reason))
 
     def goal_edit(
         self,
@@ -340,9 +330,9 @@ class Task:
 
     def _change_goal(self, change: Callable[..., None], goal: str, **how: Any) -> dict[str, Any]:
         with self._writing() as (tx, task):
-            changed = plan.find(tx, task, goal)
+            changed = graph.find(tx, task, goal)
             change(tx, task, changed, **how)
-            return views.goal(task, changed)
+            return describe.goal(task, changed)
 
     def _next_step(self) -> str:
         with self._reading() as (tx, task):
@@ -353,7 +343,7 @@ class Task:
             return task
 
     def _reading(self) -> _Opened:
-        return upkeep.reading(self._workspace.store, self.id, deleted=True)
+        return catch_up.reading(self._workspace.store, self.id, deleted=True)
 
     def _writing(self) -> _Opened:
-        return upkeep.writing(self._workspace.store, self.id)
+        return catch_up.writing(self._workspace.store, self.id)

@@ -8,28 +8,20 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from long_term_task.api.workspace import Workspace
-from long_term_task.handlers import completion
-from long_term_task.handlers.starter import Starter
-from long_term_task.ledger import (
-    briefs,
-    edits,
-    findings,
-    judging,
-    limits,
-    models,
-    plan,
-    schedule,
-    tasks,
-    topics,
-    upkeep,
-    workdir,
-)
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger import limits, workdir
+from long_term_task.ledger.db import models
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
-from long_term_task.ledger.reports import Subject
-from long_term_task.ledger.spec import GoalSpec, TaskSpec
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.claims import Subject
+from long_term_task.ledger.knowledge import briefs, findings, judging
+from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.plans import edits, graph, topics
+from long_term_task.ledger.specs import schedule
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.operations import working
+from long_term_task.operations.workspace import Workspace
+from long_term_task.starter import Starter
 
 _Selection = Callable[[Transaction, models.Task], list[models.Goal]]
 
@@ -74,11 +66,11 @@ class TaskLedger:
                     f"Item {parent_id!r} is in another topic. Pick one of {topic!r}."
                 )
             if task:
-                upkeep.catch_up(tx, task)
+                catch_up.catch_up(tx, task)
                 goal = edits.add(tx, task, entry, parent.id if parent else None)
             else:
                 task = self._create(tx, topic, [entry])
-                (goal,) = plan.all_goals(tx, task)
+                (goal,) = graph.all_goals(tx, task)
             return _items(tx, task, [goal])[0]
 
     def plan_from_topic(self, topic: str, subtopics: Sequence[str]) -> list[TaskItem]:
@@ -96,7 +88,7 @@ class TaskLedger:
 
     def get_tasks(self, topic: str) -> list[TaskItem]:
         """The topic's items, in plan order."""
-        return self._read(topic, plan.all_goals)
+        return self._read(topic, graph.all_goals)
 
     def next_actions(self, topic: str) -> list[TaskItem]:
         """The `todo` items that are ready, and then those in progress."""
@@ -130,10 +122,10 @@ class TaskLedger:
         drafts = topics.conclusion_of(goal, result) if status == "done" else []
         output = Output(result or None, findings=drafts)
         if status == "done" != goal.status and goal.spec.check:
-            completion.report_done(store, starter, task.id, Subject(goal.id), output)
+            working.report_done(store, starter, task.id, Subject(goal.id), output)
             return
         output.findings = findings.judged(store, task.id, drafts, starter.env, starter.warn)
-        with upkeep.writing(store, task.id) as (tx, task):
+        with catch_up.writing(store, task.id) as (tx, task):
             topics.set_status(tx, task, topics.find_item(tx, item_id)[1], status, output)
 
     def generate_incremental_brief(
@@ -172,7 +164,7 @@ class TaskLedger:
             task = _topic(tx, topic)
         if task is None:
             return []
-        with upkeep.reading(self._store, task.id) as (tx, task):
+        with catch_up.reading(self._store, task.id) as (tx, task):
             return _items(tx, task, goals(tx, task))
 
 

@@ -12,10 +12,10 @@ from typing import Any, Literal
 
 from long_term_task.api.manager import TaskManager
 from long_term_task.api.reporters import FileReporter, Reporter, SubtaskReporter
-from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.store import Store
+from long_term_task.starter import Starter
 
 
 class ProgressTracker:

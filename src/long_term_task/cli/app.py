@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from long_term_task import __version__
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LongTermTaskError
-from long_term_task.ledger.store import Store
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

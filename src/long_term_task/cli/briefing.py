@@ -9,7 +9,7 @@ import click
 
 from long_term_task.cli.app import Group, app
 from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.views.describe import Json
 
 _MARKS = {"new": "🆕", "corrected": "✏️", "unchanged": "➡️"}
 

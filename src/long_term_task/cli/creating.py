@@ -10,9 +10,10 @@ from long_term_task.api.manager import reporter_targets
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger import health, hints, plan, views
 from long_term_task.ledger.errors import AmbiguousError
-from long_term_task.ledger.spec import GoalSpec, TaskSpec, report_minutes_for
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, report_minutes_for
+from long_term_task.ledger.views import describe, health, hints
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
 
@@ -86,7 +87,7 @@ def _announce(call: Invocation, task: Task) -> None:
         data = {
             "task_id": row.id,
             "name": row.name,
-            "goals": views.titles(plan.all_goals(tx, row)),
+            "goals": describe.titles(graph.all_goals(tx, row)),
             "status": row.status,
             "warning": health.schedule_warning(tx, row),
         }

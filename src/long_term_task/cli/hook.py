@@ -12,9 +12,9 @@ import click
 from long_term_task.agents.hook import answer
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.handlers.starter import POLL_SECONDS
-from long_term_task.ledger.store import Store
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.views.describe import Json
+from long_term_task.starter import POLL_SECONDS
 
 _LONGEST_EVENT_CHARS = 64 << 20
 

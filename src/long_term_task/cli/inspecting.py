@@ -13,9 +13,9 @@ from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, one_line
 from long_term_task.cli.working import board_lines
 from long_term_task.ledger import limits
-from long_term_task.ledger.models import TaskStatus
+from long_term_task.ledger.db.models import TaskStatus
 from long_term_task.ledger.times import format_duration
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.views.describe import Json
 
 _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
 

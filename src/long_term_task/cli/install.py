@@ -11,7 +11,7 @@ import click
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger import workdir
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.store import Store
 
 
 @app.command()

@@ -12,11 +12,11 @@ from typing import Any, TextIO
 
 from long_term_task.api.manager import TaskManager
 from long_term_task.api.task import Task
-from long_term_task.api.workspace import Workspace
-from long_term_task.handlers.starter import Starter
 from long_term_task.ledger import workdir
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.store import Store
+from long_term_task.operations.workspace import Workspace
+from long_term_task.starter import Starter
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 

@@ -13,8 +13,8 @@ import click
 
 from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.handlers.starter import Starter
 from long_term_task.ledger.errors import LongTermTaskError
+from long_term_task.starter import Starter
 
 
 def run(argv: Sequence[str], call: Invocation) -> int:

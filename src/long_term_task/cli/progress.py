@@ -6,9 +6,11 @@ import os
 from typing import TYPE_CHECKING, Self
 
 from long_term_task.cli.invocation import Invocation, one_line, printable
-from long_term_task.ledger import cycles, limits, plan
-from long_term_task.ledger.models import Event, Task
-from long_term_task.ledger.store import Transaction
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import Event, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.lifecycle import cycles
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import format_duration
 
 if TYPE_CHECKING:
@@ -40,7 +42,7 @@ class ProgressDisplay:
 
     def _draw(self, tx: Transaction, task: Task) -> None:
         bar = self._bar = self._bar or self._start_bar()
-        goal = plan.current(tx, task)
+        goal = graph.current(tx, task)
         left = cycles.remaining_seconds(tx, task)
         bar.update(
             bar.task_ids[0],

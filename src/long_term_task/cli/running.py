@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import click
 
-from long_term_task.api import execution
 from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.progress import ProgressDisplay
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.views.describe import Json
+from long_term_task.operations import running
 
 
 @app.command("exec")
@@ -48,7 +48,7 @@ def run(call: Invocation, file: str) -> int:
 
 def _execute(call: Invocation, task: Task, step: bool = False, **options: bool) -> Json:
     with ProgressDisplay(call) as display:
-        return execution.execute(call.workspace, task.id, display.update, step=step, **options)
+        return running.execute(call.workspace, task.id, display.update, step=step, **options)
 
 
 def _in_words(ending: Json) -> str:

@@ -12,8 +12,9 @@ import click
 from long_term_task.api import watchdog as watchdog_pass
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.deployments import connection, control, record
+from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
+from long_term_task.deployments.service import control, state_file
 from long_term_task.ledger.errors import PrefectError
 
 
@@ -34,7 +35,7 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
     """
     work_dir, env = call.workspace.store.work_dir, call.starter.env
     if print_unit:
-        from long_term_task.deployments import units
+        from long_term_task.deployments.service import units
 
         unit = getattr(units, print_unit)(work_dir, port, env)
         call.answer({"unit": unit}, unit)
@@ -51,18 +52,18 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
 
 def _serve(call: Invocation, port: int | None) -> None:
     from long_term_task.cli import warm
-    from long_term_task.deployments.service import Service
+    from long_term_task.deployments.service.main import Service
 
     store, stop = call.workspace.store, call.starter.stop
     # Someone who is only looking at the lock holds it for an instant, so ask a few times.
-    while not (lock := record.lock(store.work_dir)):
-        if (found := record.current(store.work_dir)) and found.ready:
+    while not (lock := state_file.lock(store.work_dir)):
+        if (found := state_file.current(store.work_dir)) and found.ready:
             _show_service(call, found)
             return
         stop.sleep(0.1)
 
     def on_ready() -> None:
-        if found := record.last(store.work_dir):
+        if found := state_file.last(store.work_dir):
             _show_service(call, found)
 
     with lock, stop.watched():
@@ -71,7 +72,7 @@ def _serve(call: Invocation, port: int | None) -> None:
         os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
 
 
-def _show_service(call: Invocation, found: record.Record) -> None:
+def _show_service(call: Invocation, found: state_file.Record) -> None:
     used = Connection(found.settings)
     lines = [f"The service is up (process {found.pid}).", f"Prefect UI: {used.ui_url}"]
     if found.own_server:

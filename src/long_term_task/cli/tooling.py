@@ -30,6 +30,6 @@ def completion(call: Invocation, shell: str) -> None:
 @click.pass_obj
 def schema(call: Invocation) -> None:
     """Print the JSON Schema of task files, for your editor."""
-    from long_term_task.ledger.schema import task_file_schema
+    from long_term_task.ledger.specs.json_schema import task_file_schema
 
     call.say(json.dumps(task_file_schema(), indent=2))

@@ -12,10 +12,10 @@ from sqlalchemy import select
 
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, printable
-from long_term_task.handlers import followup
-from long_term_task.ledger import schedule
-from long_term_task.ledger.models import BoardEntry
+from long_term_task.ledger.db.models import BoardEntry
+from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.transfer import Intake, dump, intake
+from long_term_task.operations import followup
 
 
 @app.command()

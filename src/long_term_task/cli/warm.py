@@ -16,13 +16,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from long_term_task._client import INTERRUPT
-from long_term_task.api.workspace import FlowRunner, Workspace
 from long_term_task.cli import main
 from long_term_task.cli.invocation import Invocation
-from long_term_task.deployments import record
-from long_term_task.handlers.starter import POLL_SECONDS, Starter, StopToken
+from long_term_task.deployments.service import state_file
 from long_term_task.ledger import workdir
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.store import Store
+from long_term_task.operations.workspace import FlowRunner, Workspace
+from long_term_task.starter import POLL_SECONDS, Starter, StopToken
 
 _STOP_SECONDS = 15
 
@@ -30,7 +30,7 @@ _STOP_SECONDS = 15
 @contextmanager
 def serving(store: Store, run_flow: FlowRunner) -> Iterator[None]:
     # Relative to the service's own folder, since the whole path may be too long for an address.
-    address = os.path.relpath(record.folder(store.work_dir) / workdir.socket_name(store.url))
+    address = os.path.relpath(state_file.folder(store.work_dir) / workdir.socket_name(store.url))
     in_flight: dict[threading.Thread, StopToken] = {}
 
     def attend(client: socket.socket) -> None:

@@ -13,7 +13,7 @@ from long_term_task.cli.briefing import finding_lines
 from long_term_task.cli.invocation import Invocation, one_line
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.views import Json
+from long_term_task.ledger.views.describe import Json
 
 _claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
 _cycle = click.option("--cycle", type=int, metavar="N", help="Refuse if the cycle is another.")

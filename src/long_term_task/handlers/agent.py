@@ -11,7 +11,7 @@ from typing import Any
 from long_term_task.handlers import verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.handlers.verdict import Failed, NotNow
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.execution.attempts import Output
 
 # Blocks in every language are matched, or the end of one would be taken for the start of another.
 _FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")

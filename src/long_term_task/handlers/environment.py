@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from urllib.parse import unquote
 
-from long_term_task.ledger import attempts, targets
-from long_term_task.ledger.models import Goal, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.specs import targets
 
 _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
 

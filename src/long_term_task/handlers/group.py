@@ -12,8 +12,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
-from long_term_task.handlers.starter import POLL_SECONDS, StopToken
 from long_term_task.ledger import processes
+from long_term_task.starter import POLL_SECONDS, StopToken
 
 # The guard's stdin closes when its parent dies, however it dies. It outlasts a polite signal to
 # the group, and it is a shell because that starts in a millisecond.

@@ -19,14 +19,16 @@ from long_term_task.handlers import call, environment, scratch, verdict
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
-from long_term_task.handlers.starter import Starter
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
-from long_term_task.ledger import findings, results, spec
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.store import Store, Transaction
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
-from long_term_task.ledger.models import Goal, Task
-from long_term_task.ledger.store import Store, Transaction
+from long_term_task.ledger.execution import results
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.specs import spec
 from long_term_task.ledger.times import parse_duration
+from long_term_task.starter import Starter
 
 _RESULT_TAIL_BYTES = 64 << 10
 _ANSWER_TAIL_BYTES = 8 << 20

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from long_term_task.ledger import taskfolder, textfile
-from long_term_task.ledger.models import Attempt
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.db.models import Attempt
+from long_term_task.ledger.db.store import Store
 
 _HEAD_BYTES = 4 << 20
 _TAIL_BYTES = 1 << 20

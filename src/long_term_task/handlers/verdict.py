@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from long_term_task.handlers.call import OUTPUT_KEYS
-from long_term_task.ledger import findings, limits, textfile
-from long_term_task.ledger.attempts import Output
+from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.findings import Draft
-from long_term_task.ledger.spec import GoalSpec
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge.findings import Draft
+from long_term_task.ledger.specs.spec import GoalSpec
 
 _OUTPUT_FILE_BYTES = 16 << 20
 DEFAULT_RETRY_AFTER = "1m"
@@ -65,7 +66,7 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
     output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
     output.findings = findings.drafts(fields.get("findings"))
     if fields.get("goals"):
-        from long_term_task.ledger import taskfile
+        from long_term_task.ledger.specs import taskfile
 
         output.goals = taskfile.parse_goals(fields["goals"])
     if (retry_after := fields.get("retry_after")) is not None:

@@ -9,10 +9,12 @@ import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from long_term_task.ledger import events, leases, outbox, targets
+from long_term_task.ledger import events, outbox
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import Delivery, Event
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LedgerError
-from long_term_task.ledger.models import Delivery, Event
-from long_term_task.ledger.store import Store
+from long_term_task.ledger.specs import targets
 from long_term_task.notifications import senders
 from long_term_task.notifications.senders import NotDelivered
 
@@ -40,7 +42,7 @@ class Courier:
         """With no service up, deliver while this process lives, and briefly as it exits."""
         with suppress(LedgerError, RuntimeError):  # The process may be past starting threads.
             with self._store.read() as tx:
-                if leases.is_held(tx, leases.SERVICE):
+                if locks.is_held(tx, locks.SERVICE):
                     return
             # Senders need it, and it refuses to be imported once the process has begun to exit.
             import concurrent.futures.thread  # noqa: F401

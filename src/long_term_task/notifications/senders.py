@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
-from long_term_task.ledger.models import Event
+from long_term_task.ledger.db.models import Event
 
 _REQUEST_SECONDS = 15
 _is_sending = ContextVar("is_sending", default=False)

@@ -1,0 +1,105 @@
+"""Running a task's flow in this process, for someone who is waiting on it.
+
+A run that belongs to the task's deployment can be retried from the UI. Starting one without a
+worker takes `prefect.flow_engine.run_flow`, which is only half public; this is its one use.
+"""
+
+from __future__ import annotations
+
+import time
+import uuid
+
+import httpx
+from prefect.client.schemas.objects import FlowRun
+from prefect.exceptions import PrefectSignal
+from prefect.flow_engine import run_flow
+
+from long_term_task.blocks import Ledger
+from long_term_task.deployments.connection import Connection
+from long_term_task.deployments.registry import Registry
+from long_term_task.flows.advance import Attendance, advance, attendance, creating_a_run
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.errors import LongTermTaskError, PrefectError
+from long_term_task.ledger.execution.runs import Order, Outcome
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.starter import Starter
+
+
+class Launcher:
+    """Creates runs on a server where the ledger is deployed."""
+
+    def __init__(
+        self, connection: Connection, registry: Registry, *, in_service: bool = False
+    ) -> None:
+        self._in_service = in_service
+        self._connection, self._registry = connection, registry
+        self._http = connection.client()
+
+    def run(self, starter: Starter, order: Order) -> Outcome:
+        with self._registry.ledger._store.read() as tx:
+            task = tasks.find(tx, order.task_id)
+        with creating_a_run:
+            flow_run = self._create_run(task, order)
+        # Seeing a deployment, the engine would open a websocket to watch for Suspend, which is a
+        # fifth of a step's time. It reads the run again afterwards, and `Window` does the watching.
+        flow_run.deployment_id = None
+        return run(self._registry.ledger, starter, order, flow_run, in_service=self._in_service)
+
+    def _create_run(self, task: Task, order: Order) -> FlowRun:
+        # Pending, so that no worker takes it. The ledger's lease keeps two runs apart.
+        body = {
+            "name": task.name,
+            "state": {"type": "PENDING"},
+            "parameters": {"step": order.step},
+            "idempotency_key": str(uuid.uuid4()),
+        }
+        response = self._post(task.deployment_id, body) if task.deployment_id else None
+        if response is None or response.status_code == 404:
+            self._connection.require_server(self._http)
+            response = self._post(str(self._registry.deploy_task(task)), body)
+        if not response.is_success:
+            self._connection.require_server(self._http)
+            raise PrefectError(
+                f"Prefect could not create the run ({response.status_code}: "
+                f"{response.text[:300]}). Try again; `ltt doctor` checks the server."
+            )
+        return FlowRun.model_validate(response.json())
+
+    def _post(self, deployment_id: str, body: object) -> httpx.Response:
+        deadline = time.monotonic() + 20
+        while True:
+            with self._connection.explaining_errors():
+                response = self._http.post(
+                    f"/deployments/{deployment_id}/create_flow_run", json=body
+                )
+            if response.status_code != 503 or time.monotonic() > deadline:
+                return response
+            time.sleep(0.02)
+
+
+def run(
+    ledger: Ledger,
+    starter: Starter,
+    order: Order,
+    flow_run: FlowRun | None = None,
+    *,
+    in_service: bool = False,
+) -> Outcome:
+    """Without `flow_run`, Prefect makes one that belongs to no deployment."""
+    attended = Attendance(ledger, starter, order, in_service=in_service)
+    token = attendance.set(attended)
+    try:
+        parameters = {"task": order.task_id, "step": order.step}
+        why = str(run_flow(advance, flow_run, parameters, return_type="state"))
+    except (Exception, PrefectSignal) as error:  # The ledger's word holds, whatever the server's.
+        why = str(error)
+    finally:
+        attendance.reset(token)
+    if isinstance(attended.ending, LongTermTaskError):
+        raise attended.ending
+    if attended.ending is None:
+        raise PrefectError(
+            f"The flow run did not get through: {why}. Finished goals are kept; see `ltt doctor`, "
+            f"and carry on with `ltt exec {order.task_id}`."
+        )
+    return attended.ending

@@ -1,0 +1,236 @@
+"""The service: a Prefect server and worker under supervision, the chores, and warm flow runs.
+
+It takes over its process: the environment and the current folder become those in which ltt uses
+Prefect. Its children are in guarded process groups, so they end with it even after SIGKILL.
+The worker's flow runs are not: they carry on, and `ltt down` finds them.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import errno
+import gc
+import logging
+import os
+import signal
+import socket
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, ExitStack, suppress
+from typing import IO, NoReturn
+from urllib.parse import urlsplit
+
+import httpx
+
+from long_term_task import __version__
+from long_term_task.deployments import connection, server
+from long_term_task.deployments.connection import Connection
+from long_term_task.deployments.service import control, state_file, supervisor
+from long_term_task.deployments.service.supervisor import Supervised
+from long_term_task.ledger import processes
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.errors import LedgerError, PrefectError
+from long_term_task.ledger.execution import runs
+from long_term_task.ledger.execution.runs import Order, Outcome
+from long_term_task.starter import Starter, StopToken
+
+USUAL_PORT = 4200
+_logger = logging.getLogger(__name__)
+
+RunFlow = Callable[[Store, Starter, Order], Outcome]
+Front = Callable[[Store, RunFlow], AbstractContextManager[object]]
+"""Takes commands from clients while it is entered."""
+
+
+class Service:
+    def __init__(
+        self, store: Store, env: Mapping[str, str], stop: StopToken, lock: IO[bytes]
+    ) -> None:
+        self._store, self._env, self._stop, self._lock = store, dict(env), stop, lock
+        self._prefect_home = connection.prefect_home(store.work_dir)
+        self._children: list[Supervised] = []
+
+    def run(self, port: int | None, front: Front, on_ready: Callable[[], None]) -> None:
+        """Serve until a stop is requested, or the work directory is removed."""
+        with ExitStack() as stack:
+            used = self._connect(stack, port)
+            from prefect.context import SyncClientContext
+
+            from long_term_task.deployments.in_process import Launcher
+            from long_term_task.deployments.registry import Registry
+            from long_term_task.deployments.service.chores import LedgerChores, PrefectChores
+            from long_term_task.flows import recovery
+
+            self._wait_for_server(used)
+            # One client for all threads, as making one costs more than most requests.
+            stack.enter_context(SyncClientContext.get_or_create())
+            registry = Registry(self._store)
+            registry.register(used.shown_url)
+            recovery.drop_surplus_runs(self._store)  # Before a worker can start them all.
+            stack.callback(self._leave)
+            self._start_worker(stack, registry.label, registry.has_plain_names)
+
+            context, launcher = (
+                contextvars.copy_context(),
+                Launcher(used, registry, in_service=True),
+            )
+            stack.enter_context(
+                front(self._store, lambda _, *order: context.copy().run(launcher.run, *order))
+            )
+            in_ledger, in_prefect = LedgerChores(self._store), PrefectChores(self._store, registry)
+            in_ledger()
+            for chore in (
+                in_ledger,
+                in_prefect,
+                in_prefect.mirror,
+                registry.ledger._courier.dispatch,
+            ):
+                threading.Thread(
+                    target=context.copy().run, args=[self._repeat, chore], daemon=True
+                ).start()
+            gc.freeze()  # What is imported stays for good, so the collector need not walk it.
+            self._require_no_stop()
+            self._save_record(ready=True)
+            on_ready()
+            self._repeat(self._supervise)
+            self._save_record(ready=False)
+
+    def _connect(self, stack: ExitStack, port: int | None) -> Connection:
+        work_dir = self._store.work_dir
+        before = state_file.last(work_dir)
+        own = before.settings if before and before.own_server else {}
+        used = connection.configured(work_dir, self._env)
+        listener = None
+        if used is None:
+            listener = stack.enter_context(_listen(port, own.get("PREFECT_API_URL")))
+            password = own.get("PREFECT_API_AUTH_STRING") or server.new_password()
+            used = server.connection_to(listener, password)
+        elif port:
+            raise PrefectError(
+                f"--port is for ltt's own server, but you have configured {used.shown_url}. "
+                "Leave out --port, or unset PREFECT_API_URL."
+            )
+        used.adopt(work_dir, self._env)
+        self._record = state_file.Record(
+            processes.identify(os.getpid()), used.settings, listener is not None, __version__
+        )
+        if listener:
+            env = dict(os.environ) | server.settings_for_ui(work_dir, used)
+            child = Supervised(
+                work_dir, "server", lambda g, log: server.start(g, listener, env, log)
+            )
+            stack.callback(child.stop, 5)
+            self._children.append(child)
+        self._save_record(ready=False)
+        return used
+
+    def _wait_for_server(self, used: Connection) -> None:
+        with used.client() as http:
+            for child in self._children:
+                while not _answers(http):
+                    self._require_no_stop()
+                    if child.process.poll() is not None:
+                        raise PrefectError(
+                            f"The Prefect server did not start. See {child.log_path}."
+                        )
+            used.require_server(http)
+
+    def _require_no_stop(self) -> None:
+        """An error, so that an `up` that is waiting doesn't start another service."""
+        if self._stop.reason:
+            raise PrefectError("The service was stopped before it was ready. Run `ltt up` again.")
+
+    def _start_worker(self, stack: ExitStack, queue: str, has_plain_names: bool) -> None:
+        # `prefect deploy --all` puts the standing deployments on the default queue.
+        queues = [queue, "default"] if has_plain_names else [queue]
+        argv = [sys.executable, "-P", "-m", "prefect", "worker", "start", "--pool", "ltt"]
+        argv += ["--type", "process", "--install-policy", "never", "--limit", "32"]
+        argv += [f"--work-queue={name}" for name in queues]
+        polling = {"PREFECT_WORKER_QUERY_SECONDS": "2", "PREFECT_WORKER_PREFETCH_SECONDS": "2"}
+        worker = Supervised(
+            self._store.work_dir,
+            "worker",
+            lambda group, log: group.start(argv, env=os.environ | polling, stdout=log, stderr=log),
+        )
+        self._children.append(worker)
+        stack.callback(self._stop_worker, worker)
+
+    def _stop_worker(self, worker: Supervised) -> None:
+        """Its runs end as shut down and not as lost, so they spend no retry."""
+        home = self._prefect_home
+        try:
+            with self._store.read() as tx:
+                running = [run.executor for run in runs.held_by(tx, control.worker_runs(home))]
+            control.send_and_wait(signal.SIGTERM, running, control.RUN_STOP_SECONDS)
+            with self._store.write() as tx:  # No run can take a task while this is open.
+                executors = control.worker_runs(home)
+                worker.stop(0)
+                control.send_and_wait(signal.SIGKILL, executors)
+                runs.shut_down(tx, executors)
+        except LedgerError as error:
+            _logger.warning("%s", error)
+        finally:
+            worker.stop(0)
+
+    def _leave(self) -> None:
+        with suppress(LedgerError), self._store.write() as tx:
+            locks.release(tx, locks.SERVICE)
+
+    def _end_at_once(self) -> NoReturn:
+        """The usual way out writes to the work directory, whose path may be a new one's by now."""
+        self._stop.request("shutdown")
+        try:
+            worker = self._children[-1]
+            if self._store.url:  # This ledger lives on, and other machines continue its tasks.
+                self._stop_worker(worker)
+                self._leave()
+            worker.stop(0)
+            control.send_and_wait(signal.SIGKILL, control.worker_runs(self._prefect_home))
+            _logger.warning("%s was removed, so the service has ended.", self._store.own_dir)
+        finally:
+            os._exit(0)  # Not a failure, or systemd and launchd would start it again.
+
+    def _supervise(self) -> None:
+        if state_file.is_removed(self._lock):
+            self._end_at_once()
+        supervisor.trim(state_file.log_path(self._store.work_dir, "service"))
+        if [child for child in self._children if child.revive()]:
+            self._save_record(ready=True)
+
+    def _save_record(self, *, ready: bool) -> None:
+        self._record.ready = ready
+        self._record.children = {child.name: child.process.pid for child in self._children}
+        self._record.save(self._store.work_dir)
+
+    def _repeat(self, chore: Callable[[], object]) -> None:
+        last_error = None
+        while not self._stop.reason:
+            try:
+                chore()
+                last_error = None
+            except Exception as error:
+                if str(error) != last_error:  # An outage is logged once, not every second.
+                    _logger.warning("A chore failed, and will be tried again.", exc_info=True)
+                last_error = str(error)
+            time.sleep(1)
+
+
+def _answers(http: httpx.Client) -> bool:
+    try:
+        return http.get("/health", timeout=1).is_success
+    except httpx.TransportError:
+        return False
+
+
+def _listen(port: int | None, last_url: str | None) -> socket.socket:
+    """The port that was asked for; else the last one, the usual one, or any that is free."""
+    for candidate in [port] if port else [urlsplit(last_url or "").port or USUAL_PORT, 0]:
+        try:
+            return server.listen(candidate)
+        except OSError as error:
+            if error.errno not in (errno.EADDRINUSE, errno.EACCES):
+                raise
+    raise PrefectError(f"Port {port} is taken or not allowed. Give another, or leave out --port.")

@@ -1,0 +1,125 @@
+"""A run's page in the Prefect UI: its name, progress and report, and its Cancel button.
+
+None of this may hold up the work or fail it, so it has a thread of its own and only logs errors.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Self
+from uuid import UUID
+
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.objects import FlowRun
+
+from long_term_task.flows.names import artifact_key
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.execution.runs import Stop
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.starter import StopToken
+from long_term_task.templates import report
+
+_LOOK_SECONDS = 1
+_GOALS_IN_REPORT = 200
+_logger = logging.getLogger(__name__)
+
+
+class Window:
+    def __init__(
+        self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken, *, in_service: bool
+    ) -> None:
+        self._in_service = in_service
+        self._store, self._task, self._flow_run, self._stop = store, task, flow_run, stop
+        self._client = get_client(sync_client=True)
+        self._closed = threading.Event()
+        self._progress_id: UUID | None = None
+        self._shown: float | None = None
+        self._thread = threading.Thread(
+            target=contextvars.copy_context().run, args=[self._watch], daemon=True
+        )
+
+    def __enter__(self) -> Self:
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closed.set()
+        self._thread.join(5)
+        if self._stop.reason == "lost" or self._thread.is_alive():
+            return
+        if self._in_service:  # This process stays, so whoever waits on the run need not wait too.
+            threading.Timer(_LOOK_SECONDS / 4, self._show_ending).start()
+        else:
+            self._show_ending()
+
+    def _show_ending(self) -> None:
+        with _tolerating_errors():
+            self._show_progress()
+            with self._store.read() as tx:
+                task = tasks.find(tx, self._task.id, deleted=True)
+                text = report.markdown(self._store, tx, task, most_goals=_GOALS_IN_REPORT)
+            self._create("report", "markdown", text)
+
+    def why_terminated(self, error: BaseException) -> Stop:
+        """A worker sends the same signal for a Cancel as for its own shutdown."""
+        if isinstance(error, KeyboardInterrupt):
+            return "interrupted"
+        if isinstance(error, Exception):
+            return "lost"
+        asking = threading.Thread(target=self._look_for_cancel, daemon=True)
+        asking.start()
+        asking.join(3)
+        return self._stop.reason or "shutdown"
+
+    def _watch(self) -> None:
+        if self._flow_run.name != self._task.name:
+            with _tolerating_errors():
+                self._client.set_flow_run_name(self._flow_run.id, self._task.name)
+        pause = _LOOK_SECONDS / 4
+        while not self._closed.wait(pause):
+            pause = _LOOK_SECONDS
+            self._look_for_cancel()
+            with _tolerating_errors():
+                self._show_progress()
+
+    def _look_for_cancel(self) -> None:
+        """Prefect itself can't cancel a run that no worker started. Suspending counts too."""
+        with _tolerating_errors():
+            state = self._client.read_flow_run(self._flow_run.id).state
+            if state and (state.is_cancelling() or state.is_cancelled() or state.is_paused()):
+                self._stop.request("cancelled")
+
+    def _show_progress(self) -> None:
+        with self._store.read() as tx:
+            task = tasks.find(tx, self._task.id, deleted=True)
+        percent, about = round(task.percent, 1), f"{task.current_step}/{task.total_steps} goals"
+        if self._progress_id is None:
+            self._progress_id = self._create("progress", "progress", percent, about)
+        elif percent != self._shown:
+            update = ArtifactUpdate(data=percent, description=about)
+            self._client.update_artifact(self._progress_id, update)
+        self._shown = percent
+
+    def _create(self, kind: str, form: str, data: Any, description: str | None = None) -> UUID:
+        artifact = ArtifactCreate(
+            key=artifact_key(kind, self._task.id),
+            type=form,
+            data=data,
+            description=description,
+            flow_run_id=self._flow_run.id,
+        )
+        return self._client.create_artifact(artifact).id
+
+
+@contextmanager
+def _tolerating_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        _logger.warning("Could not update the run's page in Prefect: %s", error)

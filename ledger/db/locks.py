@@ -1,0 +1,53 @@
+"""Leases on the ledger as a whole: that a service is up, and who is doing a shared chore."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import select
+
+from long_term_task.ledger import processes
+from long_term_task.ledger.db.models import Setting
+from long_term_task.ledger.db.store import Store, Transaction
+
+SERVICE = "service"
+
+
+def is_held(tx: Transaction, name: str) -> bool:
+    lease = json.loads(tx.setting(f"lease.{name}") or "null")
+    return bool(lease) and lease["until"] > tx.now and not processes.is_dead(lease["process"])
+
+
+def take(tx: Transaction, name: str, seconds: float) -> None:
+    lease = {"process": processes.identify(os.getpid()), "until": tx.now + seconds}
+    tx.set_setting(f"lease.{name}", json.dumps(lease))
+
+
+def release(tx: Transaction, name: str) -> None:
+    lease = json.loads(tx.setting(f"lease.{name}") or "null")
+    if lease and lease["process"] == processes.identify(os.getpid()):
+        tx.set_setting(f"lease.{name}", "null")
+
+
+def rewind(tx: Transaction, step: float) -> None:
+    """The clock went back. Only on another host can a holder die without that being seen."""
+    for row in tx.scalars(select(Setting).where(Setting.name.startswith("lease."))):
+        if (lease := json.loads(row.value)) and not processes.is_here(lease["process"]):
+            row.value = json.dumps(lease | {"until": lease["until"] - step})
+
+
+@contextmanager
+def turn(store: Store, name: str, seconds: float = 120) -> Iterator[bool]:
+    """Yields whether the chore is ours. If not, someone else is doing it."""
+    with store.write() as tx:
+        if ours := not is_held(tx, name):
+            take(tx, name, seconds)
+    try:
+        yield ours
+    finally:
+        if ours:
+            with store.write() as tx:
+                release(tx, name)

@@ -1,0 +1,429 @@
+"""The tables. Times are epoch seconds. A change here needs a migration."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, ClassVar, Literal
+
+from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
+from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
+
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+
+TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
+GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
+Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
+Mark = Literal["new", "corrected", "unchanged"]
+Intent = Literal["step", "end"]
+
+RUN_BY_LTT = ("run", "call", "agent", "handler")
+DONE_BY_OTHERS = ("caller", "approval")
+SETTLED = ("done", "dropped")
+
+# The setting that says up to which event Prefect has been told.
+MIRRORED_EVENT = "mirrored_event"
+
+# SQLite numbers rows by itself only in a column declared INTEGER.
+SERIAL = BigInteger().with_variant(Integer, "sqlite")
+
+
+class Base(DeclarativeBase):
+    metadata = MetaData(
+        naming_convention={
+            "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+            "fk": "fk_%(table_name)s_%(column_0_name)s",
+            "pk": "pk_%(table_name)s",
+        }
+    )
+    type_annotation_map: ClassVar[dict[Any, Any]] = {
+        str: Text,
+        float: Double,
+        dict[str, Any]: JSON,
+    }
+
+
+def task_key(**options: Any) -> Mapped[str]:
+    return mapped_column(ForeignKey("ltt_tasks.id", ondelete="CASCADE"), **options)
+
+
+class Setting(Base):
+    """A fact about the ledger as a whole, such as its id."""
+
+    __tablename__ = "ltt_settings"
+
+    name: Mapped[str] = mapped_column(primary_key=True)
+    value: Mapped[str]
+
+
+class Task(Base):
+    __tablename__ = "ltt_tasks"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str] = mapped_column(index=True)
+    settings: Mapped[dict[str, Any]]
+    created_at: Mapped[float]
+    deleted_at: Mapped[float | None]
+    paused_by: Mapped[Literal["user", "interrupt", "parent", "import"] | None] = mapped_column(Text)
+    cycle: Mapped[int] = mapped_column(default=0)
+
+    # How far someone asked ltt to go. Unattended runs fulfil this and nothing more.
+    intent: Mapped[Intent | None] = mapped_column(Text, index=True)
+    run_id: Mapped[int | None] = mapped_column(BigInteger, index=True)
+    orphaned: Mapped[bool] = mapped_column(default=False)
+    waiting_for: Mapped[Literal["caller", "approval", "retry", "subtasks"] | None] = mapped_column(
+        Text
+    )
+    report_due_at: Mapped[float | None] = mapped_column(index=True)
+
+    # A subtask belongs to one goal of its parent, in one cycle.
+    parent_id: Mapped[str | None] = mapped_column(
+        ForeignKey("ltt_tasks.id", ondelete="CASCADE"), index=True
+    )
+    parent_cycle: Mapped[int | None]
+    parent_goal_key: Mapped[int | None] = mapped_column(BigInteger)
+    has_subtasks: Mapped[bool] = mapped_column(default=False)
+
+    next_slot_at: Mapped[float | None] = mapped_column(index=True)
+    # A slot that has come, and that nothing has run yet.
+    due_slot_at: Mapped[float | None] = mapped_column(index=True)
+    deployment: Mapped[str | None]
+    deployment_id: Mapped[str | None]
+
+    # Counts of goals, kept by `plan` so that no command has to count them.
+    total_steps: Mapped[int] = mapped_column(default=0)
+    current_step: Mapped[int] = mapped_column(default=0)
+    active_goals: Mapped[int] = mapped_column(default=0, index=True)
+    failed_goals: Mapped[int] = mapped_column(default=0)
+
+    # Ticks each time findings are recorded or withdrawn. A brief covers a span of ticks.
+    findings_clock: Mapped[int] = mapped_column(default=0)
+
+    # It has failed for good since it last completed a cycle, and people have been told.
+    is_failing: Mapped[bool] = mapped_column(default=False)
+    retry_count: Mapped[int] = mapped_column(default=0)
+    last_error: Mapped[str | None]
+    last_end: Mapped[float | None]
+
+    @property
+    def spec(self) -> TaskSpec:
+        return TaskSpec(name=self.name, **self.settings)
+
+    @property
+    def timezone(self) -> str:
+        return str(self.settings.get("timezone") or "UTC")
+
+    @property
+    def is_complete(self) -> bool:
+        return self.current_step >= self.total_steps
+
+    @property
+    def is_running(self) -> bool:
+        return self.run_id is not None or self.active_goals > 0
+
+    @property
+    def percent(self) -> float:
+        return 100 * self.current_step / self.total_steps if self.total_steps else 100.0
+
+    @property
+    def status(self) -> TaskStatus:
+        if self.paused_by:
+            return "paused"
+        if self.is_complete:
+            return "completed"
+        if self.is_running:
+            return "running"
+        if self.failed_goals:
+            return "failed"
+        if self.orphaned:
+            return "orphaned"
+        return "waiting" if self.waiting_for else "idle"
+
+
+class Cycle(Base):
+    """One pass through a task's plan."""
+
+    __tablename__ = "ltt_cycles"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    opened_at: Mapped[float]
+    started_at: Mapped[float | None]
+    progress_at: Mapped[float | None]
+    completed_at: Mapped[float | None]
+    milestone: Mapped[int] = mapped_column(default=0)
+
+
+class Slot(Base):
+    """What became of one moment at which the schedule was due."""
+
+    __tablename__ = "ltt_slots"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    due_at: Mapped[float] = mapped_column(primary_key=True)
+    outcome: Mapped[Literal["ran", "merged", "skipped"]] = mapped_column(Text)
+    reason: Mapped[str | None]
+    cycle: Mapped[int | None]
+
+
+class Goal(Base):
+    """A node of the plan, with its state in the current cycle."""
+
+    __tablename__ = "ltt_goals"
+    __table_args__ = (
+        Index(None, "id", "task_id", unique=True),
+        Index(None, "task_id", "position"),
+        Index(None, "task_id", "parent_id"),
+        Index(None, "task_id", "kind"),
+        Index("ix_ltt_goals_ready", "task_id", "status", "blockers", "open_children", "position"),
+        # A key is never given out twice, since idempotency keys are made from it.
+        {"sqlite_autoincrement": True},
+    )
+
+    key: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    task_id: Mapped[str] = task_key()
+    id: Mapped[str]
+    parent_id: Mapped[str | None]
+    position: Mapped[float]
+    title: Mapped[str]
+    settings: Mapped[dict[str, Any]]
+    revision: Mapped[int] = mapped_column(default=1)
+    # `apply` owns the goals of the file and leaves added ones; a cycle's goals end with it.
+    origin: Mapped[Literal["file", "added", "cycle"]] = mapped_column(Text)
+    created_at: Mapped[float]
+    updated_at: Mapped[float]
+
+    # Derived from the plan's shape by `plan.link`.
+    kind: Mapped[Kind] = mapped_column(Text, default="caller")
+    blockers: Mapped[int] = mapped_column(default=0)
+    # Its unfinished children and subtasks.
+    open_children: Mapped[int] = mapped_column(default=0)
+
+    status: Mapped[GoalStatus] = mapped_column(Text, default="todo")
+    # Its own work is done, and it is only waiting for the subtasks that it made.
+    handed_in: Mapped[bool] = mapped_column(default=False)
+    announced: Mapped[bool] = mapped_column(default=False)
+    run_count: Mapped[int] = mapped_column(default=0)
+    attempts: Mapped[int] = mapped_column(default=0)
+    failures: Mapped[int] = mapped_column(default=0)
+    retry_at: Mapped[float | None]
+    last_error: Mapped[str | None]
+    usual_seconds: Mapped[float | None]
+
+    # JSON text, so that a handler's input is put together without parsing every result.
+    result_json: Mapped[str | None]
+    previous_json: Mapped[str | None] = mapped_column(deferred=True)
+
+    @property
+    def spec(self) -> GoalSpec:
+        return GoalSpec(title=self.title, id=self.id, **self.settings)
+
+    @property
+    def result(self) -> Any:
+        return json.loads(self.result_json or "null")
+
+    @property
+    def result_text(self) -> str:
+        result = self.result
+        return (
+            "" if result is None else result if isinstance(result, str) else str(self.result_json)
+        )
+
+
+class Wait(Base):
+    """An unfinished goal that another waits for, through `needs` or the task's order."""
+
+    __tablename__ = "ltt_waits"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    needed_id: Mapped[str] = mapped_column(primary_key=True)
+    goal_id: Mapped[str] = mapped_column(primary_key=True)
+
+
+class Run(Base):
+    """An executor's lease on a task, which covers all the attempts that it makes."""
+
+    __tablename__ = "ltt_runs"
+    __table_args__ = ({"sqlite_autoincrement": True},)
+
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    task_id: Mapped[str] = task_key(index=True)
+    flow_run_id: Mapped[str | None] = mapped_column(index=True)
+    # The process that asked for the run and the one that does it. Either's death loses it.
+    starter: Mapped[dict[str, Any]]
+    executor: Mapped[dict[str, Any]]
+    started_at: Mapped[float]
+    lease_until: Mapped[float]
+    ended_at: Mapped[float | None]
+    outcome: Mapped[str | None]
+    # Its process died, so Prefect may still show its flow run as Running.
+    left_in_prefect: Mapped[bool] = mapped_column(default=False, index=True)
+
+
+class Attempt(Base):
+    """One try at a goal. Its writes are accepted only while `outcome` is empty."""
+
+    __tablename__ = "ltt_attempts"
+    __table_args__ = (Index(None, "task_id", "outcome"), Index(None, "task_id", "goal_key"))
+
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    token: Mapped[str] = mapped_column(index=True, unique=True)
+    task_id: Mapped[str] = task_key()
+    # No foreign key: the history outlives a goal that was added for one cycle.
+    goal_key: Mapped[int] = mapped_column(BigInteger)
+    goal_id: Mapped[str]
+    goal_title: Mapped[str]
+    cycle: Mapped[int]
+    number: Mapped[int]
+    idempotency_key: Mapped[str] = mapped_column(index=True)
+    run_id: Mapped[int | None] = mapped_column(BigInteger)
+    agent: Mapped[str | None]
+    lease_until: Mapped[float | None]
+    process_group: Mapped[dict[str, Any] | None]
+    started_at: Mapped[float]
+    ended_at: Mapped[float | None]
+    outcome: Mapped[Literal["done", "failed", "lost", "deferred", "stopped"] | None] = (
+        mapped_column(Text)
+    )
+    error: Mapped[str | None]
+    result_json: Mapped[str | None]
+
+
+class Finding(Base):
+    """A statement made during the work. While its status is `standing`, it is a conclusion."""
+
+    __tablename__ = "ltt_findings"
+    __table_args__ = (
+        Index(None, "task_id", "status", "number"),
+        Index(None, "task_id", "status", "digest"),
+        Index(None, "task_id", "status", "key"),
+        Index(None, "task_id", "added_tick"),
+    )
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    text: Mapped[str]
+    digest: Mapped[str]
+    key: Mapped[str | None]
+    source: Mapped[str | None]
+    mark: Mapped[Mark] = mapped_column(Text)
+    # The number of the conclusion that it corrects or restates.
+    of: Mapped[int | None] = mapped_column("of_number")
+    certain: Mapped[bool]
+    status: Mapped[Literal["standing", "replaced", "retracted", "restated"]] = mapped_column(Text)
+    reason: Mapped[str | None]
+    cycle: Mapped[int]
+    goal_id: Mapped[str | None]
+    created_at: Mapped[float]
+    added_tick: Mapped[int]
+    # When it was last confirmed, or else when it was withdrawn.
+    checked_tick: Mapped[int]
+    checked_at: Mapped[float]
+
+
+class Brief(Base):
+    __tablename__ = "ltt_briefs"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    cycle: Mapped[int]
+    until_tick: Mapped[int]
+    published_at: Mapped[float]
+    content: Mapped[dict[str, Any]]
+
+
+class QueueItem(Base):
+    """Interrupted work. It is `active` while a session is working on it."""
+
+    __tablename__ = "ltt_queue"
+    __table_args__ = (Index(None, "state", "session"),)
+
+    key: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    id: Mapped[str] = mapped_column(index=True, unique=True)
+    title: Mapped[str]
+    title_digest: Mapped[str] = mapped_column(index=True)
+    context: Mapped[str]
+    acceptance: Mapped[str]
+    source: Mapped[str]
+    session: Mapped[str]
+    task_id: Mapped[str | None] = mapped_column(
+        ForeignKey("ltt_tasks.id", ondelete="SET NULL"), index=True
+    )
+    state: Mapped[Literal["queued", "active", "popped", "done", "cancelled", "cleared"]] = (
+        mapped_column(Text)
+    )
+    priority: Mapped[int] = mapped_column(default=0)
+    not_before: Mapped[float | None]
+    # It was its session's active work, and is kept for that session while it is live.
+    is_parked: Mapped[bool] = mapped_column(default=False)
+    # ltt made it active, and the agent may not have noticed.
+    was_handed: Mapped[bool] = mapped_column(default=False)
+    # The turn and session in which it last kept an agent from stopping.
+    raised_on: Mapped[str | None]
+    created_at: Mapped[float]
+    updated_at: Mapped[float]
+
+
+class AgentSession(Base):
+    """One conversation with an agent."""
+
+    __tablename__ = "ltt_sessions"
+
+    id: Mapped[str] = mapped_column(primary_key=True)
+    turn: Mapped[int]
+    in_turn: Mapped[bool]
+    message_id: Mapped[str | None]
+    live_until: Mapped[float]
+
+
+class BoardEntry(Base):
+    __tablename__ = "ltt_board"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    agent_id: Mapped[str] = mapped_column(primary_key=True)
+    data_json: Mapped[str]
+    updated_at: Mapped[float]
+
+
+class Delivery(Base):
+    """An event that a receiver has yet to accept."""
+
+    __tablename__ = "ltt_outbox"
+    __table_args__ = (Index(None, "gave_up_at", "receiver", "event_id"),)
+
+    receiver: Mapped[str] = mapped_column(primary_key=True)
+    event_id: Mapped[int] = mapped_column(
+        ForeignKey("ltt_events.id", ondelete="CASCADE"), primary_key=True, index=True
+    )
+    task_id: Mapped[str] = task_key(index=True)
+    target: Mapped[dict[str, Any]]
+    tries: Mapped[int] = mapped_column(default=0)
+    next_at: Mapped[float]
+    tried_at: Mapped[float | None]
+    sender: Mapped[dict[str, Any] | None]
+    error: Mapped[str | None]
+    gave_up_at: Mapped[float | None]
+
+
+class Record(Base):
+    """Prefect's persisted copy of a result, written through the Ledger block."""
+
+    __tablename__ = "ltt_records"
+
+    path: Mapped[str] = mapped_column(primary_key=True)
+    content: Mapped[bytes]
+
+
+class Event(Base):
+    __tablename__ = "ltt_events"
+    __table_args__ = (Index(None, "task_id", "id"), {"sqlite_autoincrement": True})
+
+    id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
+    task_id: Mapped[str] = task_key()
+    name: Mapped[str]
+    data: Mapped[dict[str, Any]]
+    at: Mapped[float]
+
+    @property
+    def own_name(self) -> str | None:
+        """The name, if ltt made the event. A tracker's event can have any name and any data."""
+        return None if self.data.get("source") == "tracker" else self.name

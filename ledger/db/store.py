@@ -1,0 +1,334 @@
+"""The database: opening it, and transactions.
+
+Writers take turns, on PostgreSQL as on SQLite. So a transaction never sees a row change under
+it, event ids follow commit order, and no rule has to think about lock order.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import json
+import os
+import sqlite3
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.orm import Session
+
+from long_term_task.ledger import workdir
+from long_term_task.ledger.db.models import Event, QueueItem, Setting
+from long_term_task.ledger.errors import LedgerError
+
+SCHEMA_VERSION = "0001"
+VERSION_TABLE = "ltt_schema"
+_WRITER_LOCK = int.from_bytes(b"ltt")
+_LOCK_WAIT_SECONDS = 120
+
+
+class Transaction(Session):
+    now: float
+    """The ledger's time when the transaction began: the one clock that all hosts share."""
+    events: list[Event]
+    has_deliveries = False
+    has_changed_queue = False
+
+    def flush(self, objects: Sequence[Any] | None = None) -> None:
+        self.has_changed_queue |= any(isinstance(r, QueueItem) for r in (*self.new, *self.dirty))
+        super().flush(objects)
+
+    def rollback(self) -> None:
+        super().rollback()
+        self.events, self.has_deliveries, self.has_changed_queue = [], False, False
+
+    def setting(self, name: str) -> str | None:
+        row = self.get(Setting, name)
+        return row.value if row else None
+
+    def set_setting(self, name: str, value: str) -> None:
+        self.merge(Setting(name=name, value=value))
+
+
+class Store:
+    """A ledger, and the work directory through which this process uses it."""
+
+    def __init__(
+        self, work_dir: str | os.PathLike[str], url: str | None = None, file: Path | None = None
+    ) -> None:
+        self.work_dir = Path(work_dir)
+        self.own_dir = Path(workdir.own_folder(work_dir))
+        """The part of the work directory that ltt writes in."""
+        if not self.own_dir.is_dir() and self.work_dir.is_dir():
+            workdir.prepare(str(work_dir), named=False)
+        self.after_commit: Callable[[Transaction], None] | None = None
+        """Shown each transaction that made events or changed the queue."""
+        self.file = file
+        """A SQLite file that the user has named, which may hold an older tool's table too."""
+        self.url = url or None
+        self._engine = _create_engine(
+            self.url or sa.URL.create("sqlite", database=str(file or _file_in(self.work_dir)))
+        )
+        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._pid = os.getpid()
+        try:
+            if self._is_sqlite:
+                self._inspect_file(Path(self.location))
+            self._bring_up_to_date()
+            if self._is_sqlite and not file:
+                self._keep_private()
+        except BaseException:
+            self.close()
+            raise
+
+    @classmethod
+    def open(cls, named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str]) -> Store:
+        """The ledger that a caller in `cwd` with `env` means, created if need be."""
+        path = workdir.locate(named, cwd, env)
+        workdir.prepare(path, named=bool(named))
+        return cls(path, env.get("LTT_DATABASE_URL"))
+
+    @staticmethod
+    def exists(work_dir: Path, env: Mapping[str, str]) -> bool:
+        """Whether opening this ledger would create neither a work directory nor a file."""
+        if env.get("LTT_DATABASE_URL"):
+            return os.path.exists(workdir.own_folder(work_dir))
+        return _file_in(work_dir).exists()
+
+    @classmethod
+    def open_file(cls, file: Path) -> Store:
+        """A SQLite ledger at a path of the user's choosing, whose folder is not ltt's to change."""
+        is_usual = file.name == workdir.LEDGER_FILE
+        path = file.parent if is_usual else file.with_name(f"{file.name}.ltt")
+        if not path.is_dir():
+            workdir.prepare(str(path), named=False)
+        return cls(path, file=file)
+
+    @cached_property
+    def id(self) -> str:
+        with self.read() as tx:
+            return tx.get_one(Setting, "id").value
+
+    @property
+    def opened_mark(self) -> str:
+        """The setting that says that older tools' data here has been looked for."""
+        return f"opened.{self.file or self.work_dir}"
+
+    @cached_property
+    def is_opened_for_the_first_time(self) -> bool:
+        with self.read() as tx:
+            return tx.setting(self.opened_mark) is None
+
+    @property
+    def location(self) -> str:
+        """Where the ledger is, without credentials."""
+        url = self._engine.url
+        if self._is_sqlite:
+            return str(url.database)
+        return f"postgresql://{url.host or ''}:{url.port or 5432}/{url.database or ''}"
+
+    @property
+    def password(self) -> str:
+        return self._engine.url.password or ""
+
+    def task_dir(self, task_id: str) -> Path:
+        """Programs rely on this path, so it moves only if that place is taken."""
+        usual = self.work_dir / "tasks" / f"task-{task_id}"
+        is_taken = usual.parent.is_file() or (usual / "config.json").exists()  # An older tool's.
+        return self.own_dir / "tasks" / usual.name if is_taken else usual
+
+    def make_task_dir(self, task_id: str) -> Path:
+        if not (path := self.task_dir(task_id)).is_dir():
+            path.parent.mkdir(exist_ok=True)
+            workdir.make_private(str(path))
+        return path
+
+    @contextmanager
+    def read(self) -> Iterator[Transaction]:
+        """A consistent snapshot, which holds up no writer."""
+        with self._transaction(writing=False) as tx:
+            yield tx
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with self._transaction(writing=True) as tx:
+            yield tx
+            tx.commit()
+        if self.after_commit and (tx.events or tx.has_changed_queue):
+            self.after_commit(tx)
+
+    def damage(self) -> str | None:
+        """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""
+        if not self._is_sqlite:
+            return None
+        with self.read() as tx:
+            verdict = tx.connection().exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        return None if verdict == "ok" else f"{verdict}. {self._remedy('malformed')}"
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def _transaction(self, *, writing: bool) -> Iterator[Transaction]:
+        if self._pid != os.getpid():  # Connections don't survive a fork.
+            self._pid = os.getpid()
+            self._engine.dispose(close=False)
+        with self._explaining_errors(), Transaction(self._engine, expire_on_commit=False) as tx:
+            connection = tx.connection()
+            if self._is_sqlite:
+                connection.exec_driver_sql("BEGIN IMMEDIATE" if writing else "BEGIN")
+            elif writing:
+                # The time-out frees the other writers if this process freezes while it is one.
+                connection.exec_driver_sql(
+                    "SET LOCAL idle_in_transaction_session_timeout = '30s'; "
+                    f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})"
+                )
+            else:
+                connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+            tx.now, tx.events = self._now(connection), []
+            yield tx
+
+    def _now(self, connection: sa.Connection) -> float:
+        if self._is_sqlite:
+            return time.time()
+        query = "SELECT extract(epoch FROM clock_timestamp())"
+        return float(connection.exec_driver_sql(query).scalar_one())
+
+    def _inspect_file(self, file: Path) -> None:
+        """Deal with what SQLite would get wrong, before it sees the file."""
+        lock = self.own_dir / workdir.LOCK_FILE
+        with suppress(OSError):
+            if not file.exists():
+                os.truncate(lock, 0)
+            elif lock.stat().st_size and not file.stat().st_size:  # SQLite would start afresh.
+                raise LedgerError(
+                    f"The ledger at {file} has been emptied, and ltt has left it as it is. Put a "
+                    "backup in its place, or delete it to start again with no tasks."
+                )
+        # Made while the ledger was read-only, these stay so after the user has put that right.
+        for companion in (f"{file}-wal", f"{file}-shm"):
+            with suppress(OSError):
+                if not os.access(companion, os.W_OK) and os.access(file, os.W_OK):
+                    os.chmod(companion, file.stat().st_mode & 0o777)
+
+    def _keep_private(self) -> None:
+        """The folder may be the user's, and open to others."""
+        for path in (self.location, f"{self.location}-wal", f"{self.location}-shm"):
+            with suppress(OSError):
+                if (mode := os.stat(path).st_mode) & 0o077:
+                    os.chmod(path, mode & 0o700)
+
+    def _bring_up_to_date(self) -> None:
+        with self.read() as tx:
+            if self._is_current(tx):
+                return
+        from long_term_task.ledger.db import migrations
+
+        # Switching to WAL doesn't wait for SQLite's own lock, so first starts queue up here.
+        with self._explaining_errors(), (self.own_dir / workdir.LOCK_FILE).open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if self._is_sqlite:
+                with self._engine.connect() as connection:
+                    connection.exec_driver_sql("PRAGMA journal_mode = WAL")
+            with self.write() as tx:
+                if not self._is_current(tx):
+                    migrations.upgrade(tx.connection())
+                    tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
+            if self._is_sqlite and not os.fstat(lock.fileno()).st_size:
+                lock.write(workdir.LOCK_TEXT)
+
+    def _is_current(self, tx: Transaction) -> bool:
+        if not sa.inspect(tx.connection()).has_table(VERSION_TABLE):
+            return False
+        version = tx.scalar(sa.select(sa.table(VERSION_TABLE, sa.column("version_num"))))
+        if version and version > SCHEMA_VERSION:
+            raise LedgerError(
+                f"The ledger at {self.location} was written by a newer release of ltt (format "
+                f"{version}; this one reads up to {SCHEMA_VERSION}). Upgrade ltt. Nothing was "
+                "changed."
+            )
+        return bool(version == SCHEMA_VERSION)
+
+    @contextmanager
+    def _explaining_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except (sa.exc.IntegrityError, sa.exc.ProgrammingError):
+            raise
+        except sa.exc.DBAPIError as error:
+            cause = str(error.orig).strip().partition("\n")[0]
+            raise LedgerError(
+                f"Can't use the ledger at {self.location}: {cause}. {self._remedy(cause)}"
+            ) from error
+
+    def _remedy(self, cause: str) -> str:
+        if "full" in cause or "space" in cause or "I/O" in cause:
+            return "Free some disk space and try again; what was saved before is intact."
+        if not self._is_sqlite:
+            return "Check LTT_DATABASE_URL and that PostgreSQL is running, then try again."
+        if any(sign in cause for sign in ("malformed", "not a database", "no such")):
+            return (
+                "The file is damaged, and ltt has left it as it is. Put a backup in its place, "
+                "or salvage it with the sqlite3 shell's `.recover`."
+            )
+        if "locked" in cause:
+            return "Another process is holding it, perhaps a suspended one. End that process."
+        return "Make the file and its folder writable for this user."
+
+
+def _file_in(work_dir: Path) -> Path:
+    """Among the user's files, a `ledger.db` counts only if it has ltt's tables: a backup, say."""
+    usual = Path(workdir.own_folder(work_dir), workdir.LEDGER_FILE)
+    beside = work_dir.absolute() / workdir.LEDGER_FILE
+    if usual.exists() or not beside.is_file():
+        return usual
+    # A read-only connection would leave a WAL behind, but only it sees into one that is there.
+    address = f"{beside.as_uri()}?{'mode=ro' if os.path.exists(f'{beside}-wal') else 'immutable=1'}"
+    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
+        database.execute(f"SELECT * FROM {VERSION_TABLE}")
+        return beside
+    return usual
+
+
+def _create_engine(location: str | sa.URL) -> sa.Engine:
+    create = partial(
+        sa.create_engine,
+        json_serializer=partial(json.dumps, separators=(",", ":")),
+        hide_parameters=True,
+        max_overflow=-1,
+    )
+    if isinstance(location, sa.URL):
+        # The driver begins no transaction by itself, so `Store` can say which kind it wants.
+        engine = create(
+            location, connect_args={"isolation_level": None, "timeout": _LOCK_WAIT_SECONDS}
+        )
+        sa.event.listen(engine, "connect", _enforce_foreign_keys)
+        return engine
+    try:
+        url = sa.make_url(location)
+    except (sa.exc.ArgumentError, ValueError):
+        url = None
+    if url is None or url.get_backend_name() not in ("postgresql", "postgres"):
+        raise LedgerError(
+            "LTT_DATABASE_URL is not a PostgreSQL address. Write "
+            "postgresql://USER:PASSWORD@HOST/DATABASE, or unset it to use SQLite."
+        )
+    if "@" in (url.host or ""):  # The rest of a password, which errors would then print.
+        raise LedgerError("LTT_DATABASE_URL has a second @. In a password, write it as %40.")
+    try:
+        return create(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+        )
+    except ImportError:
+        raise LedgerError(
+            "A PostgreSQL ledger needs the psycopg driver. Install ltt with its `postgres` extra."
+        ) from None
+
+
+def _enforce_foreign_keys(connection: Any, _record: object) -> None:
+    connection.execute("PRAGMA foreign_keys = ON")

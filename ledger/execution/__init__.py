@@ -1,0 +1,1 @@
+"""Work on goals: runs, claims, attempts and their results."""

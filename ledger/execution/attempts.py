@@ -1,0 +1,252 @@
+"""Tries at a goal. Every goal is finished here, whoever did the work."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger import events, limits
+from long_term_task.ledger.db.models import (
+    RUN_BY_LTT,
+    SETTLED,
+    Attempt,
+    Finding,
+    Goal,
+    GoalStatus,
+    Task,
+)
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import LeaseLostError
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge.findings import Draft
+from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.plans import graph, reconcile
+from long_term_task.ledger.specs.spec import GoalSpec
+from long_term_task.ledger.times import parse_duration
+
+_LONGEST_BACKOFF_SECONDS = 3600
+
+
+@dataclass
+class Output:
+    """What a successful attempt hands in."""
+
+    result: Any = None
+    findings: list[Draft] = field(default_factory=list)
+    goals: list[GoalSpec] = field(default_factory=list)
+    skip_rest: bool = False
+
+
+def idempotency_key(task: Task, goal: Goal) -> str:
+    return f"{task.id}-{task.cycle}-{goal.key}-{goal.revision}"
+
+
+def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
+    """Take a goal. `holder` is a run and its handler's process group, or an agent and a lease."""
+    cycles.note_work(tx, task)
+    graph.set_status(tx, task, goal, "in_progress")
+    goal.attempts += 1
+    goal.run_count += 1
+    goal.retry_at = None
+    attempt = Attempt(
+        token=os.urandom(8).hex(),
+        task_id=task.id,
+        goal_key=goal.key,
+        goal_id=goal.id,
+        goal_title=goal.title,
+        cycle=task.cycle,
+        number=goal.attempts,
+        idempotency_key=idempotency_key(task, goal),
+        started_at=tx.now,
+        **holder,
+    )
+    tx.add(attempt)
+    return attempt
+
+
+def open_attempts(tx: Transaction, task: Task) -> list[Attempt]:
+    if not task.active_goals:
+        return []
+    return list(tx.scalars(select(Attempt).filter_by(task_id=task.id, outcome=None)))
+
+
+def latest_runs(tx: Transaction, task: Task, goal: Goal | None) -> list[Attempt]:
+    """The attempts that ltt itself made, in the last cycle that has any."""
+    made = [Attempt.task_id == task.id, Attempt.run_id.is_not(None)]
+    if goal:
+        made.append(Attempt.goal_key == goal.key)
+    cycle = select(func.max(Attempt.cycle)).where(*made).scalar_subquery()
+    query = select(Attempt).where(*made, Attempt.cycle == cycle).order_by(Attempt.id)
+    return list(tx.scalars(query))
+
+
+def by_token(tx: Transaction, token: str) -> Attempt | None:
+    return tx.scalar(select(Attempt).filter_by(token=limits.storable(token)))
+
+
+def held(tx: Transaction, token: str) -> Attempt:
+    """The fence: the attempt with this token, as long as nobody has ended it."""
+    attempt = by_token(tx, token)
+    if attempt is None or attempt.outcome is not None:
+        raise LeaseLostError(
+            "That claim is unknown or has ended, and the goal may be someone else's by now. "
+            "Nothing was recorded. Take a goal again with `ltt next TASK --claim`."
+        )
+    return attempt
+
+
+def encode_result(result: Any) -> str:
+    text = limits.require_json(result, "The result")
+    limits.require_within(
+        len(text.encode()),
+        limits.RESULT_BYTES,
+        "The result",
+        "bytes (1 MiB)",
+        "Save it in a file and give the path as the result.",
+    )
+    return text
+
+
+def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> list[Finding]:
+    """Store the result, findings and new goals, and release what waited, all or nothing."""
+    result_json = encode_result(output.result)
+    goal = tx.get_one(Goal, attempt.goal_key)
+    if output.goals and not output.skip_rest:
+        added = reconcile.insert(
+            tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
+        )
+        events.emit(tx, task, "plan_changed", added=[each.id for each in added], by=goal.id)
+    recorded = findings.record(tx, task, output.findings, goal.id)
+    _time(tx, task, goal, attempt)
+    goal.handed_in = not output.skip_rest and goal.key in task_tree.awaited_by_goal(tx, task)
+    _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
+    attempt.result_json = goal.result_json = result_json
+    goal.failures, goal.last_error = 0, None
+    failed = graph.with_status(tx, task, "failed") if task.failed_goals else []
+    task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
+    if not goal.handed_in:
+        cycles.note_goal_done(tx, task, goal, attempt)
+    freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)
+    if task.intent == "step" and not goal.handed_in:
+        task.intent = None
+    cycles.note_work(tx, task)
+    cycles.note_progress(tx, task)
+    if attempt.run_id is not None or goal.kind == "approval":
+        cycles.announce(tx, task, freed)
+    return recorded
+
+
+def fail(
+    tx: Transaction,
+    task: Task,
+    attempt: Attempt,
+    error: str,
+    outcome: Literal["failed", "lost"] = "failed",
+    *,
+    final: bool = False,
+) -> None:
+    """Spend a retry, or fail the goal for good. A person's no is final at once."""
+    goal = tx.get_one(Goal, attempt.goal_key)
+    settings = goal.spec
+    goal.failures += 1
+    task.retry_count += 1
+    final = final or goal.failures > settings.retries or goal.kind == "approval"
+    _end(tx, task, attempt, outcome, "failed" if final else "todo")
+    error = limits.shorten(limits.storable(error), limits.ERROR_CHARS)
+    attempt.error = goal.last_error = task.last_error = error
+    about = {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
+    events.emit(tx, task, "task_failed", **about)
+    if final:
+        task.intent = None
+        events.emit(tx, task, "task_failed_final", **about)
+        task.is_failing = True
+        about = {"subtask_id": task.id, "subtask_name": task.name, "title": goal.title}
+        for above in task_tree.waiting_ancestors(tx, task):  # Only the top one has receivers.
+            above.last_error = f"Subtask {task.id} failed: {error}"
+            events.emit(tx, above, "subtask_failed", **about, error=error)
+    elif outcome == "failed" and goal.kind in RUN_BY_LTT:
+        first = parse_duration(settings.retry_delay)
+        longest = max(first, _LONGEST_BACKOFF_SECONDS)
+        goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
+
+
+def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
+    """The handler said "not now", which spends no retry."""
+    goal = _end(tx, task, attempt, "deferred", "todo")
+    # A time in the past must not make the executor spin.
+    goal.retry_at = max(until, tx.now + 1)
+    if not goal.open_children and any(
+        child.parent_goal_key == goal.key and (child.last_end or 0) > attempt.started_at
+        for child in task_tree.of_this_cycle(tx, task)
+    ):
+        goal.retry_at = None  # The subtasks that it means to wait for were quicker than it.
+
+
+def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:
+    """The attempt was called off, which spends no retry."""
+    _end(tx, task, attempt, "stopped", "todo")
+
+
+def refill_retries(tx: Transaction, task: Task, kinds: Sequence[str] = ()) -> None:
+    """Give the goals that failed for good, or those of some kinds, a fresh budget."""
+    for goal in graph.with_status(tx, task, "failed") if task.failed_goals else ():
+        if goal.kind in kinds or not kinds:
+            graph.set_status(tx, task, goal, "todo")
+            goal.failures, goal.announced, task.retry_count = 0, False, 0
+
+
+def _end(
+    tx: Transaction,
+    task: Task,
+    attempt: Attempt,
+    outcome: Literal["done", "failed", "lost", "deferred", "stopped"],
+    status: GoalStatus,
+) -> Goal:
+    goal = tx.get_one(Goal, attempt.goal_key)
+    attempt.outcome = outcome
+    attempt.ended_at = task.last_end = tx.now
+    graph.set_status(tx, task, goal, status)
+    return goal
+
+
+def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
+    """Keep a moving average for the ETA. An unclaimed report took the time since the last one."""
+    seconds = tx.now - attempt.started_at
+    if attempt.run_id is None and attempt.lease_until is None:
+        seconds = tx.now - (cycles.current(tx, task).progress_at or tx.now)
+    if seconds > 0:
+        goal.usual_seconds = ((goal.usual_seconds or seconds) + seconds) / 2
+
+
+def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    if finished.blockers or finished.open_children:  # It has subtasks, or the plan has changed.
+        graph.link(tx, task, graph.all_goals(tx, task))
+        return graph.ready(tx, task, limit=100)
+    freed = []
+    for goal in graph.release(tx, task, finished):
+        if goal.kind == "group":
+            graph.set_status(tx, task, goal, "done")
+            cycles.note_goal_done(tx, task, goal, None)
+            freed += _release(tx, task, goal)
+        else:
+            freed.append(goal)
+    return freed
+
+
+def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    """Count the remaining goals as done, with no result, so that `previous` keeps the last one."""
+    for attempt in open_attempts(tx, task):
+        stop(tx, task, attempt)
+    goals = graph.all_goals(tx, task)
+    skipped = [goal for goal in goals if goal.status not in SETTLED]
+    for goal in skipped:
+        goal.status, goal.retry_at = "done", None
+    graph.link(tx, task, goals)
+    task_tree.call_off_unawaited(tx, task)
+    if skipped:
+        events.emit(tx, task, "plan_changed", skipped=[g.id for g in skipped], by=finished.id)
+    return []

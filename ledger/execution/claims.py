@@ -1,0 +1,185 @@
+"""What callers do with goals: claim them, and report them done, failed or approved."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import SETTLED, Attempt, Finding, Goal, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import (
+    AlreadyRunningError,
+    InvalidInputError,
+    LeaseLostError,
+    RefusedError,
+)
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.resume import sessions
+from long_term_task.ledger.views import hints
+
+_APPROVAL_GRACE_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Subject:
+    """Which goal a report is about. With nothing named, it is the caller's next one."""
+
+    goal: str | None = None
+    claim: str | None = None
+    cycle: int | None = None
+
+
+def claim(tx: Transaction, task: Task, agent: str | None, seconds: float) -> Attempt | None:
+    """Take the caller's first ready goal, if there is one."""
+    if task.paused_by or not (goals := graph.ready(tx, task, ("caller",), limit=1)):
+        return None
+    return attempts.begin(tx, task, goals[0], agent=agent, lease_until=tx.now + seconds)
+
+
+def renew(tx: Transaction, task: Task, token: str, seconds: float) -> Attempt:
+    attempt = _claim_on(tx, task, token)
+    attempt.lease_until = tx.now + seconds
+    return attempt
+
+
+def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
+    """The goal that a report is about: one that may be reported now, or one that is done."""
+    if subject.cycle is not None and subject.cycle != task.cycle:
+        raise RefusedError(
+            f"The report is for cycle {subject.cycle}, but task {task.id} is in cycle "
+            f"{task.cycle}. Nothing was recorded; `ltt next {task.id}` shows what is open now."
+        )
+    if "" in (subject.goal, subject.claim):  # An unset shell variable must not mean "the next".
+        raise InvalidInputError("The goal or the claim is empty. Fill it in or leave it out.")
+    if subject.claim:
+        return _claimed_goal(tx, task, subject.claim, subject.goal)
+    goal = graph.find(tx, task, subject.goal) if subject.goal else _next_for_caller(tx, task)
+    if goal.status == "dropped":
+        raise RefusedError(
+            f"Goal {goal.id} was dropped. Bring it back with `ltt goal reopen {task.id} {goal.id}`."
+        )
+    if (held := attempt_at(tx, task, goal)) and (held.run_id or held.lease_until):
+        raise AlreadyRunningError(
+            f"Goal {goal.id} is being worked on. If the claim is yours, add --claim TOKEN; "
+            "otherwise wait until it ends."
+        )
+    if goal.status != "done" and goal.key in task_tree.awaited_by_goal(tx, task):
+        raise RefusedError(
+            f"Goal {goal.id} waits for its subtasks. Finish or delete those first; "
+            f"`ltt status {task.id}` lists them."
+        )
+    if goal.status != "done" and (goal.blockers or goal.open_children):
+        raise RefusedError(
+            f"Goal {goal.id} waits for other goals. Finish or drop those first; "
+            f"`ltt next {task.id}` shows what is ready."
+        )
+    return goal
+
+
+def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
+    if approving and goal.kind != "approval":
+        raise RefusedError(
+            f"Goal {goal.id} is not an approval. `ltt context {task.id}` says what it needs."
+        )
+    if not approving and goal.kind == "approval":
+        raise RefusedError(
+            f"Goal {goal.id} is an approval. A person gives it with "
+            f"`ltt approve {task.id} {goal.id}`."
+        )
+
+
+def complete(
+    tx: Transaction, task: Task, goal: Goal, output: attempts.Output, *, carry_on: bool
+) -> list[Finding]:
+    """Record a goal that `find` gave. With `carry_on`, ltt is asked to do what follows."""
+    attempt = attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
+    sessions.note_report(tx, task)
+    recorded = attempts.complete(tx, task, attempt, output)
+    if not carry_on:
+        task.intent = None
+    elif not task.is_complete and task.spec.per_slot == "all":
+        task.intent = "end"
+    cycles.note_waiting(tx, task, for_caller=goal.kind == "approval")
+    if task.waiting_for == "approval" and task.report_due_at and goal.kind != "approval":
+        # The caller is told of the approval at once. If nobody gives it, a person must hear too.
+        task.report_due_at = min(task.report_due_at, tx.now + _APPROVAL_GRACE_SECONDS)
+    return recorded
+
+
+def repeat(tx: Transaction, task: Task, goal: Goal, output: attempts.Output) -> list[Finding]:
+    """A report on a goal that is done stores only the findings that this cycle has not had."""
+    since = cycles.current(tx, task).opened_at
+    new = [each for each in output.findings if not findings.was_said(tx, task, each, since)]
+    return findings.record(tx, task, new, goal.id)
+
+
+def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str) -> None:
+    """It spends no retry and ends no claim, since the caller may fix it and report again."""
+    goal = graph.by_id(tx, task, subject.goal or "")
+    if goal and goal.status not in SETTLED and subject.cycle == task.cycle:
+        goal.last_error = task.last_error = limits.shorten(
+            limits.storable(error), limits.ERROR_CHARS
+        )
+
+
+def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
+    goal = find(tx, task, subject)
+    if goal.status == "done":
+        raise RefusedError(
+            f"Goal {goal.id} is done. To have it done again: `ltt goal reopen {task.id} {goal.id}`."
+        )
+    if goal.status == "failed":
+        raise RefusedError(
+            f"Goal {goal.id} has already failed for good. `ltt goal reopen {task.id} {goal.id}` "
+            "gives it new tries."
+        )
+    if not error.strip():
+        raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
+    sessions.note_report(tx, task)
+    attempts.fail(tx, task, attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
+    cycles.note_waiting(tx, task, for_caller=False)
+    return goal
+
+
+def attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:
+    if goal.status != "in_progress":
+        return None
+    return next((a for a in attempts.open_attempts(tx, task) if a.goal_key == goal.key), None)
+
+
+def _claim_on(tx: Transaction, task: Task, token: str) -> Attempt:
+    attempt = attempts.held(tx, token)
+    if attempt.task_id != task.id or attempt.run_id is not None:
+        raise LeaseLostError(f"That claim is not on task {task.id}. Name the task it came from.")
+    return attempt
+
+
+def _claimed_goal(tx: Transaction, task: Task, token: str, reference: str | None) -> Goal:
+    attempt = attempts.by_token(tx, token)
+    is_repeat = (
+        attempt is not None
+        and attempt.outcome == "done"
+        and (attempt.task_id, attempt.cycle) == (task.id, task.cycle)
+        and tx.get_one(Goal, attempt.goal_key).status == "done"
+    )
+    if attempt is None or not is_repeat:
+        attempt = _claim_on(tx, task, token)
+    goal = tx.get_one(Goal, attempt.goal_key)
+    if reference and graph.find(tx, task, reference) is not goal:
+        raise RefusedError(f"That claim is for goal {goal.id}. Report that goal, or name none.")
+    return goal
+
+
+def _next_for_caller(tx: Transaction, task: Task) -> Goal:
+    for status in ("in_progress", "todo", "failed"):
+        for goal in tx.scalars(graph.unblocked(task, status, ("caller",)).limit(1)):
+            if status == "in_progress" and graph.ready(tx, task, ("caller",), limit=1):
+                raise RefusedError(
+                    "Some goals are claimed and others are ready, so it is unclear which you "
+                    "mean. Name the goal, or give --claim TOKEN."
+                )
+            return goal
+    raise RefusedError(f"No goal is waiting for a report. {hints.next_step(tx, task)}")

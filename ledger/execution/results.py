@@ -1,0 +1,83 @@
+"""Reading results: as a handler's input, from the history, and as Prefect's records."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from sqlalchemy import select
+
+from long_term_task.ledger.db.models import Attempt, Finding, Goal, Record, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.lifecycle import task_tree
+from long_term_task.ledger.plans import graph
+
+
+def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
+    """The JSON text that a goal's handler and check are given."""
+    rows = tx.execute(
+        select(Goal.id, Goal.result_json, Goal.previous_json)
+        .where(Goal.task_id == task.id)
+        .where(Goal.result_json.is_not(None) | Goal.previous_json.is_not(None))
+        .order_by(Goal.position)
+    ).all()
+    # An id has no character that JSON escapes.
+    results = ", ".join(f'"{goal_id}": {now}' for goal_id, now, _ in rows if now)
+    previous = ", ".join(f'"{goal_id}": {before}' for goal_id, _, before in rows if before)
+    columns = (Finding.number, Finding.text, Finding.key, Finding.source)
+    conclusions = [
+        {"id": findings.id_of(number), "text": text, "key": key, "source": source}
+        for number, text, key, source in (
+            tx.execute(findings.standing(task).with_only_columns(*columns))
+            if task.findings_clock
+            else ()
+        )
+    ]
+    rest = json.dumps(
+        {
+            "conclusions": conclusions,
+            "last_failure": goal.last_error,
+            "subtasks": of_subtasks(tx, task),
+        },
+        ensure_ascii=False,
+    )
+    return f'{{"results": {{{results}}}, "previous": {{{previous}}}, {rest[1:]}'
+
+
+def of_subtasks(tx: Transaction, task: Task) -> list[dict[str, Any]]:
+    """Each subtask of this cycle, with its goals' results. `result` is the last of those."""
+    described = []
+    for child in task_tree.of_this_cycle(tx, task):
+        done = [goal for goal in graph.all_goals(tx, child) if goal.result_json]
+        awaiting = tx.get(Goal, child.parent_goal_key)
+        described.append(
+            {
+                "id": child.id,
+                "name": child.name,
+                "status": child.status,
+                "goal_id": awaiting and awaiting.id,
+                "result": done[-1].result if done else None,
+                "results": {goal.id: goal.result for goal in done},
+            }
+        )
+    return described
+
+
+def of_cycle(tx: Transaction, task: Task, cycle: int) -> dict[str, Any]:
+    done = select(Attempt.goal_id, Attempt.result_json).filter_by(
+        task_id=task.id, cycle=cycle, outcome="done"
+    )
+    rows = tx.execute(done.order_by(Attempt.id))
+    return {goal_id: json.loads(result or "null") for goal_id, result in rows}
+
+
+def read_record(tx: Transaction, path: str) -> bytes:
+    if record := tx.get(Record, path):
+        return record.content
+    raise NotFoundError(f"No result is stored under {path!r}. Use the key from the task run.")
+
+
+def write_record(tx: Transaction, path: str, content: bytes) -> None:
+    tx.merge(Record(path=path, content=content))

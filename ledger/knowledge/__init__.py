@@ -1,0 +1,1 @@
+"""What a task has found out: findings, how they compare, and briefs."""

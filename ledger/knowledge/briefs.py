@@ -1,0 +1,172 @@
+"""Briefs: what changed among a task's conclusions between two moments.
+
+A moment is a tick of the task's findings clock. A stored brief holds only findings' numbers,
+since a finding's text never changes.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from sqlalchemy import select
+
+from long_term_task.ledger import events
+from long_term_task.ledger.db.models import Brief, Finding, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.times import iso
+
+Json = dict[str, Any]
+_EARLIER_SHOWN = 5
+
+
+def latest(tx: Transaction, task: Task) -> Brief | None:
+    query = select(Brief).filter_by(task_id=task.id).order_by(Brief.number.desc())
+    return tx.scalar(query.limit(1))
+
+
+def numbered(tx: Transaction, task: Task, number: int) -> Brief:
+    if 0 < number < 2**31 and (brief := tx.get(Brief, (task.id, number))):
+        return brief
+    last = latest(tx, task)
+    remedy = f"Give a number from 0 to {last.number}." if last else "None is published yet."
+    raise NotFoundError(f"Task {task.id} has no brief {number}. {remedy}")
+
+
+def current(tx: Transaction, task: Task, since: int | None = None) -> Brief:
+    """What has happened since the last brief or the one numbered `since`, or else that last one."""
+    last = latest(tx, task)
+    if since is not None:
+        return draft(tx, task, numbered(tx, task, since).until_tick if since else 0)
+    if last and last.until_tick == task.findings_clock:
+        return last
+    return draft(tx, task, last.until_tick if last else 0)
+
+
+def publish(tx: Transaction, task: Task) -> Brief:
+    last = latest(tx, task)
+    brief = draft(tx, task, last.until_tick if last else 0)
+    brief.published_at = tx.now
+    tx.add(brief)
+    events.emit(tx, task, "brief_published", number=brief.number, **_counts(brief))
+    return brief
+
+
+def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
+    columns = (Finding.number, Finding.added_tick, Finding.checked_tick)
+    of_task = Finding.task_id == task.id
+    earlier = tx.execute(
+        select(*columns).where(of_task, Finding.status == "standing").order_by(Finding.number)
+    ).all()
+    added = select(Finding).where(of_task, Finding.added_tick > since_tick).order_by(Finding.number)
+    recent = tx.scalars(added).all()
+    unchanged = [n for n, at, checked in earlier if at <= since_tick < checked]
+    changes = []
+    for finding in recent:
+        if finding.status != "standing":
+            continue
+        previous = _as_last_told(tx, finding, since_tick)
+        if previous is None or previous.digest != finding.digest:
+            changes.append([finding.number, finding.mark, previous and previous.number])
+        elif previous.added_tick <= since_tick:  # It changed, and changed back.
+            unchanged.append(finding.number)
+        else:  # Likewise, but the reader has never been told it.
+            changes.append([finding.number, "new", None])
+    doubted = {previous for _, _, previous in changes}
+    unseen = [n for n, _, checked in earlier if checked <= since_tick and n not in doubted]
+    withdrawn = select(Finding).where(
+        of_task, Finding.status == "retracted", Finding.checked_tick > since_tick
+    )
+    told = (_withdrawn_as_told(tx, each, since_tick) for each in tx.scalars(withdrawn).all())
+    before = select(Finding.number).where(of_task, Finding.added_tick <= since_tick).limit(1)
+    last = latest(tx, task)
+    return Brief(
+        task_id=task.id,
+        number=last.number + 1 if last else 1,
+        cycle=task.cycle,
+        until_tick=task.findings_clock,
+        content={
+            "baseline": tx.scalar(before) is None,
+            "changes": changes,
+            "unchanged": unchanged,
+            "retracted": [finding.number for finding in told if finding],
+            "not_rechecked": len(unseen),
+            "earlier": unseen[-_EARLIER_SHOWN:],
+        },
+    )
+
+
+def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) -> Json:
+    content = brief.content
+    wanted = {*content["unchanged"], *content["retracted"], *content["earlier"]}
+    wanted |= {
+        number for first, _, last in content["changes"] for number in (first, last) if number
+    }
+    query = select(Finding).filter_by(task_id=task.id)
+    rows = tx.scalars(query.where(Finding.number.in_(wanted)) if len(wanted) < 5000 else query)
+    found = {finding.number: finding for finding in rows}
+
+    def item(number: int, mark: str, previous: int | None = None) -> Json:
+        return _told(found[number]) | {
+            "mark": mark,
+            "previous": found[previous].text if previous else None,
+            "previous_id": f"f{previous}" if previous else None,
+            "certain": mark != "corrected" or found[number].certain,
+        }
+
+    items = [item(*change) for change in content["changes"]]
+    items += [item(number, "unchanged") for number in content["unchanged"]]
+    earlier = [found[number] for number in content["earlier"]]
+    if full:
+        shown = {each[name] for each in items for name in ("id", "previous_id")}
+        standing = query.filter_by(status="standing").order_by(Finding.number)
+        earlier = [each for each in tx.scalars(standing) if f"f{each.number}" not in shown]
+    return {
+        "task_id": task.id,
+        "number": brief.number,
+        "cycle": brief.cycle,
+        "published_at": iso(brief.published_at) if brief.published_at else None,
+        "baseline": content["baseline"],
+        "items": items,
+        "retracted": [_told(found[n]) | {"reason": found[n].reason} for n in content["retracted"]],
+        "not_rechecked": content["not_rechecked"],
+        "earlier": [_told(finding) for finding in earlier],
+        **_counts(brief),
+    }
+
+
+def _told(finding: Finding) -> Json:
+    return {"id": f"f{finding.number}", "text": finding.text, "source": finding.source}
+
+
+def _counts(brief: Brief) -> Json:
+    marks = [mark for _, mark, _ in brief.content["changes"]]
+    unchanged = len(brief.content["unchanged"])
+    return {
+        "changes": len(marks) + len(brief.content["retracted"]),
+        "new": marks.count("new"),
+        "corrected": marks.count("corrected"),
+        "unchanged": unchanged,
+        "new_share": round(len(marks) / (len(marks) + unchanged), 3) if marks else 0.0,
+    }
+
+
+def _as_last_told(tx: Transaction, finding: Finding, since_tick: int) -> Finding | None:
+    """What a correction replaces for the reader, who never saw the steps in between."""
+    previous = None
+    while finding.of and (
+        previous is None or (finding.added_tick > since_tick and finding.certain)
+    ):
+        is_doubt = not finding.certain
+        previous = finding = tx.get_one(Finding, (finding.task_id, finding.of))
+        if is_doubt:
+            break
+    return previous
+
+
+def _withdrawn_as_told(tx: Transaction, finding: Finding, since_tick: int) -> Finding | None:
+    """The conclusion that the reader loses by a retraction, if they had been told one."""
+    if finding.added_tick <= since_tick:
+        return finding
+    previous = _as_last_told(tx, finding, since_tick) if finding.certain else None
+    return previous if previous and previous.added_tick <= since_tick else None

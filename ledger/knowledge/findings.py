@@ -1,0 +1,311 @@
+"""Findings, and which of them still stand as conclusions.
+
+An explicit mark decides first, then a key, then the judge. Judging can be slow, so `judged` does
+it outside any transaction, and `record` settles the rest against the ledger as it is by then.
+"""
+
+from __future__ import annotations
+
+import hashlib
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from sqlalchemy import Select, func, select
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import Finding, Mark, Task
+from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
+from long_term_task.ledger.knowledge import judging
+from long_term_task.ledger.knowledge.judging import openings
+from long_term_task.ledger.times import iso
+
+_LISTING = "`ltt finding list {}` shows the conclusions."
+
+
+@dataclass(frozen=True)
+class Draft:
+    """A finding on its way in. `of` is the number of the conclusion that `mark` is about."""
+
+    text: str
+    key: str | None = None
+    source: str | None = None
+    mark: Mark | None = None
+    of: int | None = None
+    certain: bool = True
+    is_explicit: bool = False
+
+
+def draft(written: object) -> Draft:
+    """From text, or a mapping with `text` and any of key, source, new, corrects and confirms."""
+    given = {"text": written} if isinstance(written, str) else written
+    known = ("text", "key", "source", "new", "corrects", "confirms")
+    fields = {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else {}
+    if not fields or fields.keys() - known:
+        raise InvalidInputError(f"A finding is text, or a mapping with: {', '.join(known)}.")
+    text = limits.require_title(fields.get("text", ""), "The finding", limits.FINDING_CHARS)
+    key, source = (
+        None
+        if fields.get(name) in (None, "")
+        else limits.require_title(str(fields[name]), f"The {name}", limit)
+        for name, limit in (("key", limits.KEY_CHARS), ("source", limits.FINDING_CHARS))
+    )
+    if fields.get("new") not in (None, True, False):
+        raise InvalidInputError(f"`new` is {fields['new']!r}. Write true or false, unquoted.")
+    marks = [name for name in known[3:] if fields.get(name) not in (None, False)]
+    if not marks:
+        return Draft(text, key, source)
+    if len(marks) > 1:
+        raise InvalidInputError("A finding takes one of new, corrects and confirms. Keep one.")
+    if marks == ["new"]:
+        return Draft(text, key, source, "new", is_explicit=True)
+    mark: Mark = "corrected" if marks == ["corrects"] else "unchanged"
+    return Draft(text, key, source, mark, _number_of(str(fields[marks[0]])), is_explicit=True)
+
+
+def drafts(written: object) -> list[Draft]:
+    listed = written if isinstance(written, list | tuple) else [written] if written else []
+    limits.require_within(len(listed), limits.FINDINGS_AT_ONCE, "The list", "findings", "Split it.")
+    return [draft(each) for each in listed]
+
+
+def judged(
+    store: Store,
+    task_id: str,
+    given: Sequence[Draft],
+    env: Mapping[str, str],
+    warn: Callable[[str], None] | None = None,
+) -> list[Draft]:
+    """The drafts, with the judge's view of those that need one.
+
+    Two keys name two things, so a finding with an unknown key is compared only with conclusions
+    that have none, unless it calls itself a correction.
+    """
+    if not (unmarked := [each for each in given if each.mark is None]):
+        return list(given)
+    with store.read() as tx:
+        task = tx.get_one(Task, task_id)
+        columns = (Finding.number, Finding.text, Finding.key)
+        rows = tx.execute(standing(task).with_only_columns(*columns)).all()
+    keys = {row.key for row in rows if row.key}
+    unmatched = [each for each in unmarked if each.key not in keys]
+    keyed = {each: None for each in unmatched if each.key and not _announces_correction(each.text)}
+    marked = {}
+    for group, against in (
+        ([each for each in unmatched if each not in keyed], rows),
+        (list(keyed), [row for row in rows if row.key is None]),
+    ):
+        if not (group and against):
+            continue
+        views = judging.compare(
+            [row.text for row in against],
+            [each.text for each in group],
+            task.spec.judge,
+            model=env.get("LTT_NLI_MODEL"),
+            warn=warn,
+        )
+        for each, view in zip(group, views, strict=True):
+            of = None if view.of is None else against[view.of].number
+            marked[each] = replace(each, mark=view.mark, of=of, certain=view.certain)
+    return [marked.get(each, each) for each in given]
+
+
+def record(
+    tx: Transaction, task: Task, given: Sequence[Draft], goal_id: str | None = None
+) -> list[Finding]:
+    if not given:
+        return []
+    task.findings_clock += 1
+    number = tx.scalar(select(func.max(Finding.number)).filter_by(task_id=task.id)) or 0
+    # Confirmations go first: a conclusion that was just seen to hold is not retired on a guess.
+    order = sorted(range(len(given)), key=lambda index: given[index].mark != "unchanged")
+    recorded = {}
+    for index in order:
+        each = given[index]
+        mark, of, certain = _settle(tx, task, each)
+        finding = recorded[index] = Finding(
+            task_id=task.id,
+            number=number + 1,
+            text=each.text,
+            digest=_digest(each.text),
+            key=each.key,
+            source=each.source,
+            mark=mark,
+            of=of and of.number,
+            certain=certain,
+            status="standing",
+            cycle=task.cycle,
+            goal_id=goal_id,
+            created_at=tx.now,
+            added_tick=task.findings_clock,
+            checked_tick=task.findings_clock,
+            checked_at=tx.now,
+        )
+        if of and mark == "unchanged" and not _confirm(tx, task, of, finding):
+            continue
+        if of and mark == "corrected" and certain:
+            _retire(tx, task, of, finding)
+        tx.add(finding)
+        number += 1
+    return [recorded[index] for index in range(len(given))]
+
+
+def was_said(tx: Transaction, task: Task, each: Draft, since: float) -> bool:
+    """Whether these words were recorded or confirmed since then, whatever became of them."""
+    for finding in tx.scalars(history(task).filter_by(digest=_digest(each.text))).all():
+        meant = (
+            tx.get_one(Finding, (task.id, finding.of)) if finding.status == "restated" else finding
+        )
+        if meant.checked_at >= since and each.key in (None, finding.key, meant.key):
+            return True
+    return False
+
+
+def retract(tx: Transaction, task: Task, finding_id: str, reason: str | None) -> Finding:
+    finding = _standing_by_number(tx, task, _number_of(finding_id))
+    task.findings_clock += 1
+    finding.status, finding.checked_tick = "retracted", task.findings_clock
+    finding.reason = reason and limits.require_title(reason, "The reason")
+    return finding
+
+
+def standing(task: Task) -> Select[Finding]:
+    return select(Finding).filter_by(task_id=task.id, status="standing").order_by(Finding.number)
+
+
+def history(task: Task) -> Select[Finding]:
+    return select(Finding).filter_by(task_id=task.id).order_by(Finding.number)
+
+
+def id_of(number: int) -> str:
+    return f"f{number}"
+
+
+def as_json(tx: Transaction, finding: Finding) -> dict[str, Any]:
+    """A confirmation goes by the id of the conclusion that it confirms."""
+    of = tx.get(Finding, (finding.task_id, finding.of)) if finding.of else None
+    confirms = of if finding.mark == "unchanged" else None
+    return {
+        "id": id_of((confirms or finding).number),
+        "text": finding.text,
+        "key": finding.key,
+        "source": finding.source,
+        "mark": finding.mark,
+        "of": of and id_of(of.number),
+        "previous": of.text if of and not confirms else None,
+        "certain": finding.certain,
+        "status": finding.status,
+        "reason": finding.reason,
+        "cycle": finding.cycle,
+        "goal_id": finding.goal_id,
+        "created_at": iso(finding.created_at),
+        "checked_at": iso(finding.checked_at),
+    }
+
+
+def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None, bool]:
+    if each.is_explicit:
+        return *_settle_as_marked(tx, task, each), True
+    digest = _digest(each.text)
+    if each.key and (keyed := _latest(tx, standing(task).filter_by(key=each.key))):
+        return "unchanged" if keyed.digest == digest else "corrected", keyed, True
+    twins = standing(task).filter_by(digest=digest)
+    if twin := _latest(tx, twins.filter_by(key=None) if each.key else twins):
+        return "unchanged", twin, True
+    of = tx.get(Finding, (task.id, each.of)) if each.of else None
+    if of is None or each.mark is None:
+        is_correction = each.mark == "corrected" or _announces_correction(each.text)
+        return ("corrected" if is_correction else "new"), None, True
+    if of.status != "standing":  # It went while the judge was at work.
+        return ("corrected", of, False) if each.mark == "corrected" else ("new", None, True)
+    is_contested = each.mark == "corrected" and of.checked_tick == task.findings_clock
+    return each.mark, of, each.certain and not is_contested
+
+
+def _settle_as_marked(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None]:
+    """A correction of a finding that has been replaced goes to the conclusion that replaced it."""
+    if each.of is None:
+        return "new", None
+    if each.mark == "unchanged":  # A successor says something else, so it can't stand in here.
+        return "unchanged", _standing_by_number(tx, task, each.of)
+    of = _by_number(tx, task, each.of)
+    while successor := _successor(tx, task, of):
+        if successor.status == "standing" and successor.digest == _digest(each.text):
+            return "unchanged", successor
+        if successor.added_tick == task.findings_clock:  # One conclusion is being split in two.
+            return "corrected", of
+        of = successor
+    return "corrected", _standing_by_number(tx, task, of.number)
+
+
+def _successor(tx: Transaction, task: Task, finding: Finding) -> Finding | None:
+    if finding.status == "restated":
+        return tx.get(Finding, (task.id, finding.of))
+    if finding.status != "replaced":
+        return None
+    corrections = history(task).filter_by(mark="corrected", certain=True)
+    # A doubt is replaced by the certain correction that says the same.
+    same = corrections.filter_by(of=finding.of, digest=finding.digest)
+    return _latest(tx, corrections.filter_by(of=finding.number)) or _latest(
+        tx, same.where(Finding.number > finding.number)
+    )
+
+
+def _announces_correction(text: str) -> bool:
+    return openings.opens_as_correction(text) or openings.opens_with_actually(text)
+
+
+def _confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
+    """True if the words are new. Those are kept, in case the judge has overlooked a change."""
+    of.checked_tick, of.checked_at = task.findings_clock, tx.now
+    of.key, of.source = of.key or finding.key, of.source or finding.source
+    finding.status = "restated"
+    said_before = history(task).filter_by(digest=finding.digest, of=of.number, status="restated")
+    return finding.digest != of.digest and _latest(tx, said_before) is None
+
+
+def _retire(tx: Transaction, task: Task, of: Finding, finding: Finding) -> None:
+    """This also settles an earlier "possibly" that said the same."""
+    finding.key = finding.key or of.key
+    doubts = standing(task).filter_by(digest=finding.digest, of=of.number, certain=False)
+    for retired in (of, *tx.scalars(doubts)):
+        retired.status = "replaced"
+
+
+def _latest(tx: Transaction, query: Select[Finding]) -> Finding | None:
+    # Sorted here: an ORDER BY would lead SQLite away from the index on the digest or the key.
+    return max(tx.scalars(query.order_by(None)), key=lambda each: each.number, default=None)
+
+
+def _by_number(tx: Transaction, task: Task, number: int) -> Finding:
+    if finding := tx.get(Finding, (task.id, number)):
+        return finding
+    raise NotFoundError(
+        f"Task {task.id} has no finding {id_of(number)}. {_LISTING.format(task.id)}"
+    )
+
+
+def _standing_by_number(tx: Transaction, task: Task, number: int) -> Finding:
+    if (finding := _by_number(tx, task, number)).status == "standing":
+        return finding
+    raise RefusedError(
+        f"Finding {id_of(number)} has been {finding.status}. {_LISTING.format(task.id)}"
+    )
+
+
+def _number_of(finding_id: str) -> int:
+    if match := re.fullmatch(r"[fF]?([0-9]{1,9})", str(finding_id).strip()):
+        return int(match[1])
+    raise InvalidInputError(f"{finding_id!r} is not a finding's id. Write one such as f3.")
+
+
+def _digest(text: str) -> str:
+    """The same for texts that differ only in spacing, width or a closing full stop.
+
+    Letter case counts, as it does in 5 MB and 5 Mb, or in a file's name.
+    """
+    widened = re.sub(r"[\uff01-\uff5e]", lambda m: unicodedata.normalize("NFKC", m[0]), text)
+    return hashlib.sha256(" ".join(widened.split()).rstrip(".。").encode()).hexdigest()[:24]

@@ -1,0 +1,1 @@
+"""A task over time: its cycles, schedule slots, subtasks and pauses."""

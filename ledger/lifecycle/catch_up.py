@@ -1,0 +1,103 @@
+"""What the passing of time does to a task.
+
+Nothing has to be running for a lease to end or a slot to come: whoever looks at a task next
+brings it up to date first. So every way into a task starts with `reading` or `writing`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import select
+
+from long_term_task.ledger.db.models import Attempt, Task
+from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.lifecycle import clock, cycles, slots, tasks
+from long_term_task.ledger.resume import sessions
+
+
+@contextmanager
+def reading(
+    store: Store, reference: str, *, deleted: bool = False
+) -> Iterator[tuple[Transaction, Task]]:
+    """The task as it stands now. This takes the write lock only if something has fallen due."""
+    with store.read() as tx:
+        task = tasks.find(tx, reference, deleted=deleted)
+        if not _is_behind(tx, task):
+            yield tx, task
+            return
+    with store.write() as tx:
+        catch_up(tx, tasks.find(tx, task.id, deleted=deleted))
+    with store.read() as tx:
+        yield tx, tasks.find(tx, task.id, deleted=deleted)
+
+
+@contextmanager
+def writing(
+    store: Store, reference: str, *, deleted: bool = False
+) -> Iterator[tuple[Transaction, Task]]:
+    with store.write() as tx:
+        task = tasks.find(tx, reference, deleted=deleted)
+        if not _is_behind(tx, task):
+            yield tx, task
+            return
+        # Committed by itself, so that it stands even if the caller's change is refused.
+        catch_up(tx, task)
+    with store.write() as tx:
+        yield tx, tasks.find(tx, task.id, deleted=deleted)
+
+
+def catch_up_all(store: Store) -> None:
+    with store.read() as tx:
+        was_set_back = clock.was_set_back(tx)
+    if was_set_back:
+        with store.write() as tx:
+            clock.catch_up(tx)
+    with store.read() as tx:
+        watched = select(Task).where(
+            Task.run_id.is_not(None)
+            | (Task.active_goals > 0)
+            | (Task.report_due_at <= tx.now)
+            | (Task.next_slot_at <= tx.now)
+            | Task.due_slot_at.is_not(None)
+        )
+        behind = [task.id for task in tx.scalars(watched).all() if _is_behind(tx, task)]
+        has_abandoned_work = bool(sessions.abandoned(tx))
+    if has_abandoned_work:
+        with store.write() as tx:
+            sessions.catch_up(tx)
+    for task_id in behind:
+        with store.write() as tx:
+            if task := tx.get(Task, task_id):
+                catch_up(tx, task)
+
+
+def _is_behind(tx: Transaction, task: Task) -> bool:
+    return bool(
+        clock.was_set_back(tx)
+        or runs.is_lost(tx, task)
+        or _expired_claims(tx, task)
+        or slots.is_behind(tx, task)
+        or (task.report_due_at is not None and task.report_due_at <= tx.now)
+    )
+
+
+def catch_up(tx: Transaction, task: Task) -> None:
+    clock.catch_up(tx)
+    if runs.is_lost(tx, task):
+        runs.lose(tx, task)
+    for attempt in _expired_claims(tx, task):
+        holder = attempt.agent or "its holder"
+        runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
+    slots.catch_up(tx, task)
+    cycles.report_if_due(tx, task)
+
+
+def _expired_claims(tx: Transaction, task: Task) -> list[Attempt]:
+    return [
+        attempt
+        for attempt in attempts.open_attempts(tx, task)
+        if attempt.lease_until is not None and attempt.lease_until < tx.now
+    ]

@@ -1,0 +1,1 @@
+"""A task's goals: their graph, and changes to it."""

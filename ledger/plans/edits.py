@@ -1,0 +1,169 @@
+"""Single changes to a plan, at any time. Each one is a `plan_changed` event."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlalchemy import select
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import Event, Goal, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import InvalidInputError, RefusedError
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph, reconcile
+from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs.spec import GoalSpec
+
+
+def add(
+    tx: Transaction,
+    task: Task,
+    entry: GoalSpec,
+    parent: str | None = None,
+    needs: Sequence[str] | None = None,
+    reason: str | None = None,
+) -> Goal:
+    above = _live_parent(tx, task, parent) if parent else None
+    if needs is not None:
+        entry.needs = _ids(tx, task, needs)
+    ends_with_cycle = above is not None and above.origin == "cycle"
+    goal, *_ = reconcile.insert(
+        tx,
+        task,
+        [entry],
+        origin="cycle" if ends_with_cycle else "added",
+        parent_id=above.id if above else None,
+    )
+    _note(tx, task, reason, added=[goal.id])
+    return goal
+
+
+def edit(
+    tx: Transaction,
+    task: Task,
+    goal: Goal,
+    *,
+    title: str | None = None,
+    parent: str | None = None,
+    needs: Sequence[str] | None = None,
+    acceptance: str | None = None,
+    reason: str | None = None,
+) -> None:
+    """None leaves a field as it is. An empty `parent` moves the goal to the top."""
+    if (title, parent, needs, acceptance) == (None, None, None, None):
+        raise InvalidInputError("Nothing to change. Give a title, parent, needs or acceptance.")
+    entry = goal.spec
+    if title is not None:
+        entry.title = limits.require_title(title, "A goal's title")
+    if needs is not None:
+        entry.needs = _ids(tx, task, needs)
+    if acceptance is not None:
+        entry.acceptance = limits.require_text(acceptance, "The acceptance") or None
+    reconcile.revise(tx, goal, entry)
+    goals = graph.all_goals(tx, task)
+    if parent is not None:
+        above = _live_parent(tx, task, parent) if parent else None
+        if above in _with_descendants(goal, goals):
+            raise InvalidInputError("A goal can't go under itself or its own child. Pick another.")
+        if above and above.origin == "cycle" and goal.origin != "cycle":
+            raise RefusedError(f"Goal {above.id} ends with this cycle. Pick a lasting parent.")
+        if (parent_id := above.id if above else None) != goal.parent_id:
+            goal.parent_id, goal.position = parent_id, len(goals)
+    graph.link(tx, task, goals)
+    _note(tx, task, reason, changed=[goal.id])
+
+
+def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
+    """Drop a goal and its children. What is done stays done, and leaves with this cycle."""
+    goals = graph.all_goals(tx, task)
+    family = _with_descendants(goal, goals)
+    if all(each in family or each.status == "dropped" for each in goals):
+        raise RefusedError(
+            f"That would leave no goal. Add another first, or run `ltt delete {task.id}`."
+        )
+    keys = {each.key for each in family}
+    for attempt in attempts.open_attempts(tx, task):
+        if attempt.goal_key in keys:
+            attempts.stop(tx, task, attempt)
+    has_finished_work = any(each.status == "done" for each in family)
+    members = [each for each in goals if each in family]
+    change = {"dropped": [each.id for each in members]}
+    for each in members:
+        if each.status != "done":
+            each.status, each.updated_at = "dropped", tx.now
+        if has_finished_work and each.origin != "cycle":
+            each.origin = "cycle"
+            change.setdefault("leaving", []).append(each.id)
+    graph.link(tx, task, goals)
+    _note(tx, task, reason, **change)
+
+
+def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
+    """Have a done, failed or dropped goal done (again), with its children."""
+    goals = graph.all_goals(tx, task)
+    by_id = {each.id: each for each in goals}
+    was_dropped = goal.status == "dropped"
+    undone = ("dropped",) if was_dropped else ("done", "failed")
+    reopened = {each for each in _with_descendants(goal, goals) if each.status in undone}
+    if not reopened:
+        raise RefusedError(f"Goal {goal.id} is still open, so there is nothing to reopen.")
+    above = goal
+    while was_dropped and above.parent_id and (above := by_id[above.parent_id]).status == "dropped":
+        reopened.add(above)
+    for each in reopened:
+        each.status, each.updated_at, each.revision = "todo", tx.now, each.revision + 1
+        each.failures, each.announced, each.handed_in = 0, False, False
+        each.retry_at = each.result_json = None
+    _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
+    graph.link(tx, task, goals)
+    _note(tx, task, reason, reopened=[each.id for each in goals if each in reopened])
+
+
+def _keep_for_later_cycles(
+    tx: Transaction, task: Task, family: set[Goal], by_id: dict[str, Goal]
+) -> None:
+    """Undo a drop's "leaves with this cycle". Goals that a handler added still leave."""
+    temporary = {}
+    for each in family:
+        while each.origin == "cycle" and each.id not in temporary:
+            temporary[each.id] = each
+            each = by_id[each.parent_id or each.id]  # noqa: PLW2901
+    if not temporary:
+        return
+    changes = select(Event).filter_by(task_id=task.id, name="plan_changed")
+    for change in [e.data for e in tx.scalars(changes.order_by(Event.id.desc())) if e.own_name]:
+        for goal_id in temporary.keys() & change.get("leaving", ()):
+            temporary.pop(goal_id).origin = "added"
+        for goal_id in change.get("added", ()):  # An id can be used again in a later cycle.
+            temporary.pop(goal_id, None)
+
+
+def _note(tx: Transaction, task: Task, reason: str | None, **change: list[str]) -> None:
+    if not task.failed_goals and "added" not in change and "changed" not in change:
+        task.retry_count, task.last_error = 0, None
+    reason = limits.require_title(reason, "The reason") if reason else None
+    tasks.note_plan_change(tx, task, **change, reason=reason)
+
+
+def _live_parent(tx: Transaction, task: Task, reference: str) -> Goal:
+    parent = graph.find(tx, task, reference)
+    if parent.status == "dropped":
+        raise RefusedError(f"Goal {parent.id} was dropped. Reopen it, or pick another parent.")
+    return parent
+
+
+def _ids(tx: Transaction, task: Task, references: Sequence[str]) -> list[str]:
+    listed = [references] if isinstance(references, str) else references
+    spec.require_size(len(listed))
+    return list(dict.fromkeys(graph.find(tx, task, each).id for each in listed))
+
+
+def _with_descendants(goal: Goal, goals: list[Goal]) -> set[Goal]:
+    """`goals` is in plan order, so each parent comes before its children."""
+    family = {goal.id: goal}
+    for each in goals:
+        if each.parent_id in family:
+            family[each.id] = each
+    return set(family.values())

@@ -1,0 +1,259 @@
+"""The goal tree: which goals are ready, and what a finished goal releases.
+
+Readiness is stored, so that finding the next goal takes the same time in a plan of any size. A
+goal's `blockers` counts the unfinished goals that it waits for, plus one while its parent is
+blocked. `link` derives the counts from the plan's shape; `release` keeps them as goals finish.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+
+from sqlalchemy import Select, delete, insert, or_, select, update
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import (
+    RUN_BY_LTT,
+    SETTLED,
+    Attempt,
+    Goal,
+    GoalStatus,
+    Kind,
+    Task,
+    Wait,
+)
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
+from long_term_task.ledger.lifecycle import task_tree
+from long_term_task.ledger.specs import spec
+
+Children = dict[str | None, list[Goal]]
+
+
+class PlanError(InvalidInputError):
+    """A fault in the plan's shape, at the `needs` of the goal `goal_id`."""
+
+    def __init__(self, message: str, goal_id: str) -> None:
+        super().__init__(message)
+        self.goal_id = goal_id
+
+
+def all_goals(tx: Transaction, task: Task, limit: int | None = None) -> list[Goal]:
+    """In plan order, each parent before its children."""
+    query = select(Goal).filter_by(task_id=task.id).order_by(Goal.position).limit(limit)
+    return list(tx.scalars(query))
+
+
+def by_id(tx: Transaction, task: Task, goal_id: str) -> Goal | None:
+    return tx.scalar(select(Goal).filter_by(task_id=task.id, id=goal_id))
+
+
+def find(tx: Transaction, task: Task, reference: str) -> Goal:
+    """The goal with this id, or else the only one with this title."""
+    limits.require_text(reference, "The goal's id or title")
+    if goal := by_id(tx, task, reference):
+        return goal
+    titled = tx.scalars(select(Goal).filter_by(task_id=task.id, title=reference.strip())).all()
+    matches = [goal for goal in titled if goal.status != "dropped"] or titled
+    if not matches:
+        raise NotFoundError(
+            f"Task {task.id} has no goal {reference!r}. `ltt status {task.id}` lists its goals."
+        )
+    if len(matches) > 1:
+        ids = ", ".join(goal.id for goal in matches[:10])
+        raise AmbiguousError(f"Several goals have the title {reference!r}. Use an id: {ids}.")
+    return matches[0]
+
+
+def unblocked(task: Task, status: GoalStatus = "todo", kinds: Sequence[str] = ()) -> Select[Goal]:
+    query = select(Goal).filter_by(task_id=task.id, status=status, blockers=0, open_children=0)
+    return (query.where(Goal.kind.in_(kinds)) if kinds else query).order_by(Goal.position)
+
+
+def ready(
+    tx: Transaction, task: Task, kinds: Sequence[str] = (), limit: int | None = None
+) -> list[Goal]:
+    """The goals that can start now, in plan order."""
+    due = or_(Goal.retry_at.is_(None), Goal.retry_at <= tx.now)
+    return list(tx.scalars(unblocked(task, kinds=kinds).where(due).limit(limit)))
+
+
+def delayed(tx: Transaction, task: Task) -> Goal | None:
+    """Of the goals that only wait for their retry time, the one that is due first."""
+    query = unblocked(task).where(Goal.retry_at > tx.now).order_by(None).order_by(Goal.retry_at)
+    return tx.scalar(query.limit(1))
+
+
+def with_status(tx: Transaction, task: Task, status: GoalStatus) -> list[Goal]:
+    query = select(Goal).filter_by(task_id=task.id, status=status)
+    return sorted(tx.scalars(query), key=lambda goal: goal.position)
+
+
+def current(tx: Transaction, task: Task) -> Goal | None:
+    """The goal that the task is at: one in progress, else a failed one, else the next."""
+    if task.active_goals or task.failed_goals:
+        return with_status(tx, task, "in_progress" if task.active_goals else "failed")[0]
+    # A goal that only waits for its subtasks is still the one that the task is at.
+    keys = [*task_tree.awaited_by_goal(tx, task)]
+    awaiting = select(Goal).where(Goal.key.in_(keys), Goal.status == "todo").order_by(Goal.position)
+    queries = (awaiting, unblocked(task)) if keys else (unblocked(task),)
+    found = filter(None, (tx.scalar(query.limit(1)) for query in queries))
+    return min(found, key=lambda goal: goal.position, default=None)
+
+
+def is_all_for_caller(tx: Transaction, task: Task) -> bool:
+    """Whether the plan has no approval, and no goal that ltt runs."""
+    others = select(Goal.key).where(
+        Goal.task_id == task.id, Goal.kind.in_((*RUN_BY_LTT, "approval")), Goal.status != "dropped"
+    )
+    return tx.scalar(others.limit(1)) is None
+
+
+def set_status(tx: Transaction, task: Task, goal: Goal, status: GoalStatus) -> None:
+    for each, change in ((goal.status, -1), (status, 1)):
+        task.total_steps += change * (each != "dropped")
+        task.current_step += change * (each == "done")
+        task.active_goals += change * (each == "in_progress")
+        task.failed_goals += change * (each == "failed")
+    goal.status, goal.updated_at = status, tx.now
+
+
+def release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    """Stop waiting for a goal that was just done. Returns the goals that became ready."""
+    waiting_ids = select(Wait.goal_id).filter_by(task_id=task.id, needed_id=finished.id)
+    waiters = list(
+        tx.scalars(select(Goal).filter_by(task_id=task.id).where(Goal.id.in_(waiting_ids)))
+    )
+    touched = []
+    while waiters:
+        goal = waiters.pop()
+        goal.blockers -= 1
+        touched.append(goal)
+        if not goal.blockers and goal.open_children:
+            children = tx.scalars(select(Goal).filter_by(task_id=task.id, parent_id=goal.id))
+            waiters.extend(child for child in children if child.status not in SETTLED)
+    if finished.parent_id and (parent := by_id(tx, task, finished.parent_id)):
+        parent.open_children -= 1
+        touched.append(parent)
+    return sorted(filter(is_unblocked, set(touched)), key=lambda goal: goal.position)
+
+
+def is_unblocked(goal: Goal) -> bool:
+    return goal.status == "todo" and not goal.blockers and not goal.open_children
+
+
+def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
+    """Derive order, kinds, readiness and counts from all of a task's goals, or refuse the plan."""
+    settings = task.spec
+    in_sequence = settings.order == "sequence"
+    spec.require_size(sum(goal.status != "dropped" for goal in goals))
+    children = _children_of(goals)
+    _refuse_cycles(children, in_sequence)
+    if any(goal.origin == "cycle" for goal in goals):
+        # What is left when this cycle's own goals have gone must be workable too.
+        _refuse_cycles(_children_of([g for g in goals if g.origin != "cycle"]), in_sequence)
+
+    ordered = list(_parents_first(children, None, 1))
+    subtasks = task_tree.awaited_by_goal(tx, task)
+    for position, goal in reversed(list(enumerate(ordered))):
+        live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
+        goal.position = position
+        goal.kind = _kind_of(goal, settings, is_parent=bool(live))
+        goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
+        if goal.kind == "group" and goal.status != "dropped":
+            if goal.status == "in_progress":  # Its children are the work now, so its holder is out.
+                held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
+                tx.execute(held.values(outcome="stopped", ended_at=tx.now))
+            goal.status = "todo" if goal.open_children else "done"
+
+    waits = set(_waits(children, in_sequence))
+    blockers = Counter(goal_id for _, goal_id in waits)
+    for goal in ordered:
+        goal.blockers = 0 if goal.status in SETTLED else blockers[goal.id]
+        if goal.blockers:
+            blockers.update(child.id for child in children.get(goal.id, ()))
+    tx.execute(delete(Wait).filter_by(task_id=task.id))
+    if waits:
+        rows = [{"task_id": task.id, "needed_id": need, "goal_id": each} for need, each in waits]
+        tx.connection().execute(insert(Wait), rows)
+
+    statuses = Counter(goal.status for goal in ordered)
+    task.total_steps = len(ordered) - statuses["dropped"]
+    task.current_step = statuses["done"]
+    task.active_goals = statuses["in_progress"]
+    task.failed_goals = statuses["failed"]
+
+
+def _children_of(goals: list[Goal]) -> Children:
+    children: Children = defaultdict(list)
+    for goal in sorted(goals, key=lambda goal: goal.position):
+        children[goal.parent_id].append(goal)
+    return children
+
+
+def _parents_first(children: Children, parent_id: str | None, level: int) -> Iterator[Goal]:
+    for goal in children.get(parent_id, ()):
+        spec.require_depth(level)
+        yield goal
+        yield from _parents_first(children, goal.id, level + 1)
+
+
+def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
+    if goal.handed_in:
+        return "group"
+    workers: tuple[Kind, ...] = ("run", "call", "agent", "approval")
+    if named := next((kind for kind in workers if goal.settings.get(kind)), None):
+        return named
+    if is_parent:  # A parent's check is work of its own, which ltt runs.
+        return "run" if goal.settings.get("check") else "group"
+    return "agent" if task.agent else "handler" if task.handler else "caller"
+
+
+def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
+    """(needed, waiting) pairs among the unfinished goals."""
+    unfinished = {
+        goal.id for siblings in children.values() for goal in siblings if goal.status not in SETTLED
+    }
+    for siblings in children.values():
+        before: list[str] = []
+        for goal in siblings:
+            needs = goal.settings.get("needs", before if in_sequence else [])
+            if goal.id in unfinished:
+                yield from ((need, goal.id) for need in needs if need in unfinished)
+                before = [goal.id]
+            else:  # What followed a settled goal still follows what that one waited for.
+                before = needs
+
+
+def _refuse_cycles(children: Children, in_sequence: bool) -> None:
+    """Each goal is two nodes, since its children run between its start and its end."""
+    graph: TopologicalSorter[tuple[str, str]] = TopologicalSorter()
+    explicit = set()
+    for parent_id, siblings in children.items():
+        before: list[str] = []
+        for goal in siblings:
+            if goal.settings.get("needs"):
+                explicit.add(goal.id)
+            needs = goal.settings.get("needs", before if in_sequence else [])
+            graph.add((goal.id, "start"), *((need, "end") for need in needs))
+            graph.add((goal.id, "end"), (goal.id, "start"))
+            if parent_id:
+                graph.add((goal.id, "start"), (parent_id, "start"))
+                graph.add((parent_id, "end"), (goal.id, "end"))
+            before = [goal.id]
+    try:
+        graph.prepare()
+    except CycleError as error:
+        ring = list(dict.fromkeys(goal_id for goal_id, _ in reversed(error.args[1])))
+        hint = (
+            " A goal without `needs` follows the sibling before it; `needs: []` frees it."
+            if in_sequence and not explicit.issuperset(ring)
+            else ""
+        )
+        raise PlanError(
+            f"These goals wait for each other in a cycle: {' → '.join([*ring[:20], ring[0]])}. "
+            f"Remove one of those `needs`.{hint}",
+            next((goal_id for goal_id in ring if goal_id in explicit), ring[0]),
+        ) from None

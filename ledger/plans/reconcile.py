@@ -1,0 +1,160 @@
+"""Changes to a plan. Whatever changes, finished work stays finished."""
+
+from __future__ import annotations
+
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
+
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs.spec import GoalSpec
+
+
+def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> dict[str, list[str]]:
+    """Make the file's goals these. Returns the ids that were added, changed and dropped."""
+    goals = graph.all_goals(tx, task)
+    entries = list(spec.walk(specs))
+    matched = _match(goals, [entry for entry, _, _ in entries])
+    fresh_ids = _unused_ids(goals, specs)
+    changes: dict[str, list[str]] = defaultdict(list)
+    renamed: dict[str, str] = {}
+    placed: dict[int, Goal] = {}
+    for position, (entry, parent, _) in enumerate(entries):
+        goal = matched.get(id(entry))
+        if goal is None:
+            goal = _new_goal(tx, task, entry, entry.id or next(fresh_ids), "file")
+            goals.append(goal)
+            changes["added"].append(goal.id)
+        else:
+            if entry.id and entry.id != goal.id:
+                renamed[goal.id] = entry.id
+                goal.id = entry.id
+            if goal.origin == "cycle" and goal.status == "dropped":
+                goal.status = "todo"
+                changes["added"].append(goal.id)
+            if revise(tx, goal, entry):
+                changes["changed"].append(goal.id)
+        goal.origin, goal.position = "file", position
+        goal.parent_id = placed[id(parent)].id if parent else None
+        placed[id(entry)] = goal
+
+    in_file = set(placed.values())
+    others = [goal for goal in goals if goal not in in_file]
+    changes["dropped"] = _keep_or_retire(others, renamed, after=len(entries))
+    try:
+        _require_known_needs(placed.values(), [goal for goal in goals if goal.origin != "cycle"])
+        graph.link(tx, task, goals)
+    except graph.PlanError as error:
+        paths = {placed[id(entry)].id: (*path, "needs") for entry, _, path in entries}
+        error.path = paths.get(error.goal_id, ())
+        raise
+    tx.add_all(goals)
+    return {change: ids for change, ids in changes.items() if ids}
+
+
+def insert(
+    tx: Transaction,
+    task: Task,
+    specs: list[GoalSpec],
+    *,
+    origin: Literal["added", "cycle"],
+    parent_id: str | None = None,
+    after: Goal | None = None,
+) -> list[Goal]:
+    """Add goals under a parent: behind the sibling `after`, or else last."""
+    spec.validate_goals(specs)
+    goals = graph.all_goals(tx, task)
+    taken = {goal.id for goal in goals}
+    fresh_ids = _unused_ids(goals, specs)
+    start = after.position if after else len(goals)
+    placed: dict[int, Goal] = {}
+    for count, (entry, parent, _) in enumerate(spec.walk(specs), start=1):
+        if entry.id in taken:
+            raise InvalidInputError(f"The plan already has a goal {entry.id!r}. Use another id.")
+        goal = _new_goal(tx, task, entry, entry.id or next(fresh_ids), origin)
+        goal.parent_id = placed[id(parent)].id if parent else parent_id
+        goal.position = start + count / (count + 1)
+        placed[id(entry)] = goal
+    added = list(placed.values())
+    _require_known_needs(added, goals + added)
+    graph.link(tx, task, goals + added)
+    tx.add_all(added)
+    return added
+
+
+def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:
+    settings = _settings(entry)
+    if (goal.title, goal.settings) == (entry.title, settings):
+        return False
+    goal.title, goal.settings, goal.updated_at = entry.title, settings, tx.now
+    goal.revision += 1
+    goal.retry_at = None
+    return True
+
+
+def _settings(entry: GoalSpec) -> dict[str, Any]:
+    return spec.settings_of(entry, "id", "title")
+
+
+def _new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin: str) -> Goal:
+    return Goal(
+        task_id=task.id,
+        id=goal_id,
+        title=entry.title,
+        settings=_settings(entry),
+        origin=origin,
+        status="todo",
+        created_at=tx.now,
+        updated_at=tx.now,
+    )
+
+
+def _match(goals: list[Goal], entries: list[GoalSpec]) -> dict[int, Goal]:
+    """The stored goal for each entry of a file: by id, and failing that by title."""
+    unclaimed = {goal.id: goal for goal in goals}
+    matched = {id(entry): unclaimed.pop(entry.id) for entry in entries if entry.id in unclaimed}
+    by_title = defaultdict(list)
+    for goal in reversed(unclaimed.values()):
+        by_title[goal.title].append(goal)
+    for entry in entries:
+        if id(entry) not in matched and by_title[entry.title]:
+            matched[id(entry)] = by_title[entry.title].pop()
+    return matched
+
+
+def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> list[str]:
+    """Place the goals that the file lacks behind it. Those that it once had leave the plan."""
+    retired = set[str]()
+    for position, goal in enumerate(others, start=after):
+        goal.position = position
+        goal.parent_id = renamed.get(goal.parent_id or "", goal.parent_id)
+        if needs := goal.settings.get("needs"):
+            goal.settings = goal.settings | {"needs": [renamed.get(need, need) for need in needs]}
+        if goal.origin == "file" or goal.parent_id in retired:
+            retired.add(goal.id)
+            goal.origin, goal.settings = "cycle", goal.settings | {"needs": []}
+            if goal.status in ("todo", "failed"):
+                goal.status = "dropped"
+    return [goal.id for goal in others if goal.id in retired]
+
+
+def _unused_ids(goals: list[Goal], specs: list[GoalSpec]) -> Iterator[str]:
+    taken = {goal.id for goal in goals} | {entry.id for entry, _, _ in spec.walk(specs)}
+    return (name for number in itertools.count(1) if (name := f"g{number}") not in taken)
+
+
+def _require_known_needs(checked: Iterable[Goal], goals: list[Goal]) -> None:
+    ids = {goal.id: None for goal in goals}
+    for goal in checked:
+        for need in goal.settings.get("needs", ()):
+            if need not in ids:
+                raise graph.PlanError(
+                    f"Goal {goal.title!r} needs {need!r}, but no goal has that id. Use one of: "
+                    f"{', '.join(itertools.islice(ids, 20))}.",
+                    goal.id,
+                )

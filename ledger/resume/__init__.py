@@ -1,0 +1,1 @@
+"""Interrupted work: the resume queue and agents' sessions."""

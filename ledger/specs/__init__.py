@@ -1,0 +1,1 @@
+"""What users write: task files, schedules and notification targets."""

@@ -1,0 +1,285 @@
+"""What a user says about a task: the task file's model, also built by `create` and the SDK.
+
+These are plain dataclasses so that most commands start without pydantic. `taskfile` hands the
+same classes to pydantic, and their attribute docstrings become the JSON Schema's descriptions.
+"""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import MISSING, dataclass, field, fields
+from typing import Any, Literal
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.specs import schedule, targets
+from long_term_task.ledger.times import parse_duration
+
+Path = tuple[str | int, ...]
+AGENT_PRESETS = ("claude", "codex", "openclaw")
+_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env")
+PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
+_REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
+
+
+@dataclass
+class GoalSpec:
+    """One node of the plan. With no run, call, agent or approval, it is the caller's to do."""
+
+    __pydantic_config__ = PYDANTIC_CONFIG
+
+    title: str = ""
+    """What is to be done. Default: the id."""
+    id: str | None = None
+    """A short name for `needs`, results and the command line. Default: g1, g2 and so on."""
+    run: str | None = None
+    """A shell line that does the goal."""
+    call: str | None = None
+    """A Python function that does the goal, as module:function."""
+    agent: str | list[str] | None = None
+    """A headless agent: claude, codex or openclaw with any further arguments, or a list: argv."""
+    approval: bool = False
+    """Whether a person completes the goal, with `ltt approve`."""
+    check: str | None = None
+    """A shell line that must succeed before the goal counts as done."""
+    acceptance: str | None = None
+    """What done means, in prose."""
+    needs: list[str] | None = None
+    """Ids of the goals that must finish first. Default: as the task's `order` says."""
+    retries: int = 2
+    """How many further attempts follow a failed one."""
+    retry_delay: str = "1s"
+    """The wait before the first retry. It doubles each time."""
+    timeout: str = "1h"
+    """How long one attempt may take."""
+    goals: list[GoalSpec] = field(default_factory=list)
+    """Children, which finish first."""
+
+
+@dataclass
+class TaskSpec:
+    """A named, long-lived piece of work."""
+
+    __pydantic_config__ = PYDANTIC_CONFIG
+
+    name: str
+    """The task's name. `ltt apply` updates the task that has it."""
+    goals: list[GoalSpec] = field(default_factory=list)
+    """The plan. A bare title is a goal for the caller."""
+    description: str = ""
+    """What the task is for."""
+    schedule: str = "manual"
+    """manual, hourly, daily (09:00), weekly (Monday 09:00) or a cron line."""
+    timezone: str | None = None
+    """The schedule's IANA time zone. Default: the machine's, fixed at creation."""
+    per_slot: Literal["all", "step"] = "all"
+    """Whether a slot does the whole plan or one goal."""
+    unfinished: Literal["resume", "restart"] = "resume"
+    """What a slot does with an unfinished cycle."""
+    max_lateness: str | None = None
+    """A slot that can't start within this duration is skipped. Default: never."""
+    report_every: str = "30m"
+    """The interval of periodic progress events."""
+    milestones: list[int] = field(default_factory=lambda: [25, 50, 75, 100])
+    """The percentages at which a milestone event is sent."""
+    order: Literal["sequence", "free"] = "sequence"
+    """Whether a goal without `needs` follows the sibling before it."""
+    parallel: int = 1
+    """How many ready goals run at once."""
+    lang: Literal["en", "zh"] | None = None
+    """The language of reports. Default: Chinese if the task's own text is."""
+    brief: Literal["incremental", "full"] = "incremental"
+    """Whether a brief shows only the changes, or every conclusion."""
+    judge: Literal["rules", "nli"] = "rules"
+    """What compares the findings that have no key or mark. nli needs the `nli` extra."""
+    cwd: str | None = None
+    """The folder in which commands run. Default: the task file's."""
+    env: dict[str, str] = field(default_factory=dict)
+    """Extra environment variables for commands."""
+    agent: str | list[str] | None = None
+    """The headless agent for the goals that name no other worker."""
+    handler: str | None = None
+    """A program that does the goals that name no other worker: PROGRAM TASK_ID GOAL_TITLE."""
+    notify: list[targets.Target] = field(default_factory=list)
+    """Who is sent the task's events."""
+    estimate: str | None = None
+    """How long a cycle should take. It stands in for the ETA until goals have been timed."""
+    metadata: dict[str, Any] = field(default_factory=dict)
+    """Your own data, kept with the task."""
+
+
+def settings_of(spec: TaskSpec | GoalSpec, *omitted: str) -> dict[str, Any]:
+    """The fields that differ from their defaults, without the children, ready for JSON."""
+    return {
+        each.name: getattr(spec, each.name)
+        for each in fields(spec)
+        if each.name not in ("goals", *omitted)
+        and getattr(spec, each.name)
+        != (each.default if each.default_factory is MISSING else each.default_factory())
+    }
+
+
+def report_minutes_for(estimate_minutes: float | None) -> int:
+    if estimate_minutes is None:
+        return 30
+    return next(
+        (minutes for under, minutes in _REPORT_MINUTES_BY_ESTIMATE if estimate_minutes < under), 120
+    )
+
+
+def walk(goals: list[GoalSpec]) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
+    """Each goal with its parent and its place in the file, parents first."""
+
+    def below(
+        siblings: list[GoalSpec], parent: GoalSpec | None, path: Path
+    ) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
+        for index, goal in enumerate(siblings):
+            here = (*path, "goals", index)
+            with located(*here):
+                require_depth(len(here) // 2)
+            yield goal, parent, here
+            yield from below(goal.goals, goal, here)
+
+    return below(goals, None, ())
+
+
+def require_depth(levels: int) -> None:
+    limits.require_within(levels, limits.LEVELS, "The plan", "levels", "Flatten it.")
+
+
+def require_size(goals: int) -> None:
+    limits.require_within(goals, limits.GOALS, "The plan", "goals", "Split the task.")
+
+
+@contextmanager
+def located(*path: str | int) -> Iterator[None]:
+    """Say where a refusal applies, so that a task file's error can name the line."""
+    try:
+        yield
+    except InvalidInputError as error:
+        error.path = error.path or path
+        raise
+
+
+def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
+    """Check what types can't say, and tidy the spellings in place."""
+    with located("name"):
+        spec.name = limits.require_title(spec.name, "The task's name")
+    with located("schedule"):
+        spec.schedule = schedule.normalize(limits.require_text(spec.schedule, "`schedule`"))
+    if spec.timezone is not None:
+        with located("timezone"):
+            schedule.require_timezone(spec.timezone)
+    _check_fields(spec, (), ("description", "cwd", "handler"))
+    _check_durations(spec, (), ("report_every", "max_lateness", "estimate"))
+    for index, target in enumerate(spec.notify):
+        with located("notify", index):
+            targets.validate(target)
+    _check_agent(spec.agent, ("agent",))
+    if spec.agent and spec.handler:
+        raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))
+    if not 1 <= spec.parallel <= 64:
+        raise InvalidInputError("`parallel` must be a number from 1 to 64.", ("parallel",))
+    if not all(isinstance(each, int) and 1 <= each <= 100 for each in spec.milestones):
+        raise InvalidInputError("`milestones` must be whole numbers, 1 to 100.", ("milestones",))
+    spec.milestones = sorted(set(spec.milestones))
+    for name, value in spec.env.items():
+        with located("env", name):
+            limits.require_text(name + value, f"The variable {name!r}")
+            if not name or "=" in name:
+                raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
+    if not spec.goals and not may_be_empty:
+        raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
+    validate_goals(spec.goals)
+
+
+def validate_goals(goals: list[GoalSpec]) -> None:
+    ids = set[str]()
+    for count, (goal, _, path) in enumerate(walk(goals), start=1):
+        with located(*path):
+            require_size(count)
+            goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
+            if sum(map(bool, (goal.run, goal.call, goal.agent, goal.approval))) > 1:
+                raise InvalidInputError(
+                    f"Goal {goal.title!r} has more than one of run, call, agent and approval. "
+                    "Keep one, or make it several goals."
+                )
+        if goal.id is not None:
+            with located(*path, "id"):
+                _check_id(goal.id, ids)
+        _check_fields(goal, path, ("run", "call", "check", "acceptance"))
+        _check_durations(goal, path, ("timeout", "retry_delay"))
+        _check_agent(goal.agent, (*path, "agent"))
+        if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
+            raise InvalidInputError(
+                f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
+                (*path, "call"),
+            )
+        if not 0 <= goal.retries <= 1000:
+            raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
+
+
+def has_commands(settings: Mapping[str, Any]) -> bool:
+    """Whether a task's or goal's `settings_of` can make ltt run something, or change what runs."""
+    return any(settings.get(name) for name in _COMMAND_KEYS)
+
+
+def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
+    for goal, _, _ in walk(goals):
+        if has_commands(vars(goal)):
+            raise InvalidInputError(
+                f"Goal {goal.title!r} has run, call, agent or check, but goals that an agent adds "
+                f"can't carry commands. {remedy}"
+            )
+
+
+def _check_agent(agent: str | list[str] | None, path: Path) -> None:
+    if agent is None:
+        return
+    with located(*path):
+        limits.require_text("".join(agent), "`agent`")
+        try:
+            words = shlex.split(agent) if isinstance(agent, str) else agent
+        except ValueError:
+            words = []
+        is_known = words and (
+            words is agent or words[0].lower() in AGENT_PRESETS or "/" in words[0]
+        )
+        if not is_known:
+            raise InvalidInputError(
+                f"{agent!r} is not an agent. Write claude, codex or openclaw, with any further "
+                "arguments, or a program's path, or a whole command as a list."
+            )
+
+
+def _check_id(goal_id: str, taken: set[str]) -> None:
+    if not re.fullmatch(r"\w[\w.-]{0,63}", goal_id):
+        raise InvalidInputError(
+            f"{goal_id!r} can't be a goal's id. Use up to 64 letters, digits, '_', '-' or '.'."
+        )
+    if goal_id in taken:
+        raise InvalidInputError(f"Two goals have the id {goal_id!r}. Rename one.")
+    taken.add(goal_id)
+
+
+def _check_fields(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (text := getattr(spec, name)) is None:
+            continue
+        with located(*path, name):
+            limits.require_text(text, f"`{name}`")
+            # An empty command would silently turn the goal into one for the caller.
+            if name in ("run", "call", "check", "handler") and not text.strip():
+                raise InvalidInputError(f"`{name}` is empty. Fill it in or remove it.")
+
+
+def _check_durations(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
+    for name in names:
+        if (text := getattr(spec, name)) is None:
+            continue
+        with located(*path, name):
+            if not parse_duration(text) and name != "retry_delay":
+                raise InvalidInputError(f"`{name}` is zero. Give a duration such as 10m.")

@@ -1,0 +1,162 @@
+"""Turning what users write, a task file or mappings like it, into specs."""
+
+from __future__ import annotations
+
+import difflib
+import os
+import re
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs.spec import GoalSpec, Path, TaskSpec
+from long_term_task.ledger.specs.targets import Target
+from long_term_task.ledger.specs.yamlfile import Document
+from long_term_task.ledger.textfile import plain_key
+
+# Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
+_building = threading.Lock()
+_EXPECTED = {
+    "string_type": "text. Put it in quotes",
+    "list_type": "a list, such as [a, b]",
+    "dict_type": "a mapping of NAME: value lines",
+    "dataclass_type": "a mapping of key: value lines",
+    "bool_parsing": "true or false",
+    "bool_type": "true or false",
+    "int_parsing": "a whole number",
+    "int_type": "a whole number",
+}
+
+
+@contextmanager
+def reading(path: str) -> Iterator[TaskSpec]:
+    """A task file's spec. A refusal, also one raised inside the block, names the line."""
+    document = None
+    try:
+        document = Document(textfile.read(path, limits.TASK_FILE_BYTES, "The task file"))
+        yield parse_task(document.data)
+    except InvalidInputError as error:
+        message = f"line {document.line_of(error.path)}: {error}" if document else str(error)
+        if path not in message:
+            name = os.path.basename(path)
+            message = f"{name}{', ' if message.startswith('line ') else ': '}{message}"
+        error.args = (message,)
+        raise
+
+
+def parse_task(data: Any) -> TaskSpec:
+    if not isinstance(data, Mapping):
+        raise InvalidInputError(
+            "A task file needs the keys `name:` and `goals:`, each with a plain colon and a space."
+        )
+    with _building:
+        adapter = _adapter()
+    try:
+        return adapter.validate_python(_tidy(data, TaskSpec, ()))
+    except ValidationError as error:
+        faults = error.errors(include_url=False, include_context=False, include_input=False)
+        raise _explain(faults[0]) from None
+
+
+def parse_goals(data: Any) -> list[GoalSpec]:
+    return parse_task({"name": "", "goals": data}).goals
+
+
+@cache
+def _adapter() -> TypeAdapter[TaskSpec]:
+    return TypeAdapter(TaskSpec)
+
+
+@cache
+def _keys(model: type) -> list[str]:
+    return [name for name in model.__annotations__ if not name.startswith("_")]
+
+
+def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
+    """Accept the short forms and loose spellings, and refuse unknown keys."""
+    tidy: dict[str, Any] = {}
+    for written, value in data.items():
+        key, here = plain_key(written), (*path, written)
+        if key not in _keys(model):
+            raise InvalidInputError(_unknown_key(written, model, alone=len(data) == 1), here)
+        if key in tidy:
+            raise InvalidInputError(f"`{key}` is given twice. Keep one.", here)
+        if value is None:
+            if key in ("run", "call", "check", "agent", "handler", "approval"):
+                raise InvalidInputError(f"`{key}` is empty. Fill it in or remove it.", here)
+        elif key == "goals" and isinstance(value, list | tuple):
+            with spec.located(*here):
+                spec.require_depth(len(path) // 2 + bool(value))
+                spec.require_size(len(value))
+            tidy[key] = [_tidy_goal(goal, (*path, key, index)) for index, goal in enumerate(value)]
+        elif key == "notify" and isinstance(value, list | Mapping):
+            listed = value if isinstance(value, list) else [value]
+            tidy[key] = [_tidy_target(each, (*path, key, at)) for at, each in enumerate(listed)]
+        else:
+            tidy[key] = _tidy_value(key, value)
+    return tidy
+
+
+def _tidy_goal(goal: Any, path: Path) -> Any:
+    if isinstance(goal, Mapping):
+        return _tidy(goal, GoalSpec, path)
+    if not isinstance(goal, str):
+        raise InvalidInputError("A goal is a title, or a mapping with `title:`. Fill it in.", path)
+    key, colon, _ = goal.partition("：")
+    if colon and plain_key(key) in _keys(GoalSpec):
+        raise InvalidInputError(
+            f"Write ':' and a space after `{key}`, not a full-width '：'.", path
+        )
+    if (glued := re.match(r"(\w+):[^\S ]", goal)) and plain_key(glued[1]) in _keys(GoalSpec):
+        raise InvalidInputError(f"Write a plain space after `{glued[1]}:`.", path)
+    return {"title": goal}
+
+
+def _tidy_target(target: Any, path: Path) -> Any:
+    if not isinstance(target, Mapping):
+        raise InvalidInputError("A `notify` entry is a mapping, such as `webhook: URL`.", path)
+    return _tidy(target, Target, path)
+
+
+def _tidy_value(key: str, value: Any) -> Any:
+    if key in ("needs", "events"):
+        listed = [value] if isinstance(value, str) else value
+        if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
+            return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
+    if key == "env" and isinstance(value, Mapping):
+        return {name: "" if text is None else text for name, text in value.items()}
+    if key in ("per_slot", "unfinished", "order", "lang", "brief", "judge") and isinstance(
+        value, str
+    ):
+        return value.strip().lower()
+    return value
+
+
+def _unknown_key(written: object, model: type, *, alone: bool) -> str:
+    keys = _keys(model)
+    if close := difflib.get_close_matches(plain_key(written), keys, n=1, cutoff=0.7):
+        remedy = f"Did you mean `{close[0]}`?"
+    elif model is GoalSpec and alone:
+        remedy = "If this line is a title with a colon in it, put it in quotes."
+    else:
+        remedy = f"A {model.__name__.removesuffix('Spec').lower()} takes: {', '.join(keys)}."
+    return f"Unknown key `{written}`. {remedy}"
+
+
+def _explain(fault: Mapping[str, Any]) -> InvalidInputError:
+    path = tuple(fault["loc"])
+    key = next((part for part in reversed(path) if isinstance(part, str)), "")
+    if fault["type"] == "missing":
+        return InvalidInputError(f"`{key}` is missing. Add it.", path)
+    if "agent" in path:  # pydantic adds the name of each type that it tried.
+        path = path[: path.index("agent") + 1]
+        return InvalidInputError("`agent` must be a name such as claude, or a list of words.", path)
+    expected = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
+    return InvalidInputError(f"`{key}` must be {expected}.", path)

@@ -1,0 +1,1 @@
+"""Read-only descriptions of tasks, for users."""

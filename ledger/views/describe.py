@@ -1,0 +1,179 @@
+"""Tasks and goals as the JSON that users read."""
+
+from __future__ import annotations
+
+import json
+from collections import Counter, namedtuple
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import Any
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger import events
+from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.execution import board, results
+from long_term_task.ledger.lifecycle import cycles, slots, task_tree
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs import targets
+from long_term_task.ledger.times import iso, iso_or_none, parse_duration
+
+Json = dict[str, Any]
+_GoalRow = namedtuple(
+    "_GoalRow", "id title status parent_id result_json run_count kind settings last_error retry_at"
+)
+
+
+def goal(task: Task, row: Goal | _GoalRow) -> Json:
+    return {
+        "id": row.id,
+        "title": row.title,
+        "status": row.status,
+        "parent_id": row.parent_id,
+        "result": row.result_json and json.loads(row.result_json),
+        "run_count": row.run_count,
+        "kind": row.kind,
+        # Every goal that someone did has a result, if only `null`.
+        "skipped": row.status == "done" and row.result_json is None and row.kind != "group",
+        "cycle": task.cycle,
+        "needs": row.settings.get("needs"),
+        "acceptance": row.settings.get("acceptance"),
+        "last_error": row.last_error,
+        "retry_at": iso_or_none(row.retry_at),
+    }
+
+
+def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[Json]:
+    """Goals in plan order, each with its `depth` below the top."""
+    depths: dict[str | None, int] = {}
+    for row in goals:
+        depths[row.id] = depths.get(row.parent_id, -1) + 1
+    return [goal(task, row) | {"depth": depths[row.id]} for row in goals]
+
+
+def ready(tx: Transaction, task: Task) -> list[Json]:
+    return [] if task.paused_by else [goal(task, row) for row in graph.ready(tx, task)]
+
+
+def claim(tx: Transaction, task: Task, held: Attempt) -> Json:
+    return goal(task, tx.get_one(Goal, held.goal_key)) | {
+        "claim": held.token,
+        "lease_until": iso_or_none(held.lease_until),
+    }
+
+
+def attempt(row: Attempt) -> Json:
+    return {
+        "goal_id": row.goal_id,
+        "title": row.goal_title,
+        "cycle": row.cycle,
+        "attempt": row.number,
+        "outcome": row.outcome or "running",
+        "started_at": iso(row.started_at),
+        "error": row.error,
+    }
+
+
+def summary(task: Task) -> Json:
+    return {
+        "id": task.id,
+        "name": task.name,
+        "status": task.status,
+        "progress": f"{task.percent:.1f}%",
+        "steps": f"{task.current_step}/{task.total_steps}",
+    }
+
+
+def timeline(tx: Transaction, task: Task, limit: int) -> list[Json]:
+    """The latest cycles, newest first."""
+    first = task.cycle - limit + 1
+    failed = (
+        select(Attempt.cycle, func.count())
+        .where(Attempt.task_id == task.id, Attempt.cycle >= first)
+        .where(Attempt.outcome.in_(("failed", "lost")))
+        .group_by(Attempt.cycle)
+    )
+    failures = {number: count for number, count in tx.execute(failed)}  # noqa: C416
+    changes = Counter[int]()
+    for brief in tx.scalars(select(Brief).where(Brief.task_id == task.id, Brief.cycle >= first)):
+        changes[brief.cycle] += len(brief.content["changes"]) + len(brief.content["retracted"])
+    recent = select(Cycle).where(Cycle.task_id == task.id, Cycle.number >= first)
+    return [
+        {
+            "number": cycle.number,
+            "began_at": cycle.started_at or cycle.opened_at,
+            "seconds": (cycle.progress_at or 0) - (cycle.started_at or cycle.progress_at or 0),
+            "is_complete": task.is_complete
+            if cycle.number == task.cycle
+            else bool(cycle.completed_at),
+            "changes": changes.get(cycle.number),
+            "failures": failures.get(cycle.number, 0),
+        }
+        for cycle in tx.scalars(recent.order_by(Cycle.number.desc()))
+    ]
+
+
+def titles(goals: Sequence[Goal | _GoalRow]) -> list[str]:
+    return [row.title for row in goals if row.status != "dropped"]
+
+
+def config(task: Task, goals: Sequence[Goal | _GoalRow]) -> Json:
+    settings = task.spec
+    minutes = parse_duration(settings.report_every) / 60
+    notify = [targets.masked(target) for target in settings.notify]
+    url = next((target["webhook"] for target in notify if "webhook" in target), None)
+    added = {"goal_handler": settings.handler, "parent_id": task.parent_id}
+    return asdict(settings) | {
+        "notify": notify,
+        "reporter_type": "webhook" if url else "file",
+        "reporter_config": {"url": url} if url else {},
+        "id": task.id,
+        "goals": titles(goals),
+        "env": dict.fromkeys(settings.env, "***"),
+        "report_interval_minutes": int(minutes) if minutes.is_integer() else minutes,
+        "metadata": settings.metadata | {key: value for key, value in added.items() if value},
+        "created_at": iso(task.created_at),
+    }
+
+
+def state(tx: Transaction, task: Task) -> Json:
+    return {
+        "status": task.status,
+        "current_step": task.current_step,
+        "retry_count": task.retry_count,
+        "last_error": task.last_error,
+        "last_end": task.last_end,
+        "waiting_for": task.waiting_for if task.status == "waiting" else None,
+        "subtasks": [child.id for child in task_tree.of_this_cycle(tx, task)],
+        "events": events.recent(tx, task, 100),
+    }
+
+
+def status(tx: Transaction, task: Task) -> Json:
+    goals = _goal_rows(tx, task)
+    current = graph.current(tx, task)
+    return {
+        "id": task.id,
+        "name": task.name,
+        "status": task.status,
+        **cycles.progress(tx, task),
+        "current_goal": current and current.title,
+        "cycle": task.cycle,
+        "goals": tree(task, goals),
+        "parent_id": task.parent_id,
+        "subtasks": results.of_subtasks(tx, task),
+        "whiteboard": board.read(tx, task),
+        "deployment": task.deployment,
+        "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
+        "slots": slots.describe(tx, task),
+        "config": config(task, goals),
+        "state": state(tx, task),
+    }
+
+
+def _goal_rows(tx: Transaction, task: Task) -> list[_GoalRow]:
+    """A large plan is shown in half the time if the ORM doesn't track its goals."""
+    columns = (getattr(Goal, name) for name in _GoalRow._fields)
+    query = select(*columns).filter_by(task_id=task.id).order_by(Goal.position)
+    return list(map(_GoalRow._make, tx.execute(query)))

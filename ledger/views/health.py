@@ -1,0 +1,116 @@
+"""Whether a task needs someone's attention, and what they should do."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import partial
+
+from long_term_task.ledger import events, outbox
+from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.lifecycle import cycles, slots, task_tree
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.times import format_duration, iso
+from long_term_task.ledger.views import hints
+from long_term_task.ledger.views.describe import Json
+
+STALLED_SECONDS = 24 * 3600
+_DELIVERY_REMEDY = "Check the receiver. The service, or `ltt watchdog`, tries each event for a day."
+_SLOT_GRACE_SECONDS = 300
+
+
+def check(tx: Transaction, task: Task) -> Json:
+    found = list(problems(tx, task))
+    # These are shown, but the work itself is not in trouble because of them.
+    undelivered = outbox.undelivered(tx, task)
+    listed = found + [(outbox.in_words(each), _DELIVERY_REMEDY) for each in undelivered]
+    return {
+        "task_id": task.id,
+        "task_name": task.name,
+        "checked_at": iso(tx.now),
+        "status": task.status,
+        "issues": [issue for issue, _ in listed],
+        "recommendations": [remedy for _, remedy in listed],
+        "undelivered": undelivered,
+        "needs_attention": bool(found),
+        "is_orphan": _is_orphan(task),
+        "retry_count": task.retry_count,
+        "cycle": task.cycle,
+        "recent_events": events.recent(tx, task, 10),
+        "progress": {
+            "current_step": task.current_step,
+            "total_steps": task.total_steps,
+            "percent": round(task.percent, 1),
+            "retry_count": task.retry_count,
+        },
+    }
+
+
+def schedule_warning(tx: Transaction, task: Task) -> str | None:
+    if task.next_slot_at is None or locks.is_held(tx, locks.SERVICE):
+        return None
+    return (
+        f"Its next slot is at {iso(task.next_slot_at)}, but nothing would run it: the service is "
+        "not up. Run `ltt up`, or `ltt deploy` if you have workers of your own."
+    )
+
+
+def _is_orphan(task: Task) -> bool:
+    return task.orphaned and task.status in ("orphaned", "failed")
+
+
+def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
+    """Pairs of an issue and its remedy."""
+    if task.paused_by == "interrupt":
+        yield (
+            "The task is paused because its run was interrupted.",
+            f"Run `ltt resume {task.id}`, or `ltt pause {task.id}` to keep it paused.",
+        )
+    if task.paused_by:
+        return
+    command = partial(hints.command_to_continue, tx, task)
+    if task.status == "orphaned":
+        yield (
+            "Whoever was working on the task is gone.",
+            f"Run `{command()}` to carry on from where it stopped.",
+        )
+    for goal in graph.with_status(tx, task, "failed")[:5] if task.failed_goals else ():
+        yield (
+            f"Goal {goal.title!r} failed for good: {goal.last_error}",
+            hints.after_failure(task, goal),
+        )
+    failed_below = [
+        each for each in task_tree.unfinished_descendants(tx, task) if each.failed_goals
+    ]
+    for child in failed_below[:5]:
+        yield (
+            f"Subtask {child.name!r} failed: {child.last_error}",
+            f"See `ltt logs {child.id}`, fix the cause, and run `{command()}`.",
+        )
+    if (due := task.due_slot_at) and (
+        tx.now - due > _SLOT_GRACE_SECONDS or not locks.is_held(tx, locks.SERVICE)
+    ):
+        yield (
+            f"The slot at {iso(due)} has come, and nothing has run it.",
+            f"Run `{command()}` now, and `ltt up` to have slots run by themselves.",
+        )
+    elif task.next_slot_at and (slot := slots.skipped_last(tx, task)):
+        yield (
+            f"The slot at {iso(slot.due_at)} was skipped, as nothing ran it within max_lateness.",
+            f"Keep `ltt up` running. To do the work late, run `ltt exec {task.id} --again`.",
+        )
+    progress_at = cycles.current(tx, task).progress_at
+    if task.is_complete or not progress_at or tx.now - progress_at <= STALLED_SECONDS:
+        return
+    if (quiet := tx.now - _last_progress(tx, task)) > STALLED_SECONDS:
+        yield (
+            f"There has been no progress for {format_duration(quiet)}.",
+            f"See what is open with `ltt next {task.id}`, or `ltt pause {task.id}` if it can wait.",
+        )
+
+
+def _last_progress(tx: Transaction, task: Task) -> float:
+    """Its own, or that of any subtask below it."""
+    below = (_last_progress(tx, child) for child in task_tree.of_this_cycle(tx, task))
+    return max([cycles.current(tx, task).progress_at or 0, *below])

@@ -1,0 +1,1 @@
+"""Everything that a user can do, once. Every front end calls these functions."""

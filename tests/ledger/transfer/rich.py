@@ -1,0 +1,86 @@
+"""A ledger with something in every table. `scripts/make-ledger-fixture` saves it too."""
+
+import json
+import os
+
+from long_term_task.ledger.execution import attempts, results, runs
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.transfer import dump, intake
+from tests.support import AWKWARD_TITLE, write_task
+
+SECRETS = ("hunter2-in-env", "T0KEN4567", "hunter2-in-metadata")
+
+
+def build(manager, folder, clock):
+    def make(name, goals, **settings):
+        clock.advance(60)
+        return manager.apply(write_task(folder, goals, name, cwd="/", timezone="UTC", **settings))
+
+    watch = make("watch", ["读论文", AWKWARD_TITLE], schedule="daily")
+    for price in (20, 24):
+        watch.done(result={"price": price}, findings=[{"text": f"It is ${price}", "key": "price"}])
+        watch.done(findings=["The licence is MIT"])
+        clock.advance(86_400)
+    watch.finding_retract(watch.finding_add("A rumour")["id"], reason="untrue")
+
+    review = make(
+        "review",
+        [{"id": "draft", "goals": [{"id": "a"}, {"id": "b"}]}, {"id": "ok", "approval": True}],
+    )
+    review.done("a", result="line\u2028break")
+    review.fail("b", error="no source")
+    review.goal_drop(review.goal_add("Spare")["id"], reason="not needed")
+    review.board("writer", {"pages": 3})
+    manager.create_subtask(review.id, "Find a source")
+
+    make("pool", [{"id": "x"}, {"id": "y"}], order="free").next(claim=True, agent="one", lease="9w")
+    manager.pause_task(make("resting", ["Later"]).id)
+    manager.delete_task(make("gone", ["Never"]).id)
+
+    commands = make(
+        "commands",
+        [{"id": "first", "run": "true"}, {"id": "second", "run": "true"}],
+        env={"API_TOKEN": SECRETS[0], "REGION": "east"},
+        metadata={"author": "me", "login": {"password": SECRETS[2]}},
+        # It has no subtasks, so nothing is ever sent.
+        notify=[{"webhook": f"http://127.0.0.1/{SECRETS[1]}", "events": ["subtask_failed"]}],
+    )
+    _record_a_run(manager._workspace.store, commands.id)
+
+    queue = manager.queue
+    queue.add("Export", "page 2 is next", "sent", "chat", "s1", task=review.id)
+    queue.cancel(queue.add("旧事", "不做了")["item"]["id"])
+    queue.start("s2", "Translate", "chapter 5")
+
+
+def _record_a_run(store, task_id):
+    """What a flow run writes for one goal, without the seconds that Prefect takes to start."""
+    with store.write() as tx:
+        task = tasks.find(tx, task_id)
+        run = runs.begin(tx, task, os.getpid(), None, 60)
+        attempt = attempts.begin(tx, task, graph.find(tx, task, "first"), run_id=run.id)
+        attempts.complete(tx, task, attempt, attempts.Output("fetched"))
+        results.write_record(tx, attempt.idempotency_key, b"\x00\xff")
+        runs.end(tx, task, "stepped")
+
+
+def exported(manager, secrets=True):
+    with manager._workspace.store.read() as tx:
+        entries = dump.export(tx, secrets=secrets)
+        return "".join(json.dumps(entry, ensure_ascii=False) + "\n" for entry in entries)
+
+
+def rows(text):
+    """An export's rows by table. The pause that an import adds is left out."""
+    tables = {}
+    for entry in map(json.loads, text.rstrip("\n").split("\n")):
+        if "table" in entry:
+            if entry["row"].get("paused_by") == "import":
+                entry["row"]["paused_by"] = None
+            tables.setdefault(entry["table"], []).append(entry["row"])
+    return tables
+
+
+def take_in(manager, path):
+    return intake.take_in(manager._workspace.store, path, "UTC")

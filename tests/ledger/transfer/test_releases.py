@@ -1,0 +1,49 @@
+"""Every release opens the ledgers, and imports the exports, of all those before it."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from long_term_task.ledger.db.store import SCHEMA_VERSION
+from tests.ledger.transfer.rich import exported, rows, take_in
+from tests.support import REPOSITORY
+
+FOLDERS = sorted((REPOSITORY / "tests" / "fixtures").glob("format-*"))
+each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+
+
+def assert_whole_and_usable(manager, folder, clock):
+    now = rows(exported(manager))
+    for table, saved in rows((folder / "export.jsonl").read_text("utf-8")).items():
+        # A later format may add columns.
+        assert [{key: row[key] for key in saved[0]} for row in now[table]] == saved
+
+    clock.advance(2 * 86_400 + 3_600)
+    watch = manager.get_task("watch")
+    assert {each["text"] for each in watch.finding_list()} == {"It is $24", "The licence is MIT"}
+    watch.done(findings=[{"text": "It is $30", "key": "price"}])
+    watch.done()
+    assert watch.is_completed and "It is $24" in watch.brief()["text"]
+    assert manager.get_task("review").board() == {"agents": {"writer": {"pages": 3}}}
+    assert manager.queue.pop()["item"]["title"] == "Export"
+    assert manager.create_task("new", ["One"]).done()
+    assert all(task.name in task.report() for task in manager.list_tasks())
+
+
+def test_the_current_format_has_its_fixture():
+    assert FOLDERS[-1].name == f"format-{SCHEMA_VERSION}", "Run scripts/make-ledger-fixture."
+
+
+@each_format
+def test_a_released_ledger_opens_whole_and_can_be_worked_on(folder, ledger, tmp_path, clock):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "ledger.db")) as database:
+        database.executescript((folder / "ledger.sql").read_text("utf-8"))
+    assert_whole_and_usable(ledger("old"), folder, clock)
+
+
+@each_format
+def test_a_released_export_comes_in_whole_and_can_be_worked_on(folder, manager, clock):
+    take_in(manager, folder / "export.jsonl")
+    assert_whole_and_usable(manager, folder, clock)
