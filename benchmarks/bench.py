@@ -92,7 +92,7 @@ class Site:
 
     def add_findings(self, task: Task, count: int) -> None:
         given = [{"text": f"Server {n} has {n % 97} users", "key": str(n)} for n in range(count)]
-        with task._writing() as (tx, row):
+        with task._workspace.writing(task.id) as (tx, row):
             findings.record(tx, row, findings.drafts(given))
 
 

@@ -87,7 +87,7 @@ def large(folder: Path) -> None:
     for site, goals in zip(sites.values(), (40, 10_000), strict=True):
         site.add_task("plan", goals)
         site.add_task("steps", goals, run="true")
-    sites["large"].add_events(sites["large"].manager._find("plan"), 100_000)
+    sites["large"].add_events(sites["large"].manager.get_task("plan"), 100_000)
     for number in range(998):
         sites["large"].add_task(f"other {number}", 2)
 

@@ -9,14 +9,9 @@ from typing import Any
 from prefect.filesystems import WritableFileSystem
 
 from long_term_task.blocks.base import LedgerLocation
-from long_term_task.ledger.execution import claims, results
-from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.execution.claims import Subject
-from long_term_task.ledger.knowledge.findings import as_json, drafts, standing
-from long_term_task.ledger.lifecycle import catch_up, tasks
-from long_term_task.ledger.views import describe
-from long_term_task.operations import working
-from long_term_task.starter import Starter
+from long_term_task.ledger.types import FindingView, GoalView, TaskView
+from long_term_task.operations import briefing, inspecting, records, working
+from long_term_task.operations.workspace import Workspace
 
 
 class Ledger(LedgerLocation, WritableFileSystem):
@@ -39,27 +34,21 @@ class Ledger(LedgerLocation, WritableFileSystem):
     _block_type_name = "Long-Term Task Ledger"
     _block_type_slug = "ltt-ledger"
 
-    def status(self, task: str) -> dict[str, Any]:
+    def status(self, task: str) -> TaskView:
         """What `ltt status --json` gives. A `task` is an id or a name."""
-        with catch_up.reading(self._store, task) as (tx, found):
-            return describe.status(tx, found)
+        return inspecting.status(*self._find(task))
 
     def results(self, task: str, cycle: int | None = None) -> dict[str, Any]:
         """The results of one cycle by goal id; by default, of the current one."""
-        with self._store.read() as tx:
-            found = tasks.find(tx, task)
-            return results.of_cycle(tx, found, cycle or found.cycle)
+        return inspecting.cycle_results(*self._find(task), cycle)
 
-    def conclusions(self, task: str) -> list[dict[str, Any]]:
+    def conclusions(self, task: str) -> list[FindingView]:
         """The findings that still stand."""
-        with self._store.read() as tx:
-            listed = tx.scalars(standing(tasks.find(tx, task))).all()
-            return [as_json(tx, finding) for finding in listed]
+        return briefing.conclusions(*self._find(task))
 
-    def next(self, task: str) -> list[dict[str, Any]]:
+    def next(self, task: str) -> list[GoalView]:
         """The goals that are ready."""
-        with catch_up.reading(self._store, task) as (tx, found):
-            return describe.ready(tx, found)
+        return working.next_goals(*self._find(task))
 
     def done(
         self,
@@ -69,30 +58,26 @@ class Ledger(LedgerLocation, WritableFileSystem):
         findings: Sequence[str | Mapping[str, Any]] = (),
         *,
         cycle: int | None = None,
-    ) -> dict[str, Any]:
+    ) -> GoalView:
         """Report a goal done. Its check must pass. A repeat only adds new findings."""
-        subject = Subject(goal, cycle=cycle)
-        starter = Starter.this_process()
-        return working.report_done(
-            self._store, starter, task, subject, Output(result, drafts(findings))
-        )
+        return working.done(*self._find(task), goal, result, findings, cycle=cycle)
 
-    def fail(self, task: str, goal: str, error: str, *, cycle: int | None = None) -> dict[str, Any]:
+    def fail(self, task: str, goal: str, error: str, *, cycle: int | None = None) -> GoalView:
         """Report a failed attempt at a goal."""
-        with catch_up.writing(self._store, task) as (tx, found):
-            return describe.goal(found, claims.fail(tx, found, Subject(goal, cycle=cycle), error))
+        return working.fail(*self._find(task), goal, error, cycle=cycle)
 
     # Prefect calls these two with `_sync=True`, or else their async twins.
     def read_path(self, path: str, **_: Any) -> bytes:  # type: ignore[override]
-        with self._store.read() as tx:
-            return results.read_record(tx, path)
+        return records.read(self._workspace, path)
 
     def write_path(self, path: str, content: bytes, **_: Any) -> None:  # type: ignore[override]
-        with self._store.write() as tx:
-            results.write_record(tx, path, content)
+        records.write(self._workspace, path, content)
 
     async def aread_path(self, path: str) -> bytes:
         return await asyncio.to_thread(self.read_path, path)
 
     async def awrite_path(self, path: str, content: bytes) -> None:
         await asyncio.to_thread(self.write_path, path, content)
+
+    def _find(self, task: str) -> tuple[Workspace, str]:
+        return self._workspace, inspecting.find(self._workspace, task)

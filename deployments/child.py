@@ -21,7 +21,7 @@ from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
 from long_term_task.ledger import errors, textfile
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.execution.runs import Order, Outcome, Stop
+from long_term_task.ledger.execution.runs import Outcome, RunRequest, Stop
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.starter import POLL_SECONDS, Starter
 
@@ -29,7 +29,7 @@ _SERVER_START_SECONDS = 300
 _STOP_SECONDS = 8
 
 
-def run(store: Store, starter: Starter, order: Order) -> Outcome:
+def run(store: Store, starter: Starter, order: RunRequest) -> Outcome:
     with ExitStack() as stack:
         log = stack.enter_context(tempfile.TemporaryFile(dir=store.own_dir))
         own = connection.find(store.work_dir, starter.env)
@@ -97,24 +97,25 @@ def _serve() -> None:
 
 def _run_flow(request: dict[str, Any], starter: Starter) -> Outcome:
     from long_term_task.blocks import Ledger
+    from long_term_task.blocks.base import saved_block, workspace_of
     from long_term_task.deployments import in_process
     from long_term_task.deployments.registry import Registry
     from long_term_task.flows import mirror
 
     used, store = Connection(request["connection"]), Store(*request["store"])
-    order = Order(*request["order"])
+    order = RunRequest(*request["order"])
     with used.client() as http:
         used.require_server(http, _SERVER_START_SECONDS if request["is_temporary"] else 10)
     with store.read() as tx:
         is_deployed = tx.setting(tasks.DEPLOYED_TO) == used.shown_url
     registry = Registry(store) if is_deployed else None
-    ledger = registry.ledger if registry else Ledger._saved_for(store)
+    ledger = registry.ledger if registry else saved_block(Ledger, store)
     with starter.stop.watched():
         if registry:
             outcome = in_process.Launcher(used, registry).run(starter, order)
         else:
             outcome = in_process.run(ledger, starter, order)
-        ledger._courier.finish()
+        workspace_of(ledger).store.courier.finish()
         if not request["is_temporary"]:
             with suppress(Exception):  # The work is done, and the next run catches up.
                 mirror.catch_up(ledger)

@@ -15,12 +15,13 @@ from prefect.exceptions import PrefectSignal
 from prefect.flow_engine import run_flow
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import workspace_of
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.registry import Registry
-from long_term_task.flows.advance import Attendance, advance, attendance, creating_a_run
+from long_term_task.flows.advance import AttendedRun, advance, attended_run, creating_a_run
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.errors import LongTermTaskError, PrefectError
-from long_term_task.ledger.execution.runs import Order, Outcome
+from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.starter import Starter
 
@@ -35,22 +36,22 @@ class Launcher:
         self._connection, self._registry = connection, registry
         self._http = connection.client()
 
-    def run(self, starter: Starter, order: Order) -> Outcome:
-        with self._registry.ledger._store.read() as tx:
-            task = tasks.find(tx, order.task_id)
+    def run(self, starter: Starter, request: RunRequest) -> Outcome:
+        with workspace_of(self._registry.ledger).store.read() as tx:
+            task = tasks.find(tx, request.task_id)
         with creating_a_run:
-            flow_run = self._create_run(task, order)
+            flow_run = self._create_run(task, request)
         # Seeing a deployment, the engine would open a websocket to watch for Suspend, which is a
-        # fifth of a step's time. It reads the run again afterwards, and `Window` does the watching.
+        # fifth of a step's time. It reads the run again afterwards, and `RunPage` watches.
         flow_run.deployment_id = None
-        return run(self._registry.ledger, starter, order, flow_run, in_service=self._in_service)
+        return run(self._registry.ledger, starter, request, flow_run, in_service=self._in_service)
 
-    def _create_run(self, task: Task, order: Order) -> FlowRun:
+    def _create_run(self, task: Task, request: RunRequest) -> FlowRun:
         # Pending, so that no worker takes it. The ledger's lease keeps two runs apart.
         body = {
             "name": task.name,
             "state": {"type": "PENDING"},
-            "parameters": {"step": order.step},
+            "parameters": {"step": request.step},
             "idempotency_key": str(uuid.uuid4()),
         }
         response = self._post(task.deployment_id, body) if task.deployment_id else None
@@ -80,26 +81,26 @@ class Launcher:
 def run(
     ledger: Ledger,
     starter: Starter,
-    order: Order,
+    request: RunRequest,
     flow_run: FlowRun | None = None,
     *,
     in_service: bool = False,
 ) -> Outcome:
     """Without `flow_run`, Prefect makes one that belongs to no deployment."""
-    attended = Attendance(ledger, starter, order, in_service=in_service)
-    token = attendance.set(attended)
+    attended = AttendedRun(ledger, starter, request, in_service=in_service)
+    token = attended_run.set(attended)
     try:
-        parameters = {"task": order.task_id, "step": order.step}
+        parameters = {"task": request.task_id, "step": request.step}
         why = str(run_flow(advance, flow_run, parameters, return_type="state"))
     except (Exception, PrefectSignal) as error:  # The ledger's word holds, whatever the server's.
         why = str(error)
     finally:
-        attendance.reset(token)
+        attended_run.reset(token)
     if isinstance(attended.ending, LongTermTaskError):
         raise attended.ending
     if attended.ending is None:
         raise PrefectError(
             f"The flow run did not get through: {why}. Finished goals are kept; see `ltt doctor`, "
-            f"and carry on with `ltt exec {order.task_id}`."
+            f"and carry on with `ltt exec {request.task_id}`."
         )
     return attended.ending

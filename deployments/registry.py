@@ -22,7 +22,7 @@ from prefect.workers.process import ProcessWorker
 
 from long_term_task import __version__
 from long_term_task.blocks import Ledger, ResumeQueue
-from long_term_task.blocks.base import document_name
+from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows.names import FLOW_NAME, WORK_POOL, plain_name
 from long_term_task.flows.recovery import ADVANCE_DEPLOYMENT
 from long_term_task.ledger.db.models import Task
@@ -53,7 +53,7 @@ class Registry:
     def __init__(self, store: Store) -> None:
         self._store, self._client = store, get_client(sync_client=True)
         self.label = document_name(store)
-        self.ledger = Ledger._saved_for(store)
+        self.ledger = saved_block(Ledger, store)
         self.has_plain_names = False
 
     def register(self, server: str) -> list[str]:
@@ -63,7 +63,7 @@ class Registry:
             self._client.create_work_pool(
                 WorkPoolCreate(name=WORK_POOL, type="process", base_job_template=template)
             )
-        ResumeQueue._saved_for(self._store)
+        saved_block(ResumeQueue, self._store)
         names = self.sync()
         with self._store.write() as tx:
             tx.set_setting(tasks.DEPLOYED_TO, server)

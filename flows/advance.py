@@ -14,11 +14,12 @@ from prefect.context import FlowRunContext
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import workspace_of
 from long_term_task.flows import mirror, recovery
 from long_term_task.flows.executor import Executor
-from long_term_task.flows.goal import Hold
+from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
-from long_term_task.flows.run_page import Window
+from long_term_task.flows.run_page import RunPage
 from long_term_task.handlers import logs, scratch
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
@@ -30,10 +31,7 @@ from long_term_task.ledger.errors import (
     RefusedError,
 )
 from long_term_task.ledger.execution import runs
-from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.execution.claims import Subject
-from long_term_task.ledger.execution.runs import Order, Outcome
-from long_term_task.ledger.knowledge.findings import drafts
+from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.views import hints
@@ -44,12 +42,12 @@ _DEFAULT_LEASE = "45s"
 
 
 @dataclass
-class Attendance:
+class AttendedRun:
     """What someone who waits on the run passes in, and gets back, beside its parameters."""
 
     ledger: Ledger
     starter: Starter
-    order: Order
+    request: RunRequest
     ending: Outcome | LongTermTaskError | None = None
     in_service: bool = False
     on_start: Callable[[], None] = lambda: None
@@ -57,7 +55,7 @@ class Attendance:
 
 # A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
 creating_a_run = threading.Lock()
-attendance: ContextVar[Attendance | None] = ContextVar("attendance", default=None)
+attended_run: ContextVar[AttendedRun | None] = ContextVar("attended_run", default=None)
 
 
 @prefect.flow(name=FLOW_NAME, persist_result=False)
@@ -81,40 +79,45 @@ def advance(
         findings: The reported goal's findings, each text or {text, key, source}.
         ledger: The name of the Ledger block. Default: the worker's own work directory.
     """
-    if attended := attendance.get():
+    if attended := attended_run.get():
         attended.on_start()
         try:
-            attended.ending = execute(attended.ledger, attended.starter, attended.order)
+            attended.ending = execute(attended.ledger, attended.starter, attended.request)
         except LongTermTaskError as error:
             attended.ending = error
             return Failed(message=str(error))
-        return _final_state(attended.ledger, attended.order.task_id, attended.ending)
-    try:
-        output = Output(result, drafts(findings))
-    except InvalidInputError as error:
-        return Failed(message=str(error))
-    return run_unattended(load_ledger(ledger), task, step, Subject(goal, cycle=cycle), output)
+        return _final_state(attended.ledger, attended.request.task_id, attended.ending)
+    return run_unattended(load_ledger(ledger), task, step, goal, cycle, result, findings)
 
 
 def run_unattended(
-    ledger: Ledger, task: str, step: bool, subject: Subject, output: Output
+    ledger: Ledger,
+    task: str,
+    step: bool,
+    goal: str | None = None,
+    cycle: int | None = None,
+    result: Any = None,
+    findings: object = None,
 ) -> State[Any]:
     """For a run that a worker, or a user's own code, has started."""
-    store, starter = ledger._store, Starter.this_process()
+    workspace = workspace_of(ledger)
+    store, starter = workspace.store, workspace.starter
     try:
-        order = _order_for(ledger, task, step, is_report=bool(subject.goal))
+        request = _request_for(ledger, task, step, is_report=bool(goal))
         outcome: Outcome = "stepped"
-        if subject.goal:
+        if goal:
             _refuse_a_stale_retry(ledger, task)
-            goal = working.report_done(store, starter, task, subject, output, carry_on=not step)
-            if not goal["result_kept"]:
+            reported = working.done(
+                workspace, request.task_id, goal, result, findings, cycle=cycle, carry_on=not step
+            )
+            if not reported["result_kept"]:
                 prefect.get_run_logger().warning("The goal was done, and keeps its first result.")
-        elif output != Output():
+        elif result is not None or findings:
             raise InvalidInputError(
                 "A result or findings need `goal`, the goal that they come from."
             )
-        if not (subject.goal and step):
-            outcome = _execute_unless_idle(ledger, starter, order, announce=not subject.goal)
+        if not (goal and step):
+            outcome = _execute_unless_idle(ledger, starter, request, announce=not goal)
     except LongTermTaskError as error:
         return Failed(message=str(error))
     with store.read() as tx:
@@ -122,22 +125,24 @@ def run_unattended(
     if not has_service:
         recovery.drop_surplus_runs(store)
         mirror.catch_up(ledger)
-        ledger._courier.finish()
-    return _final_state(ledger, order.task_id, outcome)
+        store.courier.finish()
+    return _final_state(ledger, request.task_id, outcome)
 
 
-def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = True) -> Outcome:
+def execute(
+    ledger: Ledger, starter: Starter, request: RunRequest, *, announce: bool = True
+) -> Outcome:
     """Inside a flow run: take the task, and go as far as was asked."""
-    store, flow_run = ledger._store, _flow_run()
+    store, flow_run = workspace_of(ledger).store, _flow_run()
     lease = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
-    with catch_up.writing(store, order.task_id) as (tx, task):
-        runs.request(tx, task, order)
+    with catch_up.writing(store, request.task_id) as (tx, task):
+        runs.request(tx, task, request)
         run = runs.begin(tx, task, starter.pid, str(flow_run.id), lease)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
-    in_service = bool((attended := attendance.get()) and attended.in_service)
-    with Window(store, task, flow_run, starter.stop, in_service=in_service) as window:
-        hold = Hold(ledger, run, starter, lease)
+    in_service = bool((attended := attended_run.get()) and attended.in_service)
+    with RunPage(store, task, flow_run, starter.stop, in_service=in_service) as window:
+        hold = RunLease(ledger, run, starter, lease)
         outcome = Executor(hold, window.why_terminated, partial(_run_subtask, hold)).run()
         if outcome == "waiting" and announce:
             with suppress(NotFoundError), catch_up.writing(store, task.id) as (tx, task):
@@ -145,11 +150,11 @@ def execute(ledger: Ledger, starter: Starter, order: Order, *, announce: bool = 
     return outcome
 
 
-def _run_subtask(hold: Hold, child: Task, stop: StopToken) -> None:
+def _run_subtask(hold: RunLease, child: Task, stop: StopToken) -> None:
     """As a subflow. This has a thread and a context of its own."""
-    order = Order(child.id, is_wake_up=True)
-    attended = Attendance(hold.ledger, replace(hold.starter, stop=stop), order)
-    attendance.set(attended)
+    request = RunRequest(child.id, is_wake_up=True)
+    attended = AttendedRun(hold.ledger, replace(hold.starter, stop=stop), request)
+    attended_run.set(attended)
     with ExitStack() as creating:
         creating.enter_context(creating_a_run)
         attended.on_start = creating.close
@@ -165,39 +170,41 @@ def _flow_run() -> Any:
     return context.flow_run
 
 
-def _order_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> Order:
+def _request_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> RunRequest:
     """Only a new run opens a cycle: not a retry, a report, a continuation or a slot's wake-up."""
     flow_run = _flow_run()
-    with catch_up.reading(ledger._store, reference) as (_, task):
+    with catch_up.reading(workspace_of(ledger).store, reference) as (_, task):
         is_own_schedule = (
             flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
         )
         if flow_run.run_count > 1:
-            return Order(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
+            return RunRequest(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
         if is_report or is_own_schedule or CONTINUATION_TAG in flow_run.tags:
-            return Order(task.id, is_wake_up=True)
-        return Order(task.id, step, after_cycle=task.cycle if task.is_complete else None)
+            return RunRequest(task.id, is_wake_up=True)
+        return RunRequest(task.id, step, after_cycle=task.cycle if task.is_complete else None)
 
 
 def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
     flow_run = _flow_run()
     if flow_run.run_count > 1:
-        with catch_up.reading(ledger._store, reference) as (tx, task):
+        with catch_up.reading(workspace_of(ledger).store, reference) as (tx, task):
             if cycles.current(tx, task).opened_at > flow_run.start_time.timestamp():
                 raise RefusedError("This report was for an earlier cycle. Start a new run.")
 
 
-def _execute_unless_idle(ledger: Ledger, starter: Starter, order: Order, announce: bool) -> Outcome:
+def _execute_unless_idle(
+    ledger: Ledger, starter: Starter, request: RunRequest, announce: bool
+) -> Outcome:
     try:
-        return execute(ledger, starter, order, announce=announce)
+        return execute(ledger, starter, request, announce=announce)
     except RefusedError as error:
-        if not order.is_wake_up or error.code == "lease_lost":
+        if not request.is_wake_up or error.code == "lease_lost":
             raise
         return "stepped"  # Waking a task that is paused, running or has nothing to do is no fault.
 
 
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
-    with ledger._store.read() as tx:
+    with workspace_of(ledger).store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
         message = f"{task.current_step}/{task.total_steps} goals. {hints.next_step(tx, task)}"
     if outcome == "failed":

@@ -9,9 +9,9 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from functools import partial
 
-from long_term_task.flows.goal import GoalRun, Hold
+from long_term_task.flows.goal import GoalRun, RunLease
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.execution.runs import Outcome, Stop
@@ -29,7 +29,7 @@ class Executor:
 
     def __init__(
         self,
-        hold: Hold,
+        hold: RunLease,
         why_terminated: Callable[[BaseException], Stop],
         run_subtask: Callable[[Task, StopToken], None],
     ) -> None:

@@ -16,11 +16,12 @@ from prefect.states import Cancelled, Failed
 from prefect.transactions import get_transaction
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import workspace_of
 from long_term_task.handlers import logs, verdict
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.execution.attempts import Output
@@ -57,7 +58,7 @@ def as_prefect_task(
 
 
 @dataclass(frozen=True)
-class Hold:
+class RunLease:
     """A run's lease on its task."""
 
     ledger: Ledger
@@ -73,7 +74,7 @@ class Hold:
 
     def _patiently(self, step: Callable[[Transaction, Task], T], *, writing: bool) -> T:
         """A database restart must not cost an hour's work, so keep trying while the lease lasts."""
-        store, deadline = self.ledger._store, time.monotonic() + self.lease_seconds
+        store, deadline = workspace_of(self.ledger).store, time.monotonic() + self.lease_seconds
         while True:
             try:
                 with store.write() if writing else store.read() as tx:
@@ -84,7 +85,7 @@ class Hold:
 
 
 class GoalRun:
-    def __init__(self, hold: Hold, task: Task, goal: Goal) -> None:
+    def __init__(self, hold: RunLease, task: Task, goal: Goal) -> None:
         self._hold, self._goal = hold, goal
         self._key = attempts.idempotency_key(task, goal)
         self._retry = self._was_tried = False
@@ -154,7 +155,7 @@ class GoalRun:
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
-            store = self._hold.ledger._store
+            store = workspace_of(self._hold.ledger).store
             with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
                 ending = job.run(group, log.write)
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
@@ -173,7 +174,7 @@ class GoalRun:
         attempt.process_group = group.leader
         starter = replace(self._hold.starter, stop=self.stop)
         goal = tx.get_one(Goal, attempt.goal_key)
-        return attempt, Job(self._hold.ledger._store, tx, task, goal, starter)
+        return attempt, Job(workspace_of(self._hold.ledger).store, tx, task, goal, starter)
 
     def _begin(self, tx: Transaction, task: Task) -> Attempt | None:
         goal = tx.get(Goal, self._goal.key)

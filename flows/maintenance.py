@@ -3,15 +3,11 @@
 import prefect
 from prefect.artifacts import create_markdown_artifact
 
+from long_term_task.blocks.base import workspace_of
 from long_term_task.flows import mirror, recovery
 from long_term_task.flows.names import FLOW_NAME, load_ledger
-from long_term_task.ledger.execution import runs
-from long_term_task.ledger.lifecycle import catch_up, tasks
-from long_term_task.ledger.times import parse_duration
-from long_term_task.ledger.views import watchdog as receipt
-from long_term_task.templates import report
-
-_DELIVERY_SECONDS = 60
+from long_term_task.ledger.db.models import Task
+from long_term_task.operations import managing, running
 
 
 @prefect.flow(name=FLOW_NAME, flow_run_name="watchdog", persist_result=False)
@@ -21,21 +17,19 @@ def watchdog(ledger: str | None = None) -> list[str]:
     Args:
         ledger: The name of the Ledger block. Default: the worker's own work directory.
     """
-    block = load_ledger(ledger)
-    store = block._store
-    catch_up.catch_up_all(store)
-    recovery.mark_crashed(store)
-    recovery.drop_surplus_runs(store)
-    with store.read() as tx:
-        stalled = runs.stalled(tx)
-    continued = [task.id for task in stalled if recovery.wake(store, task)]
-    mirror.catch_up(block)
-    block._courier.stand_in()
-    block._courier.finish(_DELIVERY_SECONDS)
-    with store.read() as tx:
-        text = report.receipt(store, receipt.build(tx, continued))
-    create_markdown_artifact(text, key=f"ltt-watchdog-{store.id}")
-    return continued
+    workspace = workspace_of(block := load_ledger(ledger))
+
+    def wake(stalled: list[Task]) -> list[str]:
+        recovery.mark_crashed(workspace.store)
+        recovery.drop_surplus_runs(workspace.store)
+        woken = [task.id for task in stalled if recovery.wake(workspace.store, task)]
+        mirror.catch_up(block)
+        return woken
+
+    found = running.watchdog(workspace, wake)
+    text = running.watchdog_text(workspace, found)
+    create_markdown_artifact(text, key=f"ltt-watchdog-{workspace.store.id}")
+    return found["continued"]
 
 
 @prefect.flow(name=FLOW_NAME, flow_run_name="prune", persist_result=False)
@@ -46,7 +40,6 @@ def prune(older_than: str = "7d", ledger: str | None = None) -> list[str]:
         older_than: How long ago they must have been completed, such as 7d.
         ledger: The name of the Ledger block. Default: the worker's own work directory.
     """
-    with load_ledger(ledger)._store.write() as tx:
-        pruned = [task.id for task in tasks.prune(tx, parse_duration(older_than))]
+    pruned = [task["id"] for task in managing.prune(workspace_of(load_ledger(ledger)), older_than)]
     prefect.get_run_logger().info("Deleted %d tasks: %s", len(pruned), ", ".join(pruned))
     return pruned

@@ -21,12 +21,14 @@ from prefect.events import Event as PrefectEvent
 from sqlalchemy import func, select
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import workspace_of
 from long_term_task.flows.goal import as_prefect_task
 from long_term_task.flows.names import FLOW_NAME, artifact_key
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import MIRRORED_EVENT, Attempt, Event, Run
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.operations import followup
 
@@ -36,7 +38,7 @@ _OLDEST_SECONDS = 7 * 86_400
 
 
 def catch_up(ledger: Ledger) -> None:
-    store = ledger._store
+    store = workspace_of(ledger).store
     # Stopping at a short batch keeps this from chasing a running task, event by event.
     is_more = _is_behind(store)
     while is_more:

@@ -3,6 +3,7 @@
 import re
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import saved_block, workspace_of
 
 FLOW_NAME = "long-term-task"
 WORK_POOL = "ltt"
@@ -21,6 +22,6 @@ def artifact_key(kind: str, task_id: str) -> str:
 def load_ledger(block_name: str | None) -> Ledger:
     """The ledger that a flow's `ledger` parameter names."""
     if not block_name:
-        return Ledger._saved_for(Ledger()._store)
+        return saved_block(Ledger, workspace_of(Ledger()).store)
     block: Ledger = Ledger.load(block_name, _sync=True)  # type: ignore[call-arg, assignment]
     return block

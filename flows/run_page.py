@@ -30,7 +30,7 @@ _GOALS_IN_REPORT = 200
 _logger = logging.getLogger(__name__)
 
 
-class Window:
+class RunPage:
     def __init__(
         self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken, *, in_service: bool
     ) -> None:

@@ -10,12 +10,11 @@ from prefect.deployments.runner import RunnerDeployment
 from prefect.types.entrypoint import EntrypointType
 
 from long_term_task.blocks import Ledger
-from long_term_task.blocks.base import document_name
+from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows.advance import advance, run_unattended
 from long_term_task.flows.names import plain_name
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.execution.claims import Subject
+from long_term_task.operations.workspace import Workspace
 
 _RUNNER_OPTIONS = ("pause_on_shutdown", "print_starting_message", "limit", "webserver")
 
@@ -23,17 +22,17 @@ _RUNNER_OPTIONS = ("pause_on_shutdown", "print_starting_message", "limit", "webs
 class TaskFlow(prefect.Flow[..., Any]):
     """Its function is made at run time, so a deployment of it enters through `advance`."""
 
-    def __init__(self, store: Store, task_id: str, name: str) -> None:
+    def __init__(self, workspace: Workspace, task_id: str, name: str) -> None:
         # Only plain values are kept, so that the flow can be pickled.
-        self._location = work_dir, url = str(store.work_dir), store.url
+        self._location = work_dir, url = str(workspace.work_dir), workspace.store.url
         self._task_id = task_id
 
         def run_task(
             step: bool = False, task: str = task_id, ledger: str | None = None
         ) -> State[Any]:
             """Continue the task, or run its next cycle if it is complete."""
-            block = Ledger._saved_for(Store(work_dir, url))
-            return run_unattended(block, task, step, Subject(), Output())
+            block = saved_block(Ledger, Store(work_dir, url))
+            return run_unattended(block, task, step)
 
         super().__init__(
             run_task, name=plain_name(name), flow_run_name=lambda: name, persist_result=False
@@ -52,10 +51,11 @@ class TaskFlow(prefect.Flow[..., Any]):
         kwargs["_sync"] = True
         deployment = cast(RunnerDeployment, super().to_deployment(*args, **kwargs))
         store = Store(*self._location)
-        Ledger._saved_for(store)
+        saved_block(Ledger, store)
         deployment.parameters |= {"task": self._task_id, "ledger": document_name(store)}
         deployment.entrypoint = f"{advance.fn.__module__}.{advance.fn.__name__}"
-        deployment._entrypoint_type, deployment._path = EntrypointType.MODULE_PATH, None
+        # Prefect has no public way to say that an entry point is a module's path.
+        deployment._entrypoint_type, deployment._path = EntrypointType.MODULE_PATH, None  # noqa: SLF001
         return deployment
 
     async def ato_deployment(self, *args: Any, **kwargs: Any) -> RunnerDeployment:

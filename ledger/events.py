@@ -8,9 +8,10 @@ from sqlalchemy import func, select
 
 from long_term_task.ledger import limits, outbox
 from long_term_task.ledger.db.models import Event, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.times import iso
+from long_term_task.text import shorten
 
 _LARGEST_INTEGER = 2**63 - 1
 _REFUSED = "events_refused"
@@ -21,6 +22,7 @@ def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
     about = {"cycle": task.cycle, **data, "task_id": task.id, "task_name": task.name}
     tx.events.append(Event(task_id=task.id, name=name, data=about, at=tx.now))
     tx.add(tx.events[-1])
+    tx.log(name if tx.events[-1].own_name else "tracker_event", task=task.id, cycle=task.cycle)
     outbox.enqueue(tx, task, tx.events[-1])
 
 
@@ -59,7 +61,7 @@ def last_id(tx: Transaction) -> int:
 
 def note_refused(tx: Transaction, event: Event, cause: str) -> None:
     """Prefect would not take this event. The latest few are kept for `ltt doctor`."""
-    cause = limits.shorten(" ".join(cause.split()), 200)
+    cause = shorten(" ".join(cause.split()), 200)
     noted = [*_refused(tx), (tx.now, f"event {event.id} of task {event.task_id} ({cause})")]
     tx.set_setting(_REFUSED, json.dumps(noted[-5:]))
 

@@ -67,11 +67,3 @@ def require_json(value: object, what: str) -> str:
 def storable(text: str) -> str:
     """For text that must be kept whatever it holds, such as a program's output."""
     return text.replace("\0", "\ufffd").encode(errors="replace").decode()
-
-
-def shorten(text: str, limit: int) -> str:
-    """Keep both ends: an error has its summary at the start and its cause at the end."""
-    if len(text) <= limit:
-        return text
-    head = limit // 4
-    return f"{text[:head]} … {text[head + 3 - limit :]}"

@@ -16,7 +16,7 @@ from sqlalchemy import func, select, update
 
 from long_term_task.ledger import limits, processes
 from long_term_task.ledger.db.models import Delivery, Event, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
 

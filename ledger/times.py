@@ -29,18 +29,6 @@ def parse_duration(text: str) -> float:
     return seconds
 
 
-def format_duration(seconds: float) -> str:
-    """The two largest units, such as `1h30m`."""
-    if 0 < seconds < 9.95:
-        return f"{max(round(seconds, 1), 0.1):g}s"
-    rest, parts = max(round(seconds), 0), list[str]()
-    for unit in "dhms":
-        count, rest = divmod(rest, _UNIT_SECONDS[unit])
-        if count or parts:
-            parts.append(f"{count}{unit}" if count else "")
-    return "".join(parts[:2]) or "0s"
-
-
 def parse_moment(when: object, now: float, zone: tzinfo | None = None) -> float:
     """A time to come: seconds, a duration, `tomorrow` or ISO 8601.
 

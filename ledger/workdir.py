@@ -25,8 +25,8 @@ _INNER = ".ltt-data"  # Not `.ltt`, which would become the default for commands 
 _SEAL = ".seal"
 _TRUSTED = ".trusted"
 _LEDGER_FILES = (LEDGER_FILE, f"{LEDGER_FILE}-wal", f"{LEDGER_FILE}-shm", LOCK_FILE)
-# A folder with only these counts as empty: a restored backup, overrides, and the system's own.
-_AS_GOOD_AS_EMPTY = {*_LEDGER_FILES, "templates", ".DS_Store", "lost+found"}
+# A folder with only these counts as empty: overrides, and the system's own.
+_AS_GOOD_AS_EMPTY = {"templates", ".DS_Store", "lost+found"}
 _IGNORED = (
     *(".gitignore", _SEAL, _TRUSTED, *_LEDGER_FILES, "tasks/task-*/", "installed.json"),
     *(".ltt-*", "task-resume-queue.original*.json"),

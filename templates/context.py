@@ -11,7 +11,8 @@ from typing import Any
 from sqlalchemy import Select, func, select
 
 from long_term_task.ledger.db.models import Finding, Goal, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import tasks

@@ -7,7 +7,8 @@ from pathlib import Path
 from jinja2 import UndefinedError
 
 from long_term_task.ledger.db.models import Event, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.views import hints

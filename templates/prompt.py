@@ -5,7 +5,8 @@ from __future__ import annotations
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import results
 from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report

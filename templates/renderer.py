@@ -18,8 +18,8 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.times import format_duration
 from long_term_task.templates import markdown
+from long_term_task.text import format_duration
 
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")

@@ -7,7 +7,8 @@ from pathlib import Path
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import board
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree

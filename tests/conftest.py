@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from long_term_task import TaskManager
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.execution.runs import Order
+from long_term_task.ledger.execution.runs import RunRequest
 from long_term_task.starter import Starter
 from tests.support import LTT, REPOSITORY, Cli, write_task
 
@@ -220,12 +220,13 @@ def ltt(request):
 def run(store, on_prefect, project):
     """run(task) runs its flow in this process, and returns the outcome."""
     from long_term_task.blocks import Ledger
+    from long_term_task.blocks.base import saved_block
     from long_term_task.deployments import in_process
 
-    ledger = Ledger._saved_for(store)
+    ledger = saved_block(Ledger, store)
 
     def run(task, env=None, **order):
         starter = Starter(str(project), os.environ | (env or {}), os.getpid())
-        return in_process.run(ledger, starter, Order(task.id, **order))
+        return in_process.run(ledger, starter, RunRequest(task.id, **order))
 
     return run

@@ -79,6 +79,12 @@ def write_task(folder, goals, name="job", **settings):
     return path
 
 
+def row_of(task):
+    """An SDK task's row in the ledger."""
+    with task._workspace.reading(task.id) as (_, row):
+        return row
+
+
 def events_named(task, name):
     """The data of an SDK task's events of one kind."""
     return [each["data"] for each in task.events() if each["event"] == name]

@@ -218,3 +218,9 @@ def test_the_end_of_a_huge_array_is_found(project):
 )
 def test_only_filler_may_differ_between_requests(one, other, is_same):
     assert same_request(one, other) is is_same
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_a_failure_is_seen_also_in_output_that_could_not_be_decoded(encoding):
+    printed = 'working\n{"success": false, "error": "disk full"}\n'.encode(encoding)
+    assert verdict.declared_failure(textfile.decode_output(printed)).error == "disk full"

@@ -280,3 +280,17 @@ def test_a_tasks_files_are_at_their_released_path_in_a_project(theirs, work_dir)
     assert folder.stat().st_mode & 0o777 == 0o700 and (folder / ".gitignore").read_text() == "*\n"
     manager.delete_task(task.id, soft=False)
     assert changed(theirs) == [] and not folder.exists()
+
+
+def test_a_lone_ledger_db_of_the_users_is_left_alone(work_dir):
+    work_dir.mkdir()
+    with closing(sqlite3.connect(work_dir / "ledger.db")) as database:
+        database.execute("CREATE TABLE money (amount)")
+    before = snapshot(work_dir)
+    TaskManager(work_dir).create_task("job", ["One"])
+    assert changed(before) == []
+
+
+def test_the_usual_name_leads_to_a_projects_ledger(theirs, work_dir):
+    TaskManager(work_dir).create_task("topic", ["One"])
+    assert not TaskLedger(work_dir / "ledger.db").is_first_run("topic")

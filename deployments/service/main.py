@@ -17,8 +17,9 @@ import socket
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from dataclasses import replace
 from typing import IO, NoReturn
 from urllib.parse import urlsplit
 
@@ -31,34 +32,31 @@ from long_term_task.deployments.service import control, state_file, supervisor
 from long_term_task.deployments.service.supervisor import Supervised
 from long_term_task.ledger import processes
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LedgerError, PrefectError
 from long_term_task.ledger.execution import runs
-from long_term_task.ledger.execution.runs import Order, Outcome
-from long_term_task.starter import Starter, StopToken
+from long_term_task.operations.workspace import Workspace
 
 USUAL_PORT = 4200
 _logger = logging.getLogger(__name__)
 
-RunFlow = Callable[[Store, Starter, Order], Outcome]
-Front = Callable[[Store, RunFlow], AbstractContextManager[object]]
-"""Takes commands from clients while it is entered."""
+CommandServer = Callable[[Workspace], AbstractContextManager[object]]
+"""Runs clients' commands in that workspace while it is entered."""
 
 
 class Service:
-    def __init__(
-        self, store: Store, env: Mapping[str, str], stop: StopToken, lock: IO[bytes]
-    ) -> None:
-        self._store, self._env, self._stop, self._lock = store, dict(env), stop, lock
-        self._prefect_home = connection.prefect_home(store.work_dir)
+    def __init__(self, workspace: Workspace, lock: IO[bytes]) -> None:
+        self._workspace, self._store, self._lock = workspace, workspace.store, lock
+        self._env, self._stop = dict(workspace.starter.env), workspace.starter.stop
+        self._prefect_home = connection.prefect_home(workspace.work_dir)
         self._children: list[Supervised] = []
 
-    def run(self, port: int | None, front: Front, on_ready: Callable[[], None]) -> None:
+    def run(self, port: int | None, serve: CommandServer, on_ready: Callable[[], None]) -> None:
         """Serve until a stop is requested, or the work directory is removed."""
         with ExitStack() as stack:
             used = self._connect(stack, port)
             from prefect.context import SyncClientContext
 
+            from long_term_task.blocks.base import workspace_of
             from long_term_task.deployments.in_process import Launcher
             from long_term_task.deployments.registry import Registry
             from long_term_task.deployments.service.chores import LedgerChores, PrefectChores
@@ -77,16 +75,17 @@ class Service:
                 contextvars.copy_context(),
                 Launcher(used, registry, in_service=True),
             )
-            stack.enter_context(
-                front(self._store, lambda _, *order: context.copy().run(launcher.run, *order))
+            served = replace(
+                self._workspace, run_flow=lambda _, *asked: context.copy().run(launcher.run, *asked)
             )
+            stack.enter_context(serve(served))
             in_ledger, in_prefect = LedgerChores(self._store), PrefectChores(self._store, registry)
             in_ledger()
             for chore in (
                 in_ledger,
                 in_prefect,
                 in_prefect.mirror,
-                registry.ledger._courier.dispatch,
+                workspace_of(registry.ledger).store.courier.dispatch,
             ):
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True

@@ -34,6 +34,10 @@ def folder(work_dir: Path) -> Path:
     return Path(workdir.make_subfolder(work_dir, workdir.SERVICE_FOLDER))
 
 
+def socket_path(work_dir: Path, database_url: str | None) -> Path:
+    return folder(work_dir) / workdir.socket_name(database_url)
+
+
 def log_path(work_dir: Path, name: str) -> Path:
     return folder(work_dir) / f"{name}.log"
 

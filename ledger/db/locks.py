@@ -11,7 +11,8 @@ from sqlalchemy import select
 
 from long_term_task.ledger import processes
 from long_term_task.ledger.db.models import Setting
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 
 SERVICE = "service"
 

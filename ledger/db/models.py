@@ -9,11 +9,8 @@ from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Met
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.types import GoalStatus, Kind, Mark, TaskStatus, WaitingFor
 
-TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
-GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
-Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
-Mark = Literal["new", "corrected", "unchanged"]
 Intent = Literal["step", "end"]
 
 RUN_BY_LTT = ("run", "call", "agent", "handler")
@@ -70,9 +67,7 @@ class Task(Base):
     intent: Mapped[Intent | None] = mapped_column(Text, index=True)
     run_id: Mapped[int | None] = mapped_column(BigInteger, index=True)
     orphaned: Mapped[bool] = mapped_column(default=False)
-    waiting_for: Mapped[Literal["caller", "approval", "retry", "subtasks"] | None] = mapped_column(
-        Text
-    )
+    waiting_for: Mapped[WaitingFor | None] = mapped_column(Text)
     report_due_at: Mapped[float | None] = mapped_column(index=True)
 
     # A subtask belongs to one goal of its parent, in one cycle.

@@ -11,46 +11,24 @@ import json
 import os
 import sqlite3
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import sqlalchemy as sa
-from sqlalchemy.orm import Session
 
+from long_term_task import log
 from long_term_task.ledger import workdir
-from long_term_task.ledger.db.models import Event, QueueItem, Setting
+from long_term_task.ledger.db.models import Setting
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120
-
-
-class Transaction(Session):
-    now: float
-    """The ledger's time when the transaction began: the one clock that all hosts share."""
-    events: list[Event]
-    has_deliveries = False
-    has_changed_queue = False
-
-    def flush(self, objects: Sequence[Any] | None = None) -> None:
-        self.has_changed_queue |= any(isinstance(r, QueueItem) for r in (*self.new, *self.dirty))
-        super().flush(objects)
-
-    def rollback(self) -> None:
-        super().rollback()
-        self.events, self.has_deliveries, self.has_changed_queue = [], False, False
-
-    def setting(self, name: str) -> str | None:
-        row = self.get(Setting, name)
-        return row.value if row else None
-
-    def set_setting(self, name: str, value: str) -> None:
-        self.merge(Setting(name=name, value=value))
 
 
 class Store:
@@ -64,8 +42,6 @@ class Store:
         """The part of the work directory that ltt writes in."""
         if not self.own_dir.is_dir() and self.work_dir.is_dir():
             workdir.prepare(str(work_dir), named=False)
-        self.after_commit: Callable[[Transaction], None] | None = None
-        """Shown each transaction that made events or changed the queue."""
         self.file = file
         """A SQLite file that the user has named, which may hold an older tool's table too."""
         self.url = url or None
@@ -85,11 +61,13 @@ class Store:
             raise
 
     @classmethod
-    def open(cls, named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str]) -> Store:
+    def open(
+        cls, named: str | os.PathLike[str] | None, cwd: str, env: Mapping[str, str], **options: Any
+    ) -> Self:
         """The ledger that a caller in `cwd` with `env` means, created if need be."""
         path = workdir.locate(named, cwd, env)
         workdir.prepare(path, named=bool(named))
-        return cls(path, env.get("LTT_DATABASE_URL"))
+        return cls(path, env.get("LTT_DATABASE_URL"), **options)
 
     @staticmethod
     def exists(work_dir: Path, env: Mapping[str, str]) -> bool:
@@ -99,13 +77,15 @@ class Store:
         return _file_in(work_dir).exists()
 
     @classmethod
-    def open_file(cls, file: Path) -> Store:
+    def open_file(cls, file: Path, **options: Any) -> Self:
         """A SQLite ledger at a path of the user's choosing, whose folder is not ltt's to change."""
         is_usual = file.name == workdir.LEDGER_FILE
         path = file.parent if is_usual else file.with_name(f"{file.name}.ltt")
         if not path.is_dir():
             workdir.prepare(str(path), named=False)
-        return cls(path, file=file)
+        if is_usual and not file.exists() and _file_in(path).exists():
+            file = _file_in(path)  # The name means that folder's ledger, wherever ltt keeps it.
+        return cls(path, file=file, **options)
 
     @cached_property
     def id(self) -> str:
@@ -157,8 +137,8 @@ class Store:
         with self._transaction(writing=True) as tx:
             yield tx
             tx.commit()
-        if self.after_commit and (tx.events or tx.has_changed_queue):
-            self.after_commit(tx)
+        for action, ids in tx.actions:
+            log.action(action, **ids)
 
     def damage(self) -> str | None:
         """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""
@@ -188,7 +168,7 @@ class Store:
                 )
             else:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-            tx.now, tx.events = self._now(connection), []
+            tx.now = self._now(connection)
             yield tx
 
     def _now(self, connection: sa.Connection) -> float:

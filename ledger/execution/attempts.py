@@ -10,16 +10,8 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import (
-    RUN_BY_LTT,
-    SETTLED,
-    Attempt,
-    Finding,
-    Goal,
-    GoalStatus,
-    Task,
-)
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.findings import Draft
@@ -27,6 +19,8 @@ from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.types import GoalStatus
+from long_term_task.text import shorten
 
 _LONGEST_BACKOFF_SECONDS = 3600
 
@@ -156,7 +150,7 @@ def fail(
     task.retry_count += 1
     final = final or goal.failures > settings.retries or goal.kind == "approval"
     _end(tx, task, attempt, outcome, "failed" if final else "todo")
-    error = limits.shorten(limits.storable(error), limits.ERROR_CHARS)
+    error = shorten(limits.storable(error), limits.ERROR_CHARS)
     attempt.error = goal.last_error = task.last_error = error
     about = {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
     events.emit(tx, task, "task_failed", **about)

@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import BoardEntry, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import cycles
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import SETTLED, Attempt, Finding, Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     InvalidInputError,
@@ -19,6 +19,7 @@ from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
 from long_term_task.ledger.views import hints
+from long_term_task.text import shorten
 
 _APPROVAL_GRACE_SECONDS = 60
 
@@ -112,7 +113,9 @@ def complete(
 def repeat(tx: Transaction, task: Task, goal: Goal, output: attempts.Output) -> list[Finding]:
     """A report on a goal that is done stores only the findings that this cycle has not had."""
     since = cycles.current(tx, task).opened_at
-    new = [each for each in output.findings if not findings.was_said(tx, task, each, since)]
+    new = [
+        each for each in output.findings if not findings.is_repeat(tx, task, each, goal.id, since)
+    ]
     return findings.record(tx, task, new, goal.id)
 
 
@@ -120,9 +123,7 @@ def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str)
     """It spends no retry and ends no claim, since the caller may fix it and report again."""
     goal = graph.by_id(tx, task, subject.goal or "")
     if goal and goal.status not in SETTLED and subject.cycle == task.cycle:
-        goal.last_error = task.last_error = limits.shorten(
-            limits.storable(error), limits.ERROR_CHARS
-        )
+        goal.last_error = task.last_error = shorten(limits.storable(error), limits.ERROR_CHARS)
 
 
 def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:

@@ -1,4 +1,4 @@
-"""Reading results: as a handler's input, from the history, and as Prefect's records."""
+"""Reading results: as a handler's input, and from the history."""
 
 from __future__ import annotations
 
@@ -7,9 +7,8 @@ from typing import Any
 
 from sqlalchemy import select
 
-from long_term_task.ledger.db.models import Attempt, Finding, Goal, Record, Task
-from long_term_task.ledger.db.store import Transaction
-from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
@@ -71,13 +70,3 @@ def of_cycle(tx: Transaction, task: Task, cycle: int) -> dict[str, Any]:
     )
     rows = tx.execute(done.order_by(Attempt.id))
     return {goal_id: json.loads(result or "null") for goal_id, result in rows}
-
-
-def read_record(tx: Transaction, path: str) -> bytes:
-    if record := tx.get(Record, path):
-        return record.content
-    raise NotFoundError(f"No result is stored under {path!r}. Use the key from the task run.")
-
-
-def write_record(tx: Transaction, path: str, content: bytes) -> None:
-    tx.merge(Record(path=path, content=content))

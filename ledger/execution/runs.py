@@ -10,7 +10,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from long_term_task.ledger import events, processes
 from long_term_task.ledger.db.models import DONE_BY_OTHERS, RUN_BY_LTT, Attempt, Goal, Run, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
     LeaseLostError,
@@ -31,7 +31,7 @@ LONGEST_WAIT_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     """A request for work."""
 
     task_id: str
@@ -42,7 +42,7 @@ class Order:
     """It asks for nothing new: only what was asked for before is to be done."""
 
 
-def request(tx: Transaction, task: Task, order: Order) -> None:
+def request(tx: Transaction, task: Task, order: RunRequest) -> None:
     """Someone asks for work, which also gives a failed task a fresh budget."""
     require_free(tx, task)
     _lose_subtasks(tx, task)

@@ -12,7 +12,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Brief, Finding, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.times import iso
 

@@ -16,12 +16,14 @@ from typing import Any
 from sqlalchemy import Select, func, select
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Finding, Mark, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.models import Finding, Task
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.knowledge.judging import openings
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import Mark
 
 _LISTING = "`ltt finding list {}` shows the conclusions."
 
@@ -153,13 +155,15 @@ def record(
     return [recorded[index] for index in range(len(given))]
 
 
-def was_said(tx: Transaction, task: Task, each: Draft, since: float) -> bool:
-    """Whether these words were recorded or confirmed since then, whatever became of them."""
+def is_repeat(tx: Transaction, task: Task, each: Draft, goal_id: str, since: float) -> bool:
+    """Whether these words were given since then, and still stand or may have been this goal's."""
     for finding in tx.scalars(history(task).filter_by(digest=_digest(each.text))).all():
-        meant = (
-            tx.get_one(Finding, (task.id, finding.of)) if finding.status == "restated" else finding
-        )
-        if meant.checked_at >= since and each.key in (None, finding.key, meant.key):
+        is_restatement = finding.status == "restated"
+        meant = tx.get_one(Finding, (task.id, finding.of)) if is_restatement else finding
+        # A confirmation in the same words leaves no record of which goal made it.
+        is_own = finding.goal_id == goal_id or finding.cycle < task.cycle
+        is_recent = meant.checked_at >= since and each.key in (None, finding.key, meant.key)
+        if is_recent and (is_own or meant.status == "standing"):
             return True
     return False
 

@@ -12,7 +12,8 @@ from contextlib import contextmanager
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.lifecycle import clock, cycles, slots, tasks
 from long_term_task.ledger.resume import sessions

@@ -12,7 +12,7 @@ from sqlalchemy import event, select, update
 from long_term_task.ledger import outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Attempt, Delivery, Event, Goal, QueueItem, Run, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import cycles, slots
 from long_term_task.ledger.resume import sessions
@@ -53,13 +53,15 @@ def catch_up(tx: Transaction) -> None:
 @event.listens_for(Transaction, "before_commit")
 def _note_write(tx: Transaction) -> None:
     """Any writer may store a deadline, including those that don't come through `upkeep`."""
-    if tx.now > _last_write(tx) + _PRECISION_SECONDS:
+    if tx.now > float(tx.setting(_LAST_WRITE) or 0) + _PRECISION_SECONDS and not was_set_back(tx):
         _set_last_write(tx)
 
 
 def _last_write(tx: Transaction) -> float:
     if _LAST_WRITE not in tx.info:
-        tx.info[_LAST_WRITE] = tx.setting(_LAST_WRITE) or 0
+        # A ledger of the first release has no such setting.
+        last_event = select(Event.at).order_by(Event.id.desc()).limit(1)
+        tx.info[_LAST_WRITE] = tx.setting(_LAST_WRITE) or tx.scalar(last_event) or 0
     return float(tx.info[_LAST_WRITE])
 
 

@@ -18,7 +18,7 @@ from long_term_task.ledger.db.models import (
     Slot,
     Task,
 )
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph

@@ -12,7 +12,7 @@ from sqlalchemy import Select, delete, func, insert, select, update
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import DONE_BY_OTHERS, Run, Slot, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import graph

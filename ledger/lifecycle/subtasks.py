@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import claims, runs
 from long_term_task.ledger.lifecycle import cycles, task_tree, tasks

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from sqlalchemy import Select, select
 
 from long_term_task.ledger.db.models import SETTLED, Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 
 
 def children(tx: Transaction, task: Task) -> list[Task]:

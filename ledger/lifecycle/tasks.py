@@ -9,7 +9,7 @@ from sqlalchemy import Select, delete, select
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import DONE_BY_OTHERS, Cycle, Finding, Record, Run, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, AmbiguousError, NotFoundError
 from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph, reconcile

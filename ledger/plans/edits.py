@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Event, Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import tasks

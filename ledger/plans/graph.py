@@ -14,20 +14,12 @@ from graphlib import CycleError, TopologicalSorter
 from sqlalchemy import Select, delete, insert, or_, select, update
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import (
-    RUN_BY_LTT,
-    SETTLED,
-    Attempt,
-    Goal,
-    GoalStatus,
-    Kind,
-    Task,
-    Wait,
-)
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Goal, Task, Wait
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.specs import spec
+from long_term_task.ledger.types import GoalStatus, Kind
 
 Children = dict[str | None, list[Goal]]
 

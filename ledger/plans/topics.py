@@ -9,7 +9,7 @@ from sqlalchemy.orm import aliased
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
 from long_term_task.ledger.execution import attempts, claims
 from long_term_task.ledger.execution.attempts import Output
@@ -17,6 +17,7 @@ from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import edits, graph
+from long_term_task.text import shorten
 
 STATUSES = ("todo", "in_progress", "done", "failed", "dropped")
 
@@ -41,10 +42,10 @@ def find_item(tx: Transaction, item_id: str) -> tuple[Task, Goal]:
     raise NotFoundError(f"There is no item {item_id!r}. `get_tasks(topic)` lists a topic's items.")
 
 
-def conclusion_of(goal: Goal, result: str) -> list[findings.Draft]:
+def conclusion_of(goal: Goal, result: str) -> list[dict[str, str]]:
     """Keyed by its item, so that the item's next result corrects it."""
-    text = limits.shorten(result.strip(), limits.FINDING_CHARS)
-    return findings.drafts([{"text": text, "key": f"goal:{goal.id}"}] if text else [])
+    text = shorten(result.strip(), limits.FINDING_CHARS)
+    return [{"text": text, "key": f"goal:{goal.id}"}] if text else []
 
 
 def set_status(tx: Transaction, task: Task, goal: Goal, status: str, output: Output) -> None:

@@ -11,11 +11,13 @@ from sqlalchemy import select
 
 from long_term_task.ledger import limits, textfile, workdir
 from long_term_task.ledger.db.models import QueueItem
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.resume.queue import Work
 from long_term_task.ledger.times import parse_past
+from long_term_task.text import shorten
 
 _LARGEST_BYTES = 1 << 30
 _ID_CHARS = 200
@@ -127,7 +129,7 @@ def _entry(written: object, original: Path) -> _Entry:
 def _shortened(name: str, text: str) -> str:
     """Both ends stay, since the next step is often last."""
     if name in ("id", "title"):
-        return limits.shorten(text, _ID_CHARS if name == "id" else limits.TITLE_CHARS)
+        return shorten(text, _ID_CHARS if name == "id" else limits.TITLE_CHARS)
     limit = limits.ENTRY_BYTES if name in ("context", "acceptance") else limits.TITLE_CHARS
     if len(data := text.encode()) <= limit:
         return text

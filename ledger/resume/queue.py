@@ -12,7 +12,7 @@ from sqlalchemy import Select, func, select, update
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import QueueItem, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.times import iso_or_none
@@ -192,6 +192,7 @@ def status(tx: Transaction) -> Json:
         return counts
 
     return {
+        "status": "ok",
         "count": count(tx, queued()),
         "by_source": tally(QueueItem.source),
         "by_session": tally(QueueItem.session),

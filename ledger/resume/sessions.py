@@ -6,7 +6,7 @@ from sqlalchemy import ColumnElement, Select, delete, select
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import AgentSession, QueueItem, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.resume import queue

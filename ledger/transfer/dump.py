@@ -12,7 +12,8 @@ from typing import Any
 import sqlalchemy as sa
 
 from long_term_task.ledger.db.models import Attempt, Base, Brief, Finding, Goal, Task
-from long_term_task.ledger.db.store import SCHEMA_VERSION, Transaction
+from long_term_task.ledger.db.store import SCHEMA_VERSION
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue

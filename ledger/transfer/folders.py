@@ -9,7 +9,7 @@ from typing import Any
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.db.models import BoardEntry, Event, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.lifecycle import cycles, tasks
 from long_term_task.ledger.plans import graph
@@ -17,6 +17,7 @@ from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
 from long_term_task.ledger.transfer import Intake, require_task_id
+from long_term_task.text import shorten
 
 Json = dict[str, Any]
 _LARGEST_BYTES = 256 << 20
@@ -89,7 +90,7 @@ def _field(fields: Json, key: str, kind: type, file: str) -> Any:
 
 
 def _shown(value: object) -> str:
-    return limits.shorten(limits.storable(json.dumps(value, ensure_ascii=False)), 60)
+    return shorten(limits.storable(json.dumps(value, ensure_ascii=False)), 60)
 
 
 def _time(fields: Json, key: str, file: str) -> float | None:
@@ -168,7 +169,7 @@ def _metadata(config: Json) -> Json:
 def goal_named(title: object, goal_id: str | None = None) -> GoalSpec:
     """The older tools had no limits. A title that is too long is kept whole as the acceptance."""
     text = limits.storable(str(title or "")).strip() or "(untitled)"
-    short = limits.shorten(text, limits.TITLE_CHARS)
+    short = shorten(text, limits.TITLE_CHARS)
     return GoalSpec(short, goal_id, acceptance=None if short == text else text)
 
 

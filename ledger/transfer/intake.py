@@ -13,7 +13,8 @@ from typing import IO
 
 from long_term_task.ledger import events, workdir
 from long_term_task.ledger.db.models import MIRRORED_EVENT, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph

@@ -25,8 +25,9 @@ from pydantic import (
 from typing_extensions import TypedDict
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Base, Mark
+from long_term_task.ledger.db.models import Base
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.types import Mark
 
 Json = dict[str, Any]
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from long_term_task.ledger import limits, textfile
-from long_term_task.ledger.db.models import Attempt, Goal, GoalStatus, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.models import Attempt, Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.knowledge import findings
@@ -23,6 +23,7 @@ from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
 from long_term_task.ledger.transfer import Intake
 from long_term_task.ledger.transfer.folders import goal_named
+from long_term_task.ledger.types import GoalStatus
 
 Row = dict[str, Any]
 _COLUMNS = "id, topic, title, status, result, run_count, parent_id, created_at, updated_at"
@@ -130,7 +131,7 @@ def _restore(tx: Transaction, task: Task, goal: Goal, row: Row) -> None:
     if result or status == "done":
         goal.result_json = json.dumps(result or None, ensure_ascii=False)
     if status == "done":
-        findings.record(tx, task, topics.conclusion_of(goal, result), goal.id)
+        findings.record(tx, task, findings.drafts(topics.conclusion_of(goal, result)), goal.id)
     goal.run_count = int(row["run_count"] or 0)
     goal.created_at = parse_past(row["created_at"]) or tx.now
     goal.updated_at = parse_past(row["updated_at"]) or goal.created_at

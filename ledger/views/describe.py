@@ -12,7 +12,7 @@ from sqlalchemy import func, select
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import board, results
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph

@@ -8,12 +8,13 @@ from functools import partial
 from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.times import format_duration, iso
+from long_term_task.ledger.times import iso
 from long_term_task.ledger.views import hints
 from long_term_task.ledger.views.describe import Json
+from long_term_task.text import format_duration
 
 STALLED_SECONDS = 24 * 3600
 _DELIVERY_REMEDY = "Check the receiver. The service, or `ltt watchdog`, tries each event for a day."

@@ -1,7 +1,7 @@
 """What to tell a user to run next. No hint may lead to a record of work that nobody did."""
 
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso

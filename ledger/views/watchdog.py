@@ -7,7 +7,7 @@ from collections.abc import Collection
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Transaction
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import cycles, tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue

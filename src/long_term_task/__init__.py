@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from long_term_task.api.reporters import SubtaskReporter as SubtaskReporter
     from long_term_task.api.reporters import WebhookReporter as WebhookReporter
     from long_term_task.api.task import Task as Task
-    from long_term_task.api.topics import TaskItem as TaskItem
     from long_term_task.api.topics import TaskLedger as TaskLedger
-    from long_term_task.api.topics import compare_findings as compare_findings
     from long_term_task.api.tracker import ProgressTracker as ProgressTracker
     from long_term_task.ledger.errors import LongTermTaskError as LongTermTaskError
+    from long_term_task.operations.topics import TaskItem as TaskItem
+    from long_term_task.operations.topics import compare_findings as compare_findings
 
 _MODULES = {
     "CallbackReporter": "api.reporters",
@@ -28,11 +28,11 @@ _MODULES = {
     "Reporter": "api.reporters",
     "SubtaskReporter": "api.reporters",
     "Task": "api.task",
-    "TaskItem": "api.topics",
+    "TaskItem": "operations.topics",
     "TaskLedger": "api.topics",
     "TaskManager": "api.manager",
     "WebhookReporter": "api.reporters",
-    "compare_findings": "api.topics",
+    "compare_findings": "operations.topics",
 }
 __all__ = list(_MODULES)
 

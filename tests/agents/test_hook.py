@@ -53,8 +53,10 @@ def queue(manager):
 
 
 @pytest.fixture
-def talk(store):
-    return lambda session: Conversation(lambda event: hook.answer(store, event), session)
+def talk(manager):
+    return lambda session: Conversation(
+        lambda event: hook.answer(manager._workspace, event), session
+    )
 
 
 @pytest.fixture

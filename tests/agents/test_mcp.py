@@ -16,7 +16,9 @@ def tool(manager):
 
     def call(name, /, *, refused=False, allow_commands=False, **arguments):
         async def ask():
-            async with Client(server.build(manager, allow_commands=allow_commands)) as client:
+            async with Client(
+                server.build(manager._workspace, allow_commands=allow_commands)
+            ) as client:
                 return await client.call_tool(name, arguments)
 
         answer = asyncio.run(ask())

@@ -27,7 +27,7 @@ def test_a_subtask_takes_a_reporter(manager):
 
 
 def test_an_items_id_goes_by_position_or_either_name():
-    with closing((ledger := TaskLedger())._store):
+    with closing((ledger := TaskLedger())._workspace.store):
         a, b, c = (item.id for item in ledger.plan_from_topic("t", ["A", "B", "C"]))
         ledger.update_status(a, "done", "first")
         ledger.update_status(id=b, status="failed", result="second")

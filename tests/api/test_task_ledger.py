@@ -11,7 +11,7 @@ def ledger(request, monkeypatch):
         monkeypatch.setenv("LTT_DATABASE_URL", request.getfixturevalue("postgres_url"))
     ledger = TaskLedger("~/notes/todo.db" if request.param == "db_path" else None)
     yield ledger
-    ledger._store.close()
+    ledger._workspace.store.close()
 
 
 def titles(items):
@@ -63,7 +63,7 @@ def test_a_topic_is_a_task_and_ids_are_unique_in_the_ledger(manager):
     ledger.update_status(ledger.get_tasks("two")[0].id, "done", "It rains.")
     assert [task.is_completed for task in tasks] == [False, True]
     assert [each["text"] for each in tasks[1].finding_list()] == ["It rains."]
-    ledger._store.close()
+    ledger._workspace.store.close()
 
 
 def test_findings_can_be_compared_without_a_ledger(work_dir):

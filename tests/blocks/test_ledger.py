@@ -8,6 +8,7 @@ from prefect.testing.standard_test_suites import BlockStandardTestSuite
 
 from long_term_task import LongTermTaskError
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import saved_block
 
 
 class TestPrefectsStandards(BlockStandardTestSuite):
@@ -33,7 +34,7 @@ def test_the_database_url_is_a_secret(on_prefect):
 
 def test_a_flow_reads_and_reports_goals_through_a_saved_block(make, store, on_prefect, monkeypatch):
     task = make([{"id": "a"}, {"id": "b", "retries": 0}])
-    Ledger._saved_for(store)
+    saved_block(Ledger, store)
     with monkeypatch.context() as worker:
         worker.delenv("LTT_WORK_DIR")
         worker.delenv("LTT_DATABASE_URL", raising=False)
@@ -52,7 +53,7 @@ def test_it_stores_the_results_of_a_users_own_tasks(store, on_prefect):
     calls = []
 
     @prefect.task(
-        result_storage=Ledger._saved_for(store),
+        result_storage=saved_block(Ledger, store),
         result_serializer="json",
         cache_key_fn=lambda *_: "answer",
     )

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 from long_term_task import FileReporter
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import saved_block
 from long_term_task.deployments import doctor
 from long_term_task.flows import mirror
 from long_term_task.handlers.job import Job
@@ -88,7 +89,7 @@ def test_an_event_that_prefect_refuses_is_skipped_and_shown_by_doctor(make, stor
     task.board("me", nested(300))
     FileReporter(task.task_dir).send("goal_completed", {"result_key": []})
     task.board("me", "later")
-    mirror.catch_up(Ledger._saved_for(store))
+    mirror.catch_up(saved_block(Ledger, store))
 
     def in_prefect():
         body = {"filter": {"resource": {"id": [f"ltt.task.{task.id}"]}}}

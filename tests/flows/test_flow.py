@@ -160,7 +160,8 @@ def test_a_failing_check_refuses_success_through_the_sdk(make):
 
 def test_the_ledger_block_gives_a_tasks_results(make, store, on_prefect):
     from long_term_task.blocks import Ledger
+    from long_term_task.blocks.base import saved_block
 
     make([{"id": "a", "title": "A"}]).done(result={"n": 1})
-    Ledger._saved_for(store)
+    saved_block(Ledger, store)
     assert Ledger.load(f"ltt-{store.id}").results("job") == {"a": {"n": 1}}

@@ -6,8 +6,9 @@ from uuid import uuid4
 import pytest
 
 from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import saved_block
 from long_term_task.flows import mirror
-from tests.support import AWKWARD_TITLE, GATED, is_alive, noting, ran, wait_for
+from tests.support import AWKWARD_TITLE, GATED, is_alive, noting, ran, row_of, wait_for
 
 
 @pytest.fixture
@@ -56,7 +57,7 @@ def test_a_run_shows_goals_logs_moving_progress_and_the_report(
 def test_a_callers_goal_and_its_events_reach_prefect_once(make, store, find, name, on_prefect):
     task = make([AWKWARD_TITLE], name=name)
     task.done(result={"pages": 12})
-    ledger = Ledger._saved_for(store)
+    ledger = saved_block(Ledger, store)
     mirror.catch_up(ledger)
     mirror.catch_up(ledger)
     assert len(find("flow_runs", task)) == 1
@@ -80,7 +81,7 @@ def test_a_callers_goal_and_its_events_reach_prefect_once(make, store, find, nam
 def test_a_published_brief_becomes_an_artifact(make, store, on_prefect):
     task = make(["a"])
     task.done(findings=["The plan costs $25 a month."])
-    mirror.catch_up(Ledger._saved_for(store))
+    mirror.catch_up(saved_block(Ledger, store))
     artifact = on_prefect.get(f"/artifacts/ltt-brief-{task.id}/latest").raise_for_status().json()
     assert (artifact["type"], artifact["data"]) == ("markdown", task.brief()["text"])
 
@@ -100,4 +101,4 @@ def test_cancel_stops_the_handler_and_its_children_and_spends_no_retry(
         assert run(task) == "cancelled"
     wait_for(lambda: not any(map(is_alive, ran(project))), 10)
     assert [each["state_type"] for each in find("flow_runs", task)] == ["CANCELLED"]
-    assert (task.status, task.state["retry_count"], task._row().intent) == ("idle", 0, None)
+    assert (task.status, task.state["retry_count"], row_of(task).intent) == ("idle", 0, None)

@@ -6,7 +6,7 @@ from uuid import uuid4
 
 import pytest
 
-from tests.support import GATED, LTT, NOTE, events_named, is_alive, noting, ran, wait_for
+from tests.support import GATED, LTT, NOTE, events_named, is_alive, noting, ran, row_of, wait_for
 
 MERGE = f'{NOTE}; cp "$LTT_INPUT" input.json'
 
@@ -105,7 +105,7 @@ def test_cancel_stops_the_subtasks_and_nothing_runs_on(family, run, on_prefect, 
         pool.submit(cancel)
         assert run(parent) == "cancelled"
     wait_for(lambda: not is_alive(ran(project)[0]), 10)
-    assert (child.state["retry_count"], child._row().intent, parent._row().intent) == (
+    assert (child.state["retry_count"], row_of(child).intent, row_of(parent).intent) == (
         0,
         None,
         None,

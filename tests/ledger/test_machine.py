@@ -157,7 +157,7 @@ class Machine(RuleBasedStateMachine):
             refused_only_if(is_held or self.tasks[0].status == "paused"),
             catch_up.writing(self.store, self.tasks[0].id) as (tx, task),
         ):
-            runs.request(tx, task, runs.Order(task.id))
+            runs.request(tx, task, runs.RunRequest(task.id))
             for goal in graph.ready(tx, task, models.RUN_BY_LTT, limit=1):
                 run = runs.begin(tx, task, os.getpid(), None, LEASE)
                 attempt = attempts.begin(tx, task, goal, run_id=run.id)

@@ -78,7 +78,9 @@ def test_no_hint_leads_to_an_exec_that_would_report_the_callers_goals(
     checked = task.check()
     with store.read() as tx:
         messages = [message.build(store, tx, tx.get(Event, e["id"]))[1] for e in task.events()]
-    hints = " ".join([*checked["recommendations"], task._next_step(), task.context(), *messages])
+    hints = " ".join(
+        [*checked["recommendations"], task._overview.next_step, task.context(), *messages]
+    )
     assert checked["needs_attention"] and re.search("ltt (context|done)", hints)
     assert "ltt exec" not in hints
 
@@ -140,3 +142,11 @@ def test_json_too_deep_to_read_back_is_refused(make):
         with pytest.raises(LimitError, match="500 levels"):
             store_it()
     assert task.status == "idle"
+
+
+def test_a_second_report_may_restore_what_another_goal_found(make):
+    task = make(goals("a", "b"))
+    five, seven = ({"text": f"It costs {price}.", "key": "price"} for price in (5, 7))
+    task.done("a", findings=[five]), task.done("b", findings=[seven])
+    assert task.done("b", findings=[five])["findings"][0]["mark"] == "corrected"
+    assert texts(task) == ["It costs 5."]

@@ -12,15 +12,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from sqlalchemy import func
-
-from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import AgentSession, QueueItem, Task
-from long_term_task.ledger.db.store import Store, Transaction
-from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.lifecycle import clock, tasks
-from long_term_task.ledger.resume import queue, sessions
-from long_term_task.starter import StopToken
+from long_term_task.ledger.errors import NotFoundError, TemplateError
+from long_term_task.ledger.types import QueueItemView
+from long_term_task.operations import conversations, inspecting
+from long_term_task.operations.workspace import Workspace
+from long_term_task.text import shorten
 
 RESUMING = "Resuming previously interrupted task: "
 # Harnesses also send their own text, a Stop hook's reason included, as if a user had typed it.
@@ -50,30 +46,20 @@ _ASIDE_CHARS = 160
 _EVENTS = ("SessionStart", "UserPromptSubmit", "Stop", "SessionEnd")
 
 
-def answer(
-    store: Store, event: Mapping[str, Any], stop: StopToken | None = None
-) -> dict[str, Any] | None:
+def answer(ws: Workspace, event: Mapping[str, Any]) -> dict[str, Any] | None:
     """The JSON to print, if any."""
     name = event.get("hook_event_name")
     if name not in _EVENTS or event.get("agent_id"):  # A subagent's work is its parent's.
         return None
-    with store.write() as tx:
-        if stop and stop.reason:  # The lock came too late, and the conversation has moved on.
-            return None
-        clock.catch_up(tx)
-        sessions.catch_up(tx)
-        session = sessions.touch(tx, event["session_id"])
-        text = None
-        if name == "SessionStart":
-            if event.get("source") != "compact":  # A turn that a crash cut short is over.
-                sessions.end_turn(tx, session)
-            text = _on_start(store, tx, session)
-        elif name == "UserPromptSubmit":
-            text = _on_prompt(tx, session, event)
-        elif name == "Stop":
-            text = _on_stop(store, tx, session, str(event.get("last_assistant_message") or ""))
-        else:
-            sessions.end(tx, session)
+    session, text = event["session_id"], None
+    if name == "SessionStart":
+        text = _on_start(ws, session, is_mid_turn=event.get("source") == "compact")
+    elif name == "UserPromptSubmit":
+        text = _on_prompt(ws, session, event)
+    elif name == "Stop":
+        text = _on_stop(ws, session, str(event.get("last_assistant_message") or ""))
+    else:
+        conversations.end(ws, session)
     if not text:
         return None
     if name == "Stop":
@@ -95,87 +81,86 @@ def asks_a_question(message: str) -> bool:
     return any(_ASKING.search(text.strip()) for text in (last_paragraph, *ending))
 
 
-def _on_prompt(tx: Transaction, session: AgentSession, event: Mapping[str, Any]) -> str | None:
-    if _NOT_A_PERSON.match(str(event.get("prompt") or "")):
+def _on_prompt(ws: Workspace, session: str, event: Mapping[str, Any]) -> str | None:
+    is_from_person = not _NOT_A_PERSON.match(str(event.get("prompt") or ""))
+    message_id = str(event.get("message_id") or "")
+    item = conversations.take_message(ws, session, message_id, is_from_person=is_from_person)
+    if item is None:
         return None
-    message_id = limits.storable(str(event.get("message_id") or ""))[:200]
-    if not (item := sessions.begin_turn(tx, session, message_id or None)):
-        return None
+    item_id = item["id"]
     return (
-        f"ltt parked the unfinished work “{_line(item.title, 120)}” as {item.id}; it comes back "
+        f"ltt parked the unfinished work “{_line(item['title'], 120)}” as {item_id}; it comes back "
         "when this request is done. If the message just continues that work, "
-        f"`{_unparking(session, item)}` unparks it.\n"
-        f"Only if the user says so: `ltt queue cancel {item.id}` cancels it, `ltt queue defer "
-        f"{item.id} --until tomorrow` (or 2h, or a time) pauses it, and `ltt queue priority "
-        f"{item.id} 1` puts it first."
+        f"`{_unparking(item)}` unparks it.\n"
+        f"Only if the user says so: `ltt queue cancel {item_id}` cancels it, `ltt queue defer "
+        f"{item_id} --until tomorrow` (or 2h, or a time) pauses it, and `ltt queue priority "
+        f"{item_id} 1` puts it first."
     )
 
 
-def _on_stop(store: Store, tx: Transaction, session: AgentSession, said: str) -> str | None:
-    before = sessions.active(tx, session)
-    item = None if asks_a_question(said) else sessions.resume_before_stopping(tx, session)
+def _on_stop(ws: Workspace, session: str, said: str) -> str | None:
+    item, displaced = conversations.stop(ws, session, awaits_reply=asks_a_question(said))
     if item is None:
-        sessions.end_turn(tx, session)
         return None
-    lines = [f"{RESUMING}{_line(item.title, 300)}", *_details(store, tx, session, item)]
-    if before and before is not item:
+    lines = [f"{RESUMING}{_line(item['title'], 300)}", *_details(ws, item)]
+    if displaced:
         lines.append(
-            f"“{_line(before.title, 80)}” was not marked done, so it is parked as {before.id}; if "
-            f"it is finished, `ltt queue cancel {before.id}` removes it."
+            f"“{_line(displaced['title'], 80)}” was not marked done, so it is parked as "
+            f"{displaced['id']}; if it is finished, "
+            f"`ltt queue cancel {displaced['id']}` removes it."
         )
     return "\n".join(lines)
 
 
-def _on_start(store: Store, tx: Transaction, session: AgentSession) -> str:
-    own = tx.scalars(sessions.parked(tx, session).limit(6)).all()
-    item = sessions.active(tx, session) or next(iter(own), None)
-    if item is None:
-        return _note(tx, session)
-    state = "active" if item.state == "active" else "parked"
+def _on_start(ws: Workspace, session: str, *, is_mid_turn: bool) -> str:
+    work = conversations.start(ws, session, is_mid_turn=is_mid_turn)
+    if not work.own:
+        return _note(session, work)
+    item, *others = work.own[:6]
+    state = "active" if item["state"] == "active" else "parked"
     lines = [
-        f"This session's {state} work in ltt: {_line(item.title, 300)}",
-        *_details(store, tx, session, item),
+        f"This session's {state} work in ltt: {_line(item['title'], 300)}",
+        *_details(ws, item),
     ]
-    if others := [f"“{_line(each.title, 60)}” ({each.id})" for each in own if each is not item][:5]:
-        lines.append(f"Also parked: {', '.join(others)}.")
+    if listed := ", ".join(f"“{_line(each['title'], 60)}” ({each['id']})" for each in others):
+        lines.append(f"Also parked: {listed}.")
     return "\n".join(lines)
 
 
-def _details(store: Store, tx: Transaction, session: AgentSession, item: QueueItem) -> list[str]:
-    lines = [f"Next step: {(step := _fitted(item.context, 1500))}"]
-    if step != item.context:
-        lines.append(f"(`ltt queue list --all` has all of it, under {item.id}.)")
-    if item.acceptance:
-        lines.append(f"Done when: {_fitted(item.acceptance, 600)}")
-    if item.task_id and (task := tx.get(Task, item.task_id)) and task.deleted_at is None:
-        from long_term_task.templates import context
-
-        with suppress(TemplateError):
-            lines.append(f"Its task:\n{context.build(store, tx, task, 1200)['text'].rstrip()}")
-    if item.state == "active":
-        finishing = f"ltt queue done --session {shlex.quote(session.id)}"
+def _details(ws: Workspace, item: QueueItemView) -> list[str]:
+    lines = [f"Next step: {(step := _fitted(item['context'], 1500))}"]
+    if step != item["context"]:
+        lines.append(f"(`ltt queue list --all` has all of it, under {item['id']}.)")
+    if item["acceptance"]:
+        lines.append(f"Done when: {_fitted(item['acceptance'], 600)}")
+    if item["task_id"]:
+        with suppress(NotFoundError, TemplateError):
+            context = inspecting.context(ws, inspecting.find(ws, item["task_id"]), 1200)
+            lines.append(f"Its task:\n{context['text'].rstrip()}")
+    if item["state"] == "active":
+        finishing = f"ltt queue done --session {shlex.quote(item['session'])}"
         return [*lines, f"When it is finished: `{finishing}`."]
-    return [*lines, f"`{_unparking(session, item)}` takes it up again."]
+    return [*lines, f"`{_unparking(item)}` takes it up again."]
 
 
-def _unparking(session: AgentSession, item: QueueItem) -> str:
+def _unparking(item: QueueItemView) -> str:
     # A title that can't be typed on one line can be had from the list.
-    is_typable = item.title.isprintable() and len(item.title) < 300
-    title = shlex.quote(item.title) if is_typable else "TITLE"
-    return f"ltt queue start --session {shlex.quote(session.id)} --title {title}"
+    is_typable = item["title"].isprintable() and len(item["title"]) < 300
+    title = shlex.quote(item["title"]) if is_typable else "TITLE"
+    return f"ltt queue start --session {shlex.quote(item['session'])} --title {title}"
 
 
-def _note(tx: Transaction, session: AgentSession) -> str:
+def _note(session: str, work: conversations.OpenWork) -> str:
     """For a session with no work of its own: three lines at most, and nobody else's next step."""
-    named = f"--session {shlex.quote(session.id)}"
+    named = f"--session {shlex.quote(session)}"
     start = f"ltt queue start {named} --title … --context …"
-    lines = [f"ltt session id: {session.id}. Work declared with `{start}` survives interruptions."]
-    if waiting := queue.count(tx, sessions.available(tx, session.id)):
+    lines = [f"ltt session id: {session}. Work declared with `{start}` survives interruptions."]
+    if waiting := work.items_of_others:
         lines.append(
             f"Interrupted work waiting from other sessions: {waiting}. If the user asks for it, "
             f"`ltt queue list` shows it and `ltt queue pop {named}` takes the next."
         )
-    if unfinished := tx.scalar(tasks.unfinished().with_only_columns(func.count(Task.id))):
+    if unfinished := work.unfinished_tasks:
         lines.append(f"Unfinished long-term tasks: {unfinished}. `ltt context` says what is next.")
     return "\n".join(lines)
 
@@ -187,4 +172,4 @@ def _line(text: str, limit: int) -> str:
 def _fitted(text: str, limit: int) -> str:
     """Codex limits tokens, and Chinese takes more of them for each character."""
     is_dense = len(text.encode()) > 2 * len(text)
-    return limits.shorten(text, limit // 2 if is_dense else limit)
+    return shorten(text, limit // 2 if is_dense else limit)

@@ -9,15 +9,17 @@ import time
 import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from long_term_task.api.manager import TaskManager
-from long_term_task.ledger import events
 from long_term_task.ledger.errors import InvalidInputError, LedgerError, NotFoundError
-from long_term_task.ledger.specs import targets
-from long_term_task.ledger.times import iso
 from long_term_task.notifications import senders
+from long_term_task.operations import creating, inspecting, working, workspace
+from long_term_task.starter import Starter
+
+_logger = logging.getLogger("long_term_task")
 
 
 class Reporter(ABC):
@@ -38,13 +40,14 @@ class FileReporter(Reporter):
         folder = Path(task_dir).expanduser().absolute()
         if folder.parent.name != "tasks" or not folder.name.startswith("task-"):
             raise NotFoundError(f"{folder} is not a task's folder. Pass `task.task_dir`.")
-        self._task = TaskManager(folder.parent.parent)._find(folder.name.removeprefix("task-"))
+        self._workspace = workspace.open_dir(folder.parent.parent, Starter.this_process())
+        self._task_id = inspecting.find(self._workspace, folder.name.removeprefix("task-"))
 
     def send(self, event: str, data: dict[str, Any]) -> bool:
         try:
-            with self._task._writing() as (tx, task):
-                events.emit_reported(tx, task, event, data)
-        except (LedgerError, NotFoundError):
+            working.send_event(self._workspace, self._task_id, event, data)
+        except (LedgerError, NotFoundError) as error:
+            _logger.debug("The event was not stored: %s", error)
             return False
         return True
 
@@ -58,7 +61,7 @@ class WebhookReporter(Reporter):
     retry_interval: float | None = None
 
     def __init__(self, url: str, max_retry: int = 3, retry_interval: float | None = None) -> None:
-        targets.require_web_address(url)
+        creating.require_web_address(url)
         if retry_interval is not None and not (
             isinstance(retry_interval, int | float) and 0 <= retry_interval < math.inf
         ):
@@ -69,7 +72,7 @@ class WebhookReporter(Reporter):
 
     def send(self, event: str, data: dict[str, Any]) -> bool:
         message_id = uuid.uuid4().hex
-        body = {"id": message_id, "event": event, "data": data, "timestamp": iso(time.time())}
+        body = {"id": message_id, "event": event, "data": data, "timestamp": _now()}
         for number in range(max(self.max_retry, 1)):
             if number:
                 growing = min(2**number - 1, 60) / 2
@@ -94,7 +97,7 @@ class CallbackReporter(Reporter):
         try:
             return self.callback(event, data) is not False
         except Exception:
-            logging.getLogger("long_term_task").exception("The progress callback failed.")
+            _logger.exception("The progress callback failed.")
             return False
 
 
@@ -127,5 +130,34 @@ class SubtaskReporter(Reporter):
             return True
         about = {"child_id": self.subtask_id, "child_event": event, "data": data}
         return self.parent_reporter.send(
-            f"child_{self.subtask_id}_{event}", about | {"timestamp": iso(time.time())}
+            f"child_{self.subtask_id}_{event}", about | {"timestamp": _now()}
         )
+
+
+def _now() -> str:
+    return datetime.now(UTC).isoformat(timespec="seconds")
+
+
+def write_to_whiteboard(reporter: Reporter, task_id: str, agent_id: str, data: Any) -> None:
+    """Put an entry on the whiteboard of the reporter's task, and send it as an event."""
+    event = {"task_id": task_id, "agent_id": agent_id, "progress_data": data}
+    own = reporter.self_reporter if isinstance(reporter, SubtaskReporter) else reporter
+    if isinstance(own, FileReporter):
+        working.whiteboard(own._workspace, own._task_id, agent_id, data)  # noqa: SLF001
+        # That write is the task's own event, so only a parent is left to be told.
+        if not isinstance(reporter, SubtaskReporter):
+            return
+        told = CallbackReporter(lambda *_: True)
+        reporter = SubtaskReporter(reporter.subtask_id, told, reporter.parent_reporter)
+    elif workspace.exists(None, Starter.this_process()) and (
+        task := TaskManager().get_task(task_id)
+    ):
+        task.board(agent_id, data)
+    send_safely(reporter, "whiteboard_update", event)
+
+
+def send_safely(reporter: Reporter, event: str, data: dict[str, Any]) -> None:
+    try:
+        reporter.send(event, data)
+    except Exception:  # A broken reporter must end neither the work nor the periodic reports.
+        _logger.exception("Could not report %s.", event)

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, Literal
 
-from long_term_task.api.manager import TaskManager
-from long_term_task.api.reporters import FileReporter, Reporter, SubtaskReporter
-from long_term_task.ledger import workdir
-from long_term_task.ledger.db.store import Store
+from long_term_task.api.reporters import (
+    Reporter,
+    send_safely,
+    write_to_whiteboard,
+)
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.starter import Starter
 
 
 class ProgressTracker:
@@ -76,20 +74,7 @@ class ProgressTracker:
 
     def report_to_whiteboard(self, agent_id: str, progress_data: Any) -> None:
         """Put an entry on the task's whiteboard, and tell the reporter."""
-        data = {"agent_id": agent_id, "progress_data": progress_data}
-        own = self.reporter
-        if isinstance(own, SubtaskReporter):
-            own = own.self_reporter
-        if isinstance(own, FileReporter):  # The write is itself that task's event.
-            own._task.board(agent_id, progress_data)
-            if isinstance(self.reporter, SubtaskReporter):
-                self._send_by(self.reporter._send_to_parent, "whiteboard_update", data)
-            return
-        here = Starter.this_process()
-        has_ledger = Store.exists(Path(workdir.locate(None, here.cwd, here.env)), here.env)
-        if has_ledger and (task := TaskManager().get_task(self.task_id)):
-            task.board(agent_id, progress_data)
-        self._send("whiteboard_update", **data)
+        write_to_whiteboard(self.reporter, self.task_id, agent_id, progress_data)
 
     def stop(
         self, success: bool = True, error: str | None = None, *, is_completed: bool = True
@@ -153,12 +138,4 @@ class ProgressTracker:
         )
 
     def _send(self, event: str, **data: Any) -> None:
-        self._send_by(self.reporter.send, event, data)
-
-    def _send_by(
-        self, send: Callable[[str, dict[str, Any]], bool], event: str, data: dict[str, Any]
-    ) -> None:
-        try:
-            send(event, {"task_id": self.task_id, **data})
-        except Exception:  # A broken reporter must end neither the work nor the periodic reports.
-            logging.getLogger("long_term_task").exception("Could not report %s.", event)
+        send_safely(self.reporter, event, {"task_id": self.task_id, **data})

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from long_term_task import __version__
-from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LongTermTaskError
+from long_term_task.operations import inspecting, workspace
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
@@ -55,8 +55,8 @@ class _TaskReference(click.types.StringParamType):
 
         call = ctx.obj
         try:
-            exists = Store.exists(call.work_dir_path, call.starter.env)
-            listed = call.manager._summaries(None) if exists else []
+            exists = workspace.exists(call.work_dir, call.starter)
+            listed = inspecting.summaries(call.workspace) if exists else []
         except LongTermTaskError:
             return []
         # A name that needs quoting is offered by its id.

@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from long_term_task.cli.app import Group, app
-from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger.views.describe import Json
+from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.types import FindingView
+from long_term_task.operations import briefing, inspecting
+from long_term_task.text import one_line
 
 _MARKS = {"new": "🆕", "corrected": "✏️", "unchanged": "➡️"}
 
@@ -32,12 +34,12 @@ def add(call: Invocation, /, task: str, text: str, **options: Any) -> None:
     """Record a finding. With no key or mark, the task's judge compares it."""
     if sum(options[name] not in (None, False) for name in ("new", "corrects", "confirms")) > 1:
         raise click.UsageError("Give only one of --new, --corrects and --confirms.")
-    found = call.task(task)
-    recorded = found.finding_add(text, **options)
-    call.answer(recorded, lambda: finding_lines(found.id, recorded))
+    ws, task_id = call.task(task)
+    recorded = briefing.add(ws, task_id, {"text": text, **options})
+    call.answer(recorded, lambda: finding_lines(task_id, recorded))
 
 
-def finding_lines(task_id: str, recorded: Json) -> Iterator[str]:
+def finding_lines(task_id: str, recorded: FindingView) -> Iterator[str]:
     possibly = not recorded["certain"] and recorded["mark"] == "corrected"
     mark = "possibly corrected" if possibly else recorded["mark"]
     yield f"{_MARKS[recorded['mark']]} {mark} [{recorded['id']}] {one_line(recorded['text'])}"
@@ -54,12 +56,12 @@ def finding_lines(task_id: str, recorded: Json) -> Iterator[str]:
 @click.pass_obj
 def list_(call: Invocation, task: str, history: bool) -> None:
     """List a task's conclusions."""
-    listed = call.task(task).finding_list(all=history)
+    listed = briefing.conclusions(*call.task(task), with_history=history)
     call.answer(listed, lambda: list(map(_listed_line, listed)) or ["No conclusions yet."])
 
 
-def _listed_line(each: Json) -> str:
-    notes = [f"{name}: {each[name]}" for name in ("key", "source") if each[name]]
+def _listed_line(each: FindingView) -> str:
+    notes = [f"{name}: {text}" for name in ("key", "source") if (text := each.get(name))]
     if each["previous"]:
         notes.append(f"{'replaces' if each['certain'] else 'may replace'} {each['of']}")
     if each["status"] != "standing":
@@ -74,7 +76,7 @@ def _listed_line(each: Json) -> str:
 @click.pass_obj
 def retract(call: Invocation, task: str, finding_id: str, reason: str | None) -> None:
     """Withdraw a conclusion."""
-    retracted = call.task(task).finding_retract(finding_id, reason=reason)
+    retracted = briefing.retract(*call.task(task), finding_id, reason)
     call.answer(retracted, f"Withdrawn: {one_line(retracted['text'])} [{retracted['id']}]")
 
 
@@ -88,7 +90,7 @@ def retract(call: Invocation, task: str, finding_id: str, reason: str | None) ->
 @click.pass_obj
 def brief(call: Invocation, task: str, since: int | None, full: bool, publish: bool) -> None:
     """Show what has changed since the last brief, or else that brief."""
-    data = call.task(task).brief(since=since, full=full, publish=publish)
+    data = briefing.brief(*call.task(task), since, full, publish)
     call.answer(data, data["text"])
 
 
@@ -101,5 +103,5 @@ def context(call: Invocation, task: str | None, budget: int) -> None:
 
     Without TASK, it is for the task that was worked on last, and lists the other open ones.
     """
-    data = call.manager._context(task, budget)
+    data = inspecting.context(call.workspace, task and call.task(task)[1], budget)
     call.answer(data, data["text"])

@@ -6,14 +6,12 @@ import re
 
 import click
 
-from long_term_task.api.manager import reporter_targets
-from long_term_task.api.task import Task
 from long_term_task.cli.app import app
-from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import AmbiguousError
-from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, report_minutes_for
-from long_term_task.ledger.views import describe, health, hints
+from long_term_task.operations import creating, inspecting
+from long_term_task.text import one_line
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
 
@@ -64,10 +62,9 @@ def create(
         estimate=f"{estimate:.10g}m" if estimate else None,
         handler=handler,
         agent=agent,
-        notify=reporter_targets(reporter, webhook_url),
+        notify=creating.reporter_targets(reporter, webhook_url),
     )
-    task = call.manager._create(spec, parent)
-    _announce(call, task)
+    task = _announce(call, creating.create(call.workspace, spec, parent))
     try:
         call.task(task.name)
     except AmbiguousError:
@@ -79,18 +76,19 @@ def create(
 @click.pass_obj
 def apply(call: Invocation, file: str) -> None:
     """Create or update a task from a task file, keeping its progress."""
-    _announce(call, call.manager.apply(file))
+    _announce(call, creating.apply(call.workspace, file))
 
 
-def _announce(call: Invocation, task: Task) -> None:
-    with task._reading() as (tx, row):
-        data = {
-            "task_id": row.id,
-            "name": row.name,
-            "goals": describe.titles(graph.all_goals(tx, row)),
-            "status": row.status,
-            "warning": health.schedule_warning(tx, row),
-        }
-        heading = f"Task: {one_line(row.name)} ({row.current_step}/{row.total_steps} goals done)"
-        lines = [heading, f"ID: {row.id}", hints.next_step(tx, row), data["warning"]]
-    call.answer(data, lambda: map(str, filter(None, lines)))
+def _announce(call: Invocation, task_id: str) -> inspecting.Overview:
+    task = inspecting.overview(call.workspace, task_id)
+    data = {
+        "task_id": task.id,
+        "name": task.name,
+        "goals": inspecting.config(call.workspace, task_id)["goals"],
+        "status": task.status,
+        "warning": task.schedule_warning,
+    }
+    heading = f"Task: {one_line(task.name)} ({task.current_step}/{task.total_steps} goals done)"
+    lines = [heading, f"ID: {task.id}", task.next_step, task.schedule_warning]
+    call.answer(data, lambda: filter(None, lines))
+    return task

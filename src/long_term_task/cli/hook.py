@@ -6,14 +6,14 @@ import json
 import threading
 from concurrent.futures import Future, wait
 from dataclasses import replace
+from typing import Any
 
 import click
 
 from long_term_task.agents.hook import answer
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.views.describe import Json
+from long_term_task.operations import workspace
 from long_term_task.starter import POLL_SECONDS
 
 _LONGEST_EVENT_CHARS = 64 << 20
@@ -29,19 +29,19 @@ def hook(call: Invocation) -> None:
     try:
         event = json.loads(call.stdin.read(_LONGEST_EVENT_CHARS).removeprefix("\ufeff"))
         call.starter = replace(call.starter, cwd=event.get("cwd") or call.starter.cwd)
-        if Store.exists(call.work_dir_path, call.starter.env) and (output := _awaited(call, event)):
+        if workspace.exists(call.work_dir, call.starter) and (output := _awaited(call, event)):
             call.say(json.dumps(output, ensure_ascii=False))
     except Exception as error:  # Harnesses show stderr only in their debug output.
         call.warn(f"ltt hook did nothing: {error!r}")
 
 
-def _awaited(call: Invocation, event: Json) -> Json | None:
+def _awaited(call: Invocation, event: dict[str, Any]) -> dict[str, Any] | None:
     """The service holds the harness's pipes until this returns, so it can't wait for a lock."""
-    stop, outcome = call.starter.stop, Future[Json | None]()
+    stop, outcome = call.starter.stop, Future[dict[str, Any] | None]()
 
     def work() -> None:
         try:
-            outcome.set_result(answer(call.workspace.store, event, stop))
+            outcome.set_result(answer(call.workspace, event))
         except Exception as error:
             outcome.set_exception(error)
 

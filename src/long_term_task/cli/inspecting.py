@@ -8,14 +8,12 @@ from typing import Literal, get_args
 
 import click
 
-from long_term_task.api.task import Task
 from long_term_task.cli.app import app
-from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.working import board_lines
-from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import TaskStatus
-from long_term_task.ledger.times import format_duration
-from long_term_task.ledger.views.describe import Json
+from long_term_task.ledger.types import AttemptView, EventView, TaskStatus, TaskView
+from long_term_task.operations import inspecting
+from long_term_task.text import format_duration, one_line, shorten
 
 _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
 
@@ -25,7 +23,7 @@ _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "d
 @click.pass_obj
 def list_(call: Invocation, status: str | None) -> None:
     """List the tasks, newest first."""
-    tasks = call.manager._summaries(status)
+    tasks = inspecting.summaries(call.workspace, status)
     row = "{id:8}  {status:9}  {steps:>7}  {progress:>8}  {name}"
     header = {key: key.upper() for key in ("id", "status", "steps", "progress", "name")}
     call.answer(
@@ -41,12 +39,11 @@ def list_(call: Invocation, status: str | None) -> None:
 @click.pass_obj
 def status(call: Invocation, task: str) -> None:
     """Show a task's state and its tree of goals."""
-    found = call.task(task)
-    data = found.describe()
-    call.answer(data, lambda: _status_lines(found, data))
+    data = inspecting.status(*call.task(task))
+    call.answer(data, lambda: _status_lines(call, data))
 
 
-def _status_lines(task: Task, data: Json) -> Iterator[str]:
+def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
     yield f"{one_line(data['name'])} ({data['id']}): {data['status']}, cycle {data['cycle']}"
     left = data["estimated_remaining_seconds"]
     eta = f", about {format_duration(left)} left" if left and data["status"] != "waiting" else ""
@@ -75,10 +72,10 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
         )
     if entries := board_lines(data["whiteboard"]):
         yield "\nWhiteboard:"
-        yield from (limits.shorten(entry, 200) for entry in entries)
+        yield from (shorten(entry, 200) for entry in entries)
     if error := data["state"]["last_error"]:
         yield f"\nLast failure: {error}"
-    yield f"\n{task._next_step()}"
+    yield f"\n{inspecting.overview(call.workspace, data['id']).next_step}"
 
 
 @app.command()
@@ -88,7 +85,7 @@ def _status_lines(task: Task, data: Json) -> Iterator[str]:
 def check(call: Invocation, task: str, form: str | None) -> int:
     """Say whether a task needs attention; exit 2 if it does."""
     call.as_json |= form == "json"
-    data = call.task(task).check()
+    data = inspecting.check(*call.task(task))
     steps = "{current_step}/{total_steps} goals".format(**data["progress"])
     problems = zip(data["issues"], data["recommendations"], strict=True)
     call.answer(
@@ -109,9 +106,9 @@ def check(call: Invocation, task: str, form: str | None) -> int:
 @click.pass_obj
 def report(call: Invocation, task: str, form: Literal["md", "html"]) -> None:
     """Print a task's progress report."""
-    found = call.task(task)
-    text = found.report(form)
-    call.answer({"task_id": found.id, "format": form, "report": text}, text)
+    ws, task_id = call.task(task)
+    text = inspecting.report(ws, task_id, form)
+    call.answer({"task_id": task_id, "format": form, "report": text}, text)
 
 
 @app.command()
@@ -125,19 +122,19 @@ def events(call: Invocation, task: str, after: int, follow: bool) -> None:
     """Print a task's events, oldest first."""
     found = call.task(task)
     if not follow:
-        listed = found.events(after)
+        listed = inspecting.events_after(*found, after)
         call.answer(listed, (lambda: map(_event_line, listed)) if listed else "No events.")
         return
     with call.starter.stop.watched():
         while True:
-            for event in found.events(after):
+            for event in inspecting.events_after(*found, after):
                 call.answer(event, _event_line(event))
                 after = event["id"]
             if not call.starter.stop.sleep(0.25):
                 return
 
 
-def _event_line(event: Json) -> str:
+def _event_line(event: EventView) -> str:
     details = " ".join(
         f"{key}={json.dumps(value, ensure_ascii=False)}"
         for key, value in event["data"].items()
@@ -152,11 +149,11 @@ def _event_line(event: Json) -> str:
 @click.pass_obj
 def logs(call: Invocation, task: str, goal: str | None) -> None:
     """Print what a task's commands wrote in their latest cycle."""
-    attempts = call.task(task).logs(goal)
+    attempts = inspecting.logs(*call.task(task), goal)
     call.answer(attempts, lambda: list(map(_log_text, attempts)) or ["ltt has run nothing yet."])
 
 
-def _log_text(attempt: Json) -> str:
+def _log_text(attempt: AttemptView) -> str:
     heading = "── {title} [{goal_id}], cycle {cycle}, attempt {attempt}: {outcome}"
     cause = (attempt["error"] or "").partition("\n")[0]
     parts = (one_line(heading.format(**attempt)), attempt["output"].rstrip(), cause)

@@ -7,14 +7,11 @@ import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any, TextIO
 
-from long_term_task.api.manager import TaskManager
-from long_term_task.api.task import Task
-from long_term_task.ledger import workdir
-from long_term_task.ledger.db.store import Store
+from long_term_task.deployments import workspaces
 from long_term_task.ledger.errors import NotFoundError
+from long_term_task.operations import inspecting
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
 
@@ -24,10 +21,6 @@ _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]"
 def printable(text: str) -> str:
     """Users' text can't move the cursor or recolour the terminal. The escapes suit JSON too."""
     return _CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.splitlines())
 
 
 @dataclass
@@ -43,29 +36,15 @@ class Invocation:
 
     def __post_init__(self) -> None:
         self.starter = replace(self.starter, warn=lambda text: self.warn(f"Warning: {text}"))
-        self.served = self.served and replace(self.served, starter=self.starter)
-
-    @cached_property
-    def work_dir_path(self) -> Path:
-        """Where the work directory is, or would be."""
-        return Path(workdir.locate(self.work_dir, self.starter.cwd, self.starter.env))
 
     @cached_property
     def workspace(self) -> Workspace:
-        starter, served = self.starter, self.served
-        if served and self.work_dir_path.resolve() == served.store.work_dir.resolve():
-            if self.work_dir:
-                workdir.prepare(str(self.work_dir_path), named=True)
-            return served
-        return Workspace(Store.open(self.work_dir, starter.cwd, starter.env), starter)
+        return workspaces.open_dir(self.work_dir, self.starter, self.served)
 
-    @cached_property
-    def manager(self) -> TaskManager:
-        return TaskManager._of(self.workspace)
-
-    def task(self, reference: str, *, deleted: bool = False) -> Task:
+    def task(self, reference: str, *, deleted: bool = False) -> tuple[Workspace, str]:
+        """The first two arguments of an operation on that task."""
         try:
-            return self.manager._find(reference, deleted=deleted)
+            return self.workspace, inspecting.find(self.workspace, reference, deleted=deleted)
         except NotFoundError as error:
             if not reference.endswith((".yaml", ".yml")):
                 raise

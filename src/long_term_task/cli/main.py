@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import click
 
+from long_term_task import log
 from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import LongTermTaskError
@@ -63,6 +64,8 @@ def run_in_this_process() -> int:
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
+    if level := starter.env.get("LTT_LOG"):
+        log.send_to(sys.stderr, level)
     call = Invocation(starter, sys.stdin, sys.stdout, sys.stderr)
     if instruction := starter.env.get(COMPLETION_VARIABLE):
         from click.shell_completion import shell_complete

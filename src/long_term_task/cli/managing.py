@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import click
 
-from long_term_task.api.task import Task
 from long_term_task.cli.app import app
-from long_term_task.cli.invocation import Invocation, one_line
+from long_term_task.cli.invocation import Invocation
+from long_term_task.operations import inspecting, managing
+from long_term_task.text import one_line
 
 
 @app.command()
@@ -14,9 +15,9 @@ from long_term_task.cli.invocation import Invocation, one_line
 @click.pass_obj
 def pause(call: Invocation, task: str) -> None:
     """Let the running goal finish, start no other, and hold the schedule."""
-    found = call.task(task)
-    call.manager.pause_task(found.id)
-    _show(call, found)
+    ws, task_id = call.task(task)
+    managing.pause(ws, task_id)
+    _show(call, task_id)
 
 
 @app.command()
@@ -24,9 +25,9 @@ def pause(call: Invocation, task: str) -> None:
 @click.pass_obj
 def resume(call: Invocation, task: str) -> None:
     """Lift a pause."""
-    found = call.task(task)
-    call.manager.resume_task(found.id)
-    _show(call, found, "Resumed. ")
+    ws, task_id = call.task(task)
+    managing.resume(ws, task_id)
+    _show(call, task_id, "Resumed. ")
 
 
 @app.command()
@@ -39,8 +40,8 @@ def resume(call: Invocation, task: str) -> None:
 @click.pass_obj
 def delete(call: Invocation, task: str, hard: bool) -> None:
     """Hide a task and remove its schedule."""
-    task_id = call.task(task, deleted=hard).id
-    call.manager.delete_task(task, soft=not hard)  # As typed: a short one may not erase.
+    ws, task_id = call.task(task, deleted=hard)
+    (managing.erase if hard else managing.delete)(ws, task)  # As typed: a short one may not erase.
     call.answer(
         {"task_id": task_id, "status": "deleted", "hard": hard},
         f"Erased {task_id}." if hard else f"Deleted {task_id}; `ltt restore {task_id}` undoes it.",
@@ -52,9 +53,9 @@ def delete(call: Invocation, task: str, hard: bool) -> None:
 @click.pass_obj
 def restore(call: Invocation, task: str) -> None:
     """Bring a deleted task back."""
-    found = call.task(task, deleted=True)
-    call.manager.restore_task(found.id)
-    _show(call, found, "Restored. ")
+    ws, task_id = call.task(task, deleted=True)
+    managing.restore(ws, task_id)
+    _show(call, task_id, "Restored. ")
 
 
 @app.command()
@@ -63,7 +64,7 @@ def restore(call: Invocation, task: str) -> None:
 @click.pass_obj
 def prune(call: Invocation, older_than: str, dry_run: bool) -> None:
     """Delete completed one-off tasks that hold no conclusions."""
-    pruned = call.manager.prune(older_than, dry_run=dry_run)
+    pruned = managing.prune(call.workspace, older_than, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     lines = [f"{verb} {task['id']}  {one_line(task['name'])}" for task in pruned]
     call.answer(
@@ -72,5 +73,6 @@ def prune(call: Invocation, older_than: str, dry_run: bool) -> None:
     )
 
 
-def _show(call: Invocation, task: Task, opening: str = "") -> None:
-    call.answer({"task_id": task.id, "status": task.status}, opening + task._next_step())
+def _show(call: Invocation, task_id: str, opening: str = "") -> None:
+    task = inspecting.overview(call.workspace, task_id)
+    call.answer({"task_id": task.id, "status": task.status}, opening + task.next_step)

@@ -25,4 +25,4 @@ def mcp(call: Invocation, allow_commands: bool) -> None:
 
     for number in (signal.SIGINT, signal.SIGTERM):  # Unwinding would wait for stdin to close.
         signal.signal(number, signal.SIG_DFL)
-    server.build(call.manager, allow_commands=allow_commands).run()
+    server.build(call.workspace, allow_commands=allow_commands).run()

@@ -9,8 +9,10 @@ from typing import Any
 import click
 
 from long_term_task.cli.app import Group, app
-from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger.views.describe import Json
+from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.types import GoalView
+from long_term_task.operations import planning
+from long_term_task.text import one_line
 
 _reason = click.option("--reason", help="Why; it goes into the event.")
 
@@ -49,7 +51,7 @@ def goal() -> None:
 @click.pass_obj
 def add(call: Invocation, /, task: str, title: str, **options: Any) -> None:
     """Add a goal behind its siblings."""
-    _show(call, "Added", call.task(task).goal_add(title, **options))
+    _show(call, "Added", planning.add(*call.task(task), title, **options))
 
 
 @goal.command()
@@ -60,7 +62,7 @@ def add(call: Invocation, /, task: str, title: str, **options: Any) -> None:
 @click.pass_obj
 def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
     """Change a goal. If it is done, it stays done."""
-    _show(call, "Changed", call.task(task).goal_edit(goal, **options))
+    _show(call, "Changed", planning.edit(*call.task(task), goal, **options))
 
 
 @goal.command()
@@ -70,7 +72,7 @@ def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
 @click.pass_obj
 def drop(call: Invocation, task: str, goal: str, reason: str | None) -> None:
     """Take a goal and its children out of the plan."""
-    dropped = call.task(task).goal_drop(goal, reason=reason)
+    dropped = planning.drop(*call.task(task), goal, reason=reason)
     is_done = dropped["status"] == "done"
     _show(
         call, "Done in this cycle, and dropped from later ones" if is_done else "Dropped", dropped
@@ -84,8 +86,8 @@ def drop(call: Invocation, task: str, goal: str, reason: str | None) -> None:
 @click.pass_obj
 def reopen(call: Invocation, task: str, goal: str, reason: str | None) -> None:
     """Make a done, failed or dropped goal open again."""
-    _show(call, "Reopened", call.task(task).goal_reopen(goal, reason=reason))
+    _show(call, "Reopened", planning.reopen(*call.task(task), goal, reason=reason))
 
 
-def _show(call: Invocation, verb: str, changed: Json) -> None:
+def _show(call: Invocation, verb: str, changed: GoalView) -> None:
     call.answer(changed, f"{verb}: {one_line(changed['title'])} [{changed['id']}]")

@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 from typing import TYPE_CHECKING, Self
 
-from long_term_task.cli.invocation import Invocation, one_line, printable
-from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Event, Task
-from long_term_task.ledger.db.store import Transaction
-from long_term_task.ledger.lifecycle import cycles
-from long_term_task.ledger.plans import graph
-from long_term_task.ledger.times import format_duration
+from long_term_task.cli.invocation import Invocation, printable
+from long_term_task.ledger.types import EventView
+from long_term_task.operations.running import RunProgress
+from long_term_task.text import format_duration, one_line, shorten
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -29,29 +26,23 @@ class ProgressDisplay:
         if self._bar:
             self._bar.stop()
 
-    def update(self, tx: Transaction, task: Task, news: list[Event]) -> None:
-        if self._call.as_json:
-            return
-        for line in filter(None, map(_line_for, news)):
+    def update(self, run: RunProgress) -> None:
+        for line in filter(None, map(_line_for, run.events)):
             if self._bar:
                 self._bar.console.out(printable(line), highlight=False)
             else:
                 self._call.warn(line)
-        if self._call.stderr.isatty() and not task.is_complete:
-            self._draw(tx, task)
-
-    def _draw(self, tx: Transaction, task: Task) -> None:
-        bar = self._bar = self._bar or self._start_bar()
-        goal = graph.current(tx, task)
-        left = cycles.remaining_seconds(tx, task)
-        bar.update(
-            bar.task_ids[0],
-            total=task.total_steps,
-            completed=task.current_step,
-            description=printable(one_line(goal.title)) if goal and task.run_id else "Starting…",
-            left=f"about {format_duration(round(left))} left" if left and left >= 1 else "",
-            refresh=True,
-        )
+        if self._call.stderr.isatty() and run.current_step < run.total_steps:
+            bar, left = self._bar or self._start_bar(), run.seconds_left or 0
+            self._bar = bar
+            bar.update(
+                bar.task_ids[0],
+                total=run.total_steps,
+                completed=run.current_step,
+                description=printable(one_line(run.running_goal or "Starting…")),
+                left=f"about {format_duration(round(left))} left" if left >= 1 else "",
+                refresh=True,
+            )
 
     def _start_bar(self) -> Progress:
         from rich import progress
@@ -88,15 +79,15 @@ class ProgressDisplay:
         return bar
 
 
-def _line_for(event: Event) -> str | None:
-    data = event.data
-    if event.own_name == "goal_completed":
+def _line_for(event: EventView) -> str | None:
+    data = event["data"]
+    if event["event"] == "goal_completed":
         return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
-    if event.own_name in ("subtask_completed", "subtask_failed"):
+    if event["event"] in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
-    if event.own_name == "plan_changed" and (skipped := data.get("skipped")):
-        return f"– Skipped, as {data['by']} asked: {limits.shorten(', '.join(skipped), 200)}"
-    if event.own_name == "task_failed":
+    if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
+        return f"– Skipped, as {data['by']} asked: {shorten(', '.join(skipped), 200)}"
+    if event["event"] == "task_failed":
         cause = data["error"].partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"
     return None

@@ -8,8 +8,10 @@ from typing import Any
 import click
 
 from long_term_task.cli.app import Group, app
-from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger.views.describe import Json
+from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.types import QueueAnswer, QueueItemView
+from long_term_task.operations.resuming import Queue
+from long_term_task.text import one_line
 
 _title = click.option("--title", required=True, help="What the work is.")
 _CONTEXT = "What was done, and the exact next step."
@@ -41,7 +43,7 @@ def queue(call: Invocation) -> None:
 @click.pass_obj
 def add(call: Invocation, /, **work: Any) -> None:
     """Queue some work. A near-identical item is updated instead."""
-    _show(call, call.manager.queue.add(**work))
+    _show(call, Queue(call.workspace).add(**work))
 
 
 @queue.command()
@@ -53,7 +55,7 @@ def add(call: Invocation, /, **work: Any) -> None:
 @click.pass_obj
 def recover(call: Invocation, /, **work: Any) -> None:
     """Queue the unfinished work of a conversation log."""
-    _show(call, call.manager.queue.recover(**work))
+    _show(call, Queue(call.workspace).recover(**work))
 
 
 @queue.command()
@@ -61,7 +63,7 @@ def recover(call: Invocation, /, **work: Any) -> None:
 @click.pass_obj
 def pop(call: Invocation, session: str | None) -> None:
     """Take the item with the highest priority, and then the oldest."""
-    _show(call, call.manager.queue.pop(session))
+    _show(call, Queue(call.workspace).pop(session))
 
 
 @queue.command("list")
@@ -69,7 +71,7 @@ def pop(call: Invocation, session: str | None) -> None:
 @click.pass_obj
 def list_(call: Invocation, everything: bool) -> None:
     """List the queued items in order."""
-    data = call.manager.queue.list(everything)
+    data = Queue(call.workspace).list(everything)
     call.answer(data, lambda: list(map(_row, data["items"])) or ["The queue is empty."])
 
 
@@ -77,12 +79,13 @@ def list_(call: Invocation, everything: bool) -> None:
 @click.pass_obj
 def status(call: Invocation) -> None:
     """Count the items, and show those older than 7 days."""
-    data = call.manager.queue.status()
+    data = Queue(call.workspace).status()
 
     def lines() -> Iterator[str]:
         yield f"Queued: {data['count']}"
-        for name in ("source", "session") if data["count"] else ():
-            counts = ", ".join(f"{key} {count}" for key, count in data[f"by_{name}"].items())
+        tallies = {"source": data["by_source"], "session": data["by_session"]}
+        for name, tally in tallies.items() if data["count"] else ():
+            counts = ", ".join(f"{key} {count}" for key, count in tally.items())
             yield f"By {name}: {counts}"
         yield from (f"Stale: {_row(item)}" for item in data["stale"])
 
@@ -93,7 +96,9 @@ def status(call: Invocation) -> None:
 @click.pass_obj
 def clear(call: Invocation) -> None:
     """Empty the queue. The items can be restored."""
-    call.answer(call.manager.queue.clear(), "Cleared. `ltt queue list --all` still has the items.")
+    call.answer(
+        Queue(call.workspace).clear(), "Cleared. `ltt queue list --all` still has the items."
+    )
 
 
 @queue.command()
@@ -105,7 +110,7 @@ def clear(call: Invocation) -> None:
 @click.pass_obj
 def start(call: Invocation, /, **work: Any) -> None:
     """Declare or update a session's active work, and park any other."""
-    _show(call, call.manager.queue.start(**work))
+    _show(call, Queue(call.workspace).start(**work))
 
 
 @queue.command()
@@ -113,7 +118,7 @@ def start(call: Invocation, /, **work: Any) -> None:
 @click.pass_obj
 def done(call: Invocation, session: str) -> None:
     """Finish a session's active work, and get its next parked item."""
-    _show(call, call.manager.queue.done(session))
+    _show(call, Queue(call.workspace).done(session))
 
 
 @queue.command()
@@ -121,7 +126,7 @@ def done(call: Invocation, session: str) -> None:
 @click.pass_obj
 def cancel(call: Invocation, item_id: str) -> None:
     """Take an item out of the queue."""
-    _show(call, call.manager.queue.cancel(item_id))
+    _show(call, Queue(call.workspace).cancel(item_id))
 
 
 @queue.command()
@@ -130,7 +135,7 @@ def cancel(call: Invocation, item_id: str) -> None:
 @click.pass_obj
 def defer(call: Invocation, item_id: str, until: str) -> None:
     """Hold an item back."""
-    _show(call, call.manager.queue.defer(item_id, until))
+    _show(call, Queue(call.workspace).defer(item_id, until))
 
 
 @queue.command(context_settings={"ignore_unknown_options": True})  # N may be negative.
@@ -139,7 +144,7 @@ def defer(call: Invocation, item_id: str, until: str) -> None:
 @click.pass_obj
 def priority(call: Invocation, item_id: str, number: int) -> None:
     """Set an item's priority. Higher comes back first; the default is 0."""
-    _show(call, call.manager.queue.priority(item_id, number))
+    _show(call, Queue(call.workspace).priority(item_id, number))
 
 
 @queue.command()
@@ -147,10 +152,10 @@ def priority(call: Invocation, item_id: str, number: int) -> None:
 @click.pass_obj
 def restore(call: Invocation, item_id: str) -> None:
     """Put a popped, cleared, cancelled or deferred item back."""
-    _show(call, call.manager.queue.restore(item_id))
+    _show(call, Queue(call.workspace).restore(item_id))
 
 
-def _show(call: Invocation, data: Json) -> None:
+def _show(call: Invocation, data: QueueAnswer) -> None:
     def lines() -> Iterator[str]:
         if finished := data.get("finished"):
             yield f"Finished: {one_line(finished['title'])}"
@@ -165,11 +170,11 @@ def _show(call: Invocation, data: Json) -> None:
     call.answer(data, lines)
 
 
-def _row(item: Json) -> str:
+def _row(item: QueueItemView) -> str:
     notes = [
         item["state"] != "queued" and item["state"],
         item["priority"] and f"priority {item['priority']}",
         item["deferred_until"] and f"deferred until {item['deferred_until']}",
     ]
-    noted = ", ".join(filter(None, notes))
+    noted = ", ".join(str(note) for note in notes if note)
     return f"{item['id']}  {one_line(item['title'])}" + (f"  ({noted})" if noted else "")

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import click
 
-from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.progress import ProgressDisplay
-from long_term_task.ledger.views.describe import Json
-from long_term_task.operations import running
+from long_term_task.ledger.types import RunEnding
+from long_term_task.operations import briefing, creating, inspecting, running
 
 
 @app.command("exec")
@@ -24,7 +23,7 @@ def exec_(call: Invocation, task: str, step: bool, again: bool) -> int:
     exec reports them all, and --again only opens the cycle. Ctrl-C stops the running goal and
     pauses the task.
     """
-    ending = _execute(call, call.task(task), step=step, again=again)
+    ending = _execute(call, call.task(task)[1], step=step, again=again)
     call.answer(ending, _in_words(ending))
     return _exit_code(call, ending)
 
@@ -37,21 +36,22 @@ def run(call: Invocation, file: str) -> int:
 
     If the last cycle is complete, this runs a new one. It stops at a goal for the caller.
     """
-    task = call.manager.apply(file)
-    ending = _execute(call, task, again=True, reporting=False)
-    report = task.report()
-    brief = task.brief() if task._row().findings_clock else None
+    ws, task_id = call.workspace, creating.apply(call.workspace, file)
+    ending = _execute(call, task_id, again=True, reporting=False)
+    report = inspecting.report(ws, task_id)
+    brief = briefing.brief(ws, task_id) if inspecting.overview(ws, task_id).has_findings else None
     parts = [report, f"{_in_words(ending)}\n", *([brief["text"]] if brief else [])]
-    call.answer(ending | {"report": report, "brief": brief}, "\n".join(parts))
+    call.answer({**ending, "report": report, "brief": brief}, "\n".join(parts))
     return _exit_code(call, ending)
 
 
-def _execute(call: Invocation, task: Task, step: bool = False, **options: bool) -> Json:
+def _execute(call: Invocation, task_id: str, step: bool = False, **options: bool) -> RunEnding:
     with ProgressDisplay(call) as display:
-        return running.execute(call.workspace, task.id, display.update, step=step, **options)
+        watcher = None if call.as_json else display.update
+        return running.execute(call.workspace, task_id, watcher, step=step, **options)
 
 
-def _in_words(ending: Json) -> str:
+def _in_words(ending: RunEnding) -> str:
     count = f"{ending['current_step']}/{ending['total_steps']} goals done."
     if ending["outcome"] == "reported":
         count = f"Nothing was run: recorded as done by the caller. {count}"
@@ -60,7 +60,7 @@ def _in_words(ending: Json) -> str:
     return f"{count} {ending['next']}"
 
 
-def _exit_code(call: Invocation, ending: Json) -> int:
+def _exit_code(call: Invocation, ending: RunEnding) -> int:
     if not ending["success"]:
         call.warn(f"Error: {ending['error']}")
     return 0 if ending["success"] else 1

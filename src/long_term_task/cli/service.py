@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 import click
 
-from long_term_task.api import watchdog as watchdog_pass
+from long_term_task import log
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file
 from long_term_task.ledger.errors import PrefectError
+from long_term_task.operations import running, workspace
 
 
 @app.command()
@@ -33,7 +34,7 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
     While it is up, commands start at once.
     It runs a Prefect server on loopback, unless your environment or Prefect profile names one.
     """
-    work_dir, env = call.workspace.store.work_dir, call.starter.env
+    work_dir, env = call.workspace.work_dir, call.starter.env
     if print_unit:
         from long_term_task.deployments.service import units
 
@@ -54,20 +55,21 @@ def _serve(call: Invocation, port: int | None) -> None:
     from long_term_task.cli import warm
     from long_term_task.deployments.service.main import Service
 
-    store, stop = call.workspace.store, call.starter.stop
+    work_dir, stop = call.workspace.work_dir, call.starter.stop
     # Someone who is only looking at the lock holds it for an instant, so ask a few times.
-    while not (lock := state_file.lock(store.work_dir)):
-        if (found := state_file.current(store.work_dir)) and found.ready:
+    while not (lock := state_file.lock(work_dir)):
+        if (found := state_file.current(work_dir)) and found.ready:
             _show_service(call, found)
             return
         stop.sleep(0.1)
 
     def on_ready() -> None:
-        if found := state_file.last(store.work_dir):
+        if found := state_file.last(work_dir):
             _show_service(call, found)
 
+    log.send_to(call.stderr, call.starter.env.get("LTT_LOG") or "info")
     with lock, stop.watched():
-        Service(store, call.starter.env, stop, lock).run(port, warm.serving, on_ready)
+        Service(call.workspace, lock).run(port, warm.serving, on_ready)
         call.stdout.flush()
         os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
 
@@ -90,7 +92,7 @@ def _show_service(call: Invocation, found: state_file.Record) -> None:
 @click.pass_obj
 def down(call: Invocation) -> None:
     """Stop the service. Running goals stop, and continue after the next `up`."""
-    was_up = control.stop(call.work_dir_path)
+    was_up = control.stop(workspace.locate(call.work_dir, call.starter))
     call.answer(
         {"status": "stopped" if was_up else "not_running"},
         "The service has stopped." if was_up else "The service was not up.",
@@ -101,7 +103,7 @@ def down(call: Invocation) -> None:
 @click.pass_obj
 def env(call: Invocation) -> None:
     """Print export lines that point the prefect command at ltt's server."""
-    work_dir = call.workspace.store.work_dir
+    work_dir = call.workspace.work_dir
     variables = _require_connection(call).settings | {"LTT_WORK_DIR": str(work_dir)}
     call.answer(variables, lambda: (f"export {k}={shlex.quote(v)}" for k, v in variables.items()))
 
@@ -110,13 +112,13 @@ def env(call: Invocation) -> None:
 @click.pass_obj
 def deploy(call: Invocation) -> None:
     """Register blocks, work pool and deployments, for workers of your own."""
-    store, used = call.workspace.store, _require_connection(call)
+    used = _require_connection(call)
     with used.client() as http:
         used.require_server(http)
-    used.adopt(store.work_dir, call.starter.env)
+    used.adopt(call.workspace.work_dir, call.starter.env)
     from long_term_task.deployments.registry import Registry
 
-    registry = Registry(store)
+    registry = Registry(call.workspace.store)
     names = registry.register(used.shown_url)
     call.answer(
         {
@@ -137,10 +139,8 @@ def deploy(call: Invocation) -> None:
 @click.pass_obj
 def watchdog(call: Invocation) -> None:
     """Recover orphans, continue stalled tasks, and say where all stand."""
-    from long_term_task.templates import report
-
-    receipt = watchdog_pass.run(call.workspace)
-    call.answer(receipt, lambda: [report.receipt(call.workspace.store, receipt)])
+    found = running.watchdog(call.workspace)
+    call.answer(found, lambda: [running.watchdog_text(call.workspace, found)])
 
 
 @app.command()
@@ -159,6 +159,6 @@ def doctor(call: Invocation) -> int:
 
 
 def _require_connection(call: Invocation) -> Connection:
-    if used := connection.find(call.workspace.store.work_dir, call.starter.env):
+    if used := connection.find(call.workspace.work_dir, call.starter.env):
         return used
     raise PrefectError("There is no Prefect server yet. Run `ltt up`, or set PREFECT_API_URL.")

@@ -9,6 +9,7 @@ from click.shell_completion import get_completion_class
 
 from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
+from long_term_task.operations import creating
 
 
 @app.command()
@@ -30,6 +31,4 @@ def completion(call: Invocation, shell: str) -> None:
 @click.pass_obj
 def schema(call: Invocation) -> None:
     """Print the JSON Schema of task files, for your editor."""
-    from long_term_task.ledger.specs.json_schema import task_file_schema
-
-    call.say(json.dumps(task_file_schema(), indent=2))
+    call.say(json.dumps(creating.task_file_schema(), indent=2))

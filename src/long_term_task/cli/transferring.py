@@ -5,17 +5,16 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import asdict
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
-from sqlalchemy import select
 
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation, printable
-from long_term_task.ledger.db.models import BoardEntry
-from long_term_task.ledger.specs import schedule
-from long_term_task.ledger.transfer import Intake, dump, intake
-from long_term_task.operations import followup
+from long_term_task.operations import transferring
+
+if TYPE_CHECKING:
+    from long_term_task.ledger.transfer import Intake
 
 
 @app.command()
@@ -24,15 +23,9 @@ from long_term_task.operations import followup
 def export(call: Invocation, secrets: bool) -> None:
     """Print the whole ledger as JSON Lines."""
     before = "[" if call.as_json else ""
-    with call.workspace.store.read() as tx:
-        for entry in dump.export(tx, secrets=secrets):
-            call.stdout.write(f"{before}{printable(json.dumps(entry, ensure_ascii=False))}\n")
-            before = "," if call.as_json else ""
-            if omitted := entry.get("omitted"):
-                call.starter.warn(
-                    f"Left out of task {entry['row']['id']}: {', '.join(omitted)}. "
-                    "--secrets includes them."
-                )
+    for entry in transferring.export(call.workspace, secrets=secrets):
+        call.stdout.write(f"{before}{printable(json.dumps(entry, ensure_ascii=False))}\n")
+        before = "," if call.as_json else ""
     if call.as_json:
         call.say("]")
 
@@ -46,15 +39,7 @@ def import_(call: Invocation, path: str) -> None:
     PATH is an export (- for stdin), an older work directory, a TODO ledger or a queue file.
     Tasks with commands or receivers arrive paused.
     """
-    source = Path("/dev/stdin" if path == "-" else call.workspace.path(path))
-    taken = intake.take_in(
-        call.workspace.store, source, schedule.machine_timezone(call.starter.env)
-    )
-    with call.workspace.store.read() as tx:
-        with_boards = set(tx.scalars(select(BoardEntry.task_id))).intersection(taken.tasks)
-    for task_id in with_boards:
-        if not (call.workspace.store.task_dir(task_id) / "whiteboard.json").exists():
-            followup.write_board(call.workspace.store, task_id)
+    taken = transferring.import_from(call.workspace, "/dev/stdin" if path == "-" else path)
     call.answer(asdict(taken), lambda: _in_words(taken))
 
 

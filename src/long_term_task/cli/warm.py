@@ -19,25 +19,23 @@ from long_term_task._client import INTERRUPT
 from long_term_task.cli import main
 from long_term_task.cli.invocation import Invocation
 from long_term_task.deployments.service import state_file
-from long_term_task.ledger import workdir
-from long_term_task.ledger.db.store import Store
-from long_term_task.operations.workspace import FlowRunner, Workspace
+from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import POLL_SECONDS, Starter, StopToken
 
 _STOP_SECONDS = 15
 
 
 @contextmanager
-def serving(store: Store, run_flow: FlowRunner) -> Iterator[None]:
+def serving(served: Workspace) -> Iterator[None]:
     # Relative to the service's own folder, since the whole path may be too long for an address.
-    address = os.path.relpath(state_file.folder(store.work_dir) / workdir.socket_name(store.url))
+    address = os.path.relpath(state_file.socket_path(served.work_dir, served.store.url))
     in_flight: dict[threading.Thread, StopToken] = {}
 
     def attend(client: socket.socket) -> None:
         in_flight[threading.current_thread()] = stop = StopToken()
         try:
             with client, suppress(OSError, EOFError):
-                _attend(client, stop, store, run_flow)
+                _attend(client, stop, served)
         finally:
             del in_flight[threading.current_thread()]
 
@@ -65,7 +63,7 @@ def serving(store: Store, run_flow: FlowRunner) -> Iterator[None]:
                 thread.join(_STOP_SECONDS)
 
 
-def _attend(client: socket.socket, stop: StopToken, store: Store, run_flow: FlowRunner) -> None:
+def _attend(client: socket.socket, stop: StopToken, served: Workspace) -> None:
     with ExitStack() as streams:
         size, descriptors, _, _ = socket.recv_fds(client, 4, 3)
         for descriptor in descriptors:
@@ -77,7 +75,7 @@ def _attend(client: socket.socket, stop: StopToken, store: Store, run_flow: Flow
         text: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
         stdin = io.TextIOWrapper(io.BufferedReader(_Input(descriptors[0], stop)), **text)
         stdout, stderr = (open(each, "w", closefd=False, **text) for each in descriptors[1:])  # noqa: SIM115
-        call = Invocation(starter, stdin, stdout, stderr, Workspace(store, starter, run_flow))
+        call = Invocation(starter, stdin, stdout, stderr, served)
         code = main.run(argv, call)
         for stream in (stdout, stderr):  # Now, while the descriptors are still the client's.
             with suppress(OSError):

@@ -7,14 +7,15 @@ from collections.abc import Iterator
 
 import click
 
-from long_term_task.api.task import Task
 from long_term_task.cli.app import app
 from long_term_task.cli.briefing import finding_lines
-from long_term_task.cli.invocation import Invocation, one_line
-from long_term_task.ledger import limits
-from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.views.describe import Json
+from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.errors import InvalidInputError, LimitError
+from long_term_task.ledger.types import GoalView, Whiteboard
+from long_term_task.operations import inspecting, working
+from long_term_task.text import one_line
 
+_LONGEST_ENTRY_CHARS = 1 << 20
 _claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
 _cycle = click.option("--cycle", type=int, metavar="N", help="Refuse if the cycle is another.")
 
@@ -30,12 +31,12 @@ def next_(
     call: Invocation, task: str, claim: bool, agent: str | None, lease: str, renew: str | None
 ) -> None:
     """List the goals that are ready, or claim one."""
-    found = call.task(task)
-    goals = found.next(claim=claim, agent=agent, lease=lease, renew=renew)
-    call.answer(goals, lambda: _ready_lines(found, goals))
+    ws, task_id = call.task(task)
+    goals = working.next_goals(ws, task_id, claim, agent, lease, renew)
+    call.answer(goals, lambda: _ready_lines(inspecting.overview(ws, task_id), goals))
 
 
-def _ready_lines(task: Task, goals: list[Json]) -> Iterator[str]:
+def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[str]:
     for goal in goals:
         yield f"{goal['id']}  {one_line(goal['title'])}  ({goal['kind']}, cycle {goal['cycle']})"
         if goal["acceptance"]:
@@ -46,7 +47,7 @@ def _ready_lines(task: Task, goals: list[Json]) -> Iterator[str]:
             yield f"  Yours until {goal['lease_until']}."
             yield f"  Report it with: ltt done {task.id} --claim {goal['claim']}"
     if not goals:
-        yield f"No goal is ready for you. {task._next_step()}"
+        yield f"No goal is ready for you. {task.next_step}"
 
 
 @app.command()
@@ -73,9 +74,9 @@ def done(
     The goal's check must pass. If you name the goal, the report is safe to repeat: the goal
     keeps its first result, and only new findings are stored.
     """
-    found = call.task(task)
-    reported = found.done(goal, result, findings, claim=claim, cycle=cycle)
-    _show(call, found, reported, "Already done" if reported["already_done"] else "Done")
+    ws, task_id = call.task(task)
+    reported = working.done(ws, task_id, goal, result, findings, claim, cycle)
+    _show(call, task_id, reported, "Already done" if reported["already_done"] else "Done")
 
 
 @app.command()
@@ -89,8 +90,8 @@ def fail(
     call: Invocation, task: str, goal: str | None, error: str, claim: str | None, cycle: int | None
 ) -> None:
     """Report a failed attempt at a goal, or say no to an approval."""
-    found = call.task(task)
-    _show(call, found, found.fail(goal, error=error, claim=claim, cycle=cycle), "Failed")
+    ws, task_id = call.task(task)
+    _show(call, task_id, working.fail(ws, task_id, goal, error, claim, cycle), "Failed")
 
 
 @app.command()
@@ -100,8 +101,8 @@ def fail(
 @click.pass_obj
 def approve(call: Invocation, task: str, goal: str, cycle: int | None) -> None:
     """Say yes to an approval, as a person."""
-    found = call.task(task)
-    _show(call, found, found.approve(goal, cycle=cycle), "Approved")
+    ws, task_id = call.task(task)
+    _show(call, task_id, working.approve(ws, task_id, goal, cycle), "Approved")
 
 
 @app.command()
@@ -114,39 +115,37 @@ def board(call: Invocation, task: str, agent: str | None, data: str | None) -> N
     if (agent is None) != (data is None):
         raise click.UsageError("To write an entry, give both --agent and --data.")
     if data == "-":
-        data = call.stdin.read(limits.RESULT_BYTES).removeprefix("\ufeff")
+        data = call.stdin.read(_LONGEST_ENTRY_CHARS).removeprefix("\ufeff")
         if call.stdin.read(1):
-            limits.require_within(
-                len(data), limits.ENTRY_BYTES, "The entry", "bytes", "Shorten it."
-            )
+            raise LimitError("The entry is over the limit of 65,536 bytes. Shorten it.")
     try:
         entry = json.loads(data or "null")
     except (ValueError, RecursionError) as error:
         raise InvalidInputError(
             f"""--data is not JSON ({error}). Write something like '{{"step": 2}}'."""
         ) from None
-    entries = call.task(task).board(agent, entry)
+    entries = working.whiteboard(*call.task(task), agent, entry)
     call.answer(entries, lambda: board_lines(entries) or ["The whiteboard is empty."])
 
 
-def board_lines(entries: Json) -> list[str]:
+def board_lines(entries: Whiteboard) -> list[str]:
     return [
         f"{one_line(agent)}: {json.dumps(data, ensure_ascii=False)}"
         for agent, data in entries["agents"].items()
     ]
 
 
-def _show(call: Invocation, task: Task, goal: Json, verb: str) -> None:
-    row, next_step = task._row(), task._next_step()
-    steps = {"current_step": row.current_step, "total_steps": row.total_steps}
+def _show(call: Invocation, task_id: str, goal: GoalView, verb: str) -> None:
+    task = inspecting.overview(call.workspace, task_id)
+    steps = {"current_step": task.current_step, "total_steps": task.total_steps}
     marks = (line for each in goal.get("findings", ()) for line in finding_lines(task.id, each))
-    said = f"{verb}: {one_line(goal['title'])} ({row.current_step}/{row.total_steps})."
+    said = f"{verb}: {one_line(goal['title'])} ({task.current_step}/{task.total_steps})."
     if goal.get("already_done") and (count := len(goal["findings"])):
         said += f" New findings stored: {count}."
     if goal.get("result_kept") is False:
         reopen = f"ltt goal reopen {task.id} {goal['id']}"
         said += f" This result was not kept; to replace the first, run `{reopen}` and report again."
     call.answer(
-        {**goal, "task_id": task.id, "task_status": row.status, **steps, "next": next_step},
-        lambda: [*marks, f"{said} {next_step}"],
+        {**goal, "task_id": task.id, "task_status": task.status, **steps, "next": task.next_step},
+        lambda: [*marks, f"{said} {task.next_step}"],
     )

@@ -8,7 +8,8 @@ from collections.abc import Mapping
 from urllib.parse import unquote
 
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.specs import targets
 

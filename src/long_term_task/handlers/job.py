@@ -21,7 +21,8 @@ from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
 from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
 from long_term_task.ledger.db.models import Goal, Task
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.execution import results
 from long_term_task.ledger.execution.attempts import Output

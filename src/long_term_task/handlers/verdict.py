@@ -76,7 +76,7 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
 
 def declared_failure(stdout: str) -> Failed | None:
     """A handler program may exit 0 and print `{"success": false, "error": …}`."""
-    stdout = stdout.replace("\r", "\n").replace("\ufeff", "").strip()
+    stdout = stdout.replace("\r", "\n").replace("\ufeff", "").replace("\ufffd", "").strip()
     last_line = stdout.rpartition("\n")[2]
     for text in (stdout, stdout[stdout.rfind("\n{") + 1 :], last_line):
         try:

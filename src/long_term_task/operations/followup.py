@@ -8,10 +8,13 @@ from __future__ import annotations
 import fcntl
 import json
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
 
 from long_term_task.ledger import workdir
-from long_term_task.ledger.db.store import Store, Transaction
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import board
 from long_term_task.ledger.knowledge import briefs
@@ -22,32 +25,38 @@ from long_term_task.notifications.courier import Courier, SendThroughBlock
 _logger = logging.getLogger("long_term_task")
 
 
-class Followup:
-    def __init__(self, store: Store, courier: Courier) -> None:
-        self._store, self.courier = store, courier
+class MirroredStore(Store):
+    """The store that every front end and flow uses: each write is followed by `_follow_up`."""
 
-    def __call__(self, tx: Transaction) -> None:
+    def __init__(
+        self,
+        *args: Any,
+        courier_env: Mapping[str, str],
+        send_through_block: SendThroughBlock | None = None,
+        **kwargs: Any,
+    ) -> None:
+        self.courier = Courier(self, courier_env, send_through_block)
+        super().__init__(*args, **kwargs)
+
+    @contextmanager
+    def write(self) -> Iterator[Transaction]:
+        with super().write() as tx:
+            yield tx
+        self._follow_up(tx)
+
+    def _follow_up(self, tx: Transaction) -> None:
         try:
             for event in tx.events:
                 if event.own_name == "brief_published":
-                    _write_brief(self._store, event.task_id, event.data["number"])
+                    _write_brief(self, event.task_id, event.data["number"])
                 elif event.own_name == "whiteboard_update":
-                    write_board(self._store, event.task_id)
-            if tx.has_changed_queue and (file := file_mirror.path_for(self._store)):
-                file_mirror.mirror(self._store, file)
+                    write_board(self, event.task_id)
+            if tx.has_changed_queue and (file := file_mirror.path_for(self)):
+                file_mirror.mirror(self, file)
         except Exception as error:
             _logger.warning("Could not update a file that mirrors the ledger: %s", error)
         if tx.has_deliveries:
             self.courier.stand_in()
-
-
-def attach(
-    store: Store, env: Mapping[str, str], send_through_block: SendThroughBlock | None = None
-) -> Courier:
-    """Give a store its follow-up, unless it has one that can do as much. Returns its courier."""
-    if send_through_block or not isinstance(store.after_commit, Followup):
-        store.after_commit = Followup(store, Courier(store, env, send_through_block))
-    return store.after_commit.courier
 
 
 def write_board(store: Store, task_id: str) -> None:
@@ -62,7 +71,7 @@ def write_board(store: Store, task_id: str) -> None:
 
 
 def brief_text(store: Store, task_id: str, number: int) -> str:
-    """For where nobody is there to fix a broken template: the built-in one stands in."""
+    """Falls back to the built-in template, since nobody is there to fix a broken override."""
     from long_term_task.templates import report
 
     with store.read() as tx:

@@ -1,35 +1,51 @@
-"""`exec`: report the caller's goals, or have a flow run the rest. Prefect starts only for that."""
+"""Moving tasks on: `exec` and the watchdog. Prefect starts only for goals that ltt runs."""
 
 from __future__ import annotations
 
+import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Event, Task
-from long_term_task.ledger.db.store import Transaction
-from long_term_task.ledger.errors import AlreadyRunningError, LedgerError, RefusedError
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.errors import (
+    AlreadyRunningError,
+    LedgerError,
+    NotFoundError,
+    RefusedError,
+)
 from long_term_task.ledger.execution import runs
-from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.execution.claims import Subject
-from long_term_task.ledger.execution.runs import Order, Outcome
-from long_term_task.ledger.lifecycle import catch_up, cycles, task_tree, tasks
+from long_term_task.ledger.execution.runs import Outcome, RunRequest
+from long_term_task.ledger.lifecycle import catch_up, cycles, intent, task_tree, tasks
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.types import EventView, RunEnding, WatchdogReport
 from long_term_task.ledger.views import hints
-from long_term_task.ledger.views.describe import Json
+from long_term_task.ledger.views import watchdog as watchdog_view
 from long_term_task.operations import working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import StopToken
 
-Watcher = Callable[[Transaction, Task, list[Event]], None]
-"""Shown the task and its new events, several times a second while it runs."""
+
+@dataclass(frozen=True)
+class RunProgress:
+    """What a watcher is given, several times a second during a run."""
+
+    current_step: int
+    total_steps: int
+    running_goal: str | None
+    seconds_left: float | None
+    events: list[EventView]
+    """ltt's own, since the last call."""
 
 
+Watcher = Callable[[RunProgress], None]
+_DELIVERY_SECONDS = 20
+_logger = logging.getLogger(__name__)
 _STOPPED = {
     "interrupted": "The run was interrupted.",
     "cancelled": "The run was cancelled in Prefect.",
@@ -46,15 +62,15 @@ def execute(
     step: bool = False,
     again: bool = False,
     reporting: bool = True,
-) -> Json:
+) -> RunEnding:
     """With `reporting`, the call itself can count as the caller's report on their goals."""
     store = workspace.store
     with catch_up.writing(store, task_id) as (tx, task):
         last_seen = first_seen = events.last_id(tx)
         opens_cycle = again and cycles.can_be_left(tx, task)
-        order = Order(task.id, step, after_cycle=task.cycle if opens_cycle else None)
+        request = RunRequest(task.id, step, after_cycle=task.cycle if opens_cycle else None)
         has_subtasks = bool(task_tree.of_this_cycle(tx, task))
-        route = _choose_route(tx, task, order, reporting=reporting)
+        route = _choose_route(tx, task, request, reporting=reporting)
         if route == "report" and again and not step:  # Asking for a new cycle reports no work.
             route = "waiting"
         if route == "flow":
@@ -68,10 +84,18 @@ def execute(
                 task = tasks.find(tx, task_id, deleted=True)
                 news = list(events.after(tx, task, last_seen))
                 last_seen = news[-1].id if news else last_seen
-                watcher(tx, task, news)
+                goal = graph.current(tx, task) if task.run_id else None
+                progress = RunProgress(
+                    task.current_step,
+                    task.total_steps,
+                    goal.title if goal else None,
+                    cycles.remaining_seconds(tx, task),
+                    [events.as_json(event) for event in news if event.own_name],
+                )
+            watcher(progress)
 
     if route == "flow":
-        outcome: str = fulfil(workspace, order, show)
+        outcome: str = _run_flow(workspace, request, show)
     elif route == "report":
         outcome = _report_goals(workspace, task_id, step or has_subtasks, show)
     else:
@@ -85,16 +109,50 @@ def execute(
         )
 
 
+def watchdog(
+    workspace: Workspace, wake: Callable[[list[Task]], list[str]] | None = None
+) -> WatchdogReport:
+    """Recover orphans, continue stalled tasks and deliver events. Cron can call it for a service.
+
+    `wake` has the stalled tasks continued elsewhere, and says which. Without it they run here.
+    """
+    store = workspace.store
+    catch_up.catch_up_all(store)
+    with store.read() as tx:
+        stalled, has_service = runs.stalled(tx), locks.is_held(tx, locks.SERVICE)
+    continued = wake(stalled) if wake else [task.id for task in stalled]
+    for task_id in () if wake or has_service else continued:
+        if not workspace.starter.stop.reason:
+            _wake_up(workspace, task_id)
+    store.courier.stand_in()
+    store.courier.finish(0 if has_service else _DELIVERY_SECONDS)
+    with store.read() as tx:
+        return watchdog_view.build(tx, continued)
+
+
+def watchdog_text(workspace: Workspace, found: WatchdogReport) -> str:
+    from long_term_task.templates import report
+
+    return report.receipt(workspace.store, found)
+
+
+def _wake_up(workspace: Workspace, task_id: str) -> None:
+    try:
+        _run_flow(workspace, RunRequest(task_id, is_wake_up=True))
+    except (RefusedError, NotFoundError) as error:  # Someone else has got there first.
+        _logger.debug("Task %s was not continued: %s", task_id, error)
+
+
 def _choose_route(
-    tx: Transaction, task: Task, order: Order, *, reporting: bool
+    tx: Transaction, task: Task, request: RunRequest, *, reporting: bool
 ) -> Literal["completed", "report", "flow", "waiting"]:
-    if task.is_complete and not order.after_cycle and not task.paused_by:
+    if task.is_complete and not request.after_cycle and not task.paused_by:
         return "completed"
-    runs.request(tx, task, order)
+    runs.request(tx, task, request)
     first = graph.ready(tx, task, (*RUN_BY_LTT, "caller"), limit=1)
     is_callers = reporting and bool(first) and first[0].kind == "caller"
-    if is_callers and (order.step or graph.is_all_for_caller(tx, task)):
-        task.intent = None
+    if is_callers and (request.step or graph.is_all_for_caller(tx, task)):
+        intent.withdraw(tx, task, "caller_reports")
         return "report"
     if runs.outcome_if_over(tx, task) is None:
         return "flow"
@@ -120,9 +178,7 @@ def _continue_parents(workspace: Workspace, task_id: str) -> None:
             )
             if not above or not (stalled := runs.stalled(tx, Task.id == above.id)):
                 return
-        task_id = stalled[0].id
-        with suppress(RefusedError):
-            fulfil(workspace, Order(task_id, is_wake_up=True))
+        _wake_up(workspace, task_id := stalled[0].id)
 
 
 def _report_goals(workspace: Workspace, task_id: str, step: bool, show: Callable[[], None]) -> str:
@@ -131,20 +187,15 @@ def _report_goals(workspace: Workspace, task_id: str, step: bool, show: Callable
             ready = [] if task.paused_by else graph.ready(tx, task, ("caller",), limit=1)
         if not ready:
             return "reported"
-        reported = working.report_done(
-            workspace.store,
-            workspace.starter,
-            task_id,
-            Subject(ready[0].id, cycle=task.cycle),
-            Output(),
-            carry_on=False,
-        )
+        reported = working.done(workspace, task_id, ready[0].id, cycle=task.cycle, carry_on=False)
         show()
         if step and not reported["already_done"]:
             return "reported"
 
 
-def fulfil(workspace: Workspace, order: Order, show: Callable[[], None] = lambda: None) -> Outcome:
+def _run_flow(
+    workspace: Workspace, request: RunRequest, show: Callable[[], None] = lambda: None
+) -> Outcome:
     """The flow runs in a thread, which leaves this one to show progress and take Ctrl-C."""
     asked_to_stop = workspace.starter.stop
     starter = replace(workspace.starter, stop=StopToken())
@@ -153,7 +204,7 @@ def fulfil(workspace: Workspace, order: Order, show: Callable[[], None] = lambda
 
     def run() -> None:
         try:
-            ending.set_result(workspace.run_flow(workspace.store, starter, order))
+            ending.set_result(workspace.run_flow(workspace.store, starter, request))
         except BaseException as error:
             ending.set_exception(error)
         ended.set()
@@ -162,21 +213,23 @@ def fulfil(workspace: Workspace, order: Order, show: Callable[[], None] = lambda
     with asked_to_stop.watched():
         try:
             while not asked_to_stop.reason and not ended.wait(0.1):
-                with suppress(LedgerError):  # The run itself outlasts a database restart.
+                try:
                     show()
+                except LedgerError as error:  # The run itself outlasts a database restart.
+                    _logger.debug("Progress was not shown: %s", error)
         finally:
             if not ended.is_set():
                 starter.stop.request(asked_to_stop.reason or "interrupted")
                 ended.wait()
     if (outcome := ending.result()) == "interrupted":
         # An interrupt while Prefect was starting has found no run to pause the task.
-        with catch_up.writing(workspace.store, order.task_id) as (tx, task):
+        with catch_up.writing(workspace.store, request.task_id) as (tx, task):
             if not task.is_complete and not task.is_running:
                 tasks.pause(tx, task, by="interrupt")
     return outcome
 
 
-def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[Event]) -> Json:
+def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[Event]) -> RunEnding:
     attempted = [each.name for each in news if each.own_name in ("task_failed", "goal_completed")]
     gave_up = outcome == "failed" or (outcome == "waiting" and attempted[-1:] == ["task_failed"])
     stopped = _STOPPED.get(outcome)

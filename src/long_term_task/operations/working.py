@@ -1,46 +1,125 @@
-"""A report that a goal is done. On every route it passes through here, and so past the check."""
+"""Doing a goal oneself: finding or claiming it, reporting on it, and the whiteboard."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
-from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.errors import CheckFailedError, PausedError, RefusedError
-from long_term_task.ledger.execution import attempts, claims
+from long_term_task.ledger import events, limits
+from long_term_task.ledger.errors import (
+    CheckFailedError,
+    InvalidInputError,
+    PausedError,
+    RefusedError,
+)
+from long_term_task.ledger.execution import attempts, board, claims
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import findings
-from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.types import GoalView, Whiteboard
 from long_term_task.ledger.views import describe
-from long_term_task.starter import Starter
+from long_term_task.operations import briefing, followup
+from long_term_task.operations.workspace import Workspace
 
 
-def report_done(
-    store: Store,
-    starter: Starter,
+def next_goals(
+    ws: Workspace,
+    task_id: str,
+    claim: bool = False,
+    agent: str | None = None,
+    lease: str = "30m",
+    renew: str | None = None,
+) -> list[GoalView]:
+    """The goals that are ready. `claim` takes one under a lease, and `renew` extends a claim."""
+    if not claim and renew is None:
+        with ws.reading(task_id) as (tx, task):
+            return describe.ready(tx, task)
+    if not (seconds := parse_duration(lease)):
+        raise InvalidInputError("The lease is zero. Give a duration such as 30m.")
+    agent = limits.require_title(agent, "The agent's name") if agent else None
+    with ws.writing(task_id) as (tx, task):
+        attempt = (
+            claims.renew(tx, task, renew, seconds)
+            if renew is not None
+            else claims.claim(tx, task, agent, seconds)
+        )
+        return [describe.claim(tx, task, attempt)] if attempt else []
+
+
+def done(
+    ws: Workspace,
+    task_id: str,
+    goal: str | None = None,
+    result: Any = None,
+    found: object = (),
+    claim: str | None = None,
+    cycle: int | None = None,
+    *,
+    carry_on: bool = True,
+) -> GoalView:
+    """Report a goal done, with the findings `found`. With `carry_on`, ltt does what follows."""
+    output = Output(result, findings.drafts(found))
+    return _complete(ws, task_id, Subject(goal, claim, cycle), output, carry_on=carry_on)
+
+
+def approve(ws: Workspace, task_id: str, goal: str, cycle: int | None = None) -> GoalView:
+    if ws.starter.env.get("LTT_GOAL_ID"):
+        raise RefusedError(
+            "An approval can't be given from inside a running goal. A person runs `ltt approve` "
+            "in their own terminal."
+        )
+    return _complete(ws, task_id, Subject(goal, cycle=cycle), Output(), approving=True)
+
+
+def fail(
+    ws: Workspace,
+    task_id: str,
+    goal: str | None,
+    error: str,
+    claim: str | None = None,
+    cycle: int | None = None,
+) -> GoalView:
+    with ws.writing(task_id) as (tx, task):
+        return describe.goal(task, claims.fail(tx, task, Subject(goal, claim, cycle), error))
+
+
+def whiteboard(ws: Workspace, task_id: str, agent: str | None, data: Any) -> Whiteboard:
+    """With `agent`, that one's entry is first replaced."""
+    if (agent is None) != (data is None):
+        raise InvalidInputError("To write to the whiteboard, give both an agent and its data.")
+    with ws.reading(task_id) if agent is None else ws.writing(task_id) as (tx, task):
+        if agent is not None:
+            board.write(tx, task, agent, data)
+        entries = board.read(tx, task)
+    if agent is None and entries["agents"] and ws.store.url:  # Another machine may have written.
+        followup.write_board(ws.store, task_id)
+    return entries
+
+
+def send_event(ws: Workspace, task_id: str, name: str, data: Mapping[str, Any]) -> None:
+    """An event from the user's own tracker."""
+    with ws.writing(task_id) as (tx, task):
+        events.emit_reported(tx, task, name, data)
+
+
+def _complete(
+    ws: Workspace,
     task_id: str,
     subject: Subject,
     output: Output,
     *,
     approving: bool = False,
     carry_on: bool = True,
-) -> describe.Json:
-    """Returns the goal. One that was `already_done` keeps its result, and takes new findings."""
-    if approving and starter.env.get("LTT_GOAL_ID"):
-        raise RefusedError(
-            "An approval can't be given from inside a running goal. A person runs `ltt approve` "
-            "in their own terminal."
-        )
+) -> GoalView:
+    """The check runs outside any transaction, so the goal is looked up again after it."""
     result_json = attempts.encode_result(output.result)  # Refuse a bad one before a long check.
-    if output.findings:
-        with store.read() as tx:
-            task_id = tasks.find(tx, task_id).id
-        drafts = findings.judged(store, task_id, output.findings, starter.env, starter.warn)
-        output = replace(output, findings=drafts)
+    output.findings = briefing.judge(ws, task_id, output.findings)
     checked = None
     while True:
-        with catch_up.writing(store, task_id) as (tx, task):
+        with ws.writing(task_id) as (tx, task):
             goal = claims.find(tx, task, subject)
             claims.require_kind(task, goal, approving=approving)
             if (was_done := goal.status == "done") or goal.spec.check in (None, checked):
@@ -49,7 +128,8 @@ def report_done(
                     if was_done
                     else claims.complete(tx, task, goal, output, carry_on=carry_on)
                 )
-                return describe.goal(task, goal) | {
+                return {
+                    **describe.goal(task, goal),
                     "already_done": was_done,
                     "result_kept": output.result is None or goal.result == json.loads(result_json),
                     "findings": [findings.as_json(tx, finding) for finding in recorded],
@@ -61,14 +141,14 @@ def report_done(
                 )
             from long_term_task.handlers.job import Job
 
-            job = Job(store, tx, task, goal, starter)
+            job = Job(ws.store, tx, task, goal, ws.starter)
             subject, checked = replace(subject, goal=goal.id, cycle=task.cycle), goal.spec.check
-        with starter.stop.watched():
+        with ws.starter.stop.watched():
             failure = job.check()
-        if failure and starter.stop.reason:
+        if failure and ws.starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
         if failure:
-            with catch_up.writing(store, task.id) as (tx, task):
+            with ws.writing(task_id) as (tx, task):
                 claims.note_failed_check(tx, task, subject, failure.error)
             raise CheckFailedError(
                 f"Goal {goal.title!r} is not done until `{checked}` passes. Fix that and report "

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from long_term_task.ledger import textfile
 from long_term_task.transcripts import formats, turns
 from long_term_task.transcripts.files import MIB, Lines
 from long_term_task.transcripts.formats import Event, Record
@@ -62,19 +63,18 @@ def _records(lines: Lines, log: Log) -> Iterator[Record]:
         elif len(line) > 2_000 and line.startswith(b"{") and _TOOL_OUTPUT.search(line, 0, 600):
             effort += len(line) // 16
             if ids := _IDS.search(line, 0, 200):
-                yield {"id": _decoded(ids[1]), "parentId": _decoded(ids[2])}
+                yield {
+                    "id": textfile.decode_output(ids[1]),
+                    "parentId": textfile.decode_output(ids[2]),
+                }
         else:
             effort += _RECORD_EFFORT + len(line) // 2
-            text = _decoded(line).strip("\ufeff\0 \t\r")
+            text = textfile.decode_output(line).strip("\ufeff\0 \t\r")
             record = _parsed(text)
             if len(log.last_lines) < _LAST_LINES and not log.has_gap:
                 log.last_lines += _readable(text, record)
             if record:
                 yield record
-
-
-def _decoded(line: bytes) -> str:
-    return line.decode(errors="replace")
 
 
 def _parsed(text: str) -> Record | None:

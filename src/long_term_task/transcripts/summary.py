@@ -3,6 +3,7 @@
 import re
 
 from long_term_task.ledger import limits
+from long_term_task.text import shorten
 from long_term_task.transcripts.masking import mask_secrets
 from long_term_task.transcripts.turns import Work, split_at_next
 
@@ -43,9 +44,9 @@ def of_work(work: Work, has_gap: bool) -> str:
     coming = _list([announced], 400) + _list(turn.open_steps, 400)
     unstated = "None was stated. Check the present state, then carry on with the request."
     sections = {
-        "Unfinished request": limits.shorten(_clean(turn.request), 950)
+        "Unfinished request": shorten(_clean(turn.request), 950)
         or say("Not in the part of the log that was read."),
-        "Earlier summary": limits.shorten(_clean(turn.summary), 650),
+        "Earlier summary": shorten(_clean(turn.summary), 650),
         "Done so far": "".join(done) or say("Nothing was reported."),
         "Next step": "".join(coming) or say(unstated),
         "Asked since": "".join(_list([later.request for later in work.later], 280)),
@@ -69,7 +70,7 @@ def of_last_lines(lines: list[str]) -> str:
         "-----BEGIN" not in text[: end.start()]
     ):
         text = text[end.end() :]
-    text = "\n".join(limits.shorten(line, 1_000) for line in _clean(text).split("\n"))
+    text = "\n".join(shorten(line, 1_000) for line in _clean(text).split("\n"))
     if len(text) > SUMMARY_CHARS - 50:
         text = text[50 - SUMMARY_CHARS :].partition("\n")[2]
     label = "Last lines of the log"
@@ -82,7 +83,7 @@ def _list(texts: list[str], room: int) -> list[str]:
     for text in dict.fromkeys(filter(None, texts)):
         if room < 40:
             break
-        bullets.append("\n- " + limits.shorten(" ".join(_clean(text).split()), room - 3))
+        bullets.append("\n- " + shorten(" ".join(_clean(text).split()), room - 3))
         room -= len(bullets[-1])
     return bullets
 

@@ -35,7 +35,7 @@ def to_be_run(store):
 
 def end_a_run(store, task, outcome):
     with catch_up.writing(store, task.id) as (tx, row):
-        runs.request(tx, row, runs.Order(task.id))
+        runs.request(tx, row, runs.RunRequest(task.id))
         runs.begin(tx, row, 1, None, 45)
         runs.end(tx, row, outcome)
 

@@ -18,7 +18,7 @@ def fan_out(manager, store):
 
     def fan_out(task, *goals, step=False):
         with catch_up.writing(store, task.id) as (tx, row):
-            runs.request(tx, row, runs.Order(task.id, step))
+            runs.request(tx, row, runs.RunRequest(task.id, step))
             token = attempts.begin(tx, row, graph.current(tx, row)).token
         children = [manager.create_subtask(task.id, goal) for goal in goals]
         with catch_up.writing(store, task.id) as (tx, row):
@@ -240,7 +240,7 @@ def test_a_parent_is_pruned_by_when_its_last_subtask_completed_it(make, manager,
 def test_an_approval_in_a_subtask_made_during_a_pause_is_asked_for_on_resume(make, manager, store):
     parent = make(["Split"])
     with catch_up.writing(store, parent.id) as (tx, row):
-        runs.request(tx, row, runs.Order(parent.id))
+        runs.request(tx, row, runs.RunRequest(parent.id))
     manager.pause_task(parent.id)
     child = manager.create_subtask(parent.id, {"title": "Agree", "approval": True})
     assert not events_named(child, "goal_ready")

@@ -105,14 +105,14 @@ def test_a_faulty_file_is_named_and_left_as_it_is(queue, file):
     assert titles(queue, all=True) == [] and not file.exists()
 
 
-def test_a_hook_takes_nothing_in_but_keeps_the_mirror_current(queue, store, file):
+def test_a_hook_takes_nothing_in_but_keeps_the_mirror_current(queue, manager, file):
     prompt = {"hook_event_name": "UserPromptSubmit", "session_id": "me"}
     file.write_text(text := json.dumps([OLD]))
-    hook.answer(store, prompt)
+    hook.answer(manager._workspace, prompt)
     assert file.read_text() == text
     file.write_text("")
     queue.start("me", "A", "a")
-    hook.answer(store, prompt)
+    hook.answer(manager._workspace, prompt)
     assert [item["title"] for item in json.loads(file.read_text())] == titles(queue) == ["A"]
 
 

@@ -6,11 +6,10 @@ from datetime import datetime
 import pytest
 
 from long_term_task import LongTermTaskError
-from long_term_task.api import watchdog
 from long_term_task.ledger import limits
+from long_term_task.operations import running
 from long_term_task.operations.resuming import Queue
 from long_term_task.starter import Starter
-from long_term_task.templates import report
 from tests.ledger.resume.helpers import add, titles
 from tests.support import AWKWARD_TITLE
 
@@ -116,7 +115,7 @@ def test_status_and_the_watchdog_ask_about_items_older_than_seven_days(queue, ma
     assert [item["id"] for item in queue.status()["stale"]] == [old]
 
     def receipt():
-        return report.receipt(manager._workspace.store, watchdog.run(manager._workspace))
+        return running.watchdog_text(manager._workspace, running.watchdog(manager._workspace))
 
     text = receipt()
     assert "2 waiting" in text and "- New" in text and text.count("still wanted?") == 1
@@ -222,7 +221,7 @@ def test_the_block_has_the_same_queue(queue, store):
     block = ResumeQueue(work_dir=str(store.work_dir), database_url=store.url)
     add(block, "A", "B")
     assert queue.pop()["item"]["title"] == "A" and titles(block) == ["B"]
-    block._store.close()
+    block._workspace.store.close()
 
 
 def test_the_commands_print_json_to_a_pipe_and_text_to_a_terminal(queue):

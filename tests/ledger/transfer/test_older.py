@@ -188,7 +188,7 @@ def test_a_todo_ledger_is_imported_whole_and_once(manager, project):
     original = write_todos(project / "todo.db").read_bytes()
     assert len(take_in(manager, project / "todo.db").tasks) == 2
     assert take_in(manager, project / "todo.db").already_here == 4
-    with closing((todos := TaskLedger())._store):
+    with closing((todos := TaskLedger())._workspace.store):
         assert items_in(todos) == ITEMS
     assert "Three are new" in manager.get_task("论文").finding_list()[0]["text"]
     assert (project / "todo.db").read_bytes() == original
@@ -196,10 +196,10 @@ def test_a_todo_ledger_is_imported_whole_and_once(manager, project):
 
 def test_a_todo_ledger_is_taken_in_when_first_opened(project):
     path = write_todos(project / "todo.db")
-    with closing((todos := TaskLedger(path))._store):
+    with closing((todos := TaskLedger(path))._workspace.store):
         assert items_in(todos) == ITEMS
         todos.update_status("t3", "done", "written")
-    with closing((todos := TaskLedger(path))._store):
+    with closing((todos := TaskLedger(path))._workspace.store):
         assert len(items_in(todos)) == 4 and items_in(todos)[2][3:5] == ("done", "written")
     with closing(sqlite3.connect(path)) as database:
         assert database.execute("SELECT * FROM tasks").fetchall() == ITEMS

@@ -14,12 +14,16 @@ from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TypedDict
 
-from long_term_task.agents import settings
 from long_term_task.ledger import textfile, workdir
+from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import RefusedError
+from long_term_task.operations import agent_settings as settings
+from long_term_task.operations import workspace
+from long_term_task.starter import Starter
 
-_SHIPPED = Path(__file__).parent
+_SHIPPED = Path(__file__).parent.with_name("agents")
 _SKILLS = {"claude-code": ".claude/skills", "codex": ".agents/skills", "openclaw": "skills"}
 _PLUGIN = ".openclaw/ltt-plugin"
 # Codex gives SessionEnd 3 seconds at most.
@@ -29,7 +33,33 @@ _SET_ASIDE = ".before-ltt"
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 
-class Installation:
+class Installed(TypedDict):
+    status: str
+    agent: str
+    work_dir: str
+    changes: list[dict[str, str]]
+    next_steps: list[str]
+
+
+def install(starter: Starter, named: str | None, agent: str, *, remove: bool) -> Installed:
+    """Set up the starter's folder, which gets a work directory of its own unless one is named."""
+    work_dir = Path(starter.cwd, workdir.NAME)
+    if named or starter.env.get("LTT_WORK_DIR") or (work_dir.is_dir() and not remove):
+        work_dir = workspace.locate(named, starter)  # This refuses a .ltt that came with a clone.
+    installation = _Installation(agent, Path(starter.cwd), work_dir, remove=remove)
+    if not remove:
+        workdir.prepare(str(work_dir), named=bool(named))
+        Store(work_dir, starter.env.get("LTT_DATABASE_URL")).close()  # A hook creates no ledger.
+    return {
+        "status": "removed" if remove else "installed",
+        "agent": agent,
+        "work_dir": str(work_dir),
+        "changes": installation.apply(),
+        "next_steps": installation.steps_left(starter.env),
+    }
+
+
+class _Installation:
     """Making one reads and checks every file, so a refusal comes before any change."""
 
     def __init__(self, agent: str, project: Path, work_dir: Path, *, remove: bool) -> None:

@@ -1,0 +1,289 @@
+"""The JSON that users read, from every front end. A released key is never removed or changed."""
+
+from __future__ import annotations
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
+GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
+Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
+Mark = Literal["new", "corrected", "unchanged"]
+WaitingFor = Literal["caller", "approval", "retry", "subtasks"]
+
+
+class EventView(TypedDict):
+    id: int
+    event: str
+    data: dict[str, Any]
+    timestamp: str
+
+
+class FindingView(TypedDict):
+    id: str
+    text: str
+    key: str | None
+    source: str | None
+    mark: Mark
+    of: str | None
+    previous: str | None
+    certain: bool
+    status: str
+    reason: str | None
+    cycle: int
+    goal_id: str | None
+    created_at: str
+    checked_at: str
+
+
+class GoalView(TypedDict):
+    id: str
+    title: str
+    status: GoalStatus
+    parent_id: str | None
+    result: Any
+    run_count: int
+    kind: Kind
+    skipped: bool
+    cycle: int
+    needs: list[str] | None
+    acceptance: str | None
+    last_error: str | None
+    retry_at: str | None
+    # In a task's tree:
+    depth: NotRequired[int]
+    # When it was just claimed:
+    claim: NotRequired[str]
+    lease_until: NotRequired[str | None]
+    # When it was just reported done:
+    already_done: NotRequired[bool]
+    result_kept: NotRequired[bool]
+    findings: NotRequired[list[FindingView]]
+
+
+class AttemptView(TypedDict):
+    goal_id: str
+    title: str
+    cycle: int
+    attempt: int
+    outcome: str
+    started_at: str
+    error: str | None
+    output: NotRequired[str]
+
+
+class TaskSummary(TypedDict):
+    id: str
+    name: str
+    status: TaskStatus
+    progress: str
+    steps: str
+
+
+class Progress(TypedDict):
+    progress_percent: float
+    elapsed_seconds: float
+    estimated_remaining_seconds: float | None
+    current_step: int
+    total_steps: int
+
+
+class SubtaskView(TypedDict):
+    id: str
+    name: str
+    status: TaskStatus
+    goal_id: str | None
+    result: Any
+    results: dict[str, Any]
+
+
+class Whiteboard(TypedDict):
+    agents: dict[str, Any]
+
+
+class SlotView(TypedDict):
+    at: str
+    outcome: str
+    reason: str | None
+    cycle: int | None
+
+
+class SlotsView(TypedDict):
+    ran: int
+    merged: int
+    skipped: int
+    due: str | None
+    recent: list[SlotView]
+
+
+class TaskState(TypedDict):
+    status: TaskStatus
+    current_step: int
+    retry_count: int
+    last_error: str | None
+    last_end: float | None
+    waiting_for: WaitingFor | None
+    subtasks: list[str]
+    events: list[EventView]
+
+
+class TaskView(Progress):
+    id: str
+    name: str
+    status: TaskStatus
+    current_goal: str | None
+    cycle: int
+    goals: list[GoalView]
+    parent_id: str | None
+    subtasks: list[SubtaskView]
+    whiteboard: Whiteboard
+    deployment: str | None
+    next_run: str | None
+    slots: SlotsView
+    config: dict[str, Any]
+    state: TaskState
+
+
+class Undelivered(TypedDict):
+    receiver: str
+    waiting: int
+    given_up: int
+    error: str
+    last_try: str | None
+
+
+class HealthProgress(TypedDict):
+    current_step: int
+    total_steps: int
+    percent: float
+    retry_count: int
+
+
+class Health(TypedDict):
+    task_id: str
+    task_name: str
+    checked_at: str
+    status: TaskStatus
+    issues: list[str]
+    recommendations: list[str]
+    undelivered: list[Undelivered]
+    needs_attention: bool
+    is_orphan: bool
+    retry_count: int
+    cycle: int
+    recent_events: list[EventView]
+    progress: HealthProgress
+
+
+class BriefItem(TypedDict):
+    id: str
+    text: str
+    source: str | None
+    # Among a brief's `items`:
+    mark: NotRequired[Mark]
+    previous: NotRequired[str | None]
+    previous_id: NotRequired[str | None]
+    certain: NotRequired[bool]
+    # Among its `retracted`:
+    reason: NotRequired[str | None]
+
+
+class BriefCounts(TypedDict):
+    changes: int
+    new: int
+    corrected: int
+    unchanged: int
+    new_share: float
+
+
+class BriefView(BriefCounts):
+    task_id: str
+    number: int
+    cycle: int
+    published_at: str | None
+    baseline: bool
+    items: list[BriefItem]
+    retracted: list[BriefItem]
+    not_rechecked: int
+    earlier: list[BriefItem]
+    text: NotRequired[str]
+
+
+class ContextView(TypedDict):
+    task_id: str | None
+    text: str
+    left_out: dict[str, int]
+
+
+class RunEnding(TypedDict):
+    task_id: str
+    name: str
+    status: TaskStatus
+    outcome: str
+    success: bool
+    ran: bool
+    completed_goals: list[str]
+    cycle: int
+    current_step: int
+    total_steps: int
+    error: str | None
+    next: str
+
+
+class QueueItemView(TypedDict):
+    id: str
+    title: str
+    context: str
+    acceptance: str
+    source: str
+    session: str
+    created_at: int
+    updated_at: int
+    state: str
+    priority: int
+    deferred_until: str | None
+    task_id: str | None
+
+
+class QueueAnswer(TypedDict):
+    status: str
+    item: NotRequired[QueueItemView]
+    finished: NotRequired[QueueItemView | None]
+    dropped: NotRequired[list[str]]
+    # When there was no log to recover from:
+    reason: NotRequired[str]
+    path: NotRequired[str]
+
+
+class QueueList(TypedDict):
+    status: str
+    count: int
+    items: list[QueueItemView]
+
+
+class QueueStatus(TypedDict):
+    status: str
+    count: int
+    by_source: dict[str, int]
+    by_session: dict[str, int]
+    stale: list[QueueItemView]
+
+
+class WatchedTask(TaskSummary):
+    done: list[str]
+    in_progress: list[str]
+    next: list[str]
+    estimated_remaining_seconds: float | None
+    issues: list[str]
+
+
+class WatchedQueue(TypedDict):
+    count: int
+    next: list[QueueItemView]
+    stale: list[QueueItemView]
+
+
+class WatchdogReport(TypedDict):
+    checked_at: str
+    continued: list[str]
+    tasks: list[WatchedTask]
+    queue: WatchedQueue

@@ -1,0 +1,92 @@
+"""Defining a task. Each function returns the task's id."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from long_term_task.ledger import workdir
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.lifecycle import catch_up, subtasks, tasks
+from long_term_task.ledger.specs import targets
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.specs.targets import Target
+from long_term_task.operations import trust
+from long_term_task.operations.workspace import Workspace
+
+
+def create(ws: Workspace, spec: TaskSpec, parent: str | None = None) -> str:
+    """With `parent`, it is a subtask, for which that task's current goal waits."""
+    trust.allow_task(ws, spec)
+    spec.cwd = ws.path(spec.cwd or ".")
+    if parent is None:
+        spec.timezone = spec.timezone or ws.timezone
+        with ws.store.write() as tx:
+            return tasks.create(tx, spec).id
+    with ws.writing(parent) as (tx, above):
+        is_inside = ws.starter.env.get("LTT_TASK_ID") == above.id
+        goal_id = ws.starter.env.get("LTT_GOAL_ID") if is_inside else None
+        return subtasks.create(tx, above, spec, goal_id).id
+
+
+def create_from_mapping(ws: Workspace, written: Mapping[str, Any]) -> str:
+    """From the keys of a task file."""
+    from long_term_task.ledger.specs import taskfile
+
+    return create(ws, taskfile.parse_task(written))
+
+
+def create_subtask(
+    ws: Workspace, parent: str, goal: GoalSpec, report_every: str | None, notify: list[Target]
+) -> str:
+    """A subtask of one goal, named after its parent."""
+    with catch_up.reading(ws.store, parent) as (_, above):
+        name = f"{above.name[:200]}: {(goal.title or goal.id or '')[:500]}"
+    every = report_every or above.spec.report_every
+    spec = TaskSpec(name, [goal], report_every=every, cwd=above.spec.cwd, notify=notify)
+    return create(ws, spec, above.id)
+
+
+def apply(ws: Workspace, path: str | os.PathLike[str]) -> str:
+    """Create a task file's task, or update the one of that name and keep its progress."""
+    from long_term_task.ledger.specs import taskfile
+
+    file = ws.path(path)
+    with taskfile.reading(file) as spec, ws.store.write() as tx:
+        spec.cwd = workdir.absolute(spec.cwd or ".", os.path.dirname(file), ws.starter.env)
+        if (task := tasks.named(tx, spec.name.strip())) is None:
+            spec.timezone = spec.timezone or ws.timezone
+            return tasks.create(tx, spec).id
+        catch_up.catch_up(tx, task)
+        tasks.update(tx, task, spec)
+        return task.id
+
+
+def task_file_schema() -> dict[str, Any]:
+    from long_term_task.ledger.specs import json_schema
+
+    return json_schema.task_file_schema()
+
+
+def reporter_targets(reporter: str | None, url: str | None) -> list[Target]:
+    """Every event is in the ledger anyway, so the `file` reporter adds nothing."""
+    if reporter not in (None, "file", "webhook"):
+        raise InvalidInputError(f"{reporter!r} is not a reporter. Use file or webhook.")
+    if reporter == "webhook" and not url:
+        raise InvalidInputError("The webhook reporter needs an address. Give its URL.")
+    return [{"webhook": url}] if url and reporter != "file" else []
+
+
+def require_web_address(url: str) -> None:
+    targets.require_web_address(url)
+
+
+def goal_specs(goals: Sequence[str | Mapping[str, Any]]) -> list[GoalSpec]:
+    if isinstance(goals, str) or not isinstance(goals, Sequence):
+        raise InvalidInputError('`goals` must be a list, such as ["Fetch", "Summarise"].')
+    if len(titles := [goal for goal in goals if isinstance(goal, str)]) == len(goals):
+        return [GoalSpec(title) for title in titles]
+    from long_term_task.ledger.specs import taskfile
+
+    return taskfile.parse_goals(list(goals))

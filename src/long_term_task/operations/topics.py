@@ -1,0 +1,142 @@
+"""Tasks seen as topics with TODO items, which is how `TaskLedger` shows them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from long_term_task.ledger import limits
+from long_term_task.ledger.db import models
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.errors import InvalidInputError, NotFoundError
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge import briefs, findings, judging
+from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.plans import edits, graph, topics
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.operations import briefing, working
+from long_term_task.operations.workspace import Workspace
+
+
+@dataclass
+class TaskItem:
+    """One goal of a topic, as it was when it was read. Times are epoch seconds."""
+
+    id: str
+    topic: str
+    title: str
+    status: str = "todo"
+    result: str = ""
+    run_count: int = 0
+    parent_id: str = ""
+    created_at: float = 0.0
+    updated_at: float = 0.0
+
+
+def add_item(ws: Workspace, topic: str, title: str, parent_id: str) -> TaskItem:
+    entry = GoalSpec(title, id=topics.new_item_id())
+    with ws.store.write() as tx:
+        parent_task, parent = topics.find_item(tx, parent_id) if parent_id else (None, None)
+        task = _topic(tx, topic)
+        if parent and parent_task is not task:
+            raise NotFoundError(f"Item {parent_id!r} is in another topic. Pick one of {topic!r}.")
+        if task:
+            catch_up.catch_up(tx, task)
+            goal = edits.add(tx, task, entry, parent.id if parent else None)
+        else:
+            task = _create(ws, tx, topic, [entry])
+            (goal,) = graph.all_goals(tx, task)
+        return _items(tx, task, [goal])[0]
+
+
+def plan(ws: Workspace, topic: str, subtopics: Sequence[str]) -> list[TaskItem]:
+    if isinstance(subtopics, str):
+        raise InvalidInputError(f"`subtopics` must be a list, such as [{subtopics!r}].")
+    with ws.store.write() as tx:
+        entries = [GoalSpec(title, id=topics.new_item_id()) for title in subtopics]
+        if entries and (task := _topic(tx, topic)) is None:
+            _create(ws, tx, topic, entries)
+        elif entries and task and not task.total_steps:  # So far it has only had findings.
+            for entry in entries:
+                edits.add(tx, task, entry)
+    return items(ws, topic)
+
+
+def items(ws: Workspace, topic: str, *, only_next: bool = False) -> list[TaskItem]:
+    with ws.store.read() as tx:
+        task = _topic(tx, topic)
+    if task is None:
+        return []
+    with ws.reading(task.id) as (tx, task):
+        return _items(tx, task, (topics.next_items if only_next else graph.all_goals)(tx, task))
+
+
+def has_plan(ws: Workspace, topic: str) -> bool:
+    with ws.store.read() as tx:
+        return bool((task := _topic(tx, topic)) and task.total_steps)
+
+
+def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
+    with ws.store.read() as tx:
+        task, goal = topics.find_item(tx, item_id)
+    result = limits.require_text(result or "", "The result")
+    conclusion = topics.conclusion_of(goal, result) if status == "done" else []
+    if status == "done" != goal.status and goal.spec.check:
+        working.done(ws, task.id, goal.id, result or None, conclusion)
+        return
+    output = Output(result or None, briefing.judge(ws, task.id, findings.drafts(conclusion)))
+    with ws.writing(task.id) as (tx, task):
+        topics.set_status(tx, task, topics.find_item(tx, item_id)[1], status, output)
+
+
+def brief(ws: Workspace, topic: str, new_findings: Sequence[str], *, record: bool) -> str:
+    from long_term_task.templates import report
+
+    drafts = findings.drafts(new_findings)
+    with ws.store.read() as tx:
+        task = _topic(tx, topic)
+    drafts = briefing.judge(ws, task.id, drafts) if task else drafts
+    with ws.store.write() as tx:
+        task = _topic(tx, topic) or _create(ws, tx, topic, [])
+        since = task.findings_clock
+        findings.record(tx, task, drafts)
+        shown = report.brief(ws.work_dir, tx, task, briefs.draft(tx, task, since), sections=True)
+        if not record:
+            tx.rollback()
+    return shown["text"]
+
+
+def compare_findings(
+    standing: Sequence[str], findings: Sequence[str], judge: Literal["rules", "nli"] = "rules"
+) -> list[judging.Judgement]:
+    """For each finding: its `mark`, the index `of` the conclusion meant, and whether `certain`."""
+    return judging.compare(standing, findings, judge, model=os.environ.get("LTT_NLI_MODEL"))
+
+
+def _create(ws: Workspace, tx: Transaction, topic: str, goals: list[GoalSpec]) -> models.Task:
+    spec = TaskSpec(topic, goals, order="free", timezone=ws.timezone, cwd=ws.starter.cwd)
+    return tasks.create(tx, spec, may_be_empty=True)
+
+
+def _topic(tx: Transaction, topic: str) -> models.Task | None:
+    return tasks.named(tx, limits.require_title(topic, "The topic"))
+
+
+def _items(tx: Transaction, task: models.Task, goals: list[models.Goal]) -> list[TaskItem]:
+    ids = topics.item_ids(tx, task)
+    return [
+        TaskItem(
+            id=ids[goal.id],
+            topic=task.name,
+            title=goal.title,
+            status=goal.status,
+            result=goal.result_text,
+            run_count=goal.run_count,
+            parent_id=ids[goal.parent_id],
+            created_at=goal.created_at,
+            updated_at=goal.updated_at,
+        )
+        for goal in goals
+    ]
