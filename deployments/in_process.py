@@ -6,6 +6,7 @@ worker takes `prefect.flow_engine.run_flow`, which is only half public; this is 
 
 from __future__ import annotations
 
+import logging
 import time
 import uuid
 
@@ -24,6 +25,8 @@ from long_term_task.ledger.errors import LongTermTaskError, PrefectError
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.starter import Starter
+
+_logger = logging.getLogger(__name__)
 
 
 class Launcher:
@@ -92,7 +95,8 @@ def run(
     try:
         parameters = {"task": request.task_id, "step": request.step}
         why = str(run_flow(advance, flow_run, parameters, return_type="state"))
-    except (Exception, PrefectSignal) as error:  # The ledger's word holds, whatever the server's.
+    except (Exception, PrefectSignal) as error:  # The ledger's outcome counts even then.
+        _logger.debug("Prefect raised during the run: %r", error)
         why = str(error)
     finally:
         attended_run.reset(token)

@@ -20,7 +20,7 @@ from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
 from prefect.flows import load_flow_from_entrypoint
 from prefect.workers.process import ProcessWorker
 
-from long_term_task import __version__
+from long_term_task import __version__, log
 from long_term_task.blocks import Ledger, ResumeQueue
 from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows.names import FLOW_NAME, WORK_POOL, plain_name
@@ -36,7 +36,7 @@ _PAGE = 200
 
 
 @dataclass(frozen=True)
-class _Wanted:
+class _Desired:
     name: str
     description: str
     entrypoint: str
@@ -86,20 +86,21 @@ class Registry:
         return [f"{FLOW_NAME}/{name}" for name in names]
 
     def deploy_task(self, task: Task) -> UUID:
-        deployment_id = self._write(_wanted_for(task))
+        deployment_id = self._write(_desired_for(task))
         self._remember(task, deployment_id)
+        log.action("deployment_written", task=task.id, deployment=str(deployment_id))
         return deployment_id
 
     def _sync_task(self, task: Task, found: DeploymentResponse | None) -> str:
         if found and (paused := _pause_changed_in_prefect(found)) is not None:
             with catch_up.writing(self._store, task.id) as (tx, task):
                 tasks.pause(tx, task) if paused else tasks.resume(tx, task)
-        wanted = _wanted_for(task)
-        if found is None or not self._matches(found, wanted):
+        desired = _desired_for(task)
+        if found is None or not self._matches(found, desired):
             self.deploy_task(task)
         elif task.deployment_id != str(found.id):
             self._remember(task, found.id)
-        return wanted.name
+        return desired.name
 
     def _remember(self, task: Task, deployment_id: UUID) -> None:
         with self._store.write() as tx:
@@ -117,13 +118,15 @@ class Registry:
             name = entry["name"] + ("" if self.has_plain_names else f"-{self._store.id}")
             found = existing.get(name) or self._read(name)
             schedules = [_cron(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
-            wanted = _Wanted(name, entry["description"], entry["entrypoint"], schedules=schedules)
+            desired = _Desired(name, entry["description"], entry["entrypoint"], schedules=schedules)
             if found:
-                wanted = replace(
-                    _as_it_is(found), description=wanted.description, entrypoint=wanted.entrypoint
+                desired = replace(
+                    _actual(found), description=desired.description, entrypoint=desired.entrypoint
                 )
             is_current = found and name in existing and found.version == __version__
-            deployment_id = found.id if found and is_current else self._write(wanted, standing=True)
+            deployment_id = (
+                found.id if found and is_current else self._write(desired, standing=True)
+            )
             if entry["name"] == "advance":
                 self._remember_advance(str(deployment_id))
             names.append(name)
@@ -154,10 +157,10 @@ class Registry:
         )
         return list(itertools.chain.from_iterable(itertools.takewhile(bool, pages)))
 
-    def _matches(self, found: DeploymentResponse, wanted: _Wanted) -> bool:
+    def _matches(self, found: DeploymentResponse, desired: _Desired) -> bool:
         return (
-            _as_it_is(found) == wanted
-            and found.version == _version_of(wanted)
+            _actual(found) == desired
+            and found.version == _version_of(desired)
             and found.work_pool_name == WORK_POOL
             and found.work_queue_name == found.parameters.get("ledger") == self.label
         )
@@ -166,19 +169,19 @@ class Registry:
     def _flow_id(self) -> UUID:
         return self._client.create_flow_from_name(FLOW_NAME)
 
-    def _write(self, wanted: _Wanted, *, standing: bool = False) -> UUID:
+    def _write(self, desired: _Desired, *, standing: bool = False) -> UUID:
         return self._client.create_deployment(
             self._flow_id,
-            wanted.name,
-            version=__version__ if standing else _version_of(wanted),
-            description=wanted.description,
-            entrypoint=wanted.entrypoint,
-            parameters=wanted.parameters | {"ledger": self.label},
-            parameter_openapi_schema=_parameter_schema(wanted.entrypoint),
-            schedules=wanted.schedules,
-            job_variables=wanted.job_variables,
-            paused=wanted.paused,
-            concurrency_limit=wanted.concurrency,
+            desired.name,
+            version=__version__ if standing else _version_of(desired),
+            description=desired.description,
+            entrypoint=desired.entrypoint,
+            parameters=desired.parameters | {"ledger": self.label},
+            parameter_openapi_schema=_parameter_schema(desired.entrypoint),
+            schedules=desired.schedules,
+            job_variables=desired.job_variables,
+            paused=desired.paused,
+            concurrency_limit=desired.concurrency,
             work_pool_name=WORK_POOL,
             work_queue_name=self.label,
             tags=[self.label, _STANDING_TAG] if standing else [self.label],
@@ -201,9 +204,9 @@ def _name_of(task: Task) -> str:
     return f"{plain_name(task.name)}-{plain_name(task.id)}"
 
 
-def _wanted_for(task: Task) -> _Wanted:
+def _desired_for(task: Task) -> _Desired:
     cron, paused = schedule.cron_line(task.spec.schedule), task.paused_by is not None
-    return _Wanted(
+    return _Desired(
         _name_of(task),
         f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.",
         _standing()[0]["entrypoint"],
@@ -224,9 +227,9 @@ def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
     return "*/15 * * * *", "UTC"
 
 
-def _version_of(wanted: _Wanted) -> str:
+def _version_of(desired: _Desired) -> str:
     """It records whether ltt wrote the deployment as paused, which shows who changed that."""
-    return __version__ + ("+paused" if wanted.paused else "")
+    return __version__ + ("+paused" if desired.paused else "")
 
 
 def _pause_changed_in_prefect(found: DeploymentResponse) -> bool | None:
@@ -241,9 +244,9 @@ def _cron(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCr
     return DeploymentScheduleCreate(schedule=cron, active=active)
 
 
-def _as_it_is(found: DeploymentResponse) -> _Wanted:
+def _actual(found: DeploymentResponse) -> _Desired:
     limit = found.global_concurrency_limit
-    return _Wanted(
+    return _Desired(
         found.name,
         found.description or "",
         found.entrypoint or "",

@@ -1,4 +1,4 @@
-"""The flow that moves a task on. Every route by which ltt runs a goal ends here."""
+"""The flow that runs a task's goals, however the run was started."""
 
 import threading
 from collections.abc import Callable
@@ -43,7 +43,7 @@ _DEFAULT_LEASE = "45s"
 
 @dataclass
 class AttendedRun:
-    """What someone who waits on the run passes in, and gets back, beside its parameters."""
+    """For a run that a command or a parent task waits on: its inputs, and how it ended."""
 
     ledger: Ledger
     starter: Starter
@@ -132,34 +132,34 @@ def run_unattended(
 def execute(
     ledger: Ledger, starter: Starter, request: RunRequest, *, announce: bool = True
 ) -> Outcome:
-    """Inside a flow run: take the task, and go as far as was asked."""
+    """Inside a flow run: take the task's lease, and run goals as far as was asked."""
     store, flow_run = workspace_of(ledger).store, _flow_run()
-    lease = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
+    seconds = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
     with catch_up.writing(store, request.task_id) as (tx, task):
         runs.request(tx, task, request)
-        run = runs.begin(tx, task, starter.pid, str(flow_run.id), lease)
+        run = runs.begin(tx, task, starter.pid, str(flow_run.id), seconds)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
     in_service = bool((attended := attended_run.get()) and attended.in_service)
-    with RunPage(store, task, flow_run, starter.stop, in_service=in_service) as window:
-        hold = RunLease(ledger, run, starter, lease)
-        outcome = Executor(hold, window.why_terminated, partial(_run_subtask, hold)).run()
+    with RunPage(store, task, flow_run, starter.stop, in_service=in_service) as page:
+        lease = RunLease(ledger, run, starter, seconds)
+        outcome = Executor(lease, page.why_terminated, partial(_run_subtask, lease)).run()
         if outcome == "waiting" and announce:
             with suppress(NotFoundError), catch_up.writing(store, task.id) as (tx, task):
                 runs.wait(tx, task)
     return outcome
 
 
-def _run_subtask(hold: RunLease, child: Task, stop: StopToken) -> None:
+def _run_subtask(lease: RunLease, child: Task, stop: StopToken) -> None:
     """As a subflow. This has a thread and a context of its own."""
     request = RunRequest(child.id, is_wake_up=True)
-    attended = AttendedRun(hold.ledger, replace(hold.starter, stop=stop), request)
+    attended = AttendedRun(lease.ledger, replace(lease.starter, stop=stop), request)
     attended_run.set(attended)
     with ExitStack() as creating:
         creating.enter_context(creating_a_run)
         attended.on_start = creating.close
         state = advance.with_options(flow_run_name=lambda: child.name)(child.id, return_state=True)
-    # If someone else has paused or taken it, the parent goes on. Anything else would recur.
+    # If someone else has paused or taken it, the parent goes on. Any other error would repeat.
     if not isinstance(attended.ending, str | RefusedError | NotFoundError):
         raise attended.ending or PrefectError(f"Subtask {child.id} did not run: {state.message}")
 
@@ -200,7 +200,8 @@ def _execute_unless_idle(
     except RefusedError as error:
         if not request.is_wake_up or error.code == "lease_lost":
             raise
-        return "stepped"  # Waking a task that is paused, running or has nothing to do is no fault.
+        prefect.get_run_logger().info("Nothing to do: %s", error)
+        return "stepped"
 
 
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:

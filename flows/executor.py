@@ -6,9 +6,9 @@ import contextvars
 import time
 from collections.abc import Callable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import suppress
 from functools import partial
 
+from long_term_task import log
 from long_term_task.flows.goal import GoalRun, RunLease
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -18,24 +18,24 @@ from long_term_task.ledger.execution.runs import Outcome, Stop
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import POLL_SECONDS, StopToken
 
-_LOOK_SECONDS = 0.5
+_POLL_LEDGER_SECONDS = 0.5
 _HEARTBEAT_SECONDS = 5
 _MOST_THREADS = 64
 _MOST_SUBTASKS = 16
 
 
 class Executor:
-    """Goals run in threads. This one keeps the lease, so a silent handler is never a dead one."""
+    """Goals run in threads. This one renews the lease, however long a handler is silent."""
 
     def __init__(
         self,
-        hold: RunLease,
+        lease: RunLease,
         why_terminated: Callable[[BaseException], Stop],
         run_subtask: Callable[[Task, StopToken], None],
     ) -> None:
         self._why_terminated, self._run_subtask = why_terminated, run_subtask
         self._subtasks: dict[str, tuple[Future[None], StopToken]] = {}
-        self._hold, self._stop = hold, hold.starter.stop
+        self._lease, self._stop = lease, lease.starter.stop
         self._in_flight: dict[int, tuple[Future[None], GoalRun]] = {}
         self._renewed_at = time.monotonic()
 
@@ -46,14 +46,14 @@ class Executor:
             except BaseException as error:
                 # Prefect's worker ends a run by raising a BaseException here on SIGTERM.
                 self._stop.request(self._why_terminated(error))
-                with suppress(LongTermTaskError):
-                    self._wind_down()
+                with log.ignoring("end the run in the ledger", LongTermTaskError):
+                    self._stop_and_end()
                 raise
 
     def _loop(self, pool: ThreadPoolExecutor) -> Outcome:
         while not self._stop.reason:
             self._renew_lease()
-            goal_runs, subtasks = self._hold.read(self._look)
+            goal_runs, subtasks = self._lease.read(self._poll)
             for key, goal_run in goal_runs.items():
                 # Without a copy of the context, the thread's task would belong to no flow run.
                 future = pool.submit(contextvars.copy_context().run, goal_run)
@@ -62,16 +62,16 @@ class Executor:
                 stop = StopToken()
                 work = partial(self._run_subtask, child, stop)
                 self._subtasks[child.id] = pool.submit(contextvars.copy_context().run, work), stop
-            if not self._futures and (outcome := self._hold.write(_end_if_over)):
+            if not self._futures and (outcome := self._lease.write(_end_if_over)):
                 return outcome
             self._wait_for_a_change()
-        return self._wind_down()
+        return self._stop_and_end()
 
     @property
     def _futures(self) -> list[Future[None]]:
         return [future for future, _ in (*self._in_flight.values(), *self._subtasks.values())]
 
-    def _look(self, tx: Transaction, task: Task) -> tuple[dict[int, GoalRun], list[Task]]:
+    def _poll(self, tx: Transaction, task: Task) -> tuple[dict[int, GoalRun], list[Task]]:
         """Stop what was withdrawn, and return the goals and subtasks that are to be started."""
         for _, goal_run in self._in_flight.values():
             attempt = attempts.by_token(tx, token) if (token := goal_run.token) else None
@@ -82,17 +82,17 @@ class Executor:
         subtasks = [
             each for each in runs.runnable_subtasks(tx, task) if each.id not in self._subtasks
         ]
-        lanes = 1 if task.intent == "step" else task.spec.parallel
-        free = lanes - len(self._in_flight) if runs.may_start_goals(task) else 0
-        ready = graph.ready(tx, task, RUN_BY_LTT, limit=lanes) if free > 0 else []
+        parallel = 1 if task.intent == "step" else task.spec.parallel
+        free = parallel - len(self._in_flight) if runs.may_start_goals(task) else 0
+        ready = graph.ready(tx, task, RUN_BY_LTT, limit=parallel) if free > 0 else []
         new = [goal for goal in ready if goal.key not in self._in_flight][:free]
-        goal_runs = {goal.key: GoalRun(self._hold, task, goal) for goal in new}
+        goal_runs = {goal.key: GoalRun(self._lease, task, goal) for goal in new}
         return goal_runs, subtasks[: _MOST_SUBTASKS - len(self._subtasks)]
 
     def _wait_for_a_change(self) -> None:
         if not (futures := self._futures):
-            self._stop.sleep(_LOOK_SECONDS / 2)
-        deadline = time.monotonic() + _LOOK_SECONDS
+            self._stop.sleep(_POLL_LEDGER_SECONDS / 2)
+        deadline = time.monotonic() + _POLL_LEDGER_SECONDS
         while futures and not self._stop.reason and time.monotonic() < deadline:
             if wait(futures, POLL_SECONDS, FIRST_COMPLETED).done:
                 break
@@ -103,19 +103,19 @@ class Executor:
             future.result()
 
     def _renew_lease(self) -> None:
-        lease = self._hold.lease_seconds
-        if time.monotonic() - self._renewed_at > min(_HEARTBEAT_SECONDS, lease / 4):
-            self._hold.write(lambda tx, _: runs.renew(tx, self._hold.run, lease))
+        seconds = self._lease.seconds
+        if time.monotonic() - self._renewed_at > min(_HEARTBEAT_SECONDS, seconds / 4):
+            self._lease.write(lambda tx, _: runs.renew(tx, self._lease.run, seconds))
             self._renewed_at = time.monotonic()
 
-    def _wind_down(self) -> Outcome:
+    def _stop_and_end(self) -> Outcome:
         reason = self._stop.reason or "lost"
         for _, goal_run in self._in_flight.values():
             goal_run.stop.request(reason)
         for _, stop in self._subtasks.values():
             stop.request(reason)
         wait(self._futures)
-        self._hold.write(lambda tx, task: runs.end(tx, task, reason))
+        self._lease.write(lambda tx, task: runs.end(tx, task, reason))
         return reason
 
 

@@ -64,29 +64,30 @@ class RunLease:
     ledger: Ledger
     run: Run
     starter: Starter
-    lease_seconds: float
+    seconds: float
 
-    def read(self, look: Callable[[Transaction, Task], T]) -> T:
-        return self._patiently(look, writing=False)
+    def read(self, query: Callable[[Transaction, Task], T]) -> T:
+        return self._retrying(query, writing=False)
 
     def write(self, change: Callable[[Transaction, Task], T]) -> T:
-        return self._patiently(change, writing=True)
+        return self._retrying(change, writing=True)
 
-    def _patiently(self, step: Callable[[Transaction, Task], T], *, writing: bool) -> T:
+    def _retrying(self, step: Callable[[Transaction, Task], T], *, writing: bool) -> T:
         """A database restart must not cost an hour's work, so keep trying while the lease lasts."""
-        store, deadline = workspace_of(self.ledger).store, time.monotonic() + self.lease_seconds
+        store, deadline = workspace_of(self.ledger).store, time.monotonic() + self.seconds
         while True:
             try:
                 with store.write() if writing else store.read() as tx:
                     return step(tx, runs.held(tx, self.run))
-            except LedgerError:
+            except LedgerError as error:
+                _logger.debug("The ledger is unavailable: %s", error)
                 if time.monotonic() > deadline or not self.starter.stop.sleep(0.5):
                     raise
 
 
 class GoalRun:
-    def __init__(self, hold: RunLease, task: Task, goal: Goal) -> None:
-        self._hold, self._goal = hold, goal
+    def __init__(self, lease: RunLease, task: Task, goal: Goal) -> None:
+        self._lease, self._goal = lease, goal
         self._key = attempts.idempotency_key(task, goal)
         self._retry = self._was_tried = False
         self._error: Exception | None = None
@@ -97,7 +98,7 @@ class GoalRun:
         try:
             as_prefect_task(
                 self._try_once,
-                self._hold.ledger,
+                self._lease.ledger,
                 self._goal.title,
                 self._key,
                 retries=self._goal.spec.retries,
@@ -142,25 +143,25 @@ class GoalRun:
                 return Cancelled(message="The goal was not started.")
             return self._record(tx, task, attempt, verdict.Failed(cause))
 
-        return self._hold.write(fail)
+        return self._lease.write(fail)
 
     def _attempt(self) -> Any:
-        while self._goal.retry_at and self._hold.read(self._is_backing_off):
+        while self._goal.retry_at and self._lease.read(self._is_backing_off):
             if not self.stop.sleep(0.2):
                 break
         with ProcessGroup() as group:
-            claimed = self._hold.write(lambda tx, task: self._claim(tx, task, group))
+            claimed = self._lease.write(lambda tx, task: self._claim(tx, task, group))
             if claimed is None:
                 return Cancelled(message="The goal was not started.")
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
-            store = workspace_of(self._hold.ledger).store
+            store = workspace_of(self._lease.ledger).store
             with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
                 ending = job.run(group, log.write)
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
             return Cancelled(message="The executor was lost.")
-        return self._hold.write(lambda tx, task: self._record(tx, task, attempt, ending))
+        return self._lease.write(lambda tx, task: self._record(tx, task, attempt, ending))
 
     def _is_backing_off(self, tx: Transaction, task: Task) -> bool:
         goal = tx.get(Goal, self._goal.key)
@@ -172,9 +173,9 @@ class GoalRun:
         if (attempt := self._begin(tx, task)) is None:
             return None
         attempt.process_group = group.leader
-        starter = replace(self._hold.starter, stop=self.stop)
+        starter = replace(self._lease.starter, stop=self.stop)
         goal = tx.get_one(Goal, attempt.goal_key)
-        return attempt, Job(workspace_of(self._hold.ledger).store, tx, task, goal, starter)
+        return attempt, Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
 
     def _begin(self, tx: Transaction, task: Task) -> Attempt | None:
         goal = tx.get(Goal, self._goal.key)
@@ -187,7 +188,7 @@ class GoalRun:
             or attempts.idempotency_key(task, goal) != self._key
         ):
             return None
-        return attempts.begin(tx, task, goal, run_id=self._hold.run.id)
+        return attempts.begin(tx, task, goal, run_id=self._lease.run.id)
 
     def _record(
         self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict
@@ -203,7 +204,7 @@ class GoalRun:
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
             case verdict.NotNow(retry_after):
-                zone = schedule.local_zone(self._hold.starter.env)
+                zone = schedule.local_zone(self._lease.starter.env)
                 until = parse_moment(retry_after, tx.now, zone)
                 findings.record(tx, task, ending.findings, goal.id)
                 attempts.defer(tx, task, attempt, until)

@@ -86,6 +86,7 @@ def _skipping_if_refused(store: Store, event: Event) -> Iterator[None]:
         if not _is_refusal(error):
             raise
         with store.write() as tx:
+            tx.log("event_refused_by_prefect", event=event.id, task=event.task_id)
             events.note_refused(tx, event, str(error))
 
 

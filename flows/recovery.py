@@ -15,6 +15,7 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Crashed
 from sqlalchemy import select
 
+from long_term_task import log
 from long_term_task.blocks.base import document_name
 from long_term_task.flows.names import CONTINUATION_TAG
 from long_term_task.ledger.db.models import Run, Task
@@ -45,7 +46,7 @@ def mark_crashed(store: Store) -> None:
 
 
 def wake(store: Store, task: Task) -> bool:
-    """Have a worker continue a stalled task, unless a run is on its way. True if one was made."""
+    """Have a worker continue a stalled task, unless it has a pending run. True if one was made."""
     with store.read() as tx:
         now = tx.now
         deployment_id = task.deployment_id or tx.setting(ADVANCE_DEPLOYMENT)
@@ -55,21 +56,22 @@ def wake(store: Store, task: Task) -> bool:
         finishing = set(tx.scalars(just_ended))
     if deployment_id is None:
         return False
-    on_its_way = False
+    has_pending_run = False
     for flow_run in _unfinished_runs(deployment_id, now):
         if not task.deployment_id and flow_run.parameters.get("task") != task.id:
             continue
         state = flow_run.state
         is_fresh = state and state.timestamp.timestamp() > now - _STRANDED_SECONDS
         if is_fresh or (state and state.is_scheduled()) or str(flow_run.id) in finishing:
-            on_its_way = True
+            has_pending_run = True
         elif _is_stalled(store, task):  # It holds the deployment's only slot, and does nothing.
             _crash(flow_run, "It never took the task. The task continues in a new run.")
-    if on_its_way or not _is_stalled(store, task):
+    if has_pending_run or not _is_stalled(store, task):
         return False
     get_client(sync_client=True).create_flow_run_from_deployment(
         UUID(deployment_id), parameters={"task": task.id}, name=task.name, tags=[CONTINUATION_TAG]
     )
+    log.action("continuation_created", task=task.id)
     return True
 
 
@@ -115,3 +117,4 @@ def _read(**criteria: Any) -> list[FlowRun]:
 def _crash(flow_run: FlowRun, message: str) -> None:
     client = get_client(sync_client=True)
     client.set_flow_run_state(flow_run.id, Crashed(message=message), force=True)
+    log.action("flow_run_marked_crashed", flow_run=str(flow_run.id))

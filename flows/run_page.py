@@ -8,8 +8,7 @@ from __future__ import annotations
 import contextvars
 import logging
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
@@ -17,6 +16,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun
 
+from long_term_task import log
 from long_term_task.flows.names import artifact_key
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
@@ -25,9 +25,11 @@ from long_term_task.ledger.lifecycle import tasks
 from long_term_task.starter import StopToken
 from long_term_task.templates import report
 
-_LOOK_SECONDS = 1
+_POLL_SECONDS = 1
 _GOALS_IN_REPORT = 200
-_logger = logging.getLogger(__name__)
+_tolerating_errors = partial(
+    log.ignoring, "update the run's page in Prefect", Exception, level=logging.WARNING
+)
 
 
 class RunPage:
@@ -54,7 +56,7 @@ class RunPage:
         if self._stop.reason == "lost" or self._thread.is_alive():
             return
         if self._in_service:  # This process stays, so whoever waits on the run need not wait too.
-            threading.Timer(_LOOK_SECONDS / 4, self._show_ending).start()
+            threading.Timer(_POLL_SECONDS / 4, self._show_ending).start()
         else:
             self._show_ending()
 
@@ -72,7 +74,7 @@ class RunPage:
             return "interrupted"
         if isinstance(error, Exception):
             return "lost"
-        asking = threading.Thread(target=self._look_for_cancel, daemon=True)
+        asking = threading.Thread(target=self._check_for_cancel, daemon=True)
         asking.start()
         asking.join(3)
         return self._stop.reason or "shutdown"
@@ -81,14 +83,14 @@ class RunPage:
         if self._flow_run.name != self._task.name:
             with _tolerating_errors():
                 self._client.set_flow_run_name(self._flow_run.id, self._task.name)
-        pause = _LOOK_SECONDS / 4
+        pause = _POLL_SECONDS / 4
         while not self._closed.wait(pause):
-            pause = _LOOK_SECONDS
-            self._look_for_cancel()
+            pause = _POLL_SECONDS
+            self._check_for_cancel()
             with _tolerating_errors():
                 self._show_progress()
 
-    def _look_for_cancel(self) -> None:
+    def _check_for_cancel(self) -> None:
         """Prefect itself can't cancel a run that no worker started. Suspending counts too."""
         with _tolerating_errors():
             state = self._client.read_flow_run(self._flow_run.id).state
@@ -115,11 +117,3 @@ class RunPage:
             flow_run_id=self._flow_run.id,
         )
         return self._client.create_artifact(artifact).id
-
-
-@contextmanager
-def _tolerating_errors() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        _logger.warning("Could not update the run's page in Prefect: %s", error)

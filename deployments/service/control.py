@@ -14,7 +14,7 @@ from pathlib import Path
 
 from long_term_task.deployments import connection
 from long_term_task.deployments.service import state_file
-from long_term_task.deployments.service.state_file import Record
+from long_term_task.deployments.service.state_file import ServiceState
 from long_term_task.ledger import processes, workdir
 from long_term_task.ledger.errors import PrefectError
 
@@ -28,7 +28,7 @@ def foreground_command(work_dir: Path, port: int | None) -> list[str]:
     return [*argv, "up", "--foreground", *(["--port", str(port)] if port else [])]
 
 
-def start(work_dir: Path, env: Mapping[str, str], port: int | None) -> Record:
+def start(work_dir: Path, env: Mapping[str, str], port: int | None) -> ServiceState:
     """Returns once the service is ready, whoever started it."""
     log_path = state_file.log_path(work_dir, "service")
     child, offset = None, 0
@@ -68,7 +68,7 @@ def stop(work_dir: Path) -> bool:
     return bool(found or survivors)
 
 
-def _stop_service(found: Record) -> None:
+def _stop_service(found: ServiceState) -> None:
     import psutil
 
     if not processes.is_here(found.process):

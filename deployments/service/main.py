@@ -18,14 +18,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
 from typing import IO, NoReturn
 from urllib.parse import urlsplit
 
 import httpx
 
-from long_term_task import __version__
+from long_term_task import __version__, log
 from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file, supervisor
@@ -68,7 +68,7 @@ class Service:
             registry = Registry(self._store)
             registry.register(used.shown_url)
             recovery.drop_surplus_runs(self._store)  # Before a worker can start them all.
-            stack.callback(self._leave)
+            stack.callback(self._release_lease)
             self._start_worker(stack, registry.label, registry.has_plain_names)
 
             context, launcher = (
@@ -92,10 +92,12 @@ class Service:
                 ).start()
             gc.freeze()  # What is imported stays for good, so the collector need not walk it.
             self._require_no_stop()
-            self._save_record(ready=True)
+            self._save_state(ready=True)
+            log.action("service_ready", pid=os.getpid())
             on_ready()
             self._repeat(self._supervise)
-            self._save_record(ready=False)
+            log.action("service_stopping", reason=self._stop.reason)
+            self._save_state(ready=False)
 
     def _connect(self, stack: ExitStack, port: int | None) -> Connection:
         work_dir = self._store.work_dir
@@ -113,17 +115,17 @@ class Service:
                 "Leave out --port, or unset PREFECT_API_URL."
             )
         used.adopt(work_dir, self._env)
-        self._record = state_file.Record(
+        self._state = state_file.ServiceState(
             processes.identify(os.getpid()), used.settings, listener is not None, __version__
         )
         if listener:
             env = dict(os.environ) | server.settings_for_ui(work_dir, used)
             child = Supervised(
-                work_dir, "server", lambda g, log: server.start(g, listener, env, log)
+                work_dir, "server", lambda group, file: server.start(group, listener, env, file)
             )
             stack.callback(child.stop, 5)
             self._children.append(child)
-        self._save_record(ready=False)
+        self._save_state(ready=False)
         return used
 
     def _wait_for_server(self, used: Connection) -> None:
@@ -152,7 +154,9 @@ class Service:
         worker = Supervised(
             self._store.work_dir,
             "worker",
-            lambda group, log: group.start(argv, env=os.environ | polling, stdout=log, stderr=log),
+            lambda group, file: group.start(
+                argv, env=os.environ | polling, stdout=file, stderr=file
+            ),
         )
         self._children.append(worker)
         stack.callback(self._stop_worker, worker)
@@ -174,8 +178,8 @@ class Service:
         finally:
             worker.stop(0)
 
-    def _leave(self) -> None:
-        with suppress(LedgerError), self._store.write() as tx:
+    def _release_lease(self) -> None:
+        with log.ignoring("release the service's lease", LedgerError), self._store.write() as tx:
             locks.release(tx, locks.SERVICE)
 
     def _end_at_once(self) -> NoReturn:
@@ -185,7 +189,7 @@ class Service:
             worker = self._children[-1]
             if self._store.url:  # This ledger lives on, and other machines continue its tasks.
                 self._stop_worker(worker)
-                self._leave()
+                self._release_lease()
             worker.stop(0)
             control.send_and_wait(signal.SIGKILL, control.worker_runs(self._prefect_home))
             _logger.warning("%s was removed, so the service has ended.", self._store.own_dir)
@@ -196,13 +200,13 @@ class Service:
         if state_file.is_removed(self._lock):
             self._end_at_once()
         supervisor.trim(state_file.log_path(self._store.work_dir, "service"))
-        if [child for child in self._children if child.revive()]:
-            self._save_record(ready=True)
+        if [child for child in self._children if child.restart_if_dead()]:
+            self._save_state(ready=True)
 
-    def _save_record(self, *, ready: bool) -> None:
-        self._record.ready = ready
-        self._record.children = {child.name: child.process.pid for child in self._children}
-        self._record.save(self._store.work_dir)
+    def _save_state(self, *, ready: bool) -> None:
+        self._state.ready = ready
+        self._state.children = {child.name: child.process.pid for child in self._children}
+        self._state.save(self._store.work_dir)
 
     def _repeat(self, chore: Callable[[], object]) -> None:
         last_error = None

@@ -13,7 +13,7 @@ from long_term_task.ledger import processes, workdir
 
 
 @dataclass
-class Record:
+class ServiceState:
     process: processes.Identity
     settings: dict[str, str] = field(repr=False)
     """The PREFECT_* variables that lead to its server."""
@@ -42,16 +42,16 @@ def log_path(work_dir: Path, name: str) -> Path:
     return folder(work_dir) / f"{name}.log"
 
 
-def last(work_dir: Path) -> Record | None:
+def last(work_dir: Path) -> ServiceState | None:
     """The record of the last service here, whether or not it is still up."""
     try:
         path = Path(workdir.subfolder(work_dir, workdir.SERVICE_FOLDER), "service.json")
-        return Record(**json.loads(path.read_text(encoding="utf-8")))
+        return ServiceState(**json.loads(path.read_text(encoding="utf-8")))
     except (OSError, ValueError, TypeError):
         return None
 
 
-def current(work_dir: Path) -> Record | None:
+def current(work_dir: Path) -> ServiceState | None:
     record = last(work_dir)
     if record is None or processes.is_dead(record.process):
         return None

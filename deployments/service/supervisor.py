@@ -33,8 +33,8 @@ class Supervised:
             self.process = self._start(self._group, log)
         self._started_at = time.monotonic()
 
-    def revive(self) -> bool:
-        """Start it again if it has died; more slowly each time if it keeps dying young."""
+    def restart_if_dead(self) -> bool:
+        """Start it again if it has died; with a growing pause if it keeps dying early."""
         trim(self.log_path)
         if self.process.poll() is None:
             return False

@@ -267,10 +267,14 @@ def _file_in(work_dir: Path) -> Path:
         return usual
     # A read-only connection would leave a WAL behind, but only it sees into one that is there.
     address = f"{beside.as_uri()}?{'mode=ro' if os.path.exists(f'{beside}-wal') else 'immutable=1'}"
-    with suppress(sqlite3.Error), closing(sqlite3.connect(address, uri=True)) as database:
-        database.execute(f"SELECT * FROM {VERSION_TABLE}")
-        return beside
-    return usual
+    try:
+        with closing(sqlite3.connect(address, uri=True)) as database:
+            is_ours = ("table", VERSION_TABLE) in database.execute(
+                "SELECT type, name FROM sqlite_master"
+            )
+    except sqlite3.Error:  # On its own, it is a damaged backup, which must not be passed over.
+        is_ours = all(name.startswith(("ledger.", ".")) for name in os.listdir(work_dir))
+    return beside if is_ours else usual
 
 
 def _create_engine(location: str | sa.URL) -> sa.Engine:

@@ -1,4 +1,8 @@
-"""Who asked for the work. Nothing below the entry points reads the process's own globals."""
+"""The process that asked for the work: its folder, environment and stop token.
+
+The service runs many users' commands at once, so nothing below the entry points reads the
+process's own globals.
+"""
 
 from __future__ import annotations
 

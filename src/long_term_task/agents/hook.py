@@ -9,9 +9,9 @@ from __future__ import annotations
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import suppress
 from typing import Any
 
+from long_term_task import log
 from long_term_task.ledger.errors import NotFoundError, TemplateError
 from long_term_task.ledger.types import QueueItemView
 from long_term_task.operations import conversations, inspecting
@@ -134,7 +134,7 @@ def _details(ws: Workspace, item: QueueItemView) -> list[str]:
     if item["acceptance"]:
         lines.append(f"Done when: {_fitted(item['acceptance'], 600)}")
     if item["task_id"]:
-        with suppress(NotFoundError, TemplateError):
+        with log.ignoring("describe the item's task", NotFoundError, TemplateError):
             context = inspecting.context(ws, inspecting.find(ws, item["task_id"]), 1200)
             lines.append(f"Its task:\n{context['text'].rstrip()}")
     if item["state"] == "active":

@@ -1,1 +1,1 @@
-"""The command line: a thin layer over the SDK, with one error boundary in `main`."""
+"""The command line: it parses, calls an operation and prints, with one error boundary in `main`."""

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from long_term_task import __version__
+from long_term_task import __version__, log
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.operations import inspecting, workspace
 
@@ -54,11 +54,10 @@ class _TaskReference(click.types.StringParamType):
         from click.shell_completion import CompletionItem
 
         call = ctx.obj
-        try:
-            exists = workspace.exists(call.work_dir, call.starter)
-            listed = inspecting.summaries(call.workspace) if exists else []
-        except LongTermTaskError:
-            return []
+        listed = []
+        with log.ignoring("complete a task's name", LongTermTaskError):
+            if workspace.exists(call.work_dir, call.starter):
+                listed = inspecting.summaries(call.workspace)
         # A name that needs quoting is offered by its id.
         words = [
             each["name"] if re.fullmatch(r"[\w.-]+", each["name"]) else each["id"]

@@ -27,22 +27,22 @@ def run(argv: Sequence[str], call: Invocation) -> int:
     except click.UsageError as error:
         call.as_json |= "--json" in argv
         command = error.ctx.command_path if error.ctx else "ltt"
-        _complain(call, "usage", f"{error.format_message()} See `{command} --help`.")
+        _print_error(call, "usage", f"{error.format_message()} See `{command} --help`.")
         return 2
     except LongTermTaskError as error:
-        _complain(call, error.code, str(error))
+        _print_error(call, error.code, str(error))
     except BrokenPipeError:
         pass
     except KeyboardInterrupt:
-        _complain(call, "interrupted", "Interrupted.")
+        _print_error(call, "interrupted", "Interrupted.")
     except OSError as error:
-        _complain(call, "system", f"{error}. Fix that and try again.")
+        _print_error(call, "system", f"{error}. Fix that and try again.")
     except Exception as error:
         if call.starter.env.get("LTT_DEBUG"):
             import traceback
 
             traceback.print_exc(file=call.stderr)
-        _complain(
+        _print_error(
             call,
             "internal",
             f"{type(error).__name__}: {error}. This is a fault in ltt; please report it, with "
@@ -79,7 +79,7 @@ def run_in_this_process() -> int:
     return code
 
 
-def _complain(call: Invocation, code: str, message: str) -> None:
+def _print_error(call: Invocation, code: str, message: str) -> None:
     with suppress(OSError):
         call.warn(f"Error: {message}")
         if call.as_json:

@@ -74,7 +74,7 @@ def _serve(call: Invocation, port: int | None) -> None:
         os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
 
 
-def _show_service(call: Invocation, found: state_file.Record) -> None:
+def _show_service(call: Invocation, found: state_file.ServiceState) -> None:
     used = Connection(found.settings)
     lines = [f"The service is up (process {found.pid}).", f"Prefect UI: {used.ui_url}"]
     if found.own_server:

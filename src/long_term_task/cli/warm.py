@@ -1,8 +1,9 @@
-"""The service's side of the warm route: each client's command runs in a thread of its own."""
+"""Running clients' commands inside the service, each in a thread of its own."""
 
 from __future__ import annotations
 
 import io
+import logging
 import marshal
 import os
 import select
@@ -15,6 +16,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
+from long_term_task import log
 from long_term_task._client import INTERRUPT
 from long_term_task.cli import main
 from long_term_task.cli.invocation import Invocation
@@ -31,19 +33,20 @@ def serving(served: Workspace) -> Iterator[None]:
     address = os.path.relpath(state_file.socket_path(served.work_dir, served.store.url))
     in_flight: dict[threading.Thread, StopToken] = {}
 
-    def attend(client: socket.socket) -> None:
+    def handle(client: socket.socket) -> None:
         in_flight[threading.current_thread()] = stop = StopToken()
         try:
-            with client, suppress(OSError, EOFError):
-                _attend(client, stop, served)
+            with client, log.ignoring("answer a client", OSError, EOFError):
+                _run_command(client, stop, served)
         finally:
             del in_flight[threading.current_thread()]
 
     def accept() -> None:
         while listener.fileno() >= 0:
             try:
-                threading.Thread(target=attend, args=[listener.accept()[0]], daemon=True).start()
-            except (OSError, RuntimeError):  # Out of descriptors or threads, until a command ends.
+                threading.Thread(target=handle, args=[listener.accept()[0]], daemon=True).start()
+            except (OSError, RuntimeError) as error:  # Out of descriptors or threads, for now.
+                logging.getLogger(__name__).debug("Could not accept a client: %s", error)
                 time.sleep(POLL_SECONDS)
 
     with suppress(FileNotFoundError):
@@ -63,7 +66,7 @@ def serving(served: Workspace) -> Iterator[None]:
                 thread.join(_STOP_SECONDS)
 
 
-def _attend(client: socket.socket, stop: StopToken, served: Workspace) -> None:
+def _run_command(client: socket.socket, stop: StopToken, served: Workspace) -> None:
     with ExitStack() as streams:
         size, descriptors, _, _ = socket.recv_fds(client, 4, 3)
         for descriptor in descriptors:
@@ -71,7 +74,7 @@ def _attend(client: socket.socket, stop: StopToken, served: Workspace) -> None:
             streams.callback(os.close, descriptor)
         argv, cwd, env, pid, umask = marshal.loads(_receive(client, int.from_bytes(size)))
         starter = Starter(cwd, env, _peer_pid(client) or pid, stop, umask=umask)
-        threading.Thread(target=_listen, args=[client, stop], daemon=True).start()
+        threading.Thread(target=_watch_client, args=[client, stop], daemon=True).start()
         text: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
         stdin = io.TextIOWrapper(io.BufferedReader(_Input(descriptors[0], stop)), **text)
         stdout, stderr = (open(each, "w", closefd=False, **text) for each in descriptors[1:])  # noqa: SIM115
@@ -93,8 +96,8 @@ def _receive(client: socket.socket, size: int) -> bytes:
     return data
 
 
-def _listen(client: socket.socket, stop: StopToken) -> None:
-    """The client passes on Ctrl-C. If it goes away without a word, it was killed."""
+def _watch_client(client: socket.socket, stop: StopToken) -> None:
+    """The client passes on Ctrl-C. If its socket just closes, it was killed."""
     with suppress(OSError):
         while client.recv(1) == INTERRUPT:
             stop.request("interrupted")

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from long_term_task import log
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Event, Task
@@ -45,7 +45,6 @@ class RunProgress:
 
 Watcher = Callable[[RunProgress], None]
 _DELIVERY_SECONDS = 20
-_logger = logging.getLogger(__name__)
 _STOPPED = {
     "interrupted": "The run was interrupted.",
     "cancelled": "The run was cancelled in Prefect.",
@@ -137,10 +136,8 @@ def watchdog_text(workspace: Workspace, found: WatchdogReport) -> str:
 
 
 def _wake_up(workspace: Workspace, task_id: str) -> None:
-    try:
+    with log.ignoring(f"continue task {task_id}", RefusedError, NotFoundError):
         _run_flow(workspace, RunRequest(task_id, is_wake_up=True))
-    except (RefusedError, NotFoundError) as error:  # Someone else has got there first.
-        _logger.debug("Task %s was not continued: %s", task_id, error)
 
 
 def _choose_route(
@@ -213,10 +210,9 @@ def _run_flow(
     with asked_to_stop.watched():
         try:
             while not asked_to_stop.reason and not ended.wait(0.1):
-                try:
+                # The run itself outlasts a database restart.
+                with log.ignoring("show progress", LedgerError):
                     show()
-                except LedgerError as error:  # The run itself outlasts a database restart.
-                    _logger.debug("Progress was not shown: %s", error)
         finally:
             if not ended.is_set():
                 starter.stop.request(asked_to_stop.reason or "interrupted")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import os
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -10,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NoReturn
 
+from long_term_task import log
 from long_term_task.ledger import workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
@@ -24,7 +24,6 @@ from long_term_task.starter import Starter
 
 FlowRunner = Callable[[Store, Starter, RunRequest], Outcome]
 _TaskTransaction = AbstractContextManager[tuple[Transaction, Task]]
-_logger = logging.getLogger(__name__)
 
 
 def _refuse_to_run(*_: object) -> NoReturn:
@@ -105,9 +104,8 @@ def _with_older_data(workspace: Workspace) -> Workspace:
     if workspace.store.is_opened_for_the_first_time:
         from long_term_task.ledger.transfer import intake
 
-        try:
+        # A ledger that can't be written can still be read.
+        with log.ignoring("look for older tools' data", LedgerError):
             for warning in intake.take_in_own(workspace.store, workspace.timezone):
                 workspace.starter.warn(warning)
-        except LedgerError as error:  # A ledger that can't be written can still be read.
-            _logger.debug("Older tools' data was not looked for: %s", error)
     return workspace

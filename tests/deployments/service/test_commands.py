@@ -43,7 +43,9 @@ def test_the_services_old_server_is_known_by_its_password_and_not_by_its_port(tm
         url = f"http://127.0.0.1:{port}/api"
         return {"PREFECT_API_URL": url, "PREFECT_API_AUTH_STRING": password}
 
-    state_file.Record({}, settings(4200, "ltt:own"), own_server=True, version="1").save(tmp_path)
+    state_file.ServiceState({}, settings(4200, "ltt:own"), own_server=True, version="1").save(
+        tmp_path
+    )
     assert connection.configured(tmp_path, settings(4321, "ltt:own")) is None
     theirs = settings(4200, "admin:theirs")
     assert connection.configured(tmp_path, theirs).settings == theirs

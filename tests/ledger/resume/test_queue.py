@@ -9,6 +9,7 @@ from long_term_task import LongTermTaskError
 from long_term_task.ledger import limits
 from long_term_task.operations import running
 from long_term_task.operations.resuming import Queue
+from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
 from tests.ledger.resume.helpers import add, titles
 from tests.support import AWKWARD_TITLE
@@ -94,7 +95,8 @@ def test_a_deferred_item_waits_for_its_time(queue, clock, until):
     ids=["short day", "long day", "no midnight", "another date than UTC", "no offset"],
 )
 def test_a_local_time_is_the_callers(store, clock, zone, now, until, expected):
-    queue = Queue(store, Starter("/", {"TZ": zone}, 1))  # As in the service, whose zone is UTC.
+    # As in the service, whose zone is UTC.
+    queue = Queue(Workspace(store, Starter("/", {"TZ": zone}, 1)))
     clock.now = datetime.fromisoformat(f"2026-{now}").timestamp()
     item = queue.defer(add(queue, "A")[0], until)["item"]
     assert item["deferred_until"] == f"2026-{expected}:00+00:00"

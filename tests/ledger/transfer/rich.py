@@ -3,7 +3,8 @@
 import json
 import os
 
-from long_term_task.ledger.execution import attempts, results, runs
+from long_term_task.ledger.db.models import Record
+from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.transfer import dump, intake
@@ -61,7 +62,7 @@ def _record_a_run(store, task_id):
         run = runs.begin(tx, task, os.getpid(), None, 60)
         attempt = attempts.begin(tx, task, graph.find(tx, task, "first"), run_id=run.id)
         attempts.complete(tx, task, attempt, attempts.Output("fetched"))
-        results.write_record(tx, attempt.idempotency_key, b"\x00\xff")
+        tx.add(Record(path=attempt.idempotency_key, content=b"\x00\xff"))
         runs.end(tx, task, "stepped")
 
 
