@@ -1,6 +1,6 @@
 """Moving data in and out: ltt's own export, and the formats of older tools.
 
-Whatever comes in comes once, however often it is given, and its source is only read.
+Every import is idempotent, and never changes its source.
 """
 
 from __future__ import annotations
@@ -10,10 +10,12 @@ from dataclasses import dataclass, field
 
 from long_term_task.ledger.errors import InvalidInputError
 
+MARKER = "ltt_export"
+
 
 @dataclass
 class Intake:
-    """What an import brought in."""
+    """What an import added, skipped and paused."""
 
     format: str
     tasks: list[str] = field(default_factory=list)
@@ -28,3 +30,9 @@ def require_task_id(task_id: str) -> str:
     if not re.fullmatch(r"[\w-]{1,64}", task_id):
         raise InvalidInputError(f"{task_id!r} can't be a task's id. Use letters and digits.")
     return task_id
+
+
+def damaged(how: str) -> InvalidInputError:
+    return InvalidInputError(
+        f"The export is damaged: {how}. Nothing was imported; export it again."
+    )

@@ -4,41 +4,39 @@ from __future__ import annotations
 
 import base64
 import itertools
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
-from long_term_task.ledger.db.models import Attempt, Base, Brief, Finding, Goal, Task
+from long_term_task.ledger.db.models import Base, Brief, Finding, Task
 from long_term_task.ledger.db.store import SCHEMA_VERSION
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.specs import spec, targets
-from long_term_task.ledger.transfer import Intake, require_task_id
+from long_term_task.ledger.transfer import MARKER, Intake, damaged, require_task_id
 
 Json = dict[str, Any]
-MARKER = "ltt_export"
 _BATCH = 1000
 
-# Left out: settings, which describe this ledger and its Prefect server, and the outbox, whose
-# deliveries are this ledger's to make.
+# Settings describe this ledger and its Prefect server, and only this ledger may deliver its
+# outbox, so neither table is exported.
 _TABLES = {
     table.name.removeprefix("ltt_"): table
     for table in Base.metadata.sorted_tables
     if table.name not in ("ltt_settings", "ltt_outbox")
 }
-# These columns name things of the machine or server that the ledger is leaving.
+# Columns that refer to this machine or its Prefect server, with the values that reset them.
 _LOCAL = {
     "deployment": None,
     "deployment_id": None,
     "process_group": None,
     "left_in_prefect": False,
 }
-# Each table that numbers its rows, with every column that holds such a number.
+# Each auto-increment key, with the columns that refer to it.
 _SERIALS = {
     ("goals", "key"): (("attempts", "goal_key"), ("tasks", "parent_goal_key")),
     ("runs", "id"): (("attempts", "run_id"), ("tasks", "run_id")),
@@ -46,7 +44,7 @@ _SERIALS = {
     ("events", "id"): (),
     ("queue", "key"): (),
 }
-# The tables whose rows belong to no task, and the column by which such a row is known again.
+# Tables whose rows are not owned by a task, with the column that identifies a duplicate.
 _IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"}
 _SECRET_NAME = re.compile(
     r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|CRED|COOKIE|HOOK|DSN|SIGN", re.IGNORECASE
@@ -64,9 +62,9 @@ _SECRET_VALUE = re.compile(
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
     yield {MARKER: SCHEMA_VERSION, "last_goal_key": _last_goal_key(tx)}
     count = 0
+    # Sort by bytes, so that both databases give the same order.
+    collation = "C" if tx.connection().dialect.name == "postgresql" else "BINARY"
     for name, table in _TABLES.items():
-        # By bytes, so that both databases give the same order.
-        collation = "C" if tx.connection().dialect.name == "postgresql" else "BINARY"
         order = [
             c.collate(collation) if isinstance(c.type, sa.Text) else c for c in table.primary_key
         ]
@@ -80,26 +78,28 @@ def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
 
 
 def load(tx: Transaction, lines: Iterable[str]) -> Intake:
-    """Into an empty ledger every row comes as it was. Otherwise numbered rows are moved along."""
-    intake = Intake("export")
-    entries_read = _entries(lines)
-    shifts = _shifts(tx, next(entries_read)["last_goal_key"])
-    had = {
+    """Insert the rows that are new. Auto-increment keys are offset past those in use."""
+    from long_term_task.ledger.transfer import rows  # It imports pydantic.
+
+    result = Intake("export")
+    entries_read = rows.read(lines, _TABLES)
+    offsets = _key_offsets(tx, next(entries_read)["last_goal_key"])
+    known = {
         name: set(tx.scalars(sa.select(_TABLES[name].c[key]))) for name, key in _IDENTIFIED.items()
     }
     for name, entries in itertools.groupby(entries_read, lambda entry: entry["table"]):
-        new = (_arriving(entry, shifts, intake) for entry in entries if _is_new(entry, had, intake))
+        new = (_prepare(each, offsets, result) for each in entries if _is_new(each, known, result))
         while batch := list(itertools.islice(new, _BATCH)):
             try:
                 tx.connection().execute(sa.insert(_TABLES[name]), batch)
             except (sa.exc.IntegrityError, sa.exc.DataError, sa.exc.ProgrammingError):
-                raise _damaged(f"its {name} don't fit together") from None
+                raise damaged(f"its {name} don't fit together") from None
     _advance_sequences(tx)
-    if intake.queue_items:
+    if result.queue_items:
         queue.require_room(tx, 0)
-    for task_id in intake.tasks:
+    for task_id in result.tasks:
         _validate(tx, tx.get_one(Task, task_id))
-    return intake
+    return result
 
 
 def _portable(row: sa.RowMapping) -> Json:
@@ -146,59 +146,32 @@ def _without_secrets(data: Any, omitted: list[str]) -> Any:
     return {key: _without_secrets(data[key], omitted) for key in data if key not in secret}
 
 
-def _entries(lines: Iterable[str]) -> Iterator[Json]:
-    """The header, and then the rows."""
-    from long_term_task.ledger.transfer import rows
-
-    count, has_ended, table = -1, False, None
-    for number, line in enumerate(lines, start=1):
-        if not (text := line.strip().strip(",[]")):  # `export --json` makes the lines a list.
-            continue
-        try:
-            entry = dict(json.loads(text))
-        except (ValueError, TypeError, RecursionError):
-            raise _damaged(f"line {number} is not a JSON object") from None
-        if count < 0 and str(entry.get(MARKER, "")) > SCHEMA_VERSION:
-            raise InvalidInputError("A newer release of ltt made this export. Upgrade ltt.")
-        if count >= 0 and entry.keys() == {"rows"}:
-            has_ended = entry["rows"] == count
-            continue
-        if count >= 0 and (table := _TABLES.get(str(entry.get("table")))) is None:
-            raise _damaged(f"line {number} is not a row of the ledger")
-        if wrong := rows.fault(entry, table):
-            raise _damaged(f"`{wrong[0]}` on line {number} is not valid ({wrong[1]})")
-        has_ended = False
-        yield entry
-        count += 1
-    if not has_ended:
-        raise _damaged("it is cut short, or lines are missing")
-
-
-def _is_new(entry: Json, had: dict[str, set[Any]], intake: Intake) -> bool:
+def _is_new(entry: Json, known: dict[str, set[Any]], result: Intake) -> bool:
     name, row = entry["table"], entry["row"]
-    if name not in had:
-        # Rows go only to the tasks that come with them, never to one that was here.
-        return row["task_id"] not in had["tasks"]
-    if name == "records" and row["path"].rsplit("-", 3)[0] in had["tasks"]:
-        return False  # It would pass for the result of a goal that has not run here.
-    is_new = row[_IDENTIFIED[name]] not in had[name]
-    intake.already_here += not is_new and name in ("tasks", "queue")
+    if name not in known:
+        # Never add rows to a task that the ledger already has.
+        return row["task_id"] not in known["tasks"]
+    if name == "records" and row["path"].rsplit("-", 3)[0] in known["tasks"]:
+        return False  # Prefect would use it as the cached result of a goal that has not run.
+    is_new = row[_IDENTIFIED[name]] not in known[name]
+    result.already_here += not is_new and name in ("tasks", "queue")
     return is_new
 
 
-def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -> Json:
+def _prepare(entry: Json, offsets: dict[tuple[str, str], int], result: Intake) -> Json:
     name, row = entry["table"], entry["row"]
     for column, value in row.items():
-        if value and (name, column) in shifts:
-            row[column] = value + shifts[name, column]
-        row[column] = _LOCAL.get(column, row[column])
+        if column in _LOCAL:
+            row[column] = _LOCAL[column]
+        elif value and (name, column) in offsets:
+            row[column] += offsets[name, column]
     if name == "records":
         row["content"] = base64.b64decode(row["content"])
-    intake.queue_items += name == "queue"
+    result.queue_items += name == "queue"
     if name == "tasks":
-        intake.tasks.append(row["id"])
+        result.tasks.append(row["id"])
         if omitted := entry.get("omitted"):
-            intake.warnings.append(
+            result.warnings.append(
                 f"Task {row['id']} came without its secrets ({', '.join(omitted)}). "
                 "Apply its task file again."
             )
@@ -206,29 +179,29 @@ def _arriving(entry: Json, shifts: dict[tuple[str, str], int], intake: Intake) -
 
 
 def _last_goal_key(tx: Transaction) -> int:
-    """A goal that was removed lives on in its attempts, and its key is not to be used again."""
-    return max(tx.scalar(sa.select(sa.func.max(key))) or 0 for key in (Goal.key, Attempt.goal_key))
+    """Includes removed goals, whose keys are still in their attempts and must not be reused."""
+    return max(_highest(tx, "goals", "key"), _highest(tx, "attempts", "goal_key"))
 
 
-def _shifts(tx: Transaction, last_goal_key: int) -> dict[tuple[str, str], int]:
-    shifts: dict[tuple[str, str], int] = {}
+def _highest(tx: Transaction, table: str, column: str) -> int:
+    return tx.scalar(sa.select(sa.func.max(_TABLES[table].c[column]))) or 0
+
+
+def _key_offsets(tx: Transaction, last_goal_key: int) -> dict[tuple[str, str], int]:
+    offsets: dict[tuple[str, str], int] = {}
     for (name, column), references in _SERIALS.items():
-        highest = tx.scalar(sa.select(sa.func.max(_TABLES[name].c[column]))) or 0
+        highest = _highest(tx, name, column)
         if highest and name == "goals":
             # Past the export's own keys too, or a goal could get another's idempotency key.
             highest = max(highest, last_goal_key)
-        shifts |= dict.fromkeys([(name, column), *references], highest)
-    return shifts
+        offsets |= dict.fromkeys([(name, column), *references], highest)
+    return offsets
 
 
 def _advance_sequences(tx: Transaction) -> None:
     for name, column in _SERIALS:
         table = _TABLES[name]
-        highest = (
-            _last_goal_key(tx)
-            if name == "goals"
-            else tx.scalar(sa.select(sa.func.max(table.c[column]))) or 0
-        )
+        highest = _last_goal_key(tx) if name == "goals" else _highest(tx, name, column)
         if tx.connection().dialect.name == "postgresql":
             sequence = sa.func.pg_get_serial_sequence(table.name, column)
             last = sa.func.greatest(highest, sa.func.nextval(sequence))
@@ -247,15 +220,9 @@ def _validate(tx: Transaction, task: Task) -> None:
         ]
         spec.validate(settings, may_be_empty=True)
     except (TypeError, AttributeError, InvalidInputError) as error:
-        raise _damaged(f"task {task.id} is not valid: {error}") from None
+        raise damaged(f"task {task.id} is not valid: {error}") from None
     findings = {None, *tx.scalars(sa.select(Finding.number).filter_by(task_id=task.id))}
     for content in tx.scalars(sa.select(Brief.content).filter_by(task_id=task.id)):
         changed = (number for first, _, last in content["changes"] for number in (first, last))
         if {*changed, *content["unchanged"], *content["retracted"], *content["earlier"]} - findings:
-            raise _damaged(f"a brief of task {task.id} names a finding that is missing")
-
-
-def _damaged(how: str) -> InvalidInputError:
-    return InvalidInputError(
-        f"The export is damaged: {how}. Nothing was imported; export it again."
-    )
+            raise damaged(f"a brief of task {task.id} names a finding that is missing")

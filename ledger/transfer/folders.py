@@ -1,4 +1,4 @@
-"""An older work directory: `tasks/task-<id>/`, each with `config.json` and `state.json`."""
+"""Import an older work directory: `tasks/task-<id>/`, each with `config.json` and `state.json`."""
 
 from __future__ import annotations
 
@@ -29,16 +29,16 @@ _STATE_IS_NOT_UPDATED = (
 
 
 class _OtherLayoutError(InvalidInputError):
-    """No repair would make the folder readable."""
+    """The folder has a layout that ltt doesn't support, so the user can't fix it."""
 
 
 def task_folders(work_dir: Path) -> list[Path]:
     return sorted(config.parent for config in work_dir.glob("tasks/task-*/config.json"))
 
 
-def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> Intake:
-    """Unless `strict`, a folder that can't be read is left with a warning, and the rest come."""
-    intake, parents = Intake("work directory"), {}
+def load(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> Intake:
+    """Unless `strict`, a folder that can't be read is skipped with a warning."""
+    result, parents = Intake("work directory"), {}
     for folder in task_folders(work_dir):
         try:
             with tx.begin_nested():
@@ -47,31 +47,31 @@ def take_in(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> 
                     config.get("id") or folder.name.removeprefix("task-").partition(".")[0]
                 )
                 if tx.get(Task, task_id) or tx.setting(f"imported.task.{task_id}"):
-                    intake.already_here += 1
+                    result.already_here += 1
                     continue
                 _require_known_layout(folder, config)
-                task = _create(tx, task_id, config, timezone, intake)
+                task = _create(tx, task_id, config, timezone, result)
                 _restore(tx, task, folder)
         except (ValueError, TypeError, AttributeError, OverflowError) as error:
             if strict:
                 raise InvalidInputError(f"{folder}: {error} Nothing was imported.") from None
             can_be_fixed = not isinstance(error, _OtherLayoutError)
             then = f" Then run `ltt import {work_dir}`." if can_be_fixed else ""
-            intake.warnings.append(f"{folder} was left out: {error}{then}")
+            result.warnings.append(f"{folder} was left out: {error}{then}")
             continue
         tx.set_setting(f"imported.task.{task_id}", str(folder))
-        intake.tasks.append(task_id)
+        result.tasks.append(task_id)
         parents[task] = _metadata(config).get("parent_id")
     for task, parent_id in parents.items():
         if parent := tx.get(Task, str(parent_id)):
-            _adopt(tx, parent, task)
-    if intake.tasks:
-        intake.warnings.append(_STATE_IS_NOT_UPDATED)
-    return intake
+            _attach_subtask(tx, parent, task)
+    if result.tasks:
+        result.warnings.append(_STATE_IS_NOT_UPDATED)
+    return result
 
 
 def _require_known_layout(folder: Path, config: Json) -> None:
-    """Read as the known one, such a task would come in without its progress and schedule."""
+    """Refuse the other layout, which would be imported without its progress and schedule."""
     has_other_config = "task_id" in config and isinstance(config.get("schedule"), dict)
     has_other_state = (folder / "execution-state.json").exists()
     if (has_other_config or has_other_state) and not (folder / "state.json").exists():
@@ -111,7 +111,7 @@ def _read(path: Path) -> Json:
     return textfile.fields_of(data)
 
 
-def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: Intake) -> Task:
+def _create(tx: Transaction, task_id: str, config: Json, timezone: str, result: Intake) -> Task:
     metadata = _metadata(config)
     metadata.pop("parent_id", None)
     reporter = textfile.fields_of(_field(config, "reporter_config", dict, "config.json"))
@@ -136,7 +136,7 @@ def _create(tx: Transaction, task_id: str, config: Json, timezone: str, intake: 
         settings.schedule = schedule.normalize(str(config.get("schedule") or schedule.MANUAL))
     except InvalidInputError as error:
         metadata["schedule"] = config["schedule"]
-        intake.warnings.append(f"Task {task_id} is manual now: {error}")
+        result.warnings.append(f"Task {task_id} is manual now: {error}")
     task = tasks.create(tx, settings, require_task_id(task_id), may_be_empty=True)
     task.created_at = _time(config, "created_at", "config.json") or tx.now
     return task
@@ -208,7 +208,7 @@ def _restore(tx: Transaction, task: Task, folder: Path) -> None:
 
 
 def _event(task: Task, given: object) -> Event:
-    """Not through `events.emit`: history is not news for any receiver."""
+    """Bypasses `events.emit`, so that receivers are not notified of imported history."""
     if not isinstance(given, dict):
         raise InvalidInputError(
             f"One of the `events` in state.json is {_shown(given)}. Write a JSON object."
@@ -221,7 +221,7 @@ def _event(task: Task, given: object) -> Event:
     return Event(task_id=task.id, name=name, data=data, at=at)
 
 
-def _adopt(tx: Transaction, parent: Task, child: Task) -> None:
+def _attach_subtask(tx: Transaction, parent: Task, child: Task) -> None:
     above: Task | None = parent
     while above and above is not child:
         above = tx.get(Task, above.parent_id) if above.parent_id else None

@@ -1,4 +1,4 @@
-"""Telling which format a path holds, and what an import may and may not set going."""
+"""Detect a path's format and import it, without starting work or notifying anyone."""
 
 from __future__ import annotations
 
@@ -20,66 +20,67 @@ from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import file_mirror
 from long_term_task.ledger.specs import spec
-from long_term_task.ledger.transfer import Intake, dump, folders, todos
+from long_term_task.ledger.transfer import MARKER, Intake, dump, folders, todos
 
 
 def take_in(store: Store, path: Path, timezone: str) -> Intake:
-    """All or nothing. A task that could run or send something waits for the user's `resume`."""
-    with _opened(path, timezone) as load, store.write() as tx, _as_history(tx):
-        intake = load(tx)
-        # A TODO ledger brings only titles, also when it adds them to a task that was here.
-        for task_id in intake.tasks if intake.format != "TODO ledger" else ():
-            if _can_act(tx, task := tx.get_one(Task, task_id)):
+    """Import in one transaction. Tasks with commands or receivers are paused until `resume`."""
+    with _opened(path, timezone) as load, store.write() as tx, _skipping_mirror(tx):
+        result = load(tx)
+        # A TODO ledger has only titles, so it must not pause an existing task that it adds to.
+        for task_id in result.tasks if result.format != "TODO ledger" else ():
+            if _has_side_effects(tx, task := tx.get_one(Task, task_id)):
                 task.paused_by = "import"
-                intake.paused.append(task_id)
-        intake.warnings += _shared_names(tx, set(intake.tasks))
+                result.paused.append(task_id)
+        result.warnings += _name_clashes(tx, set(result.tasks))
         tasks.note_deployment_change(tx)
-    return intake
+        tx.log("data_imported", tasks=len(result.tasks), queue_items=result.queue_items)
+    return result
 
 
 def take_in_own(store: Store, timezone: str) -> list[str]:
-    """What older tools left in this very work directory or file. Returns warnings."""
+    """Import older tools' data from the store's own folder or file, once. Returns warnings."""
     rows = todos.read(store.file) if store.file else None
-    with store.write() as tx, _as_history(tx):
+    with store.write() as tx, _skipping_mirror(tx):
         if tx.setting(store.opened_mark):
             return []
         tx.set_setting(store.opened_mark, "yes")
-        warnings = todos.take_in(tx, rows or [], timezone).warnings
-        return warnings + folders.take_in(tx, store.work_dir, timezone, strict=False).warnings
+        warnings = todos.load(tx, rows or [], timezone).warnings
+        return warnings + folders.load(tx, store.work_dir, timezone, strict=False).warnings
 
 
 @contextmanager
-def _as_history(tx: Transaction) -> Iterator[None]:
-    """The events that come in are not news for Prefect's automations."""
+def _skipping_mirror(tx: Transaction) -> Iterator[None]:
+    """Mark imported events as already sent to Prefect, so that they trigger no automation."""
     was_up_to_date = int(tx.setting(MIRRORED_EVENT) or 0) >= events.last_id(tx)
     yield
     if was_up_to_date:
         tx.set_setting(MIRRORED_EVENT, str(events.last_id(tx)))
 
 
-def _shared_names(tx: Transaction, arrived: set[str]) -> list[str]:
+def _name_clashes(tx: Transaction, imported: set[str]) -> list[str]:
     rows = tx.execute(tasks.listed().with_only_columns(Task.id, Task.name)).all()
-    taken = {name for task_id, name in rows if task_id not in arrived}
+    taken = {name for task_id, name in rows if task_id not in imported}
     return [
         f"Task {task_id} is named {name!r}, like one that was here. Use ids, or delete one."
         for task_id, name in rows
-        if task_id in arrived and name in taken
+        if task_id in imported and name in taken
     ]
 
 
-def _can_act(tx: Transaction, task: Task) -> bool:
+def _has_side_effects(tx: Transaction, task: Task) -> bool:
     settings = [task.settings, *(goal.settings for goal in graph.all_goals(tx, task))]
     return any(map(spec.has_commands, settings)) or bool(task.settings.get("notify"))
 
 
 @contextmanager
 def _opened(path: Path, timezone: str) -> Iterator[Callable[[Transaction], Intake]]:
-    """Whatever may have to wait is done here, before the ledger is locked."""
+    """Yield the path's loader. A pipe is read to its end here, before the ledger is locked."""
     try:
         with ExitStack() as stack:
             if path.is_dir():
                 folder = _older_work_dir(path)
-                yield lambda tx: folders.take_in(tx, folder, timezone, strict=True)
+                yield lambda tx: folders.load(tx, folder, timezone, strict=True)
                 return
             file: IO[bytes] = stack.enter_context(path.open("rb"))
             if not path.is_file():
@@ -105,16 +106,13 @@ def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction
     file.seek(0)
     encoding = json.detect_encoding(head)
     opening = head.decode(encoding, errors="ignore").lstrip()
-    if opening.lstrip('[{" \t\r\n').startswith(dump.MARKER):
+    if opening.lstrip('[{" \t\r\n').startswith(MARKER):
         return lambda tx: dump.load(tx, io.TextIOWrapper(file, encoding))
-    if (
-        head.startswith(b"SQLite format 3")
-        and path.is_file()
-        and (rows := todos.read(path)) is not None
-    ):
-        return lambda tx: todos.take_in(tx, rows, timezone)
-    if opening.startswith("[") and path.is_file():
-        return lambda tx: _queue_file(tx, path)
+    if path.is_file():  # The other formats are opened again by path, which a pipe can't be.
+        if head.startswith(b"SQLite format 3") and (rows := todos.read(path)) is not None:
+            return lambda tx: todos.load(tx, rows, timezone)
+        if opening.startswith("["):
+            return lambda tx: _queue_file(tx, path)
     raise _unknown(path)
 
 

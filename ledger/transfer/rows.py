@@ -1,39 +1,29 @@
-"""What an export's lines must hold. SQLite stores anything, and ltt would then fail to read it.
+"""Parse and validate an export's lines. SQLite accepts any value, which ltt might not read back.
 
-The types come from the tables' own annotations. Rows are only checked, and are stored as they came.
+The types come from the ORM models' annotations. Validation never changes a row.
 """
 
 import json
 import operator
-from collections.abc import Callable
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, reduce
 from types import UnionType
-from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
 
+import pydantic
 import sqlalchemy as sa
-from pydantic import (
-    AfterValidator,
-    Base64Bytes,
-    ConfigDict,
-    Field,
-    StrictBool,
-    StrictInt,
-    TypeAdapter,
-    ValidationError,
-    create_model,
-)
+from pydantic import AfterValidator, StrictBool, StrictInt, TypeAdapter, create_model
 from typing_extensions import TypedDict
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Base
+from long_term_task.ledger.db.store import SCHEMA_VERSION
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.transfer import MARKER, damaged
 from long_term_task.ledger.types import Mark
 
 Json = dict[str, Any]
-
-
-class _Header(TypedDict):
-    last_goal_key: StrictInt
 
 
 class _BriefContent(TypedDict):
@@ -51,15 +41,6 @@ class _Process(TypedDict):
     started: float | None
 
 
-class _BriefPublished(TypedDict):
-    number: StrictInt
-
-
-class _PlanChanged(TypedDict):
-    added: NotRequired[list[str]]
-    leaving: NotRequired[list[str]]
-
-
 def _text(text: str) -> str:
     if limits.storable(text) != text:
         raise ValueError("it has a NUL character")
@@ -74,30 +55,31 @@ def _json_text(text: str) -> Any:
         raise ValueError("it is nested too deeply") from None
 
 
-def _settings_of(model: type) -> Any:
-    validate: Callable[[Json], Any] = TypeAdapter(model).validate_python
-    named = {"name": ""} if model is TaskSpec else {}
+def _settings_of(model: type, **required: str) -> Any:
+    """`required` fills in the model's fields that are stored in a column of their own."""
+    adapter = TypeAdapter[Any](model)
 
     def check(settings: Json) -> Any:
-        return validate(
-            named | {key: value for key, value in settings.items() if value is not None}
-        )
+        given = {key: value for key, value in settings.items() if value is not None}
+        return adapter.validate_python(required | given)
 
     return Annotated[dict, AfterValidator(check)]
 
 
-_IN_RANGE = Field(strict=True, gt=-(1 << 62), lt=1 << 62)
+_HEADER = TypeAdapter(create_model("header", last_goal_key=StrictInt))
+_IN_RANGE = pydantic.Field(strict=True, gt=-(1 << 62), lt=1 << 62)
 _TEXT = Annotated[str, AfterValidator(_text)]
+_IDS: Any = (list[str], [])
 _BY_TYPE: dict[Any, Any] = {
     str: _TEXT,
     bool: StrictBool,
     int: Annotated[int, _IN_RANGE],
     float: Annotated[float, _IN_RANGE],
-    bytes: Base64Bytes,
+    bytes: pydantic.Base64Bytes,
     Json: dict,
 }
 _BY_COLUMN: dict[str, Any] = {
-    "ltt_tasks.settings": _settings_of(TaskSpec),
+    "ltt_tasks.settings": _settings_of(TaskSpec, name=""),
     "ltt_goals.settings": _settings_of(GoalSpec),
     "ltt_briefs.content": _BriefContent,
     "ltt_runs.starter": _Process,
@@ -105,43 +87,71 @@ _BY_COLUMN: dict[str, Any] = {
 }
 # The events whose data ltt reads back.
 _EVENT_DATA: dict[str, TypeAdapter[Any]] = {
-    "brief_published": TypeAdapter(_BriefPublished),
-    "plan_changed": TypeAdapter(_PlanChanged),
+    "brief_published": TypeAdapter(create_model("brief", number=StrictInt)),
+    "plan_changed": TypeAdapter(create_model("plan", added=_IDS, leaving=_IDS)),
 }
 
 
-def fault(entry: Json, table: sa.Table | None) -> tuple[str, str] | None:
-    """Where a line is wrong, and how. With no table, it is the header."""
+def read(lines: Iterable[str], tables: Mapping[str, sa.Table]) -> Iterator[Json]:
+    """Yield the header and then each row. Raises at the end if the row count doesn't match."""
+    entries = _objects(lines)
+    number, header = next(entries)
+    if str(header.get(MARKER, "")) > SCHEMA_VERSION:
+        raise InvalidInputError("A newer release of ltt made this export. Upgrade ltt.")
+    _validate(_HEADER, header, number)
+    yield header
+    count, has_ended = 0, False
+    for number, entry in entries:
+        has_ended = entry == {"rows": count}
+        if entry.keys() == {"rows"}:
+            continue
+        if (table := tables.get(str(entry.get("table")))) is None:
+            raise damaged(f"line {number} is not a row of the ledger")
+        _validate(_line(table), entry, number)
+        event = entry["row"] if table.name == "ltt_events" else {}
+        # A tracker's event has `source`, and its data is the user's.
+        if event.get("name") in _EVENT_DATA and "source" not in event["data"]:
+            _validate(_EVENT_DATA[event["name"]], event["data"], number)
+        yield entry
+        count += 1
+    if not has_ended:
+        raise damaged("it is cut short, or lines are missing")
+
+
+def _objects(lines: Iterable[str]) -> Iterator[tuple[int, Json]]:
+    for number, line in enumerate(lines, start=1):
+        if text := line.strip().strip(",[]"):  # `export --json` makes the lines a list.
+            try:
+                yield number, dict(json.loads(text))
+            except (ValueError, TypeError, RecursionError):
+                raise damaged(f"line {number} is not a JSON object") from None
+
+
+def _validate(adapter: TypeAdapter[Any], data: Json, line: int) -> None:
     try:
-        _line(table).validate_python(entry)
-        if table is not None and table.name == "ltt_events":
-            name, data = entry["row"]["name"], entry["row"]["data"]
-            if name in _EVENT_DATA and "source" not in data:  # A tracker's data is the user's.
-                _EVENT_DATA[name].validate_python(data)
-    except ValidationError as error:
-        first = error.errors(include_input=False)[0]
-        return ".".join(map(str, first["loc"])).removeprefix("row."), first["msg"]
-    return None
+        adapter.validate_python(data)
+    except pydantic.ValidationError as error:
+        fault = error.errors(include_input=False)[0]
+        field = ".".join(map(str, fault["loc"])).removeprefix("row.")
+        raise damaged(f"`{field}` on line {line} is not valid ({fault['msg']})") from None
 
 
 @cache
-def _line(table: sa.Table | None) -> TypeAdapter[Any]:
-    if table is None:
-        return TypeAdapter(_Header)
+def _line(table: sa.Table) -> TypeAdapter[Any]:
     mapper = next(each for each in Base.registry.mappers if each.local_table is table)
     hints = get_type_hints(mapper.class_)
     columns: Json = {
         column.name: _BY_COLUMN.get(f"{table.name}.{column.name}")
-        or _checked(get_args(hints[attribute])[0], column.name)
+        or _strict(get_args(hints[attribute])[0], column.name)
         for attribute, column in mapper.columns.items()
     }
-    row = create_model("row", __config__=ConfigDict(extra="forbid"), **columns)
+    row = create_model("row", __config__={"extra": "forbid"}, **columns)
     return TypeAdapter(create_model("line", row=row, omitted=(list[str], [])))
 
 
-def _checked(hint: Any, column: str) -> Any:
+def _strict(hint: Any, column: str) -> Any:
     if get_origin(hint) in (Union, UnionType):
-        return reduce(operator.or_, (_checked(each, column) for each in get_args(hint)))
+        return reduce(operator.or_, (_strict(each, column) for each in get_args(hint)))
     if hint is str and column.endswith("_json"):
         return Annotated[_TEXT, AfterValidator(_json_text)]
     return _BY_TYPE.get(hint, hint)

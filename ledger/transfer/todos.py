@@ -1,4 +1,4 @@
-"""An older TODO ledger: a SQLite file with one table, `tasks`, of items under topics."""
+"""Import an older TODO ledger: a SQLite file with one table, `tasks`, of items under topics."""
 
 from __future__ import annotations
 
@@ -45,12 +45,12 @@ def read(path: Path) -> list[Row] | None:
         ) from None
 
 
-def take_in(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
-    intake, by_topic = Intake("TODO ledger"), defaultdict(list)
+def load(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
+    result, by_topic = Intake("TODO ledger"), defaultdict(list)
     for row in rows:
         mark = "imported.item." + _hashed((row["topic"], row["id"], row["created_at"]), 24)
         if tx.setting(mark):
-            intake.already_here += 1
+            result.already_here += 1
         else:
             tx.set_setting(mark, "yes")
             by_topic[goal_named(row["topic"]).title].append(row)
@@ -63,13 +63,13 @@ def take_in(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
             _add_items(tx, task, items)
         except ValueError as error:
             raise InvalidInputError(f"Topic {topic!r}: {error} Nothing was imported.") from None
-        intake.warnings += [
+        result.warnings += [
             f"Item {row['id']} had the unknown status {row['status']!r}, and is `todo` now."
             for row in items
             if _status(row) not in (*_STATUSES, "todo", "in_progress")
         ]
-        intake.tasks.append(task.id)
-    return intake
+        result.tasks.append(task.id)
+    return result
 
 
 def _add_items(tx: Transaction, task: Task, items: list[Row]) -> None:
@@ -92,7 +92,7 @@ def _add_items(tx: Transaction, task: Task, items: list[Row]) -> None:
 
 
 def _trees(rows: dict[str, Row], here: set[str]) -> dict[str | None, list[GoalSpec]]:
-    """The new items' trees, under the goal that each hangs from. One with no way up is a root."""
+    """The new items as trees, by parent goal id. A missing or circular parent makes a root."""
     entries = {goal_id: goal_named(row["title"], goal_id) for goal_id, row in rows.items()}
     ids = {str(row["id"]): goal_id for goal_id, row in rows.items()}
     trees: dict[str | None, list[GoalSpec]] = defaultdict(list)
@@ -142,7 +142,7 @@ def _status(row: Row) -> str:
 
 
 def _goal_id(item_id: object, taken: set[str]) -> str:
-    """The item's own id, unless a goal can't have it."""
+    """The item's own id, or its hash if the id is taken or is not a valid goal id."""
     is_usable = re.fullmatch(r"\w[\w.-]{0,63}", str(item_id)) and str(item_id) not in taken
     return str(item_id) if is_usable else _hashed(item_id, 12)
 
