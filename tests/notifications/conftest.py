@@ -27,7 +27,7 @@ def secrets(monkeypatch):
 @pytest.fixture
 def deliver(store, clock, monkeypatch):
     """Nothing is sent until deliver(), which tries what is due, as a new process would."""
-    monkeypatch.setattr("long_term_task.notifications.courier._LONGEST_NAP_SECONDS", 0)
+    monkeypatch.setattr("long_term_task.notifications.courier._LONGEST_WAIT_SECONDS", 0)
     monkeypatch.setattr(Courier, "stand_in", lambda _: None)
 
     def deliver(send_through_block=None):

@@ -1,1 +1,1 @@
-"""Taking events from the outbox to their receivers."""
+"""Deliver events from the outbox to their receivers."""

@@ -1,14 +1,16 @@
-"""Emptying the outbox: a thread for each receiver, so that a dead one holds up nothing."""
+"""Deliver the outbox, with a thread for each receiver so that a dead one blocks no other."""
 
 from __future__ import annotations
 
 import atexit
 import contextvars
+import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 
+from long_term_task import log
 from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Delivery, Event
@@ -18,14 +20,16 @@ from long_term_task.ledger.specs import targets
 from long_term_task.notifications import senders
 from long_term_task.notifications.senders import NotDelivered
 
-_BRIEF_SECONDS = 2
-_LONGEST_NAP_SECONDS = 30
+_EXIT_WAIT_SECONDS = 2
+_LONGEST_WAIT_SECONDS = 30
+
+_logger = logging.getLogger(__name__)
 
 SendThroughBlock = Callable[[str, str, str], None]
 
 
 class Courier:
-    """Without `send_through_block`, deliveries to Prefect blocks are left for one that has it."""
+    """Without `send_through_block`, deliveries to Prefect blocks stay in the outbox."""
 
     def __init__(
         self,
@@ -36,11 +40,12 @@ class Courier:
         self._store, self._env, self._send_through_block = store, env, send_through_block
         self._lock = threading.Lock()
         self._receivers = set[str]()
-        self._napping = set[str]()
+        self._backing_off = set[str]()
 
     def stand_in(self) -> None:
-        """With no service up, deliver while this process lives, and briefly as it exits."""
-        with suppress(LedgerError, RuntimeError):  # The process may be past starting threads.
+        """Unless the service is up, deliver in the background, and wait briefly for it at exit."""
+        # RuntimeError: a process that is exiting can't start a thread.
+        with log.ignoring("start deliveries", LedgerError, RuntimeError):
             with self._store.read() as tx:
                 if locks.is_held(tx, locks.SERVICE):
                     return
@@ -52,7 +57,7 @@ class Courier:
                 atexit.register(self.finish)
 
     def dispatch(self) -> bool:
-        """Start on what is due, in the background. Returns whether anything is under way."""
+        """Start a thread for each receiver with a delivery due. Returns whether any is running."""
         with self._lock:
             with self._store.read() as tx:
                 due = [each for each in outbox.heads(tx) if each.next_at <= tx.now]
@@ -66,37 +71,39 @@ class Courier:
                     ).start()
             return bool(self._receivers)
 
-    def finish(self, seconds: float = _BRIEF_SECONDS) -> None:
+    def finish(self, seconds: float = _EXIT_WAIT_SECONDS) -> None:
         """Wait for the tries in flight, but not for a backoff."""
         deadline = time.monotonic() + seconds
-        while self._receivers - self._napping and time.monotonic() < deadline:
+        while self._receivers - self._backing_off and time.monotonic() < deadline:
             time.sleep(0.01)
 
     def _drain(self, receiver: str) -> None:
         try:
             while self._deliver_next(receiver):
                 pass
-        except Exception:  # The delivery is still in the outbox, for the next dispatch.
+        except Exception as fault:  # The delivery is still in the outbox, for the next dispatch.
+            # Only the type: a database error repeats its parameters, which include the address.
+            _logger.info("Deliveries to %s stopped on %s.", receiver, type(fault).__name__)
             self._receivers.discard(receiver)
 
     def _deliver_next(self, receiver: str) -> bool:
-        # Under the lock, an event can't arrive between finding none and giving up the receiver.
+        # Under the lock, an event can't arrive between finding none and ending this thread.
         with self._lock, self._store.write() as tx:
             delivery = next(iter(outbox.heads(tx, receiver)), None)
             wait = delivery.next_at - tx.now if delivery else 0
-            if delivery is None or wait > _LONGEST_NAP_SECONDS:
+            if delivery is None or wait > _LONGEST_WAIT_SECONDS:
                 self._receivers.discard(receiver)
                 return False
             if wait <= 0:
                 outbox.take(tx, delivery)
         if wait > 0:
-            self._napping.add(receiver)
+            self._backing_off.add(receiver)
             time.sleep(min(wait, 1))
-            self._napping.discard(receiver)
+            self._backing_off.discard(receiver)
             return True
         error, is_final = None, False
         try:
-            with senders.unlogged():
+            with senders.without_library_logs():
                 self._send(delivery)
         except NotDelivered as refusal:
             error, is_final = str(refusal), refusal.is_final
@@ -104,29 +111,35 @@ class Courier:
             error = f"sending failed with {type(fault).__name__}"
         with self._store.write() as tx:
             outbox.settle(tx, delivery, error, is_final=is_final)
+            tx.log(
+                "delivery_failed" if error else "delivery_sent",
+                task=delivery.task_id,
+                event=delivery.event_id,
+                receiver=receiver,
+                attempt=delivery.tries,
+                error=error,
+            )
         return True
 
     def _send(self, delivery: Delivery) -> None:
         target, kind = delivery.target, targets.kind_of(delivery.target)
         with self._store.read() as tx:
             event = tx.get_one(Event, delivery.event_id)
-            if kind not in ("webhook", "openclaw"):
-                from long_term_task.templates import message
-
-                subject, body = message.build(self._store, tx, event)
+        variable = partial(senders.variable, self._env)
         if kind == "webhook":
-            secret = (
-                senders.variable(self._env, target["secret_env"])
-                if "secret_env" in target
-                else None
-            )
-            senders.webhook(
-                target[kind], events.as_json(event), f"ltt-{self._store.id}-{event.id}", secret
-            )
+            secret = variable(target["secret_env"]) if "secret_env" in target else None
+            message_id = f"ltt-{self._store.id}-{event.id}"
+            senders.webhook(target[kind], events.as_json(event), message_id, secret)
         elif kind == "openclaw":
-            senders.openclaw(target[kind], senders.variable(self._env, target["token_env"]), event)
+            senders.openclaw(target[kind], variable(target["token_env"]), event)
         elif kind == "block" and self._send_through_block:
-            self._send_through_block(target[kind], subject, body)
+            self._send_through_block(target[kind], *self._message(event))
         else:
-            url = target.get("apprise") or senders.variable(self._env, target["apprise_env"])
-            senders.chat(url, subject, body)
+            url = target.get("apprise") or variable(target["apprise_env"])
+            senders.chat(url, *self._message(event))
+
+    def _message(self, event: Event) -> tuple[str, str]:
+        from long_term_task.templates import message
+
+        with self._store.read() as tx:
+            return message.build(self._store, tx, event)

@@ -1,4 +1,4 @@
-"""One try at each kind of receiver. No error repeats an address, which may hold a secret."""
+"""Send one message to each kind of receiver. Errors omit the address, which may be secret."""
 
 from __future__ import annotations
 
@@ -24,10 +24,10 @@ class NotDelivered(Exception):
 
 
 @contextmanager
-def unlogged() -> Iterator[None]:
-    """These libraries log the addresses that they call. The program's own calls still are."""
+def without_library_logs() -> Iterator[None]:
+    """Drop HTTP libraries' log records, which hold addresses, in this context only."""
     for name in ("httpx", "apprise", "urllib3.connectionpool"):
-        logging.getLogger(name).addFilter(_is_not_ours)
+        logging.getLogger(name).addFilter(_is_outside_a_send)
     token = _is_sending.set(True)
     try:
         yield
@@ -35,7 +35,7 @@ def unlogged() -> Iterator[None]:
         _is_sending.reset(token)
 
 
-def _is_not_ours(_: logging.LogRecord) -> bool:
+def _is_outside_a_send(_: logging.LogRecord) -> bool:
     return not _is_sending.get()
 
 
@@ -59,7 +59,7 @@ def webhook(url: str, event: Mapping[str, Any], message_id: str, secret: str | N
 
 
 def openclaw(url: str, token: str, event: Event) -> None:
-    """The gateway trusts this text, so it has ids and nothing that a task or its output wrote."""
+    """The gateway trusts this text, so it holds only ids: no title, result or output."""
     data = event.data
     task, goal, cycle = data["task_id"], data.get("goal_id"), data.get("cycle")
     is_ready = event.own_name == "goal_ready"
