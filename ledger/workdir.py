@@ -1,4 +1,4 @@
-"""Finding the work directory, deciding whether to trust it, and which part of it is ltt's.
+"""Locate the work directory, check that it is trusted, and find ltt's own folder in it.
 
 The command-line client imports this on every call, so it imports nothing that is slow.
 """
@@ -22,19 +22,19 @@ LEDGER_FILE = "ledger.db"
 LOCK_FILE = "ledger.lock"
 LOCK_TEXT = "A ledger was created here.\n"
 _INNER = ".ltt-data"  # Not `.ltt`, which would become the default for commands run in there.
-_SEAL = ".seal"
+_MARKER = ".seal"
 _TRUSTED = ".trusted"
 _LEDGER_FILES = (LEDGER_FILE, f"{LEDGER_FILE}-wal", f"{LEDGER_FILE}-shm", LOCK_FILE)
-# A folder with only these counts as empty: overrides, and the system's own.
-_AS_GOOD_AS_EMPTY = {"templates", ".DS_Store", "lost+found"}
+# A folder with only these counts as empty: template overrides, and files that the OS makes.
+_IGNORABLE = {"templates", ".DS_Store", "lost+found"}
 _IGNORED = (
-    *(".gitignore", _SEAL, _TRUSTED, *_LEDGER_FILES, "tasks/task-*/", "installed.json"),
+    *(".gitignore", _MARKER, _TRUSTED, *_LEDGER_FILES, "tasks/task-*/", "installed.json"),
     *(".ltt-*", "task-resume-queue.original*.json"),
 )
 
 
 def absolute(path: str | os.PathLike[str], cwd: str, env: Mapping[str, str]) -> str:
-    """`path` as the caller means it: with their home for `~`, and from their folder."""
+    """Resolve `path` against the caller's home and current folder, not this process's."""
     text = os.fspath(path)
     if (text == "~" or text.startswith("~/")) and env.get("HOME"):
         text = env["HOME"] + text[1:]
@@ -82,17 +82,17 @@ def own_folder(work_dir: str | os.PathLike[str]) -> str:
 def subfolder(work_dir: str | os.PathLike[str], name: str) -> str:
     """ltt's folder of this name, or `.ltt-<name>` if the user has one. Nothing is created."""
     own = own_folder(work_dir)
-    usual, spare = os.path.join(own, name), os.path.join(own, f".ltt-{name}")
-    if os.path.isdir(spare):
-        return spare
+    usual, fallback = os.path.join(own, name), os.path.join(own, f".ltt-{name}")
+    if os.path.isdir(fallback):
+        return fallback
     is_ours = _has_our_name(own) or not os.path.lexists(usual) or _is_private(usual)
-    return usual if is_ours or _had_a_service(own) else spare
+    return usual if is_ours or _had_a_service(own) else fallback
 
 
 def make_subfolder(work_dir: str | os.PathLike[str], name: str) -> str:
-    """A work directory that has been removed is an error, and is not made again."""
+    """Raises if the work directory was removed; it is never created again here."""
     if not os.path.isdir(path := subfolder(work_dir, name)):
-        _claim(own_folder(work_dir))
+        _mark_as_ours(own_folder(work_dir))
         make_private(path)
     return path
 
@@ -104,9 +104,9 @@ def prepare(path: str, *, named: bool) -> None:
         created = not os.path.isdir(path)
         own = own_folder(path)
         if created or os.access(own if os.path.isdir(own) else path, os.W_OK):
-            _claim(own, may_create=True)
+            _mark_as_ours(own, may_create=True)
             if (created or named) and not is_trusted(own):
-                write_atomically(os.path.join(own, _TRUSTED), _seal_of(own))
+                write_atomically(os.path.join(own, _TRUSTED), _fingerprint(own))
     except OSError as error:
         raise WorkDirError(
             f"Can't use {path} as the work directory: {error.strerror}. Fix that, or name "
@@ -115,15 +115,14 @@ def prepare(path: str, *, named: bool) -> None:
 
 
 def socket_name(database_url: str | None) -> str:
-    """A client finds the service only if both are the same ltt, with the same ledger."""
-    sameness = f"{__version__} {sys.prefix} {sys.version} {database_url or ''}"
-    return f"{zlib.crc32(sameness.encode(errors='replace')):08x}.sock"
+    """Differs by installation and ledger, so that a client reaches only a matching service."""
+    identity = f"{__version__} {sys.prefix} {sys.version} {database_url or ''}"
+    return f"{zlib.crc32(identity.encode(errors='replace')):08x}.sock"
 
 
 def is_trusted(path: str) -> bool:
     try:
-        with open(os.path.join(path, _TRUSTED), "rb") as file:
-            return not os.path.islink(path) and file.read(100) == _seal_of(path).encode()
+        return not os.path.islink(path) and _file_equals(path, _TRUSTED, _fingerprint(path))
     except OSError:
         return False
 
@@ -133,16 +132,16 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
 
     A file keeps its mode, and a new one is owner-only.
     """
-    draft = f"{os.fspath(path)}.{os.urandom(4).hex()}.tmp"
-    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    temporary = f"{os.fspath(path)}.{os.urandom(4).hex()}.tmp"
+    descriptor = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
     try:
         with open(descriptor, "w", encoding="utf-8") as file:
             file.write(text)
             if os.path.isfile(path) and not os.path.islink(path):
                 os.fchmod(descriptor, os.stat(path).st_mode & 0o777)
-        os.replace(draft, path)
+        os.replace(temporary, path)
     except BaseException:
-        os.unlink(draft)
+        os.unlink(temporary)
         raise
 
 
@@ -152,45 +151,45 @@ def _is_for_ltt(path: str) -> bool:
         names = set() if _has_our_name(path) else set(os.listdir(path))
     except OSError:
         return True
-    if names <= _AS_GOOD_AS_EMPTY or _holds(path, _SEAL, ""):
+    if names <= _IGNORABLE or _file_equals(path, _MARKER, ""):
         return True
-    # The first release left no seal in a folder that only LTT_WORK_DIR named.
+    # The first release left no marker file in a folder that only LTT_WORK_DIR named.
     return (
-        _holds(path, LOCK_FILE, LOCK_TEXT)
-        or (_holds(path, LOCK_FILE, "") and LEDGER_FILE not in names)
-        or (_holds(path, ".gitignore", "*\n") and _is_private(path))
+        _file_equals(path, LOCK_FILE, LOCK_TEXT)
+        or (_file_equals(path, LOCK_FILE, "") and LEDGER_FILE not in names)
+        or (_file_equals(path, ".gitignore", "*\n") and _is_private(path))
         or _had_a_service(path)
     )
 
 
-def _claim(own: str, *, may_create: bool = False) -> None:
+def _mark_as_ours(own: str, *, may_create: bool = False) -> None:
     """Mark the folder as ltt's, and keep ltt's files in it from other users and from git."""
     if not os.path.isdir(own) and (may_create or os.path.basename(own) == _INNER):
-        make_private(own, sealed=True)
+        make_private(own, with_marker=True)
     elif _has_our_name(own) and os.stat(own).st_uid == os.getuid():
         if not _is_private(own):
             os.chmod(own, 0o700)
-        _ignore(own, "*\n")
-    if _create(own, _SEAL, "") and not _has_our_name(own):
+        _add_gitignore(own, "*\n")
+    if _create(own, _MARKER, "") and not _has_our_name(own):
         # The folder is the user's, who may yet put files in it.
-        _ignore(own, "".join(f"/{name}\n" for name in _IGNORED))
+        _add_gitignore(own, "".join(f"/{name}\n" for name in _IGNORED))
         if not os.path.lexists(tasks := os.path.join(own, "tasks")):
             os.makedirs(tasks, mode=0o700, exist_ok=True)
 
 
-def make_private(path: str, *, sealed: bool = False) -> None:
+def make_private(path: str, *, with_marker: bool = False) -> None:
     try:
         os.mkdir(path, 0o700)
     except FileExistsError:  # Another process is making it.
         if not os.path.isdir(path):
             raise
-    if sealed:  # First, so that no other process sees files here and takes them for the user's.
-        _create(path, _SEAL, "")
+    if with_marker:  # First, or another process could mistake our files for the user's.
+        _create(path, _MARKER, "")
     if not os.path.lexists(ignore := os.path.join(path, ".gitignore")):
         write_atomically(ignore, "*\n")
 
 
-def _ignore(folder: str, patterns: str) -> None:
+def _add_gitignore(folder: str, patterns: str) -> None:
     if not os.path.lexists(os.path.join(folder, ".git")):
         _create(folder, ".gitignore", patterns)
 
@@ -208,7 +207,7 @@ def _create(folder: str, name: str, text: str) -> bool:
     return True
 
 
-def _holds(folder: str, name: str, text: str) -> bool:
+def _file_equals(folder: str, name: str, text: str) -> bool:
     try:
         with open(os.path.join(folder, name), "rb") as file:
             return file.read(len(text) + 1) == text.encode()
@@ -226,12 +225,12 @@ def _is_private(path: str) -> bool:
 
 def _had_a_service(path: str) -> bool:
     folder = os.path.join(path, SERVICE_FOLDER)
-    return _holds(folder, "lock", "") and os.path.isfile(os.path.join(folder, "service.json"))
+    return _file_equals(folder, "lock", "") and os.path.isfile(os.path.join(folder, "service.json"))
 
 
-def _seal_of(path: str) -> str:
-    """The kernel picks a file's inode and change time, so no clone or archive can supply them."""
-    status = os.lstat(os.path.join(path, _SEAL))
+def _fingerprint(path: str) -> str:
+    """The marker's inode and ctime. The kernel sets them, so no clone or archive can forge them."""
+    status = os.lstat(os.path.join(path, _MARKER))
     if status.st_uid != os.getuid():
         raise PermissionError(1, "it belongs to another user")
     return f"{status.st_ino}:{status.st_ctime_ns}"

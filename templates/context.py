@@ -18,8 +18,8 @@ from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import ContextView
 from long_term_task.ledger.views import describe, hints
-from long_term_task.ledger.views.describe import Json
 from long_term_task.templates import report
 from long_term_task.templates.renderer import render
 
@@ -56,7 +56,7 @@ def build(
     *,
     goal: Goal | None = None,
     with_others: bool = False,
-) -> Json:
+) -> ContextView:
     """With `goal`, it is the background for whoever does that goal, and has no next action."""
     if budget < _LEAST_BUDGET:
         raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
@@ -64,8 +64,9 @@ def build(
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     command = hints.command_to_continue(tx, task)
+    summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
 
-    def text_with(count: int, clip: int = budget) -> tuple[str, Json]:
+    def text_with(count: int, clip: int = budget) -> tuple[str, dict[str, int]]:
         taken = Counter(order[:count])
         left_out = {
             kind: totals[kind] - taken[kind] for kind in lines if totals[kind] > taken[kind]
@@ -74,9 +75,8 @@ def build(
             store.work_dir,
             "context.txt",
             lang,
-            task=describe.summary(task)
-            | {"cycle": task.cycle, "description": task.spec.description},
-            goal=at and describe.goal(task, at) | {"check": at.spec.check},
+            task=summary,
+            goal=at and {**describe.goal(task, at), "check": at.spec.check},
             waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
             command=command,
             is_background=goal is not None,
@@ -85,7 +85,7 @@ def build(
             **{kind: each[: taken[kind]] for kind, each in lines.items()},
         ), left_out
 
-    # The longest texts give way first, if even the next action alone is too long.
+    # If the next action alone exceeds the budget, shorten the longest texts first.
     clip = budget // 3
     while clip > 20 and len(text_with(0, clip)[0]) > budget:
         clip //= 2
@@ -94,7 +94,7 @@ def build(
         fitting = bisect.bisect(range(len(order)), budget, key=lambda n: len(text_with(n, clip)[0]))
         text, left_out = text_with(max(fitting - 1, 0), clip)
     if len(text) > budget:
-        # The last line says what was left out, so it is the lines before it that give way.
+        # Keep the last line, which says what was left out, and cut the text before it.
         last = text.splitlines()[-1][: budget // 2] + "\n" if left_out else ""
         text = f"{text[: budget - len(last) - 2].rstrip()}…\n{last}"
     return {"task_id": task.id, "text": text, "left_out": left_out}
@@ -102,7 +102,7 @@ def build(
 
 def _gather(
     tx: Transaction, task: Task, at: Goal | None, most: int, with_others: bool
-) -> tuple[dict[str, list[Json]], dict[str, int]]:
+) -> tuple[dict[str, list[Any]], dict[str, int]]:
     most = min(most, 2000)
     of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id)
     open_goals = of_task.where(Goal.status.in_(("todo", "in_progress", "failed")))
@@ -111,7 +111,7 @@ def _gather(
     done = done.filter_by(status="done", blockers=0, open_children=0)  # As the index is ordered.
     results = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
-    lines = {
+    lines: dict[str, list[Any]] = {
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
         "conclusions": _most_relevant(tx, task, at)[:most],
         "left": [row._asdict() for row in tx.execute(left.limit(min(most, 60)))],
@@ -135,15 +135,15 @@ def _count(tx: Transaction, query: Select[*tuple[Any, ...]]) -> int:
     return tx.scalar(counting) or 0
 
 
-def _in_order_of_priority(lines: dict[str, list[Json]]) -> list[str]:
+def _in_order_of_priority(lines: dict[str, list[Any]]) -> list[str]:
     order: list[str] = []
     for kind, count in _PRIORITIES:
         order += [kind] * (len(lines[kind][:count]) - order.count(kind))
     return order
 
 
-def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Json]:
-    """Those that share the most words with the goal, and among equals the newest."""
+def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
+    """Conclusions, ordered by the words that they share with the goal, and then newest first."""
     query = findings.standing(task).order_by(None).order_by(Finding.number.desc())
     rows = tx.execute(
         query.with_only_columns(Finding.number, Finding.text).limit(_CONCLUSIONS_SEARCHED)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from pathlib import Path
 
 from jinja2 import UndefinedError
@@ -15,9 +16,9 @@ from long_term_task.ledger.views import hints
 from long_term_task.templates import report
 from long_term_task.templates.renderer import excerpt, render
 
-# Apprise sends a long text as it is, and a service that refuses it would hold up all later ones.
+# Apprise sends a long text as it is, and a service that refuses it would block all later ones.
 _BRIEF_CHARS = 1500
-# What a `ProgressTracker` sends. Under another name, an event could pose as a request from ltt.
+# What a `ProgressTracker` sends. Others are shown as raw data, so they can't imitate ltt's own.
 _TRACKERS_EVENTS = (
     "task_started", "task_completed", "task_failed", "progress_milestone", "progress_periodic",
     "whiteboard_update",
@@ -25,10 +26,10 @@ _TRACKERS_EVENTS = (
 
 
 def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
-    """The subject and the body. A broken override must not keep the word from arriving."""
+    """The subject and the body. If the user's template fails, the built-in one is used."""
     try:
         text = _render(store.work_dir, tx, event)
-    except TemplateError as error:
+    except TemplateError as error:  # The receiver sees the error.
         text = f"{_render(None, tx, event)}\n({error})"
     subject, _, body = text.partition("\n")
     return subject, body.strip() or subject
@@ -55,7 +56,8 @@ def _render(work_dir: Path | None, tx: Transaction, event: Event) -> str:
             timezone=task.timezone,
             command=hints.command_to_continue(tx, task),
         )
-    except (UndefinedError, TypeError):
+    except (UndefinedError, TypeError) as error:
         if event.own_name:
             raise
+        logging.getLogger(__name__).debug("Event %s is sent as raw data: %s", event.id, error)
         return as_data

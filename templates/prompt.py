@@ -19,7 +19,7 @@ _LEAST_CHARS = 600
 
 
 def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
-    """The nearest results are in it, as an agent may not be allowed to read the input file."""
+    """Includes the latest results, since an agent may not be allowed to read the input file."""
     done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.result_json != "null")
     if needs := goal.spec.needs:
         done = done.where(Goal.id.in_(needs))

@@ -1,4 +1,4 @@
-"""Rendering a template in a task's language. The work directory's own templates come first."""
+"""Rendering a template in a task's language. The work directory's templates override ltt's."""
 
 from __future__ import annotations
 

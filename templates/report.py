@@ -1,8 +1,9 @@
-"""The progress report, the brief and the watchdog's receipt."""
+"""The progress report, the brief and the watchdog's report."""
 
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import select
 
@@ -13,8 +14,8 @@ from long_term_task.ledger.execution import board
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.types import BriefView, WatchdogReport
 from long_term_task.ledger.views import describe
-from long_term_task.ledger.views.describe import Json
 from long_term_task.templates.renderer import language_of, render
 
 _UNCHANGED_SHOWN = 8
@@ -22,7 +23,7 @@ _CYCLES_SHOWN = 30
 
 
 def language(tx: Transaction, task: Task) -> str:
-    """Its first goals and latest conclusions stand for all, so this is quick on any task."""
+    """Samples the first goals and latest conclusions, so that it is quick on a large task."""
     titles = select(Goal.title).filter_by(task_id=task.id).order_by(Goal.position).limit(50)
     latest = findings.standing(task).order_by(None).order_by(Finding.number.desc()).limit(50)
     texts = (tx.scalars(titles), tx.scalars(latest.with_only_columns(Finding.text)))
@@ -55,8 +56,8 @@ def brief(
     *,
     full: bool = False,
     sections: bool = False,
-) -> Json:
-    """The brief's JSON, with its Markdown as `text`. `sections` keeps them when nothing changed."""
+) -> BriefView:
+    """The brief's JSON, with its Markdown as `text`. `sections` keeps empty sections too."""
     full = full or task.spec.brief == "full"
     data = briefs.as_json(tx, task, shown, full=full)
     unchanged = [item for item in data["items"] if item["mark"] == "unchanged"]
@@ -71,16 +72,15 @@ def brief(
         full=full,
         is_quiet=not (data["changes"] or full or sections),
     )
-    return data | {"text": text}
+    return {**data, "text": text}
 
 
-def receipt(store: Store, data: Json) -> str:
-    """The watchdog's receipt, from `ledger.receipt.build`."""
+def receipt(store: Store, data: WatchdogReport) -> str:
     lang = language_of(None, (task["name"] for task in data["tasks"]))
     return render(store.work_dir, "watchdog.md", lang, **data)
 
 
-def _progress(tx: Transaction, task: Task, most_goals: int | None) -> Json:
+def _progress(tx: Transaction, task: Task, most_goals: int | None) -> dict[str, Any]:
     goals = [goal for goal in graph.all_goals(tx, task, most_goals) if goal.status != "dropped"]
     return {
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},

@@ -6,6 +6,7 @@ from datetime import datetime
 from itertools import islice, takewhile
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from long_term_task import log
 from long_term_task.ledger.errors import InvalidInputError
 
 MANUAL = "manual"
@@ -53,7 +54,7 @@ def next_slot(schedule: str, timezone: str, moment: float) -> float | None:
 
 
 def slots_between(schedule: str, timezone: str, after: float, until: float) -> list[float]:
-    """Only the latest of very many, so that a clock that is decades out can't hang the ledger."""
+    """At most the latest `MOST_SLOTS`, so that a badly wrong clock can't hang the ledger."""
 
     def since(start: float) -> Iterator[float]:
         return takewhile(lambda slot: slot <= until, slots_after(schedule, timezone, start))
@@ -81,21 +82,19 @@ def require_timezone(name: str) -> str:
 def local_zone(env: Mapping[str, str]) -> ZoneInfo | None:
     """The zone of a caller with `env`. None, for a rule such as CST-8, means this process's."""
     name = env.get("TZ", "/etc/localtime").removeprefix(":") or "UTC"
-    try:
+    with log.ignoring("load the caller's time zone", ZoneInfoNotFoundError, ValueError, OSError):
         if not name.startswith("/"):
             return ZoneInfo(name)
         with open(name, "rb") as file:
             return ZoneInfo.from_file(file)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
-        return None
+    return None
 
 
 def machine_timezone(env: Mapping[str, str]) -> str:
-    try:
+    with log.ignoring("find the machine's time zone", InvalidInputError, LookupError, ValueError):
         if name := env.get("TZ", "").removeprefix(":"):
             return require_timezone(name)
         import tzlocal
 
         return require_timezone(tzlocal.get_localzone_name() or "UTC")
-    except (InvalidInputError, LookupError, ValueError):
-        return "UTC"
+    return "UTC"

@@ -1,4 +1,4 @@
-"""What a user says about a task: the task file's model, also built by `create` and the SDK.
+"""A task's definition: the task file's model, also built by `create` and the SDK.
 
 These are plain dataclasses so that most commands start without pydantic. `taskfile` hands the
 same classes to pydantic, and their attribute docstrings become the JSON Schema's descriptions.
@@ -21,6 +21,8 @@ from long_term_task.ledger.times import parse_duration
 Path = tuple[str | int, ...]
 AGENT_PRESETS = ("claude", "codex", "openclaw")
 _COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env")
+_TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
+_GOAL_DURATIONS = ("timeout", "retry_delay")
 PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
 _REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
 
@@ -130,20 +132,16 @@ def report_minutes_for(estimate_minutes: float | None) -> int:
     )
 
 
-def walk(goals: list[GoalSpec]) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
-    """Each goal with its parent and its place in the file, parents first."""
-
-    def below(
-        siblings: list[GoalSpec], parent: GoalSpec | None, path: Path
-    ) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
-        for index, goal in enumerate(siblings):
-            here = (*path, "goals", index)
-            with located(*here):
-                require_depth(len(here) // 2)
-            yield goal, parent, here
-            yield from below(goal.goals, goal, here)
-
-    return below(goals, None, ())
+def walk(
+    goals: list[GoalSpec], parent: GoalSpec | None = None, path: Path = ()
+) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
+    """Each goal with its parent and its path in the file, parents first."""
+    for index, goal in enumerate(goals):
+        here = (*path, "goals", index)
+        with located(*here):
+            require_depth(len(here) // 2)
+        yield goal, parent, here
+        yield from walk(goal.goals, goal, here)
 
 
 def require_depth(levels: int) -> None:
@@ -156,7 +154,7 @@ def require_size(goals: int) -> None:
 
 @contextmanager
 def located(*path: str | int) -> Iterator[None]:
-    """Say where a refusal applies, so that a task file's error can name the line."""
+    """Attach `path` to a validation error, so that a task file's error can name the line."""
     try:
         yield
     except InvalidInputError as error:
@@ -165,7 +163,7 @@ def located(*path: str | int) -> Iterator[None]:
 
 
 def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
-    """Check what types can't say, and tidy the spellings in place."""
+    """Check the rules that types can't express, and normalise values in place."""
     with located("name"):
         spec.name = limits.require_title(spec.name, "The task's name")
     with located("schedule"):
@@ -173,8 +171,7 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
     if spec.timezone is not None:
         with located("timezone"):
             schedule.require_timezone(spec.timezone)
-    _check_fields(spec, (), ("description", "cwd", "handler"))
-    _check_durations(spec, (), ("report_every", "max_lateness", "estimate"))
+    _check_fields(spec, (), "description", "cwd", "handler", *_TASK_DURATIONS)
     for index, target in enumerate(spec.notify):
         with located("notify", index):
             targets.validate(target)
@@ -210,8 +207,7 @@ def validate_goals(goals: list[GoalSpec]) -> None:
         if goal.id is not None:
             with located(*path, "id"):
                 _check_id(goal.id, ids)
-        _check_fields(goal, path, ("run", "call", "check", "acceptance"))
-        _check_durations(goal, path, ("timeout", "retry_delay"))
+        _check_fields(goal, path, "run", "call", "check", "acceptance", *_GOAL_DURATIONS)
         _check_agent(goal.agent, (*path, "agent"))
         if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
             raise InvalidInputError(
@@ -265,21 +261,15 @@ def _check_id(goal_id: str, taken: set[str]) -> None:
     taken.add(goal_id)
 
 
-def _check_fields(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
+def _check_fields(spec: TaskSpec | GoalSpec, path: Path, *names: str) -> None:
     for name in names:
         if (text := getattr(spec, name)) is None:
             continue
         with located(*path, name):
-            limits.require_text(text, f"`{name}`")
-            # An empty command would silently turn the goal into one for the caller.
-            if name in ("run", "call", "check", "handler") and not text.strip():
-                raise InvalidInputError(f"`{name}` is empty. Fill it in or remove it.")
-
-
-def _check_durations(spec: TaskSpec | GoalSpec, path: Path, names: tuple[str, ...]) -> None:
-    for name in names:
-        if (text := getattr(spec, name)) is None:
-            continue
-        with located(*path, name):
-            if not parse_duration(text) and name != "retry_delay":
+            if name not in (*_TASK_DURATIONS, *_GOAL_DURATIONS):
+                limits.require_text(text, f"`{name}`")
+            elif not parse_duration(text) and name != "retry_delay":
                 raise InvalidInputError(f"`{name}` is zero. Give a duration such as 10m.")
+            # An empty command would silently turn the goal into one for the caller.
+            if name in _COMMAND_KEYS and not text.strip():
+                raise InvalidInputError(f"`{name}` is empty. Fill it in or remove it.")

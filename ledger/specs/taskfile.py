@@ -1,4 +1,4 @@
-"""Turning what users write, a task file or mappings like it, into specs."""
+"""Parse a task file, or a mapping with the same keys, into specs."""
 
 from __future__ import annotations
 
@@ -23,6 +23,7 @@ from long_term_task.ledger.textfile import plain_key
 
 # Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
 _building = threading.Lock()
+_ENUM_KEYS = ("per_slot", "unfinished", "order", "lang", "brief", "judge")
 _EXPECTED = {
     "string_type": "text. Put it in quotes",
     "list_type": "a list, such as [a, b]",
@@ -37,7 +38,7 @@ _EXPECTED = {
 
 @contextmanager
 def reading(path: str) -> Iterator[TaskSpec]:
-    """A task file's spec. A refusal, also one raised inside the block, names the line."""
+    """Yield the file's spec. Validation errors, also from the `with` body, get its line number."""
     document = None
     try:
         document = Document(textfile.read(path, limits.TASK_FILE_BYTES, "The task file"))
@@ -59,7 +60,7 @@ def parse_task(data: Any) -> TaskSpec:
     with _building:
         adapter = _adapter()
     try:
-        return adapter.validate_python(_tidy(data, TaskSpec, ()))
+        return adapter.validate_python(_normalize(data, TaskSpec, ()))
     except ValidationError as error:
         faults = error.errors(include_url=False, include_context=False, include_input=False)
         raise _explain(faults[0]) from None
@@ -79,14 +80,14 @@ def _keys(model: type) -> list[str]:
     return [name for name in model.__annotations__ if not name.startswith("_")]
 
 
-def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
+def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
     """Accept the short forms and loose spellings, and refuse unknown keys."""
-    tidy: dict[str, Any] = {}
+    out: dict[str, Any] = {}
     for written, value in data.items():
         key, here = plain_key(written), (*path, written)
         if key not in _keys(model):
             raise InvalidInputError(_unknown_key(written, model, alone=len(data) == 1), here)
-        if key in tidy:
+        if key in out:
             raise InvalidInputError(f"`{key}` is given twice. Keep one.", here)
         if value is None:
             if key in ("run", "call", "check", "agent", "handler", "approval"):
@@ -95,18 +96,18 @@ def _tidy(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
             with spec.located(*here):
                 spec.require_depth(len(path) // 2 + bool(value))
                 spec.require_size(len(value))
-            tidy[key] = [_tidy_goal(goal, (*path, key, index)) for index, goal in enumerate(value)]
+            out[key] = [_normalize_goal(each, (*path, key, at)) for at, each in enumerate(value)]
         elif key == "notify" and isinstance(value, list | Mapping):
             listed = value if isinstance(value, list) else [value]
-            tidy[key] = [_tidy_target(each, (*path, key, at)) for at, each in enumerate(listed)]
+            out[key] = [_normalize_target(each, (*path, key, at)) for at, each in enumerate(listed)]
         else:
-            tidy[key] = _tidy_value(key, value)
-    return tidy
+            out[key] = _normalize_value(key, value)
+    return out
 
 
-def _tidy_goal(goal: Any, path: Path) -> Any:
+def _normalize_goal(goal: Any, path: Path) -> Any:
     if isinstance(goal, Mapping):
-        return _tidy(goal, GoalSpec, path)
+        return _normalize(goal, GoalSpec, path)
     if not isinstance(goal, str):
         raise InvalidInputError("A goal is a title, or a mapping with `title:`. Fill it in.", path)
     key, colon, _ = goal.partition("：")
@@ -114,27 +115,25 @@ def _tidy_goal(goal: Any, path: Path) -> Any:
         raise InvalidInputError(
             f"Write ':' and a space after `{key}`, not a full-width '：'.", path
         )
-    if (glued := re.match(r"(\w+):[^\S ]", goal)) and plain_key(glued[1]) in _keys(GoalSpec):
-        raise InvalidInputError(f"Write a plain space after `{glued[1]}:`.", path)
+    if (match := re.match(r"(\w+):[^\S ]", goal)) and plain_key(match[1]) in _keys(GoalSpec):
+        raise InvalidInputError(f"Write a plain space after `{match[1]}:`.", path)
     return {"title": goal}
 
 
-def _tidy_target(target: Any, path: Path) -> Any:
+def _normalize_target(target: Any, path: Path) -> Any:
     if not isinstance(target, Mapping):
         raise InvalidInputError("A `notify` entry is a mapping, such as `webhook: URL`.", path)
-    return _tidy(target, Target, path)
+    return _normalize(target, Target, path)
 
 
-def _tidy_value(key: str, value: Any) -> Any:
+def _normalize_value(key: str, value: Any) -> Any:
     if key in ("needs", "events"):
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
     if key == "env" and isinstance(value, Mapping):
         return {name: "" if text is None else text for name, text in value.items()}
-    if key in ("per_slot", "unfinished", "order", "lang", "brief", "judge") and isinstance(
-        value, str
-    ):
+    if key in _ENUM_KEYS and isinstance(value, str):
         return value.strip().lower()
     return value
 

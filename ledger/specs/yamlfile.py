@@ -24,7 +24,7 @@ _NUMBER_SIGN = re.compile(r" #\d")  # as in "Fix bug #12"
 class Document:
     def __init__(self, text: str) -> None:
         try:
-            _measure(text)
+            _check_limits(text)
             self._root = yaml.compose(text, _Loader)
         except yaml.MarkedYAMLError as error:
             if "nesting depth" in str(error.problem):  # libyaml's own limit, which is far deeper
@@ -53,7 +53,7 @@ class Document:
         return line + 1
 
 
-def _measure(text: str) -> None:
+def _check_limits(text: str) -> None:
     """Refuse tags, deep nesting and alias bombs from the event stream, before anything is built."""
     size = values = 0
     # Sizes and counts of values: at the start of each open node, and within each anchored one.

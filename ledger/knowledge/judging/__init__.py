@@ -36,7 +36,7 @@ def compare(
 
     if judge == "nli" and standing and findings:
         return comparing.by_model(standing, findings, model, warn or warnings.warn)
-    return comparing.by_rules(standing, findings)
+    return comparing.by_judge(standing, findings)
 
 
 def same_request(a: str, b: str) -> bool:

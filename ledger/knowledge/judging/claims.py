@@ -1,4 +1,4 @@
-"""Reads a sentence into the parts that the judges compare."""
+"""Parse a sentence into the tokens and quantities that the judges compare."""
 
 import re
 import unicodedata
@@ -58,7 +58,7 @@ _PAST = re.compile(
 _CONTENT = ("word", "name", "state")
 
 
-def tidy(text: str) -> str:
+def normalize(text: str) -> str:
     """The text with full-width forms, runs of space and its opening "Correction" removed."""
     return " ".join(unicodedata.normalize("NFKC", without_opening(text)).split())
 
@@ -98,7 +98,7 @@ class Claim:
 
     @cached_property
     def subject_end(self) -> int:
-        """Roughly where the sentence stops naming its subject and starts to speak of it."""
+        """The approximate index of the predicate's first token."""
         named = False
         for place, token in enumerate(self.tokens):
             if named and token.role in ("verb", "negation"):
@@ -111,7 +111,7 @@ class Claim:
 
     @cached_property
     def terms(self) -> dict[str, float]:
-        """What links two claims, with weights by which a Chinese word counts as an English one."""
+        """Terms for scoring similarity, weighted so that Chinese and English words count alike."""
         terms = {f"<{quantity.kind}>": 0.5 for quantity in self.quantities}
         terms |= {f"<{quantity}>": 0.7 for quantity in self.quantities}
         for token in self.tokens:
@@ -128,7 +128,7 @@ def _is_character(token: Token) -> bool:
 
 
 def read(text: str) -> Claim:
-    text = plain = tidy(text)
+    text = plain = normalize(text)
     for pattern, replacement in _PHRASES:
         plain = pattern.sub(replacement, plain)
     tokens: list[Token] = []
@@ -164,10 +164,8 @@ def _words(text: str, opens: bool) -> Iterator[Token]:
         capital = piece != word and not (opens and place == 0)
         if known and not (known.role == "filler" and capital and piece.isupper() and word != "i"):
             yield known
-        elif capital or piece[1:] != word[1:] or not word.isalpha():
-            yield Token("name", stem(word))
-        elif opens and place == 0 and piece != word and not word.endswith(("s", "ing", "ion")):
-            # A bare singular that opens a sentence is more often a name than not.
-            yield Token("name", stem(word))
         else:
-            yield Token("word", stem(word))
+            # A capitalised singular that opens a sentence is more often a name than not.
+            singular = piece != word and not word.endswith(("s", "ing", "ion"))
+            is_name = capital or singular or piece[1:] != word[1:] or not word.isalpha()
+            yield Token("name" if is_name else "word", stem(word))

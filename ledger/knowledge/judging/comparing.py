@@ -1,4 +1,4 @@
-"""Takes each finding through linking, a judge and the rules for announced corrections."""
+"""For each finding: find related conclusions, ask the judge, and apply explicit corrections."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -16,44 +16,41 @@ from long_term_task.ledger.knowledge.judging.openings import (
 Judge = Callable[[Claim, list[Link]], Judgement]
 
 
-def by_rules(standing: Sequence[str], findings: Sequence[str]) -> list[Judgement]:
-    return _compare(standing, findings, rules.judge)
-
-
 def by_model(
     standing: Sequence[str], findings: Sequence[str], name: str | None, warn: Callable[[str], None]
 ) -> list[Judgement]:
     try:
         loaded = model.load(name or model.DEFAULT_MODEL)
-        return _compare(standing, findings, partial(nli.judge, model=loaded))
+        return by_judge(standing, findings, partial(nli.judge, model=loaded))
     except model.ModelError as error:
         warn(f"{error} The findings were judged by rules instead.")
-        return by_rules(standing, findings)
+        return by_judge(standing, findings)
 
 
-def _compare(standing: Sequence[str], findings: Sequence[str], judge: Judge) -> list[Judgement]:
+def by_judge(
+    standing: Sequence[str], findings: Sequence[str], judge: Judge = rules.judge
+) -> list[Judgement]:
     conclusions = Conclusions(standing)
 
     def mark(finding: str) -> Judgement:
-        announced = opens_as_correction(finding)
+        is_explicit = opens_as_correction(finding)
         if (repeated := conclusions.repeated_by(finding)) is not None:
-            # A correction that already stands, word for word, is not news a second time.
-            fresh = announced and not opens_as_correction(standing[repeated])
+            # Repeating a stored correction word for word is not another correction.
+            fresh = is_explicit and not opens_as_correction(standing[repeated])
             return Judgement("corrected" if fresh else "unchanged", repeated, certain=True)
         claim = read(finding)
         links = conclusions.links(claim)
-        if announced:
-            return _announced(claim, links)
-        judgement = judge(claim, links)
-        if opens_with_actually(finding) and judgement.mark != "unchanged":
-            return _announced(claim, links)
-        return judgement
+        if not is_explicit:
+            judgement = judge(claim, links)
+            if judgement.mark == "unchanged" or not opens_with_actually(finding):
+                return judgement
+        return _explicit_correction(claim, links)
 
     return [mark(finding) for finding in findings]
 
 
-def _announced(finding: Claim, links: list[Link]) -> Judgement:
-    """The writer says that this is a correction, so the only doubt is of what."""
+def _explicit_correction(finding: Claim, links: list[Link]) -> Judgement:
+    """The finding calls itself a correction, so decide only which conclusion it corrects."""
     if not links or links[0].score < rules.RELATED / 2:
         return Judgement("corrected", None, certain=True)
     best = links[0]

@@ -102,7 +102,7 @@ class Difference:
     @cached_property
     def roles_swapped(self) -> bool:
         """Whether two things changed places, as in "A beats B" and "B beats A"."""
-        old, new = _spelt_out(self.old), _spelt_out(self.new)
+        old, new = _with_values(self.old), _with_values(self.new)
         if "than" in self.old.content and "than" in self.new.content:
             (left, right), (new_left, new_right) = _sides(old), _sides(new)
             if (left - right) & (new_right - new_left) and (right - left) & (new_left - new_right):
@@ -110,7 +110,7 @@ class Difference:
         counted, recounted = _counts(old), _counts(new)
         if any(recounted.get(thing, count) != count for thing, count in counted.items()):
             return not self.quantity_changed
-        # The passive voice turns the order round, so there it is the same order that differs.
+        # The passive voice reverses the order, so there an unchanged order means a swap.
         actors = [[t for t in tokens if t.role in ("word", "name")] for tokens in (old, new)]
         passive = [bool(claim.keys("filler") & {"by", "被"}) for claim in (self.old, self.new)]
         if self.same_words and passive[0] != passive[1]:
@@ -126,7 +126,7 @@ class Difference:
         """The span of the conclusion's tokens that was replaced, if the rest is the same."""
         if not self.gone or not self.added:
             return None
-        start, old, new = _middles(self.old.tokens, self.new.tokens)
+        start, old, new = _differing_spans(self.old.tokens, self.new.tokens)
         widest = max(size({t.key for t in span if t.role != "filler"}) for span in (old, new))
         if widest > 3 or len(old) == len(self.old.tokens):
             return None
@@ -140,7 +140,7 @@ class Difference:
         if self._about_another_period():
             return True
         old, subject_end = self.old.tokens, self.old.subject_end
-        # Only one can be "the" something.
+        # "X is the CEO" has one holder, so another subject there is a correction.
         sole = [token.key for token in old[subject_end : subject_end + 2]] == ["is", "the"]
         if self.gone_names & self.old.subject and self.added_names & self.new.subject:
             return self.quantity_changed or not sole
@@ -234,7 +234,7 @@ def _in_list(claim: Claim, keys: set[str]) -> bool:
     )
 
 
-def _spelt_out(claim: Claim) -> tuple[Token, ...]:
+def _with_values(claim: Claim) -> tuple[Token, ...]:
     values = iter(claim.quantities)
     return tuple(
         Token("quantity", next(values).value) if token.role == "quantity" else token
@@ -258,7 +258,7 @@ def _counts(tokens: tuple[Token, ...]) -> dict[str, str]:
 
 def _ends_swapped(old: tuple[Token, ...], new: tuple[Token, ...]) -> bool:
     """Whether X-M-Y became Y-M-X, where M is more than an "and" or an "is"."""
-    _, old, new = _middles(old, new)
+    _, old, new = _differing_spans(old, new)
     if len(old) != len(new) or len(old) > 60:
         return False
     ours, theirs = ([(t.key, t.negative) for t in tokens] for tokens in (old, new))
@@ -276,7 +276,7 @@ def _sides(tokens: tuple[Token, ...]) -> tuple[set[str], set[str]]:
     return set(keys[:place]), set(keys[place + 1 :])
 
 
-def _middles(
+def _differing_spans(
     old: tuple[Token, ...], new: tuple[Token, ...]
 ) -> tuple[int, tuple[Token, ...], tuple[Token, ...]]:
     """Where the two start to differ, and what each holds between their common start and end."""

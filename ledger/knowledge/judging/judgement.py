@@ -1,14 +1,13 @@
-"""What a judge says of one finding."""
+"""A judge's result for one finding."""
 
 from dataclasses import dataclass
-from typing import Literal
 
-Mark = Literal["new", "corrected", "unchanged"]
+from long_term_task.ledger.types import Mark
 
 
 @dataclass(frozen=True)
 class Judgement:
-    """`of` indexes the standing conclusions. An uncertain correction must retire nothing."""
+    """`of` indexes the standing conclusions. An uncertain correction replaces no conclusion."""
 
     mark: Mark
     of: int | None

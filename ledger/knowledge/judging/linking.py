@@ -8,11 +8,11 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from long_term_task.ledger.knowledge.judging.claims import HAN, Claim, read, tidy
+from long_term_task.ledger.knowledge.judging.claims import HAN, Claim, normalize, read
 from long_term_task.ledger.knowledge.judging.vocabulary import stem
 
 SHORTLIST = 16
-# Index entries visited for one finding, rarest words first. The commonest tell nothing apart.
+# Index entries visited for one finding, rarest words first. Common words don't discriminate.
 _VISITS = 6_000
 _WORD = re.compile(rf"[^\W{HAN}]+")
 _BITS = re.compile(r"b\b(?<=[KMGT]b)")
@@ -31,12 +31,12 @@ class Conclusions:
     """The standing conclusions. Only those on some finding's shortlist are read in full."""
 
     def __init__(self, texts: Sequence[str]) -> None:
-        self._texts = [tidy(text) for text in texts]
+        self._texts = [normalize(text) for text in texts]
         self._places = {_wording(text): place for place, text in enumerate(self._texts)}
         self._claims: dict[int, Claim] = {}
 
     def repeated_by(self, finding: str) -> int | None:
-        return self._places.get(_wording(tidy(finding)))
+        return self._places.get(_wording(normalize(finding)))
 
     def links(self, finding: Claim) -> list[Link]:
         """The conclusions that share something with the finding, closest first."""
@@ -44,7 +44,7 @@ class Conclusions:
         uses = Counter(term for claim in claims.values() for term in claim.terms)
 
         def weights(claim: Claim) -> dict[str, float]:
-            # What many conclusions mention, such as the topic's name, says little about which.
+            # What many conclusions mention, such as the topic's name, gets a low weight.
             return {
                 term: weight * max(0.3, max(uses[term], 1) ** -0.6)
                 for term, weight in claim.terms.items()

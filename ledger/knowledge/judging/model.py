@@ -1,4 +1,4 @@
-"""Loads the entailment model, which the `nli` extra makes possible."""
+"""Load the entailment model. It needs the `nli` extra."""
 
 import importlib
 from collections.abc import Sequence

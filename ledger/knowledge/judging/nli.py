@@ -19,8 +19,8 @@ class Odds(NamedTuple):
 # Takes (premise, hypothesis) pairs.
 Model = Callable[[Sequence[tuple[str, str]]], list[Odds]]
 
-# The model reads past wording, so it is shown conclusions that the rules would not link.
-_WORTH_ASKING = 0.12
+# The model recognises paraphrases, so its threshold for a link is lower than the rules'.
+_LEAST_SCORE = 0.12
 _LIKELY = 0.5
 _SURE = 0.9
 
@@ -30,23 +30,25 @@ def judge(finding: Claim, links: list[Link], model: Model) -> Judgement:
     if by_rules.certain and by_rules.mark != "new":
         return by_rules
     for link in links[:2]:
-        if link.score < max(_WORTH_ASKING, 0.7 * links[0].score):
+        if link.score < max(_LEAST_SCORE, 0.7 * links[0].score):
             break
         difference = Difference(link.claim, finding)
         forward, backward = model(
             [(link.claim.text, finding.text), (finding.text, link.claim.text)]
         )
-        if verdict := _weigh(link, difference, forward, backward):
+        if verdict := _judge_pair(link, difference, forward, backward):
             return verdict
     return Judgement("new", None, certain=by_rules.mark == "new")
 
 
-def _weigh(link: Link, difference: Difference, forward: Odds, backward: Odds) -> Judgement | None:
+def _judge_pair(
+    link: Link, difference: Difference, forward: Odds, backward: Odds
+) -> Judgement | None:
     """`forward` takes the conclusion as the premise. None means that the two are unrelated."""
-    # The model takes two things in one sentence pattern for one thing, or for a contradiction.
+    # The model misreads the same sentence about two subjects as entailment or contradiction.
     if difference.about_another_thing and difference.substitution:
         return None
-    by_rules = rules.weigh(difference.new, link)
+    by_rules = rules.judge_pair(difference.new, link)
     contradicted = max(forward.contradiction, backward.contradiction) > _LIKELY
     # A finding may say more than the conclusion did, unless the rules see a change in that.
     entailed = forward.entailment > _LIKELY or (
@@ -57,7 +59,7 @@ def _weigh(link: Link, difference: Difference, forward: Odds, backward: Odds) ->
         return Judgement("unchanged", link.of, mutual)
     if difference.about_another_thing:
         return None
-    if by_rules.mark == "unchanged" and _respelt(difference):
+    if by_rules.mark == "unchanged" and _only_digits_differ(difference):
         return by_rules
     if min(forward.contradiction, backward.contradiction) > _SURE and _is_update(link, difference):
         return Judgement("corrected", link.of, certain=True)
@@ -78,7 +80,7 @@ def _is_update(link: Link, difference: Difference) -> bool:
     return difference.negated and not difference.added & difference.new.subject
 
 
-def _respelt(difference: Difference) -> bool:
+def _only_digits_differ(difference: Difference) -> bool:
     """Whether a quantity is the same in other digits, which the model reads as a change."""
     old, new = (re.findall(r"\d+", claim.text) for claim in (difference.old, difference.new))
     return difference.quantity_kept and old != new

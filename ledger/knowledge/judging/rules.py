@@ -13,24 +13,22 @@ _LOOSE = 0.4
 
 def judge(finding: Claim, links: list[Link]) -> Judgement:
     related = [link for link in links[:3] if link.score >= max(RELATED, 0.8 * links[0].score)]
-    verdicts = [weigh(finding, link) for link in related]
+    verdicts = [judge_pair(finding, link) for link in related]
     verdicts = [verdict for verdict in verdicts if verdict.mark != "new"]
     if not verdicts:
         return Judgement("new", None, certain=not related)
     for verdict in verdicts:
         if verdict.mark == "unchanged" and verdict.certain:
             return verdict
-    # A finding that would correct either of two conclusions retires neither.
+    # A finding that would correct either of two conclusions replaces neither.
     alone = not any(other.certain for other in verdicts[1:])
     return Judgement(verdicts[0].mark, verdicts[0].of, verdicts[0].certain and alone)
 
 
-def weigh(finding: Claim, link: Link) -> Judgement:
+def judge_pair(finding: Claim, link: Link) -> Judgement:
     """Judge a finding against one conclusion."""
     difference = Difference(link.claim, finding)
-    if difference.about_another_thing:
-        return Judgement("new", None, certain=False)
-    if link.score < _LOOSE and _shares_only_a_name(difference):
+    if difference.about_another_thing or (link.score < _LOOSE and _shares_only_a_name(difference)):
         return Judgement("new", None, certain=False)
     if conflicts(difference):
         return Judgement("corrected", link.of, _is_plain_correction(difference))
@@ -64,15 +62,13 @@ def _is_plain_correction(difference: Difference) -> bool:
     """Whether exactly one thing changed, in a sentence that is otherwise the same."""
     if difference.limit_changed:
         return False
+    same_bounds = difference.old.keys("limit") == difference.new.keys("limit")
+    alike = difference.same_words and same_bounds
     if difference.gone_quantities or difference.added_quantities:
-        same_bounds = difference.old.keys("limit") == difference.new.keys("limit")
-        alike = difference.same_words and same_bounds and not difference.negated
-        return alike and difference.one_value_changed
+        return alike and not difference.negated and difference.one_value_changed
     if difference.negated:
-        return difference.same_words and difference.old.keys("limit") == difference.new.keys(
-            "limit"
-        )
-    # The longer list holds all that the shorter did, so retiring that loses nothing.
+        return alike
+    # The longer list holds all that the shorter did, so replacing that loses nothing.
     return difference.list_grew and not difference.reports_change
 
 

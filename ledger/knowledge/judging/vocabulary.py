@@ -32,7 +32,7 @@ report reported believed expected expect total overall planned scheduled due
 据悉 表示 全面 此次 本次 正在
 计划 拟 打算
 """
-# Verbs that say little, but show where the subject ends.
+# Auxiliary and light verbs, which show where the subject ends.
 VERBS = """
 is are was were be been being has have had do does did will would shall can could remain stay
 continue keep take took taken last get got give come came include cover contain offer provide use
@@ -45,7 +45,7 @@ NEGATIONS = """
 not no never none nobody nothing neither nor without cannot non lack rarely hardly barely seldom
 不 没 没有 未 无 非 并非 尚未 未能 无法 不再 毫无 勿 否
 """
-# A finding that brings one of these reports that something moved.
+# A finding that adds one of these reports a change.
 CHANGES = """
 postpone delay slip extend shorten revise update change switch replace move relocate transfer
 rename promote upgrade downgrade succeed resign instead former formerly previously anymore longer
@@ -87,8 +87,8 @@ admit acknowledge 承认 | deny 否认
 enough sufficient 充足 足够 | shortage insufficient 短缺 不足 紧缺
 know known 已知 | unknown unclear 未知 不明
 """
-# Two meanings of one line can't both hold, and a finding that brings one restates nothing.
-RIVALS = """
+# The two sides of a line exclude each other. A finding that adds one is never a restatement.
+OPPOSITES = """
 rise rose risen increase grow grew grown climb raise gain strengthen improve
  上涨 上升 增长 增加 提高
  提升 上调 涨 升 增至 | fall fell fallen decrease decline drop cut reduce shrink
@@ -159,14 +159,14 @@ def _lines(table: str) -> list[list[list[str]]]:
     return [[side.split() for side in line.split("|")] for line in lines]
 
 
-def _known() -> dict[str, Token]:
+def _by_stem() -> dict[str, Token]:
     known = {word: Token("word", word) for word in PLAIN.split()}
     for (words,) in _lines(SYNONYMS):
         known |= dict.fromkeys(map(stem, words), Token("word", words[0]))
     for sides in _lines(STATES):
         for side, words in enumerate(sides):
             known |= dict.fromkeys(map(stem, words), Token("state", sides[0][0], side == 1))
-    for sides in _lines(RIVALS):
+    for sides in _lines(OPPOSITES):
         for words in sides:
             known |= dict.fromkeys(map(stem, words), Token("change", words[0]))
     known |= {stem(word): Token("change", stem(word)) for word in CHANGES.split()}
@@ -174,7 +174,7 @@ def _known() -> dict[str, Token]:
     return known
 
 
-def _small() -> dict[str, Token]:
+def _by_spelling() -> dict[str, Token]:
     small = {word: Token("filler", word) for word in FILLERS.split()}
     small |= {word: Token("joiner", word) for word in JOINERS.split()}
     small |= dict.fromkeys(NEGATIONS.split(), Token("negation", "not", True))
@@ -184,7 +184,7 @@ def _small() -> dict[str, Token]:
     return small
 
 
-BY_STEM = _known()
+BY_STEM = _by_stem()
 # Matched whole, or "notes" would be "not".
-BY_SPELLING = _small()
+BY_SPELLING = _by_spelling()
 NUMBERED_NOUNS = frozenset(NUMBERED.split())

@@ -5,25 +5,24 @@ from __future__ import annotations
 import json
 import re
 import shlex
-from contextlib import suppress
 from typing import Any
 
 from long_term_task.handlers import verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
-from long_term_task.handlers.verdict import Failed, NotNow
+from long_term_task.handlers.verdict import Failed, NotNow, json_or_none
 from long_term_task.ledger.execution.attempts import Output
 
-# Blocks in every language are matched, or the end of one would be taken for the start of another.
+# Match blocks of every language, or one's closing fence would look like another's opening one.
 _FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")
-_MEANT_AS_THE_ANSWER = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
+_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
 
 
 class Agent:
-    """`written` is a preset's name with any further arguments, or else a whole command."""
+    """`command` is a preset's name with any further arguments, or else a whole command."""
 
-    def __init__(self, written: str | list[str]) -> None:
-        self._words = shlex.split(written) if isinstance(written, str) else written
-        self._preset = self._words[0].lower() if isinstance(written, str) else None
+    def __init__(self, command: str | list[str]) -> None:
+        self._words = shlex.split(command) if isinstance(command, str) else command
+        self._preset = self._words[0].lower() if isinstance(command, str) else None
 
     def argv(self, cwd: str, timeout: float) -> list[str]:
         """No preset loosens the agent's own permission checks."""
@@ -40,7 +39,8 @@ class Agent:
     def final_text(self, stdout: str) -> str | Failed:
         if self._preset == "codex" and "--json" in self._words:
             return _from_codex_events(stdout)
-        if self._preset == "claude" and isinstance(messages := _parsed(stdout), list) and messages:
+        messages = json_or_none(stdout, strict=False) if self._preset == "claude" else None
+        if messages and isinstance(messages, list):
             stdout = json.dumps(messages[-1])  # With --verbose it prints every message.
         if self._preset not in ("claude", "openclaw") or not (envelope := _last_object(stdout)):
             return stdout
@@ -53,7 +53,7 @@ class Agent:
             text = json.dumps(structured) if structured else str(envelope.get("result") or "")
             cause = envelope.get("subtype")
             failed = bool(envelope.get("is_error")) or str(cause).startswith("error")
-            cause = "error" if cause == "success" else cause  # As it says of an API error.
+            cause = "error" if cause == "success" else cause  # An API error has this subtype.
         return Failed(f"The agent failed ({cause}).\n{text}".strip()) if failed else text
 
 
@@ -61,8 +61,8 @@ def read_answer(text: str) -> Output | NotNow | Failed:
     """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
     blocks = [body for tag, body in _FENCED.findall(text) if tag.lower() in ("", "json")]
     data = _last_object(text) or (_object(blocks[-1]) if blocks else None) or {}
-    if not data and blocks and _MEANT_AS_THE_ANSWER.match(blocks[-1]):
-        # Taking it as prose would lose its findings, or take a failure for a success.
+    if not data and blocks and _LOOKS_LIKE_OUTPUT.match(blocks[-1]):
+        # Treating it as prose would lose its findings, or report a failure as a success.
         return Failed(f"The answer's last block is not valid JSON. Correct it:\n{blocks[-1]}")
     if data.get("success") is False:
         return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
@@ -85,10 +85,4 @@ def _last_object(text: str) -> dict[str, Any] | None:
 
 
 def _object(text: str) -> dict[str, Any] | None:
-    return data if isinstance(data := _parsed(text), dict) else None
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text, strict=False)
-    return None
+    return data if isinstance(data := json_or_none(text, strict=False), dict) else None

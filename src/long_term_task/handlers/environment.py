@@ -1,4 +1,4 @@
-"""The environment that a goal's commands get, and the secrets in it that must not come back out."""
+"""The environment of a goal's commands, and the secrets to mask in their output."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task
 
 
 def _passwords(store: Store) -> list[str]:
-    """A short one may be a word, such as `postgres`, so it is hidden only as part of the URL."""
+    """A short password may be a common word (`postgres`), so it is masked only inside the URL."""
     found = re.finditer(r"(?<=://)[^:/]*:([^@]+)(?=@)|\bpassword=([^&]+)", store.url or "")
     secrets = []
     for match in found:

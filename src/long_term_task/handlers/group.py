@@ -12,11 +12,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
+from long_term_task import log
 from long_term_task.ledger import processes
 from long_term_task.starter import POLL_SECONDS, StopToken
 
-# The guard's stdin closes when its parent dies, however it dies. It outlasts a polite signal to
-# the group, and it is a shell because that starts in a millisecond.
+# The guard kills the group when its stdin closes, which happens however its parent dies. It
+# ignores catchable signals to the group, and it is a shell because that starts in a millisecond.
 _GUARD = "trap '' HUP INT TERM; read _; kill -s KILL 0"
 _GRACE_SECONDS = 3
 _CHUNK_BYTES = 1 << 16
@@ -31,7 +32,7 @@ class Exit:
 
 
 class ProcessGroup:
-    """The guard leads the group, so the group is known before any command starts in it."""
+    """The guard leads the group, so the group's id is known before any command starts in it."""
 
     def __init__(self) -> None:
         self._guard = subprocess.Popen(
@@ -73,11 +74,11 @@ class ProcessGroup:
         with child.stdout, child.stderr, selectors.DefaultSelector() as pipes:
             pipes.register(child.stdout, selectors.EVENT_READ, stdout)
             pipes.register(child.stderr, selectors.EVENT_READ, stderr)
-            _pump(child, pipes, lambda: bool(stop.reason) or time.monotonic() > deadline)
+            _forward_until(child, pipes, lambda: bool(stop.reason) or time.monotonic() > deadline)
             cut_short = child.poll() is None
             if cut_short:
                 grace = 0 if stop.reason == "lost" else _GRACE_SECONDS
-                self.terminate(child, grace, lambda until: _pump(child, pipes, until))
+                self.terminate(child, grace, lambda until: _forward_until(child, pipes, until))
             # A background child may hold the pipes open, so take only what is in them now.
             for _ in range(32):
                 if not _forward(pipes, 0):
@@ -94,7 +95,7 @@ class ProcessGroup:
         import psutil
 
         descendants = []
-        with suppress(psutil.Error):
+        with log.ignoring("list a command's descendants", psutil.Error):
             descendants = psutil.Process(child.pid).children(recursive=True)
         self._signal(signal.SIGTERM)
         deadline = time.monotonic() + grace
@@ -105,7 +106,7 @@ class ProcessGroup:
         self._signal(signal.SIGKILL)
         child.kill()
         for descendant in descendants:
-            with suppress(psutil.Error):
+            with log.ignoring(f"kill process {descendant.pid}", psutil.Error):
                 descendant.kill()
 
     def close(self) -> None:
@@ -118,12 +119,12 @@ class ProcessGroup:
         self._guard.communicate()
 
     def _signal(self, number: int) -> None:
-        # The guard is not reaped yet, so the group's number is still ours.
-        with suppress(ProcessLookupError, PermissionError):
+        # The guard is not reaped yet, so the group's id can't have been reused.
+        with log.ignoring("signal a process group", ProcessLookupError, PermissionError):
             os.killpg(self._guard.pid, number)
 
 
-def _pump(
+def _forward_until(
     child: subprocess.Popen[bytes], pipes: selectors.BaseSelector, until: Callable[[], bool]
 ) -> None:
     while child.poll() is None and not until():

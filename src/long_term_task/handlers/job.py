@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -29,6 +29,7 @@ from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.times import parse_duration
+from long_term_task.log import ignoring
 from long_term_task.starter import Starter
 
 _RESULT_TAIL_BYTES = 64 << 10
@@ -37,7 +38,7 @@ _ERROR_TAIL_BYTES = 2 << 10
 
 
 @dataclass(frozen=True)
-class _Ended:
+class _CommandResult:
     """A command that ran: `failure` is None if it succeeded."""
 
     code: int | None
@@ -46,7 +47,7 @@ class _Ended:
 
 
 class Job:
-    """Reads all that it needs from the ledger at once, to run outside any transaction."""
+    """The constructor reads the ledger, so that `run` needs no open transaction."""
 
     def __init__(
         self, store: Store, tx: Transaction, task: Task, goal: Goal, starter: Starter
@@ -76,7 +77,7 @@ class Job:
 
         try:
             with self._files() as output_path:
-                outcome = self._work(group, log, output_path)
+                outcome = self._run_handler(group, log, output_path)
                 if isinstance(outcome, Output):
                     outcome = self._check(group, log) or outcome
             if isinstance(outcome, Output | NotNow):
@@ -92,7 +93,7 @@ class Job:
         return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
 
     def check(self) -> Failed | None:
-        """The check alone, for a goal that someone else did."""
+        """Run only the check, for a goal that the caller reports as done."""
         with ProcessGroup() as group, self._files():
             return self._check(group, lambda _: None)
 
@@ -104,7 +105,7 @@ class Job:
             self._env |= {"LTT_INPUT": str(input_path), "LTT_OUTPUT": str(output_path)}
             yield output_path
 
-    def _work(self, group: ProcessGroup, log: Sink, output_path: Path) -> Verdict:
+    def _run_handler(self, group: ProcessGroup, log: Sink, output_path: Path) -> Verdict:
         if self._agent:
             return self._ask_agent(self._agent, group, log, output_path)
         if not (argv := self._argv()):
@@ -170,7 +171,7 @@ class Job:
         what: str,
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         kept_bytes: int = _RESULT_TAIL_BYTES,
-    ) -> _Ended:
+    ) -> _CommandResult:
         stdout, both = Tail(kept_bytes), Tail(_ERROR_TAIL_BYTES)
 
         def on_either(chunk: bytes) -> None:
@@ -196,7 +197,9 @@ class Job:
             )
         except OSError as error:
             cause = f"{error.filename or argv[0]}: {error.strerror}"
-            return _Ended(None, "", Failed(f"{what} could not start ({cause}). Check that path."))
+            return _CommandResult(
+                None, "", Failed(f"{what} could not start ({cause}). Check that path.")
+            )
         out.close()
         err.close()
         if ended.timed_out:
@@ -206,16 +209,16 @@ class Job:
         else:
             how = f"exited with status {ended.code}"
         if ended.code == 0 and not ended.timed_out and not self._stop.reason:
-            return _Ended(0, stdout.text, None)
+            return _CommandResult(0, stdout.text, None)
         failure = Failed(f"{what} {how}.\n{both.text}".strip())
-        return _Ended(None if ended.timed_out else ended.code, stdout.text, failure)
+        return _CommandResult(None if ended.timed_out else ended.code, stdout.text, failure)
 
 
 def _program(handler: str, cwd: str) -> list[str]:
     """A handler is a file, which may have spaces in its path, or else a command with arguments."""
     path = os.path.join(cwd, os.path.expanduser(handler))
     if not os.path.isfile(path):
-        with suppress(ValueError):
+        with ignoring("split the handler into arguments", ValueError):
             return [os.path.expanduser(word) for word in shlex.split(handler)]
     if path.endswith(".py") and not os.access(path, os.X_OK):
         return [sys.executable, path]

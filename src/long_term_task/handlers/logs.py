@@ -1,11 +1,12 @@
-"""What handlers print. Any amount is taken in bounded memory, and its two ends are kept."""
+"""Handlers' output. Memory use is bounded, and a long log keeps only its start and end."""
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable, Iterable
-from contextlib import suppress
 from pathlib import Path
 
+from long_term_task import log
 from long_term_task.ledger import taskfolder, textfile
 from long_term_task.ledger.db.models import Attempt
 from long_term_task.ledger.db.store import Store
@@ -22,28 +23,24 @@ class Tail:
 
     def __init__(self, size: int) -> None:
         self._size = size
-        self._kept = bytearray()
+        self.data = bytearray()
         self.total = 0
 
     def write(self, chunk: bytes) -> None:
         self.total += len(chunk)
-        self._kept += chunk
-        del self._kept[: -self._size]
-
-    @property
-    def data(self) -> bytes:
-        return bytes(self._kept)
+        self.data += chunk
+        del self.data[: -self._size]
 
     @property
     def text(self) -> str:
-        data = self.data
+        data = bytes(self.data)
         if self.total > self._size:  # Start on a whole line, or at least a whole character.
             data = data.rstrip().partition(b"\n")[2] or data.lstrip(bytes(range(0x80, 0xC0)))
         return textfile.decode_output(data).strip()
 
 
 class Mask:
-    """Passes a stream on with `***` for each secret, also one that arrives in two pieces."""
+    """Replaces each secret in a stream with `***`, even if it is split across chunks."""
 
     def __init__(self, secrets: Iterable[bytes], sink: Callable[[bytes], object]) -> None:
         self._secrets: dict[bytes, bytes] = {}
@@ -51,20 +48,20 @@ class Mask:
             self._secrets[secret] = b"***"
             # As UTF-16. With zeros only between the letters, it fits either byte order.
             self._secrets[bytes(byte for each in secret for byte in (0, each))[1:]] = b"*\0*\0*"
-        self._sink, self._held = sink, b""
+        self._sink, self._pending = sink, b""
 
     def write(self, chunk: bytes) -> None:
-        data = self._held + chunk
+        data = self._pending + chunk
         for secret, stars in self._secrets.items():
             data = data.replace(secret, stars)
-        begun = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
-        cut = len(data) - max(begun, default=0)
-        self._held = data[cut:]
+        prefixes = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
+        cut = len(data) - max(prefixes, default=0)
+        self._pending = data[cut:]
         self._sink(data[:cut])
 
     def close(self) -> None:
-        if self._held:
-            self._sink(self._held)
+        if self._pending:
+            self._sink(self._pending)
 
 
 class Log:
@@ -97,15 +94,15 @@ class Log:
         if (left_out := self._beyond_head.total - _TAIL_BYTES) > 0:
             self._append(f"\n[… {left_out:,} bytes left out …]\n".encode())
         if self._beyond_head.total:
-            self._append(self._beyond_head.data)
+            self._append(bytes(self._beyond_head.data))
 
     def _send(self, lines: bytes) -> None:
         if text := textfile.decode_output(lines).strip("\n"):
             self._forward(text)
 
     def _append(self, data: bytes) -> None:
-        # The work matters more than its log, so a full disk doesn't fail it here.
-        with suppress(OSError):
+        # A full disk must not fail the attempt just because of its log.
+        with log.ignoring("write an attempt's log", OSError):
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with self._path.open("ab") as file:
                 file.write(data)
@@ -116,7 +113,7 @@ def path_of(store: Store, attempt: Attempt) -> Path:
 
 
 def create(store: Store, attempt: Attempt, forward: Callable[[str], None]) -> Log:
-    with suppress(OSError):
+    with log.ignoring("create the task's folder", OSError, level=logging.INFO):
         store.make_task_dir(attempt.task_id)
     return Log(path_of(store, attempt), forward)
 

@@ -1,4 +1,4 @@
-"""How an attempt ended, and reading that from what a handler wrote."""
+"""An attempt's possible outcomes, and parsing a handler's output into one."""
 
 from __future__ import annotations
 
@@ -79,9 +79,7 @@ def declared_failure(stdout: str) -> Failed | None:
     stdout = stdout.replace("\r", "\n").replace("\ufeff", "").replace("\ufffd", "").strip()
     last_line = stdout.rpartition("\n")[2]
     for text in (stdout, stdout[stdout.rfind("\n{") + 1 :], last_line):
-        try:
-            data = json.loads(text)
-        except (ValueError, RecursionError):
+        if (data := json_or_none(text)) is None:
             continue
         pairs = data.items() if isinstance(data, dict) else ()
         fields = {textfile.plain_key(key): value for key, value in pairs}
@@ -90,3 +88,11 @@ def declared_failure(stdout: str) -> Failed | None:
         return Failed(limits.storable(str(fields.get("error") or "The handler said it failed.")))
     # Almost JSON, such as a printed Python dict. Taking that for success would hide a failure.
     return Failed(last_line) if _SAYS_FAILED.match(last_line[-2000:]) else None
+
+
+def json_or_none(text: str, *, strict: bool = True) -> Any:
+    """For output that may as well be plain text."""
+    try:
+        return json.loads(text, strict=strict)
+    except (ValueError, RecursionError):
+        return None

@@ -1,4 +1,4 @@
-"""Draws the context of unfinished work from an agent's conversation log."""
+"""Extract the context of unfinished work from an agent's conversation log."""
 
 import os
 import stat

@@ -22,15 +22,17 @@ _SEARCH_BYTES = 1280 * MIB
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
 _ELEMENT = re.compile(r'[\[,]\s*(?=\{\s*")')
-_FALSE_STARTS = 100
+_MOST_PARSE_ERRORS = 100
 
 
 def lines(path: str) -> Lines:
-    """Send True to give up on the end and go on with the log's beginning."""
+    """Send True to the generator to skip ahead to the first part of the log."""
     with open(path, "rb") as file:
-        packed = file.read(4) == _ZSTANDARD
+        compressed = file.read(4) == _ZSTANDARD
         file.seek(0)
-        head, tail = _unpacked_ends(file, path) if packed else (file.read(_HEAD_BYTES), None)
+        head, tail = (
+            _decompressed_ends(file, path) if compressed else (file.read(_HEAD_BYTES), None)
+        )
         if b"\0" in head[:400]:
             raise InvalidInputError(
                 f"{path} is not UTF-8 text, a Zstandard archive or an SQLite store. "
@@ -63,7 +65,7 @@ def _end_then_head(file: BinaryIO, head: bytes, floor: int = 0) -> Lines:
 
 
 def _from_ends(head: bytes, offset: int, tail: bytes) -> Lines:
-    """For logs that can't be searched in place, being packed or one JSON array."""
+    """For logs that can't be searched in place, because they are compressed or one JSON array."""
     whole = offset == len(head)
     if whole:
         tail = head + tail
@@ -75,12 +77,12 @@ def _from_ends(head: bytes, offset: int, tail: bytes) -> Lines:
 def _elements(data: bytes) -> bytes:
     """The objects of a JSON array, which may be cut at either end, one to a line."""
     text, found = data.decode(errors="surrogateescape"), io.BytesIO()
-    decoder, position, false_starts = json.JSONDecoder(strict=False), 0, 0
-    while false_starts < _FALSE_STARTS and (opening := _ELEMENT.search(text, position)):
+    decoder, position, errors = json.JSONDecoder(strict=False), 0, 0
+    while errors < _MOST_PARSE_ERRORS and (opening := _ELEMENT.search(text, position)):
         try:
             position = decoder.raw_decode(text, opening.end())[1]
         except (ValueError, RecursionError):
-            position, false_starts = opening.end(), false_starts + 1
+            position, errors = opening.end(), errors + 1
         else:
             element = text[opening.end() : position].replace("\n", " ") + "\n"
             found.write(element.encode(errors="surrogateescape"))
@@ -88,7 +90,7 @@ def _elements(data: bytes) -> bytes:
 
 
 def _backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[int, bytes]]:
-    """Each line with its offset. A line too long to hold is passed over."""
+    """Each line with its offset. A line over `LINE_BYTES` is skipped."""
     position = line_end = end
     while position > start:
         size = min(_BLOCK, position - start)
@@ -108,8 +110,8 @@ def _backwards(file: BinaryIO, start: int, end: int) -> Iterator[tuple[int, byte
                 return
 
 
-def _unpacked_ends(file: BinaryIO, path: str) -> tuple[bytes, tuple[int, bytes]]:
-    """Zstandard unpacks only forwards, so the middle is unpacked and let go."""
+def _decompressed_ends(file: BinaryIO, path: str) -> tuple[bytes, tuple[int, bytes]]:
+    """Zstandard can't seek, so the middle is decompressed and discarded."""
     import zstandard
 
     tail: deque[bytes] = deque(maxlen=_TAIL_BYTES // _BLOCK)

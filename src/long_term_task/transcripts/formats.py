@@ -1,6 +1,7 @@
-"""What one record of Claude Code, Codex or OpenClaw says about the conversation."""
+"""Convert one log record of Claude Code, Codex or OpenClaw into conversation events."""
 
 import json
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,7 +23,7 @@ class Event:
 
 
 _TEXT_CHARS = 40_000
-_NOT_A_PERSON = re.compile(
+_AUTOMATED_MESSAGE = re.compile(
     r"<(?:command-|local-command-|bash-|task-notification|system-reminder|environment_context"
     r"|user_instructions|user_shell_command|hook_prompt|subagent_notification|skill>)"
     r"|Stop hook feedback:|# AGENTS\.md instructions|Caveat: The messages below"
@@ -47,8 +48,10 @@ def is_known(record: Record) -> bool:
 def events_of(record: Record) -> list[Event]:
     try:
         return list(_events(record))
-    except (AttributeError, LookupError, TypeError, ValueError, RecursionError):
-        return []  # these formats are internal: a shape we don't know is skipped
+    except (AttributeError, LookupError, TypeError, ValueError, RecursionError) as error:
+        # The agents don't document these formats. The error's text could quote a secret.
+        logging.getLogger(__name__).debug("Skipped a log record: %s.", type(error).__name__)
+        return []
 
 
 def _events(record: Record) -> Iterator[Event]:
@@ -127,7 +130,7 @@ def _request(content: object) -> Iterator[Event]:
         yield Event("aborted")
     elif text.startswith(("[OpenClaw heartbeat poll]", "Read HEARTBEAT.md")):
         yield Event("heartbeat")
-    elif text and not _NOT_A_PERSON.match(text):
+    elif text and not _AUTOMATED_MESSAGE.match(text):
         yield Event("request", text)
 
 

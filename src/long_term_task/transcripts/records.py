@@ -1,4 +1,4 @@
-"""Reads back through a log's lines until it has the last few requests."""
+"""Read a log's lines, last first, until the last few requests are found."""
 
 import json
 import re
@@ -12,7 +12,7 @@ from long_term_task.transcripts.formats import Event, Record
 
 _REQUESTS = 8
 _LAST_LINES = 40
-# Effort is counted, not timed, so that a busy machine gives the same answer. A unit is about
+# The work budget is a count, not a time, so a busy machine gives the same answer. A unit is about
 # the cost of parsing two bytes.
 _EFFORT = 20 * MIB
 _LINE_EFFORT = 1_000
@@ -42,7 +42,7 @@ def read(lines: Lines) -> Log:
             # Codex writes each message twice.
             if event.kind != "reset" and log.events[-1:] != [event]:
                 log.events.append(event)
-                requests += event.kind == "request" and not turns.is_nudge(event.text)
+                requests += event.kind == "request" and not turns.is_continuation(event.text)
         if requests >= _REQUESTS:
             break
     log.events.reverse()
@@ -109,15 +109,15 @@ def _words(value: object, depth: int) -> Iterator[str]:
 def _active_branch(records: Iterator[Record]) -> Iterator[Record]:
     """OpenClaw's records form a tree, and an abandoned branch is no part of the conversation."""
     wanted = None
-    passed: list[Record] = []
+    skipped: list[Record] = []
     for record in records:
         if "parentId" not in record:
             yield record
         elif wanted is not None and record.get("id") != wanted:
             if formats.events_of(record):
-                passed.append(record)
+                skipped.append(record)
         else:
-            passed.clear()
+            skipped.clear()
             wanted = record.get("targetId" if record.get("type") == "leaf" else "parentId")
             yield record
-    yield from passed  # the parent was on a damaged or unread line, so the order must do
+    yield from skipped  # The parent's line was damaged or unread, so fall back on file order.

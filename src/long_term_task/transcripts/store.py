@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing
 from pathlib import Path
 
+from long_term_task import log
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.transcripts.files import LINE_BYTES, Lines
 
@@ -17,7 +18,7 @@ def is_store(path: str) -> bool:
 
 
 def lines(path: str, session: str | None) -> Lines:
-    """One session's records, last first. Send True to go on with the session's beginning."""
+    """One session's records, last first. Send True to skip ahead to its first records."""
     try:
         uri = f"{Path(path).resolve().as_uri()}?mode=ro"
         with closing(sqlite3.connect(uri, uri=True, timeout=5)) as db:
@@ -56,10 +57,8 @@ def _named(db: sqlite3.Connection, session: str | None) -> str | None:
 def _latest(db: sqlite3.Connection, rows: str) -> str | None:
     def last_active(session_id: str) -> str:
         for row in db.execute(f"{rows} ORDER BY seq DESC LIMIT 5", (session_id,)):
-            try:
+            with log.ignoring("date a record", ValueError, LookupError, TypeError, RecursionError):
                 return str(json.loads(_record(*row[1:]))["timestamp"])
-            except (ValueError, LookupError, TypeError, RecursionError):
-                continue
         return ""
 
     sessions = [row[0] for row in db.execute("SELECT DISTINCT session_id FROM transcript_events")]
@@ -72,8 +71,6 @@ def _record(plain: bytes | None, frame: object) -> bytes:
         return plain if plain and len(plain) <= LINE_BYTES else b""
     import zstandard
 
-    try:
-        with zstandard.ZstdDecompressor().stream_reader(frame) as reader:
-            return reader.read(LINE_BYTES)
-    except zstandard.ZstdError:
-        return b""
+    with log.ignoring("decompress a record", zstandard.ZstdError):
+        return zstandard.ZstdDecompressor().stream_reader(frame).read(LINE_BYTES)
+    return b""

@@ -1,4 +1,4 @@
-"""Writes the recovered context. Text is masked first and cut afterwards."""
+"""Format the recovered context. Text is masked before it is cut, or half a secret could stay."""
 
 import re
 
@@ -9,22 +9,6 @@ from long_term_task.transcripts.turns import Work, split_at_next
 
 SUMMARY_CHARS = 4_000
 
-_CHINESE = {
-    "Unfinished request": "未完成的请求",
-    "Earlier summary": "此前的摘要",
-    "Done so far": "已完成",
-    "Next step": "下一步",
-    "Asked since": "之后的请求",
-    "Last lines of the log": "日志的最后几行",
-    "Not in the part of the log that was read.": "读到的日志中没有。",
-    "Nothing was reported.": "没有记录。",
-    "None was stated. Check the present state, then carry on with the request.": (
-        "没有记录。先检查当前状态，再继续处理请求。"
-    ),
-    "The middle of this long log was not read, so the request may be an earlier one.": (
-        "日志很长，中间部分没有读取，上面的请求可能是较早的。"
-    ),
-}
 _CONTROLS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]|[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e]")
 
 
@@ -34,32 +18,32 @@ def of_work(work: Work, has_gap: bool) -> str:
         return ""
     chinese = _is_chinese(turn.request or turn.summary or " ".join(turn.replies[-3:]))
 
-    def say(phrase: str) -> str:
-        return _CHINESE[phrase] if chinese else phrase
+    def say(english: str, in_chinese: str) -> str:
+        return in_chinese if chinese else english
 
     replies = [_clean(reply) for reply in turn.replies[-6:]]
     report, announced = split_at_next(replies.pop()) if replies else ("", "")
     reports = [text for text in (*(split_at_next(text)[0] for text in replies), report) if text]
     done = _list(turn.steps("completed")[::-1], 350)[::-1] + _list(reports[::-1], 750)[::-1]
     coming = _list([announced], 400) + _list(turn.open_steps, 400)
-    unstated = "None was stated. Check the present state, then carry on with the request."
+    unread = say("Not in the part of the log that was read.", "读到的日志中没有。")
+    unreported = say("Nothing was reported.", "没有记录。")
+    unstated = say(
+        "None was stated. Check the present state, then carry on with the request.",
+        "没有记录。先检查当前状态，再继续处理请求。",
+    )
+    later = _list([each.request for each in work.later], 280)
     sections = {
-        "Unfinished request": shorten(_clean(turn.request), 950)
-        or say("Not in the part of the log that was read."),
-        "Earlier summary": shorten(_clean(turn.summary), 650),
-        "Done so far": "".join(done) or say("Nothing was reported."),
-        "Next step": "".join(coming) or say(unstated),
-        "Asked since": "".join(_list([later.request for later in work.later], 280)),
+        say("Unfinished request: ", "未完成的请求："): shorten(_clean(turn.request), 950) or unread,
+        say("Earlier summary: ", "此前的摘要："): shorten(_clean(turn.summary), 650),
+        say("Done so far: ", "已完成："): "".join(done) or unreported,
+        say("Next step: ", "下一步："): "".join(coming) or unstated,
+        say("Asked since: ", "之后的请求："): "".join(later),
     }
-    lines = [
-        f"{say(label)}{'：' if chinese else ': '}{text}".replace(": \n", ":\n", 1)
-        for label, text in sections.items()
-        if text
-    ]
+    lines = [(label + text).replace(": \n", ":\n", 1) for label, text in sections.items() if text]
     if has_gap:
-        lines.append(
-            say("The middle of this long log was not read, so the request may be an earlier one.")
-        )
+        gap = "The middle of this long log was not read, so the request may be an earlier one."
+        lines.append(say(gap, "日志很长，中间部分没有读取，上面的请求可能是较早的。"))
     return "\n".join(lines)
 
 
@@ -73,8 +57,8 @@ def of_last_lines(lines: list[str]) -> str:
     text = "\n".join(shorten(line, 1_000) for line in _clean(text).split("\n"))
     if len(text) > SUMMARY_CHARS - 50:
         text = text[50 - SUMMARY_CHARS :].partition("\n")[2]
-    label = "Last lines of the log"
-    return text and (f"{_CHINESE[label]}：\n{text}" if _is_chinese(text) else f"{label}:\n{text}")
+    label = "日志的最后几行：" if _is_chinese(text) else "Last lines of the log:"
+    return text and f"{label}\n{text}"
 
 
 def _list(texts: list[str], room: int) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from long_term_task.transcripts.formats import Event
 
 _LOOK_BACK = 4
-_NUDGE = re.compile(
+_CONTINUATION = re.compile(
     r"(?:(?:please|ok(?:ay)?|yes|yep|yeah|y|sure|thanks|thank you|great|good|now|and|continue"
     r"|go on|go ahead|carry on|keep going|proceed|resume|do it|try again|retry|next|sounds good"
     r"|(?:from )?where you left off)\b|请|继续|接着|好的?|是的|可以|嗯|行|吧|做|谢谢|\W)+",
@@ -50,7 +50,7 @@ class Turn:
 
     @property
     def is_under_way(self) -> bool:
-        """An announcement alone is not enough: an agent greets an interruption with one too."""
+        """Needs reported progress: an agent also announces a next step when it is interrupted."""
         reported = any(split_at_next(reply)[0] for reply in self.replies)
         return bool(self.open_steps) or (self.has_work_left and reported)
 
@@ -65,13 +65,13 @@ class Work:
     later: list[Turn]
 
 
-def is_nudge(text: str) -> bool:
+def is_continuation(text: str) -> bool:
     """Words such as "continue" or "yes please" carry on a request and make no new one."""
-    return len(text) < 60 and bool(_NUDGE.fullmatch(text))
+    return len(text) < 60 and bool(_CONTINUATION.fullmatch(text))
 
 
 def split_at_next(reply: str) -> tuple[str, str]:
-    """A reply's report, and its announcement of what comes next."""
+    """Split a reply into what was done and what the agent says it will do next."""
     start = 0
     for end in [*(match.end() for match in _SENTENCE_END.finditer(reply)), len(reply)]:
         if _NEXT.search(reply[start:end].lstrip("#*- ")):
@@ -94,7 +94,7 @@ def _chosen(turns: list[Turn]) -> int:
     last = len(turns) - 1
     if turns[last].is_under_way:
         return last
-    # The newest message is often the interruption, so work left before it comes first.
+    # The newest message is often the interruption, so prefer earlier unfinished work.
     for index in reversed(range(max(0, last - _LOOK_BACK), last)):
         if turns[index].is_open:
             return index
@@ -116,7 +116,7 @@ def _turns(events: list[Event]) -> list[Turn]:
         polled = event.kind == "heartbeat" or (polled and event.kind != "request")
         if polled and event.kind in ("heartbeat", "tool"):
             continue
-        if event.kind == "request" and is_nudge(event.text):
+        if event.kind == "request" and is_continuation(event.text):
             # After an aside that was dealt with, "continue" means the work before it.
             if not turn.is_open and turn.replies:
                 turns.append(turns.pop(_chosen(turns)))
