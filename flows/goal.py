@@ -203,7 +203,7 @@ class GoalRun:
                 attempts.fail(tx, task, attempt, error)
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
-            case verdict.NotNow(retry_after):
+            case verdict.Deferred(retry_after):
                 zone = schedule.local_zone(self._lease.starter.env)
                 until = parse_moment(retry_after, tx.now, zone)
                 findings.record(tx, task, ending.findings, goal.id)

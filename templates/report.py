@@ -75,7 +75,7 @@ def brief(
     return {**data, "text": text}
 
 
-def receipt(store: Store, data: WatchdogReport) -> str:
+def watchdog(store: Store, data: WatchdogReport) -> str:
     lang = language_of(None, (task["name"] for task in data["tasks"]))
     return render(store.work_dir, "watchdog.md", lang, **data)
 

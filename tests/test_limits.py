@@ -65,11 +65,11 @@ def values(manager, folder, count):
 
 
 def queued(manager, folder, count):
-    from tests.ledger.transfer.rich import take_in
+    from tests.ledger.transfer.rich import import_path
 
     items = [{"title": f"job {n}", "context": "next"} for n in range(count)]
     (folder / "queue.json").write_text(json.dumps(items))
-    take_in(manager, folder / "queue.json")
+    import_path(manager, folder / "queue.json")
     with pytest.raises(LimitError, match="10,000 items"):
         manager.queue.add("one more", "next")
 

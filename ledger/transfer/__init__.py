@@ -14,7 +14,7 @@ MARKER = "ltt_export"
 
 
 @dataclass
-class Intake:
+class ImportResult:
     """What an import added, skipped and paused."""
 
     format: str

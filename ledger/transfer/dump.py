@@ -17,7 +17,7 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.specs import spec, targets
-from long_term_task.ledger.transfer import MARKER, Intake, damaged, require_task_id
+from long_term_task.ledger.transfer import MARKER, ImportResult, damaged, require_task_id
 
 Json = dict[str, Any]
 _BATCH = 1000
@@ -77,11 +77,11 @@ def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
     yield {"rows": count}
 
 
-def load(tx: Transaction, lines: Iterable[str]) -> Intake:
+def load(tx: Transaction, lines: Iterable[str]) -> ImportResult:
     """Insert the rows that are new. Auto-increment keys are offset past those in use."""
     from long_term_task.ledger.transfer import rows  # It imports pydantic.
 
-    result = Intake("export")
+    result = ImportResult("export")
     entries_read = rows.read(lines, _TABLES)
     offsets = _key_offsets(tx, next(entries_read)["last_goal_key"])
     known = {
@@ -146,7 +146,7 @@ def _without_secrets(data: Any, omitted: list[str]) -> Any:
     return {key: _without_secrets(data[key], omitted) for key in data if key not in secret}
 
 
-def _is_new(entry: Json, known: dict[str, set[Any]], result: Intake) -> bool:
+def _is_new(entry: Json, known: dict[str, set[Any]], result: ImportResult) -> bool:
     name, row = entry["table"], entry["row"]
     if name not in known:
         # Never add rows to a task that the ledger already has.
@@ -158,7 +158,7 @@ def _is_new(entry: Json, known: dict[str, set[Any]], result: Intake) -> bool:
     return is_new
 
 
-def _prepare(entry: Json, offsets: dict[tuple[str, str], int], result: Intake) -> Json:
+def _prepare(entry: Json, offsets: dict[tuple[str, str], int], result: ImportResult) -> Json:
     name, row = entry["table"], entry["row"]
     for column, value in row.items():
         if column in _LOCAL:

@@ -16,7 +16,7 @@ from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
-from long_term_task.ledger.transfer import Intake, require_task_id
+from long_term_task.ledger.transfer import ImportResult, require_task_id
 from long_term_task.text import shorten
 
 Json = dict[str, Any]
@@ -36,9 +36,9 @@ def task_folders(work_dir: Path) -> list[Path]:
     return sorted(config.parent for config in work_dir.glob("tasks/task-*/config.json"))
 
 
-def load(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> Intake:
+def load(tx: Transaction, work_dir: Path, timezone: str, *, strict: bool) -> ImportResult:
     """Unless `strict`, a folder that can't be read is skipped with a warning."""
-    result, parents = Intake("work directory"), {}
+    result, parents = ImportResult("work directory"), {}
     for folder in task_folders(work_dir):
         try:
             with tx.begin_nested():
@@ -111,7 +111,9 @@ def _read(path: Path) -> Json:
     return textfile.fields_of(data)
 
 
-def _create(tx: Transaction, task_id: str, config: Json, timezone: str, result: Intake) -> Task:
+def _create(
+    tx: Transaction, task_id: str, config: Json, timezone: str, result: ImportResult
+) -> Task:
     metadata = _metadata(config)
     metadata.pop("parent_id", None)
     reporter = textfile.fields_of(_field(config, "reporter_config", dict, "config.json"))

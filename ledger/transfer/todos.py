@@ -21,7 +21,7 @@ from long_term_task.ledger.lifecycle import cycles, tasks
 from long_term_task.ledger.plans import graph, reconcile, topics
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.times import parse_past
-from long_term_task.ledger.transfer import Intake
+from long_term_task.ledger.transfer import ImportResult
 from long_term_task.ledger.transfer.folders import goal_named
 from long_term_task.ledger.types import GoalStatus
 
@@ -45,8 +45,8 @@ def read(path: Path) -> list[Row] | None:
         ) from None
 
 
-def load(tx: Transaction, rows: list[Row], timezone: str) -> Intake:
-    result, by_topic = Intake("TODO ledger"), defaultdict(list)
+def load(tx: Transaction, rows: list[Row], timezone: str) -> ImportResult:
+    result, by_topic = ImportResult("TODO ledger"), defaultdict(list)
     for row in rows:
         mark = "imported.item." + _hashed((row["topic"], row["id"], row["created_at"]), 24)
         if tx.setting(mark):

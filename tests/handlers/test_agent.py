@@ -9,7 +9,7 @@ import pytest
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
-from long_term_task.handlers.verdict import Failed, NotNow
+from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter
@@ -100,8 +100,8 @@ def test_a_missing_agent_is_named(attempt):
 
 
 def test_an_agent_may_say_not_now(attempt):
-    assert attempt(["mine"], EXIT="75") == NotNow()
-    assert attempt("codex", ANSWER=block(retry_after="2h")) == NotNow("2h")
+    assert attempt(["mine"], EXIT="75") == Deferred()
+    assert attempt("codex", ANSWER=block(retry_after="2h")) == Deferred("2h")
 
 
 def test_goals_that_an_agent_adds_cannot_carry_commands(attempt):

@@ -10,7 +10,7 @@ import pytest
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.logs import Log
-from long_term_task.handlers.verdict import Failed, NotNow
+from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter
@@ -95,7 +95,7 @@ def test_a_handler_program_can_declare_failure_on_stdout(attempt, project):
 
 
 def test_exit_75_means_not_now(attempt):
-    assert attempt(run="exit 75") == NotNow()
+    assert attempt(run="exit 75") == Deferred()
 
 
 def test_a_handler_gets_its_environment_without_prefect_credentials(attempt):

@@ -28,7 +28,7 @@ def secrets(monkeypatch):
 def deliver(store, clock, monkeypatch):
     """Nothing is sent until deliver(), which tries what is due, as a new process would."""
     monkeypatch.setattr("long_term_task.notifications.courier._LONGEST_WAIT_SECONDS", 0)
-    monkeypatch.setattr(Courier, "stand_in", lambda _: None)
+    monkeypatch.setattr(Courier, "deliver_if_no_service", lambda _: None)
 
     def deliver(send_through_block=None):
         courier = Courier(store, os.environ, send_through_block)

@@ -14,7 +14,7 @@ from long_term_task.cli.invocation import Invocation, printable
 from long_term_task.operations import transferring
 
 if TYPE_CHECKING:
-    from long_term_task.ledger.transfer import Intake
+    from long_term_task.ledger.transfer import ImportResult
 
 
 @app.command()
@@ -43,7 +43,7 @@ def import_(call: Invocation, path: str) -> None:
     call.answer(asdict(taken), lambda: _in_words(taken))
 
 
-def _in_words(taken: Intake) -> Iterator[str]:
+def _in_words(taken: ImportResult) -> Iterator[str]:
     yield (
         f"From the {taken.format}: {len(taken.tasks)} tasks and {taken.queue_items} queue items; "
         f"{taken.already_here} were here already."

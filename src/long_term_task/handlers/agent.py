@@ -9,7 +9,7 @@ from typing import Any
 
 from long_term_task.handlers import verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
-from long_term_task.handlers.verdict import Failed, NotNow, json_or_none
+from long_term_task.handlers.verdict import Deferred, Failed, json_or_none
 from long_term_task.ledger.execution.attempts import Output
 
 # Match blocks of every language, or one's closing fence would look like another's opening one.
@@ -57,7 +57,7 @@ class Agent:
         return Failed(f"The agent failed ({cause}).\n{text}".strip()) if failed else text
 
 
-def read_answer(text: str) -> Output | NotNow | Failed:
+def read_answer(text: str) -> Output | Deferred | Failed:
     """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
     blocks = [body for tag, body in _FENCED.findall(text) if tag.lower() in ("", "json")]
     data = _last_object(text) or (_object(blocks[-1]) if blocks else None) or {}

@@ -19,7 +19,7 @@ from long_term_task.handlers import call, environment, scratch, verdict
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
-from long_term_task.handlers.verdict import Failed, NotNow, Stopped, Verdict
+from long_term_task.handlers.verdict import Deferred, Failed, Stopped, Verdict
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
@@ -80,11 +80,11 @@ class Job:
                 outcome = self._run_handler(group, log, output_path)
                 if isinstance(outcome, Output):
                     outcome = self._check(group, log) or outcome
-            if isinstance(outcome, Output | NotNow):
+            if isinstance(outcome, Output | Deferred):
                 outcome.findings = findings.judged(
                     self._store, self._task_id, outcome.findings, self._env, warn
                 )
-                if outcome.goals and (isinstance(outcome, NotNow) or outcome.skip_rest):
+                if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
                     warn("New goals are not added along with `skip_rest` or a retry.")
         except InvalidInputError as error:
             outcome = Failed(str(error))
@@ -113,9 +113,9 @@ class Job:
         ended = self._execute(group, log, argv, "The command")
         if ended.code == os.EX_TEMPFAIL:
             output = self._read_output(output_path, "")
-            if isinstance(output, NotNow):
+            if isinstance(output, Deferred):
                 return output
-            return NotNow(findings=output.findings, goals=output.goals)
+            return Deferred(findings=output.findings, goals=output.goals)
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
         return declared or ended.failure or self._read_output(output_path, ended.stdout)
 
@@ -129,7 +129,7 @@ class Job:
         with prompt_path.open("rb") as stdin:
             ended = self._execute(group, log, argv, "The agent", stdin, _ANSWER_TAIL_BYTES)
         if ended.code == os.EX_TEMPFAIL:
-            return NotNow()
+            return Deferred()
         text = agent.final_text(ended.stdout)
         if isinstance(text, Failed):
             return text
@@ -140,7 +140,7 @@ class Job:
             spec.require_no_commands(answer.goals, "Give only titles.")
         return answer
 
-    def _read_output(self, path: Path, stdout: str) -> Output | NotNow:
+    def _read_output(self, path: Path, stdout: str) -> Output | Deferred:
         if self._secrets and path.is_file():
             original, path = path, path.with_suffix(".masked")
             with original.open("rb") as written, path.open("wb") as file:

@@ -29,7 +29,7 @@ class Failed:
 
 
 @dataclass
-class NotNow:
+class Deferred:
     retry_after: str | float = DEFAULT_RETRY_AFTER
     findings: list[Draft] = field(default_factory=list)
     goals: list[GoalSpec] = field(default_factory=list)
@@ -40,10 +40,10 @@ class Stopped:
     pass
 
 
-Verdict = Output | Failed | NotNow | Stopped
+Verdict = Output | Failed | Deferred | Stopped
 
 
-def read_output(path: Path, stdout: str) -> Output | NotNow:
+def read_output(path: Path, stdout: str) -> Output | Deferred:
     """The output file, with the end of stdout as the result if the file gives none."""
     text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
     if not text.strip():
@@ -52,7 +52,7 @@ def read_output(path: Path, stdout: str) -> Output | NotNow:
     return parse_output(data, stdout)
 
 
-def parse_output(data: Any, default_result: Any) -> Output | NotNow:
+def parse_output(data: Any, default_result: Any) -> Output | Deferred:
     if not isinstance(data, dict):
         return Output(data)
     fields = textfile.fields_of(data)
@@ -70,7 +70,7 @@ def parse_output(data: Any, default_result: Any) -> Output | NotNow:
 
         output.goals = taskfile.parse_goals(fields["goals"])
     if (retry_after := fields.get("retry_after")) is not None:
-        return NotNow(retry_after, output.findings, output.goals)
+        return Deferred(retry_after, output.findings, output.goals)
     return output
 
 

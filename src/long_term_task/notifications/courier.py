@@ -42,7 +42,7 @@ class Courier:
         self._receivers = set[str]()
         self._backing_off = set[str]()
 
-    def stand_in(self) -> None:
+    def deliver_if_no_service(self) -> None:
         """Unless the service is up, deliver in the background, and wait briefly for it at exit."""
         # RuntimeError: a process that is exiting can't start a thread.
         with log.ignoring("start deliveries", LedgerError, RuntimeError):

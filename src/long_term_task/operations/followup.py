@@ -56,7 +56,7 @@ class MirroredStore(Store):
         except Exception as error:
             _logger.warning("Could not update a file that mirrors the ledger: %s", error)
         if tx.has_deliveries:
-            self.courier.stand_in()
+            self.courier.deliver_if_no_service()
 
 
 def write_board(store: Store, task_id: str) -> None:

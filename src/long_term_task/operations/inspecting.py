@@ -93,7 +93,7 @@ def check(ws: Workspace, task_id: str) -> Health:
     with ws.reading(task_id) as (tx, task):
         checked = health.check(tx, task)
     if checked["undelivered"]:  # A cron job that only checks is enough to retry them.
-        ws.store.courier.stand_in()
+        ws.store.courier.deliver_if_no_service()
     return checked
 
 

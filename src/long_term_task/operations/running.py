@@ -123,7 +123,7 @@ def watchdog(
     for task_id in () if wake or has_service else continued:
         if not workspace.starter.stop.reason:
             _wake_up(workspace, task_id)
-    store.courier.stand_in()
+    store.courier.deliver_if_no_service()
     store.courier.finish(0 if has_service else _DELIVERY_SECONDS)
     with store.read() as tx:
         return watchdog_view.build(tx, continued)
@@ -132,7 +132,7 @@ def watchdog(
 def watchdog_text(workspace: Workspace, found: WatchdogReport) -> str:
     from long_term_task.templates import report
 
-    return report.receipt(workspace.store, found)
+    return report.watchdog(workspace.store, found)
 
 
 def _wake_up(workspace: Workspace, task_id: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import BoardEntry
-from long_term_task.ledger.transfer import Intake, dump, intake
+from long_term_task.ledger.transfer import ImportResult, dump, importing
 from long_term_task.operations import followup
 from long_term_task.operations.workspace import Workspace
 
@@ -26,8 +26,8 @@ def export(ws: Workspace, *, secrets: bool) -> Iterator[dict[str, Any]]:
                 )
 
 
-def import_from(ws: Workspace, path: str) -> Intake:
-    taken = intake.take_in(ws.store, Path(ws.path(path)), ws.timezone)
+def import_from(ws: Workspace, path: str) -> ImportResult:
+    taken = importing.import_path(ws.store, Path(ws.path(path)), ws.timezone)
     with ws.store.read() as tx:
         with_boards = set(tx.scalars(select(BoardEntry.task_id))).intersection(taken.tasks)
     for task_id in with_boards:

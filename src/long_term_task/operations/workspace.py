@@ -102,10 +102,10 @@ def open_in_prefect(
 
 def _with_older_data(workspace: Workspace) -> Workspace:
     if workspace.store.is_opened_for_the_first_time:
-        from long_term_task.ledger.transfer import intake
+        from long_term_task.ledger.transfer import importing
 
         # A ledger that can't be written can still be read.
         with log.ignoring("look for older tools' data", LedgerError):
-            for warning in intake.take_in_own(workspace.store, workspace.timezone):
+            for warning in importing.import_on_first_open(workspace.store, workspace.timezone):
                 workspace.starter.warn(warning)
     return workspace

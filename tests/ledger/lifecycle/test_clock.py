@@ -179,7 +179,9 @@ def test_reports_and_the_stall_warning_come_on_time(make, clock):
 
 def test_an_event_that_only_looked_too_old_is_sent(make, store, clock, monkeypatch):
     task = make(goals("a"), notify=[{"webhook": "http://127.0.0.1:9/"}])
-    monkeypatch.setattr(store.courier, "stand_in", lambda: None)  # So that nothing is really sent.
+    monkeypatch.setattr(
+        store.courier, "deliver_if_no_service", lambda: None
+    )  # So that nothing is really sent.
     task.done()
     clock.advance(MONTH)
     with store.write() as tx:

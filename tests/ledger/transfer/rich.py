@@ -7,7 +7,7 @@ from long_term_task.ledger.db.models import Record
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.transfer import dump, intake
+from long_term_task.ledger.transfer import dump, importing
 from tests.support import AWKWARD_TITLE, write_task
 
 SECRETS = ("hunter2-in-env", "T0KEN4567", "hunter2-in-metadata")
@@ -83,5 +83,5 @@ def rows(text):
     return tables
 
 
-def take_in(manager, path):
-    return intake.take_in(manager._workspace.store, path, "UTC")
+def import_path(manager, path):
+    return importing.import_path(manager._workspace.store, path, "UTC")

@@ -10,19 +10,19 @@ from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.transfer import dump
-from tests.ledger.transfer.rich import SECRETS, exported, rows, take_in
+from tests.ledger.transfer.rich import SECRETS, exported, import_path, rows
 
 
 def test_every_row_goes_to_the_other_database_and_back_unchanged(export, manager, ledger, project):
     original = rows(export.read_text())
     assert original.keys() == dump._TABLES.keys()
-    take_in(manager, export)
+    import_path(manager, export)
     assert rows(exported(manager)) == original
     (project / "back").write_text(exported(manager))
-    take_in(back := ledger("back"), project / "back")
+    import_path(back := ledger("back"), project / "back")
     assert rows(exported(back)) == original
 
-    again = take_in(manager, export)
+    again = import_path(manager, export)
     assert (again.tasks, again.queue_items, again.already_here) == ([], 0, 10)
     assert rows(exported(manager)) == original
 
@@ -31,7 +31,7 @@ def test_a_ledger_in_use_keeps_its_tasks_and_can_work_on_the_new(source, export,
     own = manager.create_task("pool", ["One"])
     manager.queue.add("Mine", "first")
     before = own.describe()
-    taken = take_in(manager, export)
+    taken = import_path(manager, export)
     assert own.describe() == before
     assert len(taken.warnings) == 1 and "named 'pool'" in taken.warnings[0]
     for theirs in source.list_tasks():
@@ -56,7 +56,7 @@ def test_a_goal_never_inherits_the_idempotency_key_of_another(ledger, project, m
     task.goal_reopen("a")
     (project / "export").write_text(exported(origin))
     manager.create_task("own", ["One"])
-    take_in(manager, project / "export")
+    import_path(manager, project / "export")
     with manager._workspace.store.read() as tx:
         row = tasks.find(tx, task.id)
         keys = {
@@ -72,8 +72,8 @@ def test_a_task_that_was_here_gets_no_results_from_its_copy(export, manager):
     (earlier := export.with_name("earlier")).write_text(
         "\n".join([*lines, json.dumps({"rows": len(lines) - 1})])
     )
-    take_in(manager, earlier)
-    take_in(manager, export)
+    import_path(manager, earlier)
+    import_path(manager, export)
     assert "records" not in rows(exported(manager))
 
 
@@ -82,12 +82,12 @@ def test_secrets_stay_behind_unless_asked_for(source, export, ledger):
     export.write_text(text := exported(source, secrets=False))
     assert not any(secret in text for secret in SECRETS)
     assert '"REGION": "east"' in text and '"author": "me"' in text
-    (warning,) = take_in(ledger("target"), export).warnings
+    (warning,) = import_path(ledger("target"), export).warnings
     assert "env API_TOKEN" in warning and "metadata password" in warning
 
 
 def test_only_tasks_with_commands_arrive_paused(source, export, ledger):
-    taken = take_in(target := ledger("target"), export)
+    taken = import_path(target := ledger("target"), export)
     assert taken.paused == [source.get_task("commands").id]
     with pytest.raises(LongTermTaskError, match="paused"):
         target.get_task("commands").run()
@@ -114,7 +114,7 @@ def test_a_damaged_export_changes_nothing(export, manager):
     ]:
         export.write_text(damaged)
         with pytest.raises(LongTermTaskError, match=cause):
-            take_in(manager, export)
+            import_path(manager, export)
         assert exported(manager) == before
 
 
@@ -140,7 +140,7 @@ def test_a_wrong_value_inside_a_column_is_refused(export, manager):
         row[column] = row[column] | wrong if isinstance(wrong, dict) else wrong
         export.write_text("\n".join(map(json.dumps, lines)))
         with pytest.raises(LongTermTaskError, match=cause):
-            take_in(manager, export)
+            import_path(manager, export)
     assert exported(manager) == before
 
 
@@ -150,7 +150,7 @@ def test_deep_data_and_a_huge_variable_make_the_trip(ledger, project):
     (project / "task.yaml").write_text(json.dumps({"name": "job", "goals": ["a"], "env": env}))
     (origin := ledger("origin")).apply(project / "task.yaml").done(result=deep)
     (project / "export").write_text(text := exported(origin, secrets=False))
-    take_in(target := ledger("target"), project / "export")
+    import_path(target := ledger("target"), project / "export")
     assert rows(exported(target)) == rows(text)
     assert rows(text)["tasks"][0]["settings"]["env"] == env
 
@@ -159,7 +159,7 @@ def test_the_ledger_can_be_written_while_an_import_waits_for_its_pipe(export, ma
     os.mkfifo(pipe := project / "pipe")
     header, rest = export.read_bytes().split(b"\n", 1)
     with ThreadPoolExecutor() as pool, ExitStack() as stack:
-        importing = pool.submit(take_in, manager, pipe)
+        importing = pool.submit(import_path, manager, pipe)
         writer = stack.enter_context(pipe.open("wb"))
         writer.write(header + b"\n" * 200_000)  # More than a pipe holds, so it is being read.
         writer.flush()
@@ -173,7 +173,7 @@ def test_an_imported_queue_file_says_what_was_shortened(manager, project):
     (path := project / "queue.json").write_text(
         json.dumps([{"title": "A", "context": "x" * 80_000}])
     )
-    taken = take_in(manager, path)
+    taken = import_path(manager, path)
     assert taken.queue_items == 1
     assert taken.warnings == [f"Item 1: its context was shortened. The original is in {path}."]
 
@@ -182,7 +182,7 @@ def test_an_imported_queue_file_says_what_was_shortened(manager, project):
 def test_an_export_that_powershell_saved_comes_in(export, ledger):
     text = export.read_text()
     export.write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
-    take_in(target := ledger("target"), export)
+    import_path(target := ledger("target"), export)
     assert rows(exported(target)) == rows(text)
 
 

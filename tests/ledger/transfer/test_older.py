@@ -7,7 +7,7 @@ from dataclasses import astuple
 import pytest
 
 from long_term_task import LongTermTaskError, TaskLedger
-from tests.ledger.transfer.rich import exported, take_in
+from tests.ledger.transfer.rich import exported, import_path
 
 STARTED = {"event": "task_started", "data": {"total_steps": 3}, "timestamp": "2025-01-02T03:04:06"}
 ITEMS = [
@@ -80,11 +80,11 @@ def items_in(todos):
 
 def test_an_older_work_directory_is_imported_whole_and_once(manager, project, clock):
     originals = write_work_dir(project)
-    assert take_in(manager, project).paused == ["11111111"]
+    assert import_path(manager, project).paused == ["11111111"]
     assert_came_whole(manager)
     manager.delete_task("44444444", soft=False)
     before = exported(manager)
-    assert take_in(manager, project).already_here == 4
+    assert import_path(manager, project).already_here == 4
     assert exported(manager) == before and contents(project) == originals
 
 
@@ -103,7 +103,7 @@ def test_a_broken_folder_stops_an_import_but_not_the_first_opening(ledger, tmp_p
     write_work_dir(tmp_path / "old")
     write_folder(tmp_path / "old", "55555555", {"current_step": "n/a"})
     with pytest.raises(LongTermTaskError, match="task-55555555: `current_step` is 'n/a'"):
-        take_in(target := ledger("target"), tmp_path / "old")
+        import_path(target := ledger("target"), tmp_path / "old")
     assert target.list_tasks() == []
     with pytest.warns(UserWarning, match="task-55555555 was left out|state.json") as warned:
         assert len(ledger("old").list_tasks()) == 3
@@ -112,14 +112,14 @@ def test_a_broken_folder_stops_an_import_but_not_the_first_opening(ledger, tmp_p
 
 def test_an_import_warns_once_that_polling_state_json_is_over(manager, project):
     write_work_dir(project)
-    (warning,) = take_in(manager, project).warnings
+    (warning,) = import_path(manager, project).warnings
     assert "state.json" in warning and "`ltt status TASK --json`" in warning
-    assert take_in(manager, project).warnings == []
+    assert import_path(manager, project).warnings == []
 
 
 def test_a_task_with_a_short_id_is_erased_by_that_id(manager, project):
     write_folder(project, "1", {})
-    take_in(manager, project)
+    import_path(manager, project)
     assert manager.delete_task("1", soft=False) and manager.list_tasks() == []
 
 
@@ -134,7 +134,7 @@ def test_a_folder_of_another_layout_is_refused_in_plain_words(ledger, tmp_path, 
     originals = contents(tmp_path / "old")
     words = "task-001-name.* can't read this layout.*execution-state.json.*`ltt create`"
     with pytest.raises(LongTermTaskError, match=words):
-        take_in(ledger("target"), tmp_path / "old")
+        import_path(ledger("target"), tmp_path / "old")
     with pytest.warns(UserWarning, match=words) as warned:
         assert ledger("old").list_tasks() == []
     assert len(warned) == 1 and "ltt import" not in str(warned[0].message)
@@ -162,7 +162,7 @@ def test_a_wrong_type_in_a_folder_is_named_or_does_no_harm(manager, project):
         before = json.loads(path.read_text()) if path.exists() else {}
         path.write_text(json.dumps(before | holding(key, value)))
         try:
-            take_in(manager, root)
+            import_path(manager, root)
         except LongTermTaskError as error:
             said = str(error)
             refused.add(key)
@@ -178,7 +178,7 @@ def test_a_wrong_type_in_a_folder_is_named_or_does_no_harm(manager, project):
 def test_an_edited_folder_is_read_in_any_encoding_and_letter_case(ledger, project, encoding):
     state = {"Status": "Failed ", "CurrentStep": "1", "Events": [{"Event": "task_started"}]}
     write_folder(project, "1", state, encoding, Metadata={"Goal_Handler": "work.sh"})
-    take_in(manager := ledger("target"), project)
+    import_path(manager := ledger("target"), project)
     task = manager.get_task("1")
     assert (task.goals[0], task.current_step, task.config["handler"]) == ("读", 1, "work.sh")
     assert task.events()[0]["event"] == "task_started"
@@ -186,8 +186,8 @@ def test_an_edited_folder_is_read_in_any_encoding_and_letter_case(ledger, projec
 
 def test_a_todo_ledger_is_imported_whole_and_once(manager, project):
     original = write_todos(project / "todo.db").read_bytes()
-    assert len(take_in(manager, project / "todo.db").tasks) == 2
-    assert take_in(manager, project / "todo.db").already_here == 4
+    assert len(import_path(manager, project / "todo.db").tasks) == 2
+    assert import_path(manager, project / "todo.db").already_here == 4
     with closing((todos := TaskLedger())._workspace.store):
         assert items_in(todos) == ITEMS
     assert "Three are new" in manager.get_task("论文").finding_list()[0]["text"]
@@ -207,14 +207,14 @@ def test_a_todo_ledger_is_taken_in_when_first_opened(project):
 
 def test_an_unknown_todo_status_is_named(ledger, project):
     path = write_todos(project / "todo.db", [("t1", "a", "b", "blocked", "", 0, "", 1, 1)])
-    assert "'blocked'" in take_in(ledger("target"), path).warnings[0]
+    assert "'blocked'" in import_path(ledger("target"), path).warnings[0]
 
 
 def test_a_queue_file_is_imported_whole_and_once(manager, project):
     item = {"id": "q1", "title": "导出", "context": "page 2", "acceptance": "sent"}
     item |= {"source": "chat", "session": "s1", "created_at": 100, "updated_at": 200}
     (path := project / "queue.json").write_text(text := json.dumps([item]))
-    assert take_in(manager, path).queue_items == 1
+    assert import_path(manager, path).queue_items == 1
     assert item.items() <= manager.queue.list()["items"][0].items()
     manager.queue.pop()
-    assert take_in(manager, path).queue_items == 0 and path.read_text() == text
+    assert import_path(manager, path).queue_items == 0 and path.read_text() == text

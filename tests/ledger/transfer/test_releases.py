@@ -6,7 +6,7 @@ from contextlib import closing
 import pytest
 
 from long_term_task.ledger.db.store import SCHEMA_VERSION
-from tests.ledger.transfer.rich import exported, rows, take_in
+from tests.ledger.transfer.rich import exported, import_path, rows
 from tests.support import REPOSITORY
 
 FOLDERS = sorted((REPOSITORY / "tests" / "fixtures").glob("format-*"))
@@ -45,5 +45,5 @@ def test_a_released_ledger_opens_whole_and_can_be_worked_on(folder, ledger, tmp_
 
 @each_format
 def test_a_released_export_comes_in_whole_and_can_be_worked_on(folder, manager, clock):
-    take_in(manager, folder / "export.jsonl")
+    import_path(manager, folder / "export.jsonl")
     assert_whole_and_usable(manager, folder, clock)

@@ -20,10 +20,10 @@ from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import file_mirror
 from long_term_task.ledger.specs import spec
-from long_term_task.ledger.transfer import MARKER, Intake, dump, folders, todos
+from long_term_task.ledger.transfer import MARKER, ImportResult, dump, folders, todos
 
 
-def take_in(store: Store, path: Path, timezone: str) -> Intake:
+def import_path(store: Store, path: Path, timezone: str) -> ImportResult:
     """Import in one transaction. Tasks with commands or receivers are paused until `resume`."""
     with _opened(path, timezone) as load, store.write() as tx, _skipping_mirror(tx):
         result = load(tx)
@@ -38,7 +38,7 @@ def take_in(store: Store, path: Path, timezone: str) -> Intake:
     return result
 
 
-def take_in_own(store: Store, timezone: str) -> list[str]:
+def import_on_first_open(store: Store, timezone: str) -> list[str]:
     """Import older tools' data from the store's own folder or file, once. Returns warnings."""
     rows = todos.read(store.file) if store.file else None
     with store.write() as tx, _skipping_mirror(tx):
@@ -74,7 +74,7 @@ def _has_side_effects(tx: Transaction, task: Task) -> bool:
 
 
 @contextmanager
-def _opened(path: Path, timezone: str) -> Iterator[Callable[[Transaction], Intake]]:
+def _opened(path: Path, timezone: str) -> Iterator[Callable[[Transaction], ImportResult]]:
     """Yield the path's loader. A pipe is read to its end here, before the ledger is locked."""
     try:
         with ExitStack() as stack:
@@ -100,7 +100,7 @@ def _older_work_dir(path: Path) -> Path:
     raise _unknown(path)
 
 
-def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction], Intake]:
+def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction], ImportResult]:
     file.seek(0)
     head = file.read(200)
     file.seek(0)
@@ -116,9 +116,9 @@ def _loader(path: Path, file: IO[bytes], timezone: str) -> Callable[[Transaction
     raise _unknown(path)
 
 
-def _queue_file(tx: Transaction, path: Path) -> Intake:
+def _queue_file(tx: Transaction, path: Path) -> ImportResult:
     added, warnings = file_mirror.take_in(tx, path, original=path)
-    return Intake("queue file", queue_items=added, warnings=warnings)
+    return ImportResult("queue file", queue_items=added, warnings=warnings)
 
 
 def _unknown(path: Path) -> InvalidInputError:
