@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, Unpack
 
 from sqlalchemy import func, select
 
@@ -10,7 +10,9 @@ from long_term_task.ledger import limits, outbox
 from long_term_task.ledger.db.models import Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.event_types import Events
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import EventView
 from long_term_task.text import shorten
 
 _LARGEST_INTEGER = 2**63 - 1
@@ -18,16 +20,16 @@ _REFUSED = "events_refused"
 _REFUSED_SHOWN_SECONDS = 3 * 86_400
 
 
-def emit(tx: Transaction, task: Task, name: str, /, **data: Any) -> None:
-    about = {"cycle": task.cycle, **data, "task_id": task.id, "task_name": task.name}
-    tx.events.append(Event(task_id=task.id, name=name, data=about, at=tx.now))
-    tx.add(tx.events[-1])
-    tx.log(name if tx.events[-1].own_name else "tracker_event", task=task.id, cycle=task.cycle)
-    outbox.enqueue(tx, task, tx.events[-1])
+def emit(tx: Transaction, task: Task, /, **event: Unpack[Events]) -> None:
+    """Record an event and queue its deliveries: `emit(tx, task, task_paused={"by": "user"})`."""
+    data: Any
+    [(name, data)] = event.items()
+    tx.log(name, task=task.id, cycle=task.cycle, goal=data.get("goal_id"))
+    _append(tx, task, name, data)
 
 
 def emit_reported(tx: Transaction, task: Task, name: str, data: Mapping[str, Any]) -> None:
-    """An event from a user's own tracker. It is marked, since it has changed nothing here."""
+    """Record an event from a user's own tracker, marked so that `Event.own_name` is None."""
     name = limits.require_title(name, "The event's name", 100)
     if not isinstance(data, Mapping):
         raise InvalidInputError("The event's data must be a mapping, such as {'step': 2}.")
@@ -35,14 +37,22 @@ def emit_reported(tx: Transaction, task: Task, name: str, data: Mapping[str, Any
     limits.require_within(
         len(text.encode()), limits.RESULT_BYTES, "The event", "bytes", "Shorten it."
     )
-    emit(tx, task, name, **json.loads(text) | {"source": "tracker"})
+    tx.log("tracker_event", task=task.id, cycle=task.cycle)
+    _append(tx, task, name, json.loads(text) | {"source": "tracker"})
 
 
-def as_json(event: Event) -> dict[str, Any]:
+def _append(tx: Transaction, task: Task, name: str, data: Mapping[str, Any]) -> None:
+    data = {"cycle": task.cycle, **data, "task_id": task.id, "task_name": task.name}
+    tx.add(event := Event(task_id=task.id, name=name, data=data, at=tx.now))
+    tx.events.append(event)
+    outbox.enqueue(tx, task, event)
+
+
+def as_json(event: Event) -> EventView:
     return {"id": event.id, "event": event.name, "data": event.data, "timestamp": iso(event.at)}
 
 
-def recent(tx: Transaction, task: Task, limit: int) -> list[dict[str, Any]]:
+def recent(tx: Transaction, task: Task, limit: int) -> list[EventView]:
     """The last events, oldest first."""
     limit = min(max(limit, 0), 2**31 - 1)
     query = select(Event).filter_by(task_id=task.id).order_by(Event.id.desc()).limit(limit)

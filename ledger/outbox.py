@@ -19,9 +19,10 @@ from long_term_task.ledger.db.models import Delivery, Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import Undelivered
 
 GIVE_UP_SECONDS = 24 * 3600
-# After a weekend with the lid closed, the first tries come before the network does.
+# After a long sleep, a laptop makes its first tries before the network is back.
 FEWEST_TRIES = 10
 _LONGEST_BACKOFF_SECONDS = 600
 _SENDING_SECONDS = 60
@@ -53,13 +54,14 @@ def heads(tx: Transaction, receiver: str | None = None) -> list[Delivery]:
 
 
 def take(tx: Transaction, delivery: Delivery) -> None:
-    """The try counts from now, so one that never comes back is backed off too."""
+    """Count the try before sending, so that the backoff applies even if the sender dies."""
     delivery.tries += 1
     delivery.tried_at, delivery.sender = tx.now, processes.identify(os.getpid())
     delivery.next_at = tx.now + _backoff(delivery)
 
 
 def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: bool = False) -> None:
+    """Record a try's result: delete the delivery, schedule its retry, or give up on it."""
     if (delivery := tx.get(Delivery, (taken.receiver, taken.event_id))) is None:
         return
     if error is None:
@@ -78,12 +80,12 @@ def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: boo
         tx.execute(waiting.where(is_old.exists()).values(gave_up_at=tx.now, error=delivery.error))
 
 
-def undelivered(tx: Transaction, task: Task | None = None) -> list[dict[str, Any]]:
-    """For each receiver in trouble: how many events wait, how many were given up on, and why."""
+def undelivered(tx: Transaction, task: Task | None = None) -> list[Undelivered]:
+    """For each failing receiver: how many events wait, how many were given up on, and why."""
     is_recent = func.coalesce(Delivery.gave_up_at, tx.now) > tx.now - _SHOWN_SECONDS
     chosen = [is_recent, *([Delivery.task_id == task.id] if task else [])]
     counts = select(Delivery.receiver, func.count(), func.count(Delivery.gave_up_at)).where(*chosen)
-    troubles = []
+    troubles: list[Undelivered] = []
     for receiver, total, given_up in tx.execute(counts.group_by(Delivery.receiver)).all():
         own = select(Delivery).filter_by(receiver=receiver).where(is_recent)
         last = tx.scalars(
@@ -104,18 +106,18 @@ def undelivered(tx: Transaction, task: Task | None = None) -> list[dict[str, Any
     return troubles
 
 
-def in_words(trouble: Mapping[str, Any]) -> str:
+def in_words(trouble: Undelivered) -> str:
     return "Events for {receiver}: {waiting} waiting, {given_up} given up on ({error}).".format(
         **trouble
     )
 
 
 def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, Any]]:
-    """A parent has no event of its own for a subtask that is held up, so its receivers hear."""
-    if task.paused_by != "import":  # Nobody has vouched for its receivers yet.
+    """The task's receivers, and also its parent's when a subtask is blocked."""
+    if task.paused_by != "import":  # The user has not yet trusted its receivers.
         yield from task.settings.get("notify", ())
-    is_held_up = event.own_name in ("goal_ready", "executor_orphaned")
-    if is_held_up and task.parent_id and (parent := tx.get(Task, task.parent_id)):
+    is_blocked = event.own_name in ("goal_ready", "executor_orphaned")
+    if is_blocked and task.parent_id and (parent := tx.get(Task, task.parent_id)):
         yield from _targets(tx, parent, event)
 
 

@@ -7,13 +7,22 @@ import signal
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
+
+from long_term_task import log
 
 if TYPE_CHECKING:
     import psutil
 
-Identity = dict[str, Any]
-"""`{host, pid, started}`. The start time tells a process from a later one with its pid."""
+
+class Identity(TypedDict):
+    """The start time tells a process from a later one with the same pid."""
+
+    host: str
+    pid: int
+    started: float | None
 
 
 def identify(pid: int) -> Identity:
@@ -21,11 +30,11 @@ def identify(pid: int) -> Identity:
 
 
 def is_here(process: Identity) -> bool:
-    return bool(process["host"] == _host())
+    return process["host"] == _host()
 
 
 def is_dead(process: Identity) -> bool:
-    """True only for certain: of a process on another host, nothing is known."""
+    """True only if that is certain, so never for a process on another host."""
     if not is_here(process):
         return False
     started = _start_time(process["pid"])
@@ -37,12 +46,12 @@ def end_group(leader: Identity, task_id: str) -> None:
     if not is_here(leader):
         return
     members = _members(leader["pid"])
-    # With its leader dead, the group's number may have passed to strangers.
+    # Once the leader is dead, unrelated processes may reuse the group's id.
     if is_dead(leader) and not any(_works_for(member, task_id) for member in members):
         return
     deadline = time.monotonic() + 5
     while members and time.monotonic() < deadline:
-        with suppress(ProcessLookupError, PermissionError):
+        with log.ignoring("kill a process group", PermissionError), suppress(ProcessLookupError):
             os.killpg(leader["pid"], signal.SIGKILL)
         time.sleep(0.01)
         members = _members(leader["pid"])
@@ -62,10 +71,9 @@ def _members(group_id: int) -> list[psutil.Process]:
 def _works_for(process: psutil.Process, task_id: str) -> bool:
     import psutil
 
-    try:
+    with log.ignoring("read a process's environment", psutil.Error):
         return process.environ().get("LTT_TASK_ID") == task_id
-    except psutil.Error:
-        return False
+    return False
 
 
 def _host() -> str:

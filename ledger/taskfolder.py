@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from pathlib import Path
+
+from long_term_task import log
 
 
 def discard(task_dir: Path) -> None:
@@ -17,7 +18,7 @@ def discard(task_dir: Path) -> None:
     # Without ltt's lock beside it, the whiteboard is an older tool's.
     is_ours = (task_dir / ".whiteboard.lock").exists()
     _discard(task_dir, r"whiteboard\.json|\.whiteboard\.lock" if is_ours else "")
-    with suppress(OSError):
+    with log.ignoring("remove a task's folder", OSError):
         ignore = task_dir / ".gitignore"
         if list(task_dir.iterdir()) == [ignore] and ignore.read_bytes() == b"*\n":
             _discard(task_dir, r"\.gitignore")
@@ -28,7 +29,7 @@ def discard_logs(cycle_dir: Path) -> None:
 
 
 def _discard(folder: Path, names: str = "") -> None:
-    with suppress(OSError):
+    with log.ignoring("remove a task's files", OSError):
         for path in folder.iterdir():
             if re.fullmatch(names, path.name):
                 path.unlink()

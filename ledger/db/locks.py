@@ -1,4 +1,4 @@
-"""Leases on the ledger as a whole: that a service is up, and who is doing a shared chore."""
+"""Leases on the ledger as a whole: that a service is up, and who is doing a shared job."""
 
 from __future__ import annotations
 
@@ -34,7 +34,7 @@ def release(tx: Transaction, name: str) -> None:
 
 
 def rewind(tx: Transaction, step: float) -> None:
-    """The clock went back. Only on another host can a holder die without that being seen."""
+    """After a clock step, shorten other hosts' leases. A local holder's death is seen directly."""
     for row in tx.scalars(select(Setting).where(Setting.name.startswith("lease."))):
         if (lease := json.loads(row.value)) and not processes.is_here(lease["process"]):
             row.value = json.dumps(lease | {"until": lease["until"] - step})
@@ -42,7 +42,7 @@ def rewind(tx: Transaction, step: float) -> None:
 
 @contextmanager
 def turn(store: Store, name: str, seconds: float = 120) -> Iterator[bool]:
-    """Yields whether the chore is ours. If not, someone else is doing it."""
+    """Try to hold the lease for the block, without waiting. Yields whether it was taken."""
     with store.write() as tx:
         if ours := not is_held(tx, name):
             take(tx, name, seconds)

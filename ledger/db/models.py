@@ -8,16 +8,18 @@ from typing import Any, ClassVar, Literal
 from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, MetaData, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
+from long_term_task.ledger.processes import Identity
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.types import GoalStatus, Kind, Mark, TaskStatus, WaitingFor
 
 Intent = Literal["step", "end"]
+QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
 
 RUN_BY_LTT = ("run", "call", "agent", "handler")
 DONE_BY_OTHERS = ("caller", "approval")
 SETTLED = ("done", "dropped")
 
-# The setting that says up to which event Prefect has been told.
+# The setting that says which event was the last one sent to Prefect.
 MIRRORED_EVENT = "mirrored_event"
 
 # SQLite numbers rows by itself only in a column declared INTEGER.
@@ -36,6 +38,7 @@ class Base(DeclarativeBase):
         str: Text,
         float: Double,
         dict[str, Any]: JSON,
+        Identity: JSON,
     }
 
 
@@ -84,7 +87,7 @@ class Task(Base):
     deployment: Mapped[str | None]
     deployment_id: Mapped[str | None]
 
-    # Counts of goals, kept by `plan` so that no command has to count them.
+    # Counts of goals, kept by `plans/graph.py` so that no command has to count them.
     total_steps: Mapped[int] = mapped_column(default=0)
     current_step: Mapped[int] = mapped_column(default=0)
     active_goals: Mapped[int] = mapped_column(default=0, index=True)
@@ -187,7 +190,7 @@ class Goal(Base):
     created_at: Mapped[float]
     updated_at: Mapped[float]
 
-    # Derived from the plan's shape by `plan.link`.
+    # Derived from the plan's shape by `graph.link`.
     kind: Mapped[Kind] = mapped_column(Text, default="caller")
     blockers: Mapped[int] = mapped_column(default=0)
     # Its unfinished children and subtasks.
@@ -196,6 +199,7 @@ class Goal(Base):
     status: Mapped[GoalStatus] = mapped_column(Text, default="todo")
     # Its own work is done, and it is only waiting for the subtasks that it made.
     handed_in: Mapped[bool] = mapped_column(default=False)
+    # `goal_ready` has been emitted for it.
     announced: Mapped[bool] = mapped_column(default=False)
     run_count: Mapped[int] = mapped_column(default=0)
     attempts: Mapped[int] = mapped_column(default=0)
@@ -243,9 +247,9 @@ class Run(Base):
     id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
     task_id: Mapped[str] = task_key(index=True)
     flow_run_id: Mapped[str | None] = mapped_column(index=True)
-    # The process that asked for the run and the one that does it. Either's death loses it.
-    starter: Mapped[dict[str, Any]]
-    executor: Mapped[dict[str, Any]]
+    # The process that asked for the run and the one that does it. If either dies, it is lost.
+    starter: Mapped[Identity]
+    executor: Mapped[Identity]
     started_at: Mapped[float]
     lease_until: Mapped[float]
     ended_at: Mapped[float | None]
@@ -273,7 +277,7 @@ class Attempt(Base):
     run_id: Mapped[int | None] = mapped_column(BigInteger)
     agent: Mapped[str | None]
     lease_until: Mapped[float | None]
-    process_group: Mapped[dict[str, Any] | None]
+    process_group: Mapped[Identity | None]
     started_at: Mapped[float]
     ended_at: Mapped[float | None]
     outcome: Mapped[Literal["done", "failed", "lost", "deferred", "stopped"] | None] = (
@@ -343,9 +347,7 @@ class QueueItem(Base):
     task_id: Mapped[str | None] = mapped_column(
         ForeignKey("ltt_tasks.id", ondelete="SET NULL"), index=True
     )
-    state: Mapped[Literal["queued", "active", "popped", "done", "cancelled", "cleared"]] = (
-        mapped_column(Text)
-    )
+    state: Mapped[QueueState] = mapped_column(Text)
     priority: Mapped[int] = mapped_column(default=0)
     not_before: Mapped[float | None]
     # It was its session's active work, and is kept for that session while it is live.
@@ -394,7 +396,7 @@ class Delivery(Base):
     tries: Mapped[int] = mapped_column(default=0)
     next_at: Mapped[float]
     tried_at: Mapped[float | None]
-    sender: Mapped[dict[str, Any] | None]
+    sender: Mapped[Identity | None]
     error: Mapped[str | None]
     gave_up_at: Mapped[float | None]
 

@@ -1,7 +1,7 @@
 """The database: opening it, and transactions.
 
-Writers take turns, on PostgreSQL as on SQLite. So a transaction never sees a row change under
-it, event ids follow commit order, and no rule has to think about lock order.
+Write transactions are serialized, on PostgreSQL as on SQLite. So no row changes during one, event
+ids follow commit order, and no rule has to consider lock order.
 """
 
 from __future__ import annotations
@@ -12,7 +12,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Self
@@ -24,6 +24,7 @@ from long_term_task.ledger import workdir
 from long_term_task.ledger.db.models import Setting
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
+from long_term_task.ledger.lifecycle import waiting
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "ltt_schema"
@@ -128,20 +129,24 @@ class Store:
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        """A consistent snapshot, which holds up no writer."""
+        """A consistent snapshot, which blocks no writer."""
         with self._transaction(writing=False) as tx:
             yield tx
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
+        """Commit all of the changes or none, and log them only once they are committed."""
         with self._transaction(writing=True) as tx:
             yield tx
+            tx.flush()
+            for task in [task for task in tx.changed_tasks if task in tx]:  # Not the erased ones.
+                waiting.derive(tx, task)
             tx.commit()
         for action, ids in tx.actions:
             log.action(action, **ids)
 
     def damage(self) -> str | None:
-        """What SQLite finds wrong with the file, and what to do. PostgreSQL looks after itself."""
+        """What SQLite finds wrong with the file, and what to do. Always None on PostgreSQL."""
         if not self._is_sqlite:
             return None
         with self.read() as tx:
@@ -178,9 +183,9 @@ class Store:
         return float(connection.exec_driver_sql(query).scalar_one())
 
     def _inspect_file(self, file: Path) -> None:
-        """Deal with what SQLite would get wrong, before it sees the file."""
+        """Refuse an emptied ledger, and repair the modes of its WAL files, before connecting."""
         lock = self.own_dir / workdir.LOCK_FILE
-        with suppress(OSError):
+        with log.ignoring("compare the ledger with its lock file", OSError):
             if not file.exists():
                 os.truncate(lock, 0)
             elif lock.stat().st_size and not file.stat().st_size:  # SQLite would start afresh.
@@ -188,16 +193,16 @@ class Store:
                     f"The ledger at {file} has been emptied, and ltt has left it as it is. Put a "
                     "backup in its place, or delete it to start again with no tasks."
                 )
-        # Made while the ledger was read-only, these stay so after the user has put that right.
+        # If created while the ledger was read-only, these stay read-only after its chmod.
         for companion in (f"{file}-wal", f"{file}-shm"):
-            with suppress(OSError):
+            with log.ignoring("make the ledger writable", OSError):
                 if not os.access(companion, os.W_OK) and os.access(file, os.W_OK):
                     os.chmod(companion, file.stat().st_mode & 0o777)
 
     def _keep_private(self) -> None:
         """The folder may be the user's, and open to others."""
         for path in (self.location, f"{self.location}-wal", f"{self.location}-shm"):
-            with suppress(OSError):
+            with log.ignoring("make the ledger private", OSError):
                 if (mode := os.stat(path).st_mode) & 0o077:
                     os.chmod(path, mode & 0o700)
 

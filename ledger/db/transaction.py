@@ -44,4 +44,6 @@ class Transaction(Session):
         self.events: list[Event] = []
         self.actions: list[tuple[str, dict[str, str | int | None]]] = []
         self.changed_tasks = set[Task]()
+        # Only `lifecycle/waiting.py` uses these two.
+        self.handed_over, self.reported = set[Task](), set[Task]()
         self.has_deliveries = self.has_changed_queue = False

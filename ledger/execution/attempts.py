@@ -13,9 +13,10 @@ from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
+from long_term_task.ledger.event_types import Failure, SubtaskFailed
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.findings import Draft
-from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.lifecycle import cycles, intent, task_tree
 from long_term_task.ledger.plans import graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import parse_duration
@@ -27,7 +28,7 @@ _LONGEST_BACKOFF_SECONDS = 3600
 
 @dataclass
 class Output:
-    """What a successful attempt hands in."""
+    """What a successful attempt produces."""
 
     result: Any = None
     findings: list[Draft] = field(default_factory=list)
@@ -40,8 +41,8 @@ def idempotency_key(task: Task, goal: Goal) -> str:
 
 
 def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
-    """Take a goal. `holder` is a run and its handler's process group, or an agent and a lease."""
-    cycles.note_work(tx, task)
+    """Open an attempt. `holder` is its `run_id`, or else an `agent` and a `lease_until`."""
+    cycles.record_work(tx, task)
     graph.set_status(tx, task, goal, "in_progress")
     goal.attempts += 1
     goal.run_count += 1
@@ -59,6 +60,7 @@ def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
         **holder,
     )
     tx.add(attempt)
+    tx.log("attempt_begun", task=task.id, goal=goal.id, attempt=attempt.number, run=attempt.run_id)
     return attempt
 
 
@@ -83,7 +85,7 @@ def by_token(tx: Transaction, token: str) -> Attempt | None:
 
 
 def held(tx: Transaction, token: str) -> Attempt:
-    """The fence: the attempt with this token, as long as nobody has ended it."""
+    """The open attempt with this fencing token. Raises `LeaseLostError` if it has ended."""
     attempt = by_token(tx, token)
     if attempt is None or attempt.outcome is not None:
         raise LeaseLostError(
@@ -113,9 +115,9 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
         added = reconcile.insert(
             tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
         )
-        events.emit(tx, task, "plan_changed", added=[each.id for each in added], by=goal.id)
+        events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
     recorded = findings.record(tx, task, output.findings, goal.id)
-    _time(tx, task, goal, attempt)
+    _record_duration(tx, task, goal, attempt)
     goal.handed_in = not output.skip_rest and goal.key in task_tree.awaited_by_goal(tx, task)
     _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
     attempt.result_json = goal.result_json = result_json
@@ -123,12 +125,12 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     failed = graph.with_status(tx, task, "failed") if task.failed_goals else []
     task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
     if not goal.handed_in:
-        cycles.note_goal_done(tx, task, goal, attempt)
+        cycles.emit_goal_completed(tx, task, goal, attempt)
     freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)
     if task.intent == "step" and not goal.handed_in:
-        task.intent = None
-    cycles.note_work(tx, task)
-    cycles.note_progress(tx, task)
+        intent.withdraw(tx, task, "step_done")
+    cycles.record_work(tx, task)
+    cycles.record_progress(tx, task)
     if attempt.run_id is not None or goal.kind == "approval":
         cycles.announce(tx, task, freed)
     return recorded
@@ -143,7 +145,7 @@ def fail(
     *,
     final: bool = False,
 ) -> None:
-    """Spend a retry, or fail the goal for good. A person's no is final at once."""
+    """Spend a retry, or fail the goal for good. A rejected approval is never retried."""
     goal = tx.get_one(Goal, attempt.goal_key)
     settings = goal.spec
     goal.failures += 1
@@ -152,16 +154,26 @@ def fail(
     _end(tx, task, attempt, outcome, "failed" if final else "todo")
     error = shorten(limits.storable(error), limits.ERROR_CHARS)
     attempt.error = goal.last_error = task.last_error = error
-    about = {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
-    events.emit(tx, task, "task_failed", **about)
+    failure: Failure = {
+        "error": error,
+        "goal_id": goal.id,
+        "title": goal.title,
+        "attempt": attempt.number,
+    }
+    events.emit(tx, task, task_failed=failure)
     if final:
-        task.intent = None
-        events.emit(tx, task, "task_failed_final", **about)
+        intent.withdraw(tx, task, "failed")
+        events.emit(tx, task, task_failed_final=failure)
         task.is_failing = True
-        about = {"subtask_id": task.id, "subtask_name": task.name, "title": goal.title}
+        below: SubtaskFailed = {
+            "subtask_id": task.id,
+            "subtask_name": task.name,
+            "title": goal.title,
+            "error": error,
+        }
         for above in task_tree.waiting_ancestors(tx, task):  # Only the top one has receivers.
             above.last_error = f"Subtask {task.id} failed: {error}"
-            events.emit(tx, above, "subtask_failed", **about, error=error)
+            events.emit(tx, above, subtask_failed=below)
     elif outcome == "failed" and goal.kind in RUN_BY_LTT:
         first = parse_duration(settings.retry_delay)
         longest = max(first, _LONGEST_BACKOFF_SECONDS)
@@ -169,7 +181,7 @@ def fail(
 
 
 def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
-    """The handler said "not now", which spends no retry."""
+    """End the attempt, and try the goal again at `until`. No retry is spent."""
     goal = _end(tx, task, attempt, "deferred", "todo")
     # A time in the past must not make the executor spin.
     goal.retry_at = max(until, tx.now + 1)
@@ -177,16 +189,16 @@ def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
         child.parent_goal_key == goal.key and (child.last_end or 0) > attempt.started_at
         for child in task_tree.of_this_cycle(tx, task)
     ):
-        goal.retry_at = None  # The subtasks that it means to wait for were quicker than it.
+        goal.retry_at = None  # The subtasks that it deferred for have already finished.
 
 
 def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:
-    """The attempt was called off, which spends no retry."""
+    """Cancel the attempt. No retry is spent."""
     _end(tx, task, attempt, "stopped", "todo")
 
 
-def refill_retries(tx: Transaction, task: Task, kinds: Sequence[str] = ()) -> None:
-    """Give the goals that failed for good, or those of some kinds, a fresh budget."""
+def reset_retries(tx: Transaction, task: Task, kinds: Sequence[str] = ()) -> None:
+    """Give the goals that failed for good, or those of some kinds, their full number of retries."""
     for goal in graph.with_status(tx, task, "failed") if task.failed_goals else ():
         if goal.kind in kinds or not kinds:
             graph.set_status(tx, task, goal, "todo")
@@ -202,12 +214,13 @@ def _end(
 ) -> Goal:
     goal = tx.get_one(Goal, attempt.goal_key)
     attempt.outcome = outcome
+    tx.log("attempt_ended", task=task.id, goal=goal.id, attempt=attempt.number, outcome=outcome)
     attempt.ended_at = task.last_end = tx.now
     graph.set_status(tx, task, goal, status)
     return goal
 
 
-def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
+def _record_duration(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
     """Keep a moving average for the ETA. An unclaimed report took the time since the last one."""
     seconds = tx.now - attempt.started_at
     if attempt.run_id is None and attempt.lease_until is None:
@@ -218,13 +231,13 @@ def _time(tx: Transaction, task: Task, goal: Goal, attempt: Attempt) -> None:
 
 def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     if finished.blockers or finished.open_children:  # It has subtasks, or the plan has changed.
-        graph.link(tx, task, graph.all_goals(tx, task))
+        graph.relink(tx, task)
         return graph.ready(tx, task, limit=100)
     freed = []
     for goal in graph.release(tx, task, finished):
         if goal.kind == "group":
             graph.set_status(tx, task, goal, "done")
-            cycles.note_goal_done(tx, task, goal, None)
+            cycles.emit_goal_completed(tx, task, goal, None)
             freed += _release(tx, task, goal)
         else:
             freed.append(goal)
@@ -237,10 +250,11 @@ def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
         stop(tx, task, attempt)
     goals = graph.all_goals(tx, task)
     skipped = [goal for goal in goals if goal.status not in SETTLED]
+    graph.set_statuses(skipped, "done")
     for goal in skipped:
-        goal.status, goal.retry_at = "done", None
+        goal.retry_at = None
     graph.link(tx, task, goals)
-    task_tree.call_off_unawaited(tx, task)
+    task_tree.withdraw_unawaited(tx, task)
     if skipped:
-        events.emit(tx, task, "plan_changed", skipped=[g.id for g in skipped], by=finished.id)
+        events.emit(tx, task, plan_changed={"skipped": [g.id for g in skipped], "by": finished.id})
     return []

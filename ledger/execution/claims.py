@@ -15,7 +15,7 @@ from long_term_task.ledger.errors import (
 )
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.knowledge import findings
-from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.lifecycle import cycles, intent, task_tree, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
 from long_term_task.ledger.views import hints
@@ -95,18 +95,17 @@ def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
 def complete(
     tx: Transaction, task: Task, goal: Goal, output: attempts.Output, *, carry_on: bool
 ) -> list[Finding]:
-    """Record a goal that `find` gave. With `carry_on`, ltt is asked to do what follows."""
-    attempt = attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
-    sessions.note_report(tx, task)
-    recorded = attempts.complete(tx, task, attempt, output)
+    """Complete a goal from `find`. With `carry_on`, ltt is asked to do what follows."""
+    recorded = attempts.complete(tx, task, _reported_attempt(tx, task, goal), output)
     if not carry_on:
-        task.intent = None
+        intent.withdraw(tx, task, "caller_reports")
     elif not task.is_complete and task.spec.per_slot == "all":
-        task.intent = "end"
-    cycles.note_waiting(tx, task, for_caller=goal.kind == "approval")
-    if task.waiting_for == "approval" and task.report_due_at and goal.kind != "approval":
-        # The caller is told of the approval at once. If nobody gives it, a person must hear too.
-        task.report_due_at = min(task.report_due_at, tx.now + _APPROVAL_GRACE_SECONDS)
+        intent.request(tx, task)
+    if goal.kind == "approval":  # The approver is not the caller.
+        waiting.hand_over(tx, task)
+    elif waiting.awaited(tx, task) == "approval":
+        # The caller is told of the approval at once. If it stays open, notify a person too.
+        cycles.report_within(tx, task, _APPROVAL_GRACE_SECONDS)
     return recorded
 
 
@@ -120,7 +119,7 @@ def repeat(tx: Transaction, task: Task, goal: Goal, output: attempts.Output) -> 
 
 
 def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str) -> None:
-    """It spends no retry and ends no claim, since the caller may fix it and report again."""
+    """Store the error. No retry is spent and no claim ends, so the caller can report again."""
     goal = graph.by_id(tx, task, subject.goal or "")
     if goal and goal.status not in SETTLED and subject.cycle == task.cycle:
         goal.last_error = task.last_error = shorten(limits.storable(error), limits.ERROR_CHARS)
@@ -139,9 +138,7 @@ def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
-    sessions.note_report(tx, task)
-    attempts.fail(tx, task, attempt_at(tx, task, goal) or attempts.begin(tx, task, goal), error)
-    cycles.note_waiting(tx, task, for_caller=False)
+    attempts.fail(tx, task, _reported_attempt(tx, task, goal), error)
     return goal
 
 
@@ -149,6 +146,13 @@ def attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:
     if goal.status != "in_progress":
         return None
     return next((a for a in attempts.open_attempts(tx, task) if a.goal_key == goal.key), None)
+
+
+def _reported_attempt(tx: Transaction, task: Task, goal: Goal) -> Attempt:
+    """The attempt that a report ends. A goal that was not claimed gets one now."""
+    sessions.reactivate_for(tx, task)
+    waiting.after_report(tx, task)
+    return attempt_at(tx, task, goal) or attempts.begin(tx, task, goal)
 
 
 def _claim_on(tx: Transaction, task: Task, token: str) -> Attempt:

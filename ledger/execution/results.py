@@ -12,6 +12,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.types import SubtaskView
 
 
 def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
@@ -45,9 +46,9 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     return f'{{"results": {{{results}}}, "previous": {{{previous}}}, {rest[1:]}'
 
 
-def of_subtasks(tx: Transaction, task: Task) -> list[dict[str, Any]]:
+def of_subtasks(tx: Transaction, task: Task) -> list[SubtaskView]:
     """Each subtask of this cycle, with its goals' results. `result` is the last of those."""
-    described = []
+    described: list[SubtaskView] = []
     for child in task_tree.of_this_cycle(tx, task):
         done = [goal for goal in graph.all_goals(tx, child) if goal.result_json]
         awaiting = tx.get(Goal, child.parent_goal_key)
@@ -56,7 +57,7 @@ def of_subtasks(tx: Transaction, task: Task) -> list[dict[str, Any]]:
                 "id": child.id,
                 "name": child.name,
                 "status": child.status,
-                "goal_id": awaiting and awaiting.id,
+                "goal_id": awaiting.id if awaiting else None,
                 "result": done[-1].result if done else None,
                 "results": {goal.id: goal.result for goal in done},
             }

@@ -1,4 +1,4 @@
-"""An executor's hold on a task: taking it, keeping it, ending it and losing it."""
+"""Runs: an executor's lease on a task. Only this module writes `Task.run_id`."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Literal
 from sqlalchemy import ColumnElement, func, select
 
 from long_term_task.ledger import events, processes
-from long_term_task.ledger.db.models import DONE_BY_OTHERS, RUN_BY_LTT, Attempt, Goal, Run, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
@@ -17,8 +17,9 @@ from long_term_task.ledger.errors import (
     PausedError,
     RefusedError,
 )
+from long_term_task.ledger.event_types import LastProgress
 from long_term_task.ledger.execution import attempts
-from long_term_task.ledger.lifecycle import cycles, task_tree, tasks
+from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso_or_none
 
@@ -42,29 +43,29 @@ class RunRequest:
     """It asks for nothing new: only what was asked for before is to be done."""
 
 
-def request(tx: Transaction, task: Task, order: RunRequest) -> None:
-    """Someone asks for work, which also gives a failed task a fresh budget."""
+def request(tx: Transaction, task: Task, asked: RunRequest) -> None:
+    """Store the intent, and reset failed goals' retries. Refused if paused or running."""
     require_free(tx, task)
     _lose_subtasks(tx, task)
-    if order.is_wake_up:
+    if asked.is_wake_up:
         if task.due_slot_at:
-            _refill(tx, task)
+            _reset_with_subtasks(tx, task)
         elif not task.intent:
             raise RefusedError(f"Nobody has asked for task {task.id} to be continued.")
         return
-    if task.cycle == order.after_cycle and cycles.can_be_left(tx, task):
+    if task.cycle == asked.after_cycle and cycles.can_be_left(tx, task):
         cycles.open_next(tx, task)
     if not task.is_complete:
-        _refill(tx, task)
-        task.intent = "step" if order.step else "end"
+        _reset_with_subtasks(tx, task)
+        intent.request(tx, task, step=asked.step)
 
 
-def _refill(tx: Transaction, task: Task) -> None:
-    """Asking for a task asks for its subtasks too."""
-    attempts.refill_retries(tx, task)
+def _reset_with_subtasks(tx: Transaction, task: Task) -> None:
+    """Reset the retries of the task and of its subtasks, and request the subtasks' work."""
+    attempts.reset_retries(tx, task)
     for child in task_tree.unfinished_descendants(tx, task):
-        attempts.refill_retries(tx, child)
-        child.intent = "end"
+        attempts.reset_retries(tx, child)
+        intent.request(tx, child)
         if not (child.run_id or child.paused_by):
             wait(tx, child)  # One that begins with an approval gets no run that could say so.
 
@@ -94,15 +95,17 @@ def begin(
     )
     tx.add(run)
     tx.flush()
-    task.run_id, task.orphaned = run.id, False
-    cycles.note_slot_ran(tx, task)
+    task.run_id = run.id
+    tx.log("run_begun", task=task.id, run=run.id, flow_run=flow_run_id)
+    cycles.set_orphaned(task, False)
+    slots.record_ran(tx, task)
     if task.deployment is None and task.parent_id is None:
         tasks.note_deployment_change(tx)
     return run
 
 
 def held(tx: Transaction, run: Run) -> Task:
-    """The fence: the run's task, as long as the run still holds it."""
+    """The run's task. Raises `LeaseLostError` if the run no longer holds the lease."""
     task = tx.get(Task, run.task_id)
     if task is None or task.run_id != run.id:
         raise LeaseLostError(
@@ -156,21 +159,21 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     if outcome == "failed" and not task.failed_goals:
         task.last_error = task_tree.failure_below(tx, task)
     if outcome in ("cancelled", "failed"):
-        task.intent = None
+        intent.withdraw(tx, task, outcome)
     if outcome == "cancelled":
         for child in task_tree.unfinished_descendants(tx, task):
-            child.intent = None
+            intent.withdraw(tx, child, outcome)
     if outcome == "interrupted" and not task.is_complete:
         tasks.pause(tx, task, by="interrupt")
-    cycles.note_waiting(tx, task)
+    waiting.hand_over(tx, task)
 
 
 def wait(tx: Transaction, task: Task) -> None:
     """There is nothing that ltt can run now: record that, and tell whoever is awaited."""
-    cycles.note_waiting(tx, task)
-    if task.waiting_for:
-        cycles.note_slot_ran(tx, task)
-    cycles.announce(tx, task, graph.ready(tx, task, DONE_BY_OTHERS, limit=100))
+    waiting.hand_over(tx, task)
+    if task.due_slot_at and waiting.awaited(tx, task):
+        slots.record_ran(tx, task)
+    cycles.announce_ready(tx, task)
 
 
 def stalled(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
@@ -180,13 +183,13 @@ def stalled(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
 
 
 def runnable_subtasks(tx: Transaction, task: Task) -> list[Task]:
-    """Those that this task's run is to start. Below one that has no run, it starts theirs too."""
-    waiting, below = [], task_tree.unfinished(tx, task)
+    """The subtasks for this task's run to start, including those below one that has no run."""
+    without_run, below = [], task_tree.unfinished(tx, task)
     while below:
         if (child := below.pop()).run_id is None:
-            waiting.append(child.id)
+            without_run.append(child.id)
             below += task_tree.unfinished(tx, child)
-    found = _unattended(tx, Task.id.in_(waiting)) if waiting else []
+    found = _unattended(tx, Task.id.in_(without_run)) if without_run else []
     return sorted(found, key=lambda child: child.created_at)
 
 
@@ -227,7 +230,7 @@ def is_lost(tx: Transaction, task: Task) -> bool:
 
 
 def lose(tx: Transaction, task: Task) -> None:
-    """The executor is gone. Its handlers die before anyone can claim their goals again."""
+    """End a dead executor's run. Its handlers are killed before their goals can be retried."""
     abandoned = _attempts_of_run(tx, task)
     for attempt in abandoned:
         if attempt.process_group:
@@ -239,7 +242,7 @@ def lose(tx: Transaction, task: Task) -> None:
 
 
 def _lose_subtasks(tx: Transaction, task: Task) -> None:
-    """Subflows die with their parent's process, and nobody may ever look at them by name."""
+    """Subflows die with their parent's process, and nothing else may ever read their tasks."""
     for child in task_tree.unfinished(tx, task):
         if is_lost(tx, child):
             lose(tx, child)
@@ -249,15 +252,15 @@ def _lose_subtasks(tx: Transaction, task: Task) -> None:
 
 def orphan(tx: Transaction, task: Task, abandoned: list[Attempt], error: str) -> None:
     """An abandoned attempt counts as failed, so a goal that kills its executor can't loop."""
-    task.orphaned = True
-    last_progress = {
+    cycles.set_orphaned(task, True)
+    last: LastProgress = {
         "current_step": task.current_step,
         "total_steps": task.total_steps,
         "percent": round(task.percent, 1),
         "at": iso_or_none(cycles.current(tx, task).progress_at),
     }
     goal_ids = [attempt.goal_id for attempt in abandoned]
-    events.emit(tx, task, "executor_orphaned", last_progress=last_progress, goal_ids=goal_ids)
+    events.emit(tx, task, executor_orphaned={"last_progress": last, "goal_ids": goal_ids})
     for attempt in abandoned:
         attempts.fail(tx, task, attempt, error, "lost")
 
@@ -271,3 +274,4 @@ def _close(tx: Transaction, task: Task, outcome: Outcome) -> None:
     run.ended_at, run.outcome = tx.now, outcome
     run.left_in_prefect = outcome == "lost" and run.flow_run_id is not None
     task.run_id = None
+    tx.log("run_ended", task=task.id, run=run.id, outcome=outcome)

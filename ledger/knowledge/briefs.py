@@ -6,8 +6,6 @@ since a finding's text never changes.
 
 from __future__ import annotations
 
-from typing import Any
-
 from sqlalchemy import select
 
 from long_term_task.ledger import events
@@ -15,8 +13,8 @@ from long_term_task.ledger.db.models import Brief, Finding, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import BriefCounts, BriefItem, BriefView, Mark
 
-Json = dict[str, Any]
 _EARLIER_SHOWN = 5
 
 
@@ -48,7 +46,7 @@ def publish(tx: Transaction, task: Task) -> Brief:
     brief = draft(tx, task, last.until_tick if last else 0)
     brief.published_at = tx.now
     tx.add(brief)
-    events.emit(tx, task, "brief_published", number=brief.number, **_counts(brief))
+    events.emit(tx, task, brief_published={"number": brief.number, **_counts(brief)})
     return brief
 
 
@@ -65,7 +63,7 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
     for finding in recent:
         if finding.status != "standing":
             continue
-        previous = _as_last_told(tx, finding, since_tick)
+        previous = _last_published(tx, finding, since_tick)
         if previous is None or previous.digest != finding.digest:
             changes.append([finding.number, finding.mark, previous and previous.number])
         elif previous.added_tick <= since_tick:  # It changed, and changed back.
@@ -77,7 +75,9 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
     withdrawn = select(Finding).where(
         of_task, Finding.status == "retracted", Finding.checked_tick > since_tick
     )
-    told = (_withdrawn_as_told(tx, each, since_tick) for each in tx.scalars(withdrawn).all())
+    published = (
+        _published_before_retraction(tx, each, since_tick) for each in tx.scalars(withdrawn).all()
+    )
     before = select(Finding.number).where(of_task, Finding.added_tick <= since_tick).limit(1)
     last = latest(tx, task)
     return Brief(
@@ -89,14 +89,14 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
             "baseline": tx.scalar(before) is None,
             "changes": changes,
             "unchanged": unchanged,
-            "retracted": [finding.number for finding in told if finding],
+            "retracted": [finding.number for finding in published if finding],
             "not_rechecked": len(unseen),
             "earlier": unseen[-_EARLIER_SHOWN:],
         },
     )
 
 
-def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) -> Json:
+def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) -> BriefView:
     content = brief.content
     wanted = {*content["unchanged"], *content["retracted"], *content["earlier"]}
     wanted |= {
@@ -106,8 +106,9 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
     rows = tx.scalars(query.where(Finding.number.in_(wanted)) if len(wanted) < 5000 else query)
     found = {finding.number: finding for finding in rows}
 
-    def item(number: int, mark: str, previous: int | None = None) -> Json:
-        return _told(found[number]) | {
+    def item(number: int, mark: Mark, previous: int | None = None) -> BriefItem:
+        return {
+            **_item(found[number]),
             "mark": mark,
             "previous": found[previous].text if previous else None,
             "previous_id": f"f{previous}" if previous else None,
@@ -118,7 +119,7 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
     items += [item(number, "unchanged") for number in content["unchanged"]]
     earlier = [found[number] for number in content["earlier"]]
     if full:
-        shown = {each[name] for each in items for name in ("id", "previous_id")}
+        shown = {name for each in items for name in (each["id"], each["previous_id"])}
         standing = query.filter_by(status="standing").order_by(Finding.number)
         earlier = [each for each in tx.scalars(standing) if f"f{each.number}" not in shown]
     return {
@@ -128,18 +129,18 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
         "published_at": iso(brief.published_at) if brief.published_at else None,
         "baseline": content["baseline"],
         "items": items,
-        "retracted": [_told(found[n]) | {"reason": found[n].reason} for n in content["retracted"]],
+        "retracted": [{**_item(found[n]), "reason": found[n].reason} for n in content["retracted"]],
         "not_rechecked": content["not_rechecked"],
-        "earlier": [_told(finding) for finding in earlier],
-        **_counts(brief),
+        "earlier": [_item(finding) for finding in earlier],
+        **_counts(brief),  # type: ignore[typeddict-item]  # mypy wants the optional `text` here
     }
 
 
-def _told(finding: Finding) -> Json:
+def _item(finding: Finding) -> BriefItem:
     return {"id": f"f{finding.number}", "text": finding.text, "source": finding.source}
 
 
-def _counts(brief: Brief) -> Json:
+def _counts(brief: Brief) -> BriefCounts:
     marks = [mark for _, mark, _ in brief.content["changes"]]
     unchanged = len(brief.content["unchanged"])
     return {
@@ -151,7 +152,7 @@ def _counts(brief: Brief) -> Json:
     }
 
 
-def _as_last_told(tx: Transaction, finding: Finding, since_tick: int) -> Finding | None:
+def _last_published(tx: Transaction, finding: Finding, since_tick: int) -> Finding | None:
     """What a correction replaces for the reader, who never saw the steps in between."""
     previous = None
     while finding.of and (
@@ -164,9 +165,11 @@ def _as_last_told(tx: Transaction, finding: Finding, since_tick: int) -> Finding
     return previous
 
 
-def _withdrawn_as_told(tx: Transaction, finding: Finding, since_tick: int) -> Finding | None:
+def _published_before_retraction(
+    tx: Transaction, finding: Finding, since_tick: int
+) -> Finding | None:
     """The conclusion that the reader loses by a retraction, if they had been told one."""
     if finding.added_tick <= since_tick:
         return finding
-    previous = _as_last_told(tx, finding, since_tick) if finding.certain else None
+    previous = _last_published(tx, finding, since_tick) if finding.certain else None
     return previous if previous and previous.added_tick <= since_tick else None

@@ -11,7 +11,6 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 from sqlalchemy import Select, func, select
 
@@ -23,14 +22,14 @@ from long_term_task.ledger.errors import InvalidInputError, NotFoundError, Refus
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.knowledge.judging import openings
 from long_term_task.ledger.times import iso
-from long_term_task.ledger.types import Mark
+from long_term_task.ledger.types import FindingView, Mark
 
 _LISTING = "`ltt finding list {}` shows the conclusions."
 
 
 @dataclass(frozen=True)
 class Draft:
-    """A finding on its way in. `of` is the number of the conclusion that `mark` is about."""
+    """A finding to be stored. `of` is the number of the conclusion that `mark` is about."""
 
     text: str
     key: str | None = None
@@ -118,6 +117,7 @@ def judged(
 def record(
     tx: Transaction, task: Task, given: Sequence[Draft], goal_id: str | None = None
 ) -> list[Finding]:
+    """Store the drafts and update the conclusions. Returns a finding for each, in order."""
     if not given:
         return []
     task.findings_clock += 1
@@ -188,7 +188,7 @@ def id_of(number: int) -> str:
     return f"f{number}"
 
 
-def as_json(tx: Transaction, finding: Finding) -> dict[str, Any]:
+def as_json(tx: Transaction, finding: Finding) -> FindingView:
     """A confirmation goes by the id of the conclusion that it confirms."""
     of = tx.get(Finding, (finding.task_id, finding.of)) if finding.of else None
     confirms = of if finding.mark == "unchanged" else None
@@ -198,7 +198,7 @@ def as_json(tx: Transaction, finding: Finding) -> dict[str, Any]:
         "key": finding.key,
         "source": finding.source,
         "mark": finding.mark,
-        "of": of and id_of(of.number),
+        "of": id_of(of.number) if of else None,
         "previous": of.text if of and not confirms else None,
         "certain": finding.certain,
         "status": finding.status,
@@ -216,14 +216,14 @@ def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | N
     digest = _digest(each.text)
     if each.key and (keyed := _latest(tx, standing(task).filter_by(key=each.key))):
         return "unchanged" if keyed.digest == digest else "corrected", keyed, True
-    twins = standing(task).filter_by(digest=digest)
-    if twin := _latest(tx, twins.filter_by(key=None) if each.key else twins):
-        return "unchanged", twin, True
+    identical = standing(task).filter_by(digest=digest)
+    if same := _latest(tx, identical.filter_by(key=None) if each.key else identical):
+        return "unchanged", same, True
     of = tx.get(Finding, (task.id, each.of)) if each.of else None
     if of is None or each.mark is None:
         is_correction = each.mark == "corrected" or _announces_correction(each.text)
         return ("corrected" if is_correction else "new"), None, True
-    if of.status != "standing":  # It went while the judge was at work.
+    if of.status != "standing":  # It was replaced or retracted during judging.
         return ("corrected", of, False) if each.mark == "corrected" else ("new", None, True)
     is_contested = each.mark == "corrected" and of.checked_tick == task.findings_clock
     return each.mark, of, each.certain and not is_contested

@@ -1,7 +1,7 @@
-"""What the passing of time does to a task.
+"""Expire leases and open due slots before a task is read or written.
 
-Nothing has to be running for a lease to end or a slot to come: whoever looks at a task next
-brings it up to date first. So every way into a task starts with `reading` or `writing`.
+Time-outs are evaluated lazily, so no process has to be running for them. That is why every access
+to a task starts with `reading` or `writing`.
 """
 
 from __future__ import annotations
@@ -11,11 +11,12 @@ from contextlib import contextmanager
 
 from sqlalchemy import select
 
-from long_term_task.ledger.db.models import Attempt, Task
+from long_term_task.ledger.db.models import DONE_BY_OTHERS, Attempt, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts, runs
-from long_term_task.ledger.lifecycle import clock, cycles, slots, tasks
+from long_term_task.ledger.lifecycle import clock, cycles, intent, slots, tasks, waiting
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
 
 
@@ -39,6 +40,7 @@ def reading(
 def writing(
     store: Store, reference: str, *, deleted: bool = False
 ) -> Iterator[tuple[Transaction, Task]]:
+    """The task as it stands now, in a write transaction."""
     with store.write() as tx:
         task = tasks.find(tx, reference, deleted=deleted)
         if not _is_behind(tx, task):
@@ -92,8 +94,25 @@ def catch_up(tx: Transaction, task: Task) -> None:
     for attempt in _expired_claims(tx, task):
         holder = attempt.agent or "its holder"
         runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
-    slots.catch_up(tx, task)
+    if moments := slots.collect_due(tx, task):
+        _request_slot_work(tx, task)
+        slots.set_due(tx, task, moments)
     cycles.report_if_due(tx, task)
+
+
+def _request_slot_work(tx: Transaction, task: Task) -> None:
+    settings = task.spec
+    restarts = settings.unfinished == "restart" and cycles.current(tx, task).started_at
+    if restarts or cycles.can_be_left(tx, task):
+        cycles.open_next(tx, task)
+    intent.request(tx, task, step=settings.per_slot == "step")
+    waiting.end(tx, task)
+    # A goal that ltt runs stays failed until the slot's run begins, so that `check` shows it.
+    attempts.reset_retries(tx, task, DONE_BY_OTHERS)
+    awaited = graph.ready(tx, task, DONE_BY_OTHERS, limit=100)
+    for goal in awaited:
+        goal.announced = False
+    cycles.announce(tx, task, awaited)
 
 
 def _expired_claims(tx: Transaction, task: Task) -> list[Attempt]:

@@ -20,7 +20,7 @@ from long_term_task.ledger.times import parse_duration
 
 _LAST_WRITE = "last_write_at"
 _PRECISION_SECONDS = 5
-# A smaller step, as NTP makes, is waited out.
+# A smaller step, as NTP makes, is ignored.
 _SMALL_STEP_SECONDS = 300
 # 2026-01-01. An earlier time comes from a clock that was reset, and is no correction.
 _EARLIEST = 1_767_225_600
@@ -36,10 +36,11 @@ def catch_up(tx: Transaction) -> None:
     if not was_set_back(tx):
         return
     step = _last_write(tx) - tx.now
+    tx.log("clock_rewound", seconds=round(step))
     for task in tx.scalars(select(Task)).all():
         slots.rewind(tx, task)
         _rewind_progress(tx, task)
-        _rewind_holds(tx, task, step)
+        _rewind_leases(tx, task, step)
     _rewind_retries(tx)
     _rewind_outbox(tx)
     locks.rewind(tx, step)
@@ -52,7 +53,7 @@ def catch_up(tx: Transaction) -> None:
 
 @event.listens_for(Transaction, "before_commit")
 def _note_write(tx: Transaction) -> None:
-    """Any writer may store a deadline, including those that don't come through `upkeep`."""
+    """Any writer may store a deadline, including those that don't come through `catch_up.py`."""
     if tx.now > float(tx.setting(_LAST_WRITE) or 0) + _PRECISION_SECONDS and not was_set_back(tx):
         _set_last_write(tx)
 
@@ -79,12 +80,10 @@ def _rewind_progress(tx: Transaction, task: Task) -> None:
     cycle.started_at = cycle.started_at and min(cycle.started_at, tx.now)
     cycle.progress_at = cycle.progress_at and min(cycle.progress_at, tx.now)
     task.last_end = task.last_end and min(task.last_end, tx.now)
-    if task.report_due_at:
-        interval = parse_duration(task.spec.report_every)
-        task.report_due_at = min(task.report_due_at, tx.now + interval)
+    cycles.report_within(tx, task, parse_duration(task.spec.report_every))
 
 
-def _rewind_holds(tx: Transaction, task: Task, step: float) -> None:
+def _rewind_leases(tx: Transaction, task: Task, step: float) -> None:
     """A claim or a run keeps the time that it had left."""
     for attempt in attempts.open_attempts(tx, task):
         if attempt.started_at > tx.now:
@@ -109,7 +108,7 @@ def _rewind_retries(tx: Transaction) -> None:
 
 
 def _rewind_outbox(tx: Transaction) -> None:
-    """An event that only looked too old to send gets the rest of its day."""
+    """Retry deliveries that were given up on only because the clock was ahead."""
     is_recent = select(Event.id).where(
         Event.id == Delivery.event_id, Event.at.between(tx.now - outbox.GIVE_UP_SECONDS, tx.now)
     )

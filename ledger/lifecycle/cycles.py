@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from sqlalchemy import delete, func, select, update
+from sqlalchemy import func, select
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import (
     DONE_BY_OTHERS,
-    RUN_BY_LTT,
     SETTLED,
     Attempt,
     Cycle,
     Goal,
-    Run,
-    Slot,
     Task,
 )
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.event_types import GoalCompleted, Milestone, TaskCompleted
 from long_term_task.ledger.knowledge import briefs
-from long_term_task.ledger.lifecycle import task_tree
+from long_term_task.ledger.lifecycle import intent, slots, task_tree, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.types import Progress
 
 
 def current(tx: Transaction, task: Task) -> Cycle:
@@ -34,7 +31,12 @@ def current(tx: Transaction, task: Task) -> Cycle:
 
 def open_first(tx: Transaction, task: Task) -> None:
     task.cycle = 1
-    tx.add(Cycle(task_id=task.id, number=1, opened_at=tx.now))
+    _add_cycle(tx, task)
+
+
+def _add_cycle(tx: Transaction, task: Task) -> None:
+    tx.add(Cycle(task_id=task.id, number=task.cycle, opened_at=tx.now))
+    tx.log("cycle_opened", task=task.id, cycle=task.cycle)
 
 
 def can_be_left(tx: Transaction, task: Task) -> bool:
@@ -51,156 +53,134 @@ def has_ended(tx: Transaction, task: Task) -> bool:
 def open_next(tx: Transaction, task: Task) -> None:
     """Start the plan over. The caller has made sure that no attempt is open."""
     for left_behind in task_tree.unfinished_descendants(tx, task):
-        left_behind.intent = None
-    tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
-    tx.execute(
-        update(Goal)
-        .where(Goal.task_id == task.id, Goal.status != "dropped")
-        .values(
-            status="todo",
-            previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
-            result_json=None,
-            handed_in=False,
-            announced=False,
-            attempts=0,
-            failures=0,
-            retry_at=None,
-            last_error=None,
-        )
-        .execution_options(synchronize_session="fetch")
-    )
+        intent.withdraw(tx, left_behind, "parent_restarted")
+    graph.reset(tx, task)
     task.cycle += 1
-    graph.link(tx, task, graph.all_goals(tx, task))
+    graph.relink(tx, task)
     task.retry_count, task.orphaned = 0, False
-    task.last_error = task.waiting_for = task.report_due_at = None
-    tx.add(Cycle(task_id=task.id, number=task.cycle, opened_at=tx.now))
-    recount_parent(tx, task)
+    task.last_error = task.report_due_at = None
+    waiting.end(tx, task)
+    _add_cycle(tx, task)
+    update_parent(tx, task)
 
 
-def note_slot_ran(tx: Transaction, task: Task) -> None:
-    """Whoever takes the task up while a slot is due has run that slot."""
-    if task.due_slot_at is not None:
-        tx.add(Slot(task_id=task.id, due_at=task.due_slot_at, outcome="ran", cycle=task.cycle))
-        task.due_slot_at = None
+def set_orphaned(task: Task, orphaned: bool) -> None:
+    """A task is orphaned from the loss of its worker until the next run, work or cycle."""
+    task.orphaned = orphaned
 
 
-def note_work(tx: Transaction, task: Task) -> None:
-    """Someone is working on the task."""
-    note_slot_ran(tx, task)
+def record_work(tx: Transaction, task: Task) -> None:
+    """Start the cycle if need be, count a due slot as run, and end any wait."""
+    slots.record_ran(tx, task)
     cycle = current(tx, task)
     if cycle.started_at is None:
         cycle.started_at = cycle.progress_at = tx.now
-        events.emit(tx, task, "task_started", total_steps=task.total_steps)
-    task.orphaned, task.waiting_for = False, None
+        events.emit(tx, task, task_started={"total_steps": task.total_steps})
+    task.orphaned = False
+    waiting.end(tx, task)
     task.report_due_at = task.report_due_at or tx.now + parse_duration(task.spec.report_every)
 
 
-def note_progress(tx: Transaction, task: Task) -> None:
-    """Goals were finished, added or dropped: send what that has brought about."""
+def record_progress(tx: Transaction, task: Task) -> None:
+    """Emit milestones. If the task is complete, close the cycle and publish the brief."""
     cycle = current(tx, task)
     cycle.progress_at = tx.now
     for milestone in task.spec.milestones:
         if cycle.milestone < milestone <= task.percent:
             cycle.milestone = milestone
-            events.emit(
-                tx,
-                task,
-                "progress_milestone",
-                milestone_percent=milestone,
-                current_percent=round(task.percent, 1),
-                current_step=task.current_step,
-            )
+            reached: Milestone = {
+                "milestone_percent": milestone,
+                "current_percent": round(task.percent, 1),
+                "current_step": task.current_step,
+            }
+            events.emit(tx, task, progress_milestone=reached)
     if not task.is_complete:
         return
-    task.is_failing = False
-    task.intent = task.report_due_at = task.waiting_for = None
+    task.is_failing, task.report_due_at = False, None
+    intent.withdraw(tx, task, "completed")
     # A goal added to a completed cycle makes it end twice; the event is still sent once.
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
     queue.finish_with_task(tx, task)
     if task.findings_clock:
         briefs.publish(tx, task)
     if first_time:
-        events.emit(
-            tx,
-            task,
-            "task_completed",
-            elapsed_seconds=elapsed_seconds(tx, task),
-            total_steps=task.total_steps,
-            completed_steps=task.current_step,
-        )
-    recount_parent(tx, task, has_finished=True)
+        totals: TaskCompleted = {
+            "elapsed_seconds": elapsed_seconds(tx, task),
+            "total_steps": task.total_steps,
+            "completed_steps": task.current_step,
+        }
+        events.emit(tx, task, task_completed=totals)
+    update_parent(tx, task, has_finished=True)
 
 
-def recount_parent(tx: Transaction, task: Task, *, has_finished: bool = False) -> None:
-    """A subtask has finished, come or gone. The last of a goal's to finish continues the parent."""
+def update_parent(tx: Transaction, task: Task, *, has_finished: bool = False) -> None:
+    """Call when a subtask changes. When a goal's last subtask finishes, the parent continues."""
     if (parent := task_tree.waiting_parent(tx, task)) is None:
         return
     if has_finished:
-        events.emit(tx, parent, "subtask_completed", subtask_id=task.id, subtask_name=task.name)
+        events.emit(
+            tx, parent, subtask_completed={"subtask_id": task.id, "subtask_name": task.name}
+        )
     goal = tx.get(Goal, task.parent_goal_key) if task.parent_goal_key else None
     was_open = goal is not None and goal.status not in SETTLED
     was_waiting = goal is not None and goal.open_children > 0
-    graph.link(tx, parent, graph.all_goals(tx, parent))
+    graph.relink(tx, parent)
     for above in task_tree.waiting_ancestors(tx, task):
         if not above.retry_count:
             above.last_error = task_tree.failure_below(tx, above)
     if goal and was_open and (has_finished or (was_waiting and not goal.open_children)):
         if has_finished:
-            note_work(tx, parent)
+            record_work(tx, parent)
         if goal.status == "done":
-            note_goal_done(tx, parent, goal, None)
+            emit_goal_completed(tx, parent, goal, None)
         if not goal.open_children:
             _continue_after_subtasks(tx, parent, goal, may_start=has_finished)
         if has_finished or goal.status == "done":
-            note_progress(tx, parent)
-    note_waiting(tx, parent)
+            record_progress(tx, parent)
+    waiting.hand_over(tx, parent)
 
 
 def _continue_after_subtasks(tx: Transaction, task: Task, goal: Goal, *, may_start: bool) -> None:
     """Deleting a subtask ends the wait too, but asks for no work that wasn't asked for."""
-    goal.retry_at = None  # If it said "not now", this is what it was waiting for.
+    goal.retry_at = None  # If the goal deferred itself, it did so for these subtasks.
     by_step = task.intent == "step" or (not task.intent and task.spec.per_slot == "step")
     if by_step and goal.status == "done":
-        task.intent = None  # That was the step.
+        intent.withdraw(tx, task, "step_done")
         return
-    if may_start and not _was_cancelled(tx, task):
-        task.intent = "step" if by_step else "end"
-    announce(tx, task, graph.ready(tx, task, DONE_BY_OTHERS, limit=100))
+    # A subtask with a run of its own outlives a Cancel of its parent, and must not undo it.
+    if may_start and intent.last_run_outcome(tx, task) != "cancelled":
+        intent.request(tx, task, step=by_step)
+    announce_ready(tx, task)
 
 
-def _was_cancelled(tx: Transaction, task: Task) -> bool:
-    """A subtask with a run of its own outlives a Cancel, and must not undo it."""
-    in_this_cycle = select(Run.outcome).where(
-        Run.task_id == task.id, Run.started_at >= current(tx, task).opened_at
-    )
-    return tx.scalar(in_this_cycle.order_by(Run.id.desc()).limit(1)) == "cancelled"
+def emit_goal_completed(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
+    completed: GoalCompleted = {
+        "goal_id": goal.id,
+        "title": goal.title,
+        "agent_id": attempt.agent if attempt else None,
+        "result_key": attempt.idempotency_key if attempt else None,
+        "current_step": task.current_step,
+        "total_steps": task.total_steps,
+    }
+    events.emit(tx, task, goal_completed=completed)
 
 
-def note_goal_done(tx: Transaction, task: Task, goal: Goal, attempt: Attempt | None) -> None:
-    events.emit(
-        tx,
-        task,
-        "goal_completed",
-        goal_id=goal.id,
-        title=goal.title,
-        agent_id=attempt and attempt.agent,
-        result_key=attempt and attempt.idempotency_key,
-        current_step=task.current_step,
-        total_steps=task.total_steps,
-    )
+def report_within(tx: Transaction, task: Task, seconds: float) -> None:
+    """Bring the next progress report forward, if one is scheduled."""
+    task.report_due_at = task.report_due_at and min(task.report_due_at, tx.now + seconds)
 
 
 def report_if_due(tx: Transaction, task: Task) -> None:
     if task.report_due_at is None or task.report_due_at > tx.now:
         return
-    events.emit(tx, task, "progress_periodic", **progress(tx, task))
+    events.emit(tx, task, progress_periodic=progress(tx, task))
     if task.waiting_for == "approval" and not task.paused_by:
         announce(tx, task, graph.ready(tx, task, ("approval",), limit=100))
     interval = parse_duration(task.spec.report_every)
     task.report_due_at = tx.now + interval if task.is_running else None
 
 
-def progress(tx: Transaction, task: Task) -> dict[str, Any]:
+def progress(tx: Transaction, task: Task) -> Progress:
     return {
         "progress_percent": round(task.percent, 1),
         "elapsed_seconds": elapsed_seconds(tx, task),
@@ -241,25 +221,15 @@ def remaining_seconds(tx: Transaction, task: Task) -> float | None:
 
 
 def announce(tx: Transaction, task: Task, goals: list[Goal]) -> None:
-    """Send `goal_ready` for each approval, and for the first of the caller's goals."""
+    """Emit `goal_ready`, once a goal, for each approval and for the first of the caller's goals."""
     callers = [goal for goal in goals if goal.kind == "caller"]
     for goal in callers[:1] + [goal for goal in goals if goal.kind == "approval"]:
         if not goal.announced:
             goal.announced = True
-            events.emit(tx, task, "goal_ready", goal_id=goal.id, title=goal.title, kind=goal.kind)
+            events.emit(
+                tx, task, goal_ready={"goal_id": goal.id, "title": goal.title, "kind": goal.kind}
+            )
 
 
-def note_waiting(tx: Transaction, task: Task, *, for_caller: bool = True) -> None:
-    """Record what the task waits for. To a caller who has just reported, it is merely idle."""
-    task.waiting_for = None
-    if task.is_complete or graph.ready(tx, task, RUN_BY_LTT, limit=1):
-        return
-    if awaited := graph.ready(tx, task, DONE_BY_OTHERS, limit=1):
-        if awaited[0].kind == "approval":
-            task.waiting_for = "approval"
-        elif for_caller:
-            task.waiting_for = "caller"
-    elif task_tree.awaited(tx, task):
-        task.waiting_for = "subtasks"
-    elif graph.delayed(tx, task):
-        task.waiting_for = "retry"
+def announce_ready(tx: Transaction, task: Task) -> None:
+    announce(tx, task, graph.ready(tx, task, DONE_BY_OTHERS, limit=100))

@@ -1,27 +1,27 @@
 """The moments at which a schedule is due. Each ends up as ran, merged or skipped.
 
 The ledger works these out from the clock, so they are right even if nothing was running. A
-scheduled Prefect run is only a wake-up.
+scheduled Prefect run is only a wake-up. Only this module writes `next_slot_at` and `due_slot_at`.
 """
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import Select, delete, func, insert, select, update
 
 from long_term_task.ledger import events
-from long_term_task.ledger.db.models import DONE_BY_OTHERS, Run, Slot, Task
+from long_term_task.ledger.db.models import Cycle, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import attempts
-from long_term_task.ledger.lifecycle import cycles
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.event_types import ScheduleMissed
+from long_term_task.ledger.lifecycle import intent
 from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_duration
+from long_term_task.ledger.types import SlotsView
 
 Reason = Literal["not_running", "still_running", "max_lateness", "paused"]
 
-# Put before the reason of a slot that was on record before its time. Such a slot doesn't count.
+# Prefixes the reason of a slot that lies in the future after a clock step. Such a slot is ignored.
 _EARLY = "early:"
 _IS_EARLY = func.coalesce(Slot.reason, "").startswith(_EARLY)
 # A slot that has run isn't run again unless the clock goes back to more than this before it.
@@ -30,15 +30,23 @@ _NO_REPEAT_SECONDS = 3600
 
 def is_behind(tx: Transaction, task: Task) -> bool:
     has_come = task.next_slot_at is not None and task.next_slot_at <= tx.now
-    # A run that has finished its cycle is about to let go, and then the slot gets the next one.
-    is_letting_go = task.is_complete and task.run_id is not None
-    return (has_come and not is_letting_go) or _is_too_late(tx, task, task.due_slot_at)
+    # A run that has finished its cycle is about to end; the slot then opens the next cycle.
+    is_run_ending = task.is_complete and task.run_id is not None
+    return (has_come and not is_run_ending) or _is_too_late(tx, task, task.due_slot_at)
 
 
-def catch_up(tx: Transaction, task: Task) -> None:
-    """Account for the slots up to now. Only the latest can still run; the others merge into it."""
+def reschedule(tx: Transaction, task: Task) -> None:
+    task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, tx.now)
+
+
+def unschedule(task: Task) -> None:
+    task.next_slot_at = task.due_slot_at = None
+
+
+def collect_due(tx: Transaction, task: Task) -> list[float]:
+    """Record the slots up to now that can't run, and return the others for `set_due`."""
     if not is_behind(tx, task):
-        return
+        return []
     settings, moments = task.spec, []
     if task.next_slot_at is not None and task.next_slot_at <= tx.now:
         _settle_early(tx, task, task.next_slot_at)
@@ -48,11 +56,11 @@ def catch_up(tx: Transaction, task: Task) -> None:
             task.next_slot_at - 1, recorded.due_at if recorded else 0, task.due_slot_at or 0
         )
         moments = schedule.slots_between(settings.schedule, task.timezone, after, tx.now)
-        task.next_slot_at = schedule.next_slot(settings.schedule, task.timezone, tx.now)
+        reschedule(tx, task)
     was_due = [task.due_slot_at] if task.due_slot_at else []
     task.due_slot_at = None
     if not (moments := was_due + moments):
-        return
+        return []
     if task.paused_by:
         _record(tx, task, moments, "skipped", "paused")
     elif task.is_running:
@@ -60,11 +68,24 @@ def catch_up(tx: Transaction, task: Task) -> None:
     elif _is_too_late(tx, task, moments[-1]):
         _record(tx, task, moments, "skipped", "max_lateness")
         if was_due and not _was_under_way(tx, task):
-            task.intent = None
+            intent.withdraw(tx, task, "slot_not_run")
     else:
-        _ask_for_work(tx, task)
-        task.due_slot_at = moments[-1]
-        _record(tx, task, moments[:-1], "merged", "not_running")
+        return moments
+    return []
+
+
+def set_due(tx: Transaction, task: Task, moments: list[float]) -> None:
+    """Only the latest slot runs. The earlier ones merge into it."""
+    task.due_slot_at = moments[-1]
+    tx.log("slot_due", task=task.id, at=iso(moments[-1]))
+    _record(tx, task, moments[:-1], "merged", "not_running")
+
+
+def record_ran(tx: Transaction, task: Task) -> None:
+    """Any work that begins while a slot is due counts as that slot's run."""
+    if task.due_slot_at is not None:
+        _record(tx, task, [task.due_slot_at], "ran", None)
+        task.due_slot_at = None
 
 
 def rewind(tx: Transaction, task: Task) -> None:
@@ -83,19 +104,21 @@ def rewind(tx: Transaction, task: Task) -> None:
             task.due_slot_at = last.due_at  # It has really come, and was merged into that one.
             tx.delete(last)
         elif not _was_under_way(tx, task):
-            task.intent = None
+            intent.withdraw(tx, task, "slot_not_run")
 
 
-def describe(tx: Transaction, task: Task) -> dict[str, Any]:
+def describe(tx: Transaction, task: Task) -> SlotsView:
     outcomes = select(Slot.outcome, func.count()).filter_by(task_id=task.id).group_by(Slot.outcome)
+    counts = {row[0]: row[1] for row in tx.execute(outcomes.where(~_IS_EARLY))}
     return {
-        **dict.fromkeys(("ran", "merged", "skipped"), 0),
-        **{str(outcome): count for outcome, count in tx.execute(outcomes.where(~_IS_EARLY))},
+        "ran": counts.get("ran", 0),
+        "merged": counts.get("merged", 0),
+        "skipped": counts.get("skipped", 0),
         "due": iso(task.due_slot_at) if task.due_slot_at else None,
         "recent": [
             {"at": iso(s.due_at), "outcome": s.outcome, "reason": s.reason, "cycle": s.cycle}
-            for s in tx.scalars(_latest(task).limit(10))
-        ][::-1],
+            for s in reversed(tx.scalars(_latest(task).limit(10)).all())
+        ],
     }
 
 
@@ -111,9 +134,10 @@ def _latest(task: Task) -> Select[Slot]:
 
 
 def _settle_early(tx: Transaction, task: Task, first_due: float) -> None:
-    """An early record makes way for the real slot when that comes.
+    """Resolve the records that `rewind` marked as early, now that their time has come.
 
-    But if the clock passes the last of them in one leap, it was behind, and they were true.
+    Normally each is deleted, so that its slot can run. But if the clock jumps past all of them at
+    once, the rewind was the mistake, and they count again.
     """
     early = (Slot.task_id == task.id, Slot.due_at >= first_due, _IS_EARLY)
     if (last := tx.scalar(select(func.max(Slot.due_at)).where(*early))) is None:
@@ -132,49 +156,30 @@ def _is_too_late(tx: Transaction, task: Task, moment: float | None) -> bool:
 
 def _was_under_way(tx: Transaction, task: Task) -> bool:
     """Whether the cycle was to go on anyway, without the slot that has just been skipped."""
-    cycle = cycles.current(tx, task)
-    if cycle.started_at is None or task.spec.per_slot == "step":
+    if tx.get_one(Cycle, (task.id, task.cycle)).started_at is None or task.spec.per_slot == "step":
         return False
-    in_cycle = select(Run.outcome).where(Run.task_id == task.id, Run.started_at >= cycle.opened_at)
-    last_outcome = tx.scalar(in_cycle.order_by(Run.id.desc()).limit(1))
-    return last_outcome not in ("cancelled", "stepped", "failed")
-
-
-def _ask_for_work(tx: Transaction, task: Task) -> None:
-    settings = task.spec
-    restarts = settings.unfinished == "restart" and cycles.current(tx, task).started_at
-    if restarts or cycles.can_be_left(tx, task):
-        cycles.open_next(tx, task)
-    task.intent = "step" if settings.per_slot == "step" else "end"
-    task.waiting_for = None
-    # A goal that ltt runs stays failed until the slot's run begins, so that `check` shows it.
-    attempts.refill_retries(tx, task, DONE_BY_OTHERS)
-    awaited = graph.ready(tx, task, DONE_BY_OTHERS, limit=100)
-    for goal in awaited:
-        goal.announced = False
-    cycles.announce(tx, task, awaited)
+    return intent.last_run_outcome(tx, task) not in ("cancelled", "stepped", "failed")
 
 
 def _record(
     tx: Transaction,
     task: Task,
     moments: list[float],
-    outcome: Literal["merged", "skipped"],
-    reason: Reason,
+    outcome: Literal["ran", "merged", "skipped"],
+    reason: Reason | None,
 ) -> None:
     if not moments:
         return
-    cycle = task.cycle if outcome == "merged" else None
+    cycle = None if outcome == "skipped" else task.cycle
     common = {"task_id": task.id, "outcome": outcome, "reason": reason, "cycle": cycle}
     tx.connection().execute(insert(Slot), [common | {"due_at": moment} for moment in moments])
-    if reason != "paused":  # The user asked for that.
-        events.emit(
-            tx,
-            task,
-            "schedule_missed",
-            count=len(moments),
-            reason=reason,
-            outcome=outcome,
-            first=iso(moments[0]),
-            last=iso(moments[-1]),
-        )
+    tx.log("slot_recorded", task=task.id, outcome=outcome, reason=reason, count=len(moments))
+    if reason and reason != "paused":  # The user asked for the pause, and needs no notice.
+        missed: ScheduleMissed = {
+            "count": len(moments),
+            "reason": reason,
+            "outcome": outcome,
+            "first": iso(moments[0]),
+            "last": iso(moments[-1]),
+        }
+        events.emit(tx, task, schedule_missed=missed)

@@ -9,7 +9,7 @@ from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import claims, runs
-from long_term_task.ledger.lifecycle import cycles, task_tree, tasks
+from long_term_task.ledger.lifecycle import intent, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import schedule, spec
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -30,17 +30,16 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
     if settings.schedule != schedule.MANUAL:
         raise InvalidInputError("A subtask runs when its parent does. Leave out its schedule.")
     _require_room(tx, parent)
-    if twin := _from_an_earlier_attempt(tx, parent, goal, settings):
-        return twin
+    if existing := _from_an_earlier_attempt(tx, parent, goal, settings):
+        return existing
     child = tasks.create(tx, settings)
-    child.parent_id, child.parent_cycle, child.parent_goal_key = parent.id, parent.cycle, goal.key
-    child.paused_by = "parent" if parent.paused_by else None
-    child.intent = "end" if parent.intent else None
-    if child.intent and not child.paused_by:
-        runs.wait(tx, child)
-    parent.has_subtasks = True
-    graph.link(tx, parent, graph.all_goals(tx, parent))
-    cycles.note_waiting(tx, parent)
+    tasks.attach(child, parent, goal)
+    if parent.intent:
+        intent.request(tx, child)
+        if not child.paused_by:
+            runs.wait(tx, child)
+    graph.relink(tx, parent)
+    waiting.hand_over(tx, parent)
     return child
 
 

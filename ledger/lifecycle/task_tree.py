@@ -1,4 +1,4 @@
-"""Finding a task's subtasks. `subtasks` creates them, and `cycles` tells a parent of their end."""
+"""Finding a task's subtasks. `subtasks` creates them, and `cycles` updates their parent."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from sqlalchemy import Select, select
 
 from long_term_task.ledger.db.models import SETTLED, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.lifecycle import intent
 
 
 def children(tx: Transaction, task: Task) -> list[Task]:
@@ -34,7 +35,7 @@ def unfinished_descendants(tx: Transaction, task: Task) -> Iterator[Task]:
 
 
 def awaited(tx: Transaction, task: Task) -> list[Task]:
-    """The unfinished subtasks, but for those of a goal that was dropped or skipped."""
+    """The unfinished subtasks, except those of a goal that was dropped or skipped."""
     if not (below := unfinished(tx, task)):
         return []
     keys = {child.parent_goal_key for child in below}
@@ -44,10 +45,11 @@ def awaited(tx: Transaction, task: Task) -> list[Task]:
     return [child for child in below if child.parent_goal_key in still_open]
 
 
-def call_off_unawaited(tx: Transaction, task: Task) -> None:
+def withdraw_unawaited(tx: Transaction, task: Task) -> None:
+    """Start no more work in the subtasks of goals that were dropped or skipped."""
     for child in set(unfinished(tx, task)) - set(awaited(tx, task)):
         for each in (child, *unfinished_descendants(tx, child)):
-            each.intent = None
+            intent.withdraw(tx, each, "not_awaited")
 
 
 def failure_below(tx: Transaction, task: Task) -> str | None:

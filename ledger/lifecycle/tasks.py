@@ -1,4 +1,4 @@
-"""A task's life: creating, finding, updating, pausing and deleting it."""
+"""Creating, finding, updating, pausing and deleting tasks. Only this module writes `paused_by`."""
 
 from __future__ import annotations
 
@@ -8,18 +8,19 @@ from typing import Literal
 from sqlalchemy import Select, delete, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import DONE_BY_OTHERS, Cycle, Finding, Record, Run, Task
+from long_term_task.ledger.db.models import Cycle, Finding, Goal, Record, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, AmbiguousError, NotFoundError
-from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.event_types import PlanChanged
+from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, waiting
 from long_term_task.ledger.plans import graph, reconcile
-from long_term_task.ledger.specs import schedule, spec
+from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import TaskSpec
 
 DEPLOYED_TO = "deployed_to"
 DEPLOYMENTS_REVISION = "deployments_revision"
 # No other pause replaces these, or resuming the task's parent would lift them.
-_LIFTED_BY_NAME = ("user", "import")
+_PAUSES_NEEDING_EXPLICIT_RESUME = ("user", "import")
 
 
 def listed() -> Select[Task]:
@@ -74,14 +75,22 @@ def create(
     _configure(task, settings)
     tx.add(task)
     tx.flush()
+    tx.log("task_created", task=task.id)
     _reschedule(tx, task)
     cycles.open_first(tx, task)
     reconcile.replace(tx, task, settings.goals)
     return task
 
 
+def attach(task: Task, parent: Task, goal: Goal) -> None:
+    """Make a new task a subtask of `goal`. Under a paused parent it starts paused."""
+    task.parent_id, task.parent_cycle, task.parent_goal_key = parent.id, parent.cycle, goal.key
+    task.paused_by = "parent" if parent.paused_by else None
+    parent.has_subtasks = True
+
+
 def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
-    """Take over a changed task file, and keep the progress."""
+    """Apply a changed task file. Finished goals stay finished."""
     settings.timezone = settings.timezone or task.spec.timezone
     spec.validate(settings)
     timing = task.spec.schedule, task.spec.timezone
@@ -89,31 +98,28 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     if timing != (settings.schedule, settings.timezone):
         _reschedule(tx, task)
     if changes := reconcile.replace(tx, task, settings.goals):
-        note_plan_change(tx, task, **changes)
-    elif task.waiting_for:  # A new `handler` or `order` can end the wait too.
-        cycles.note_waiting(tx, task)
+        record_plan_change(tx, task, changes)
 
 
-def note_plan_change(tx: Transaction, task: Task, **change: object) -> None:
-    events.emit(tx, task, "plan_changed", **change)
-    task_tree.call_off_unawaited(tx, task)
+def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None:
+    """Emit `plan_changed`, and update the cycle, the subtasks and the parent to match."""
+    events.emit(tx, task, plan_changed=change)
+    task_tree.withdraw_unawaited(tx, task)
     # Editing a cycle that had ended doesn't end it again.
     has_ended = task.is_complete and cycles.has_ended(tx, task)
     if task.current_step and not has_ended:
-        cycles.note_progress(tx, task)
+        cycles.record_progress(tx, task)
     if not task.is_complete:
-        cycles.recount_parent(tx, task)
-    if task.waiting_for:
-        cycles.note_waiting(tx, task)
+        cycles.update_parent(tx, task)
 
 
 def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"] = "user") -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
     was_paused = task.paused_by is not None
-    if task.paused_by not in _LIFTED_BY_NAME:
+    if task.paused_by not in _PAUSES_NEEDING_EXPLICIT_RESUME:
         task.paused_by = by
     if not was_paused:
-        events.emit(tx, task, "task_paused", by=by)
+        events.emit(tx, task, task_paused={"by": by})
         note_deployment_change(tx)
     for child in task_tree.unfinished(tx, task):
         if not child.paused_by:
@@ -122,53 +128,60 @@ def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"
 
 
 def resume(tx: Transaction, task: Task) -> bool:
+    """Also resumes the subtasks, except those that the user paused. False if it wasn't paused."""
     if task.paused_by is None:
         return False
     was_imported, task.paused_by = task.paused_by == "import", None
     if (cycle := cycles.current(tx, task)).started_at:
         cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
-    events.emit(tx, task, "task_resumed")
+    events.emit(tx, task, task_resumed={})
     if task.parent_id and task.intent and not (cycle.started_at or task.is_running):
         # It was made during the pause. If it begins with an approval, no run will say so.
-        cycles.note_waiting(tx, task)
-        cycles.announce(tx, task, graph.ready(tx, task, DONE_BY_OTHERS, limit=100))
+        waiting.hand_over(tx, task)
+        cycles.announce_ready(tx, task)
     for child in task_tree.children(tx, task):
         # Whoever trusts an imported task trusts the subtasks that came with it.
-        if child.paused_by not in _LIFTED_BY_NAME or (was_imported and child.paused_by == "import"):
+        if child.paused_by not in _PAUSES_NEEDING_EXPLICIT_RESUME or (
+            was_imported and child.paused_by == "import"
+        ):
             resume(tx, child)
     note_deployment_change(tx)
     return True
 
 
 def soft_delete(tx: Transaction, task: Task) -> None:
-    """A running goal finishes, as in a pause."""
+    """Delete the task and its subtasks, restorably. A running goal finishes, as in a pause."""
+    if task.deleted_at is None:
+        tx.log("task_deleted", task=task.id)
     task.deleted_at = task.deleted_at or tx.now
     for child in task_tree.children(tx, task):
         if child.deleted_at is None:
             soft_delete(tx, child)
-    cycles.recount_parent(tx, task)
-    task.intent = task.next_slot_at = task.due_slot_at = None
+    cycles.update_parent(tx, task)
+    intent.withdraw(tx, task, "deleted")
+    slots.unschedule(task)
     task.deployment = task.deployment_id = None
     note_deployment_change(tx)
 
 
 def restore(tx: Transaction, task: Task) -> None:
-    """With the subtasks that were deleted along with it."""
+    """Undo `soft_delete`, also for the subtasks that were deleted along with the task."""
     if (deleted_at := task.deleted_at) is None:
         return
-    # These come first, or the task would take the last one back so far for the last of all.
+    # Subtasks first: a live parent would be updated with only some of them restored.
     for child in task_tree.children(tx, task):
         if child.deleted_at == deleted_at:
             restore(tx, child)
     task.deleted_at = None
+    tx.log("task_restored", task=task.id)
     if task.has_subtasks:
-        graph.link(tx, task, graph.all_goals(tx, task))
+        graph.relink(tx, task)
     _reschedule(tx, task)
-    cycles.recount_parent(tx, task)
+    cycles.update_parent(tx, task)
 
 
 def erase(tx: Transaction, task: Task) -> list[str]:
-    """Returns the ids of the task and its subtasks."""
+    """Remove the task and its subtasks for good, and return their ids. Refused during a run."""
     if task.run_id is not None:
         raise AlreadyRunningError(
             f"Task {task.id} is running. Run `ltt pause {task.id}`, and delete it once its "
@@ -178,6 +191,7 @@ def erase(tx: Transaction, task: Task) -> list[str]:
     erased = [task_id for child in task_tree.children(tx, task) for task_id in erase(tx, child)]
     tx.execute(delete(Record).where(Record.path.startswith(f"{task.id}-", autoescape=True)))
     tx.delete(task)
+    tx.log("task_erased", task=task.id)
     tx.flush()
     return [*erased, task.id]
 
@@ -192,14 +206,14 @@ def prune(tx: Transaction, age: float, *, dry_run: bool = False) -> list[Task]:
     pruned = [
         task
         for task in tx.scalars(old.where(~holds, ~is_recent))
-        if task.spec.schedule == "manual" and _is_spare(tx, task)
+        if task.spec.schedule == "manual" and _can_be_pruned(tx, task)
     ]
     for task in () if dry_run else pruned:
         soft_delete(tx, task)
     return pruned
 
 
-def _is_spare(tx: Transaction, task: Task) -> bool:
+def _can_be_pruned(tx: Transaction, task: Task) -> bool:
     """Its parent no longer needs its result, and its subtasks hold no conclusions."""
     parent = task_tree.waiting_parent(tx, task)
     return (parent is None or parent.is_complete) and not _has_findings_below(tx, task)
@@ -216,7 +230,7 @@ def _configure(task: Task, settings: TaskSpec) -> None:
 
 
 def _reschedule(tx: Transaction, task: Task) -> None:
-    task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, tx.now)
+    slots.reschedule(tx, task)
     if task.next_slot_at or task.last_end or task.deployment:
         note_deployment_change(tx)
 

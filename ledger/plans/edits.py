@@ -10,6 +10,7 @@ from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
+from long_term_task.ledger.event_types import PlanChanged
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph, reconcile
@@ -36,7 +37,7 @@ def add(
         origin="cycle" if ends_with_cycle else "added",
         parent_id=above.id if above else None,
     )
-    _note(tx, task, reason, added=[goal.id])
+    _record_change(tx, task, reason, {"added": [goal.id]})
     return goal
 
 
@@ -72,7 +73,7 @@ def edit(
         if (parent_id := above.id if above else None) != goal.parent_id:
             goal.parent_id, goal.position = parent_id, len(goals)
     graph.link(tx, task, goals)
-    _note(tx, task, reason, changed=[goal.id])
+    _record_change(tx, task, reason, {"changed": [goal.id]})
 
 
 def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
@@ -89,19 +90,19 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
             attempts.stop(tx, task, attempt)
     has_finished_work = any(each.status == "done" for each in family)
     members = [each for each in goals if each in family]
-    change = {"dropped": [each.id for each in members]}
+    change: PlanChanged = {"dropped": [each.id for each in members]}
     for each in members:
         if each.status != "done":
-            each.status, each.updated_at = "dropped", tx.now
+            graph.set_status(tx, task, each, "dropped")
         if has_finished_work and each.origin != "cycle":
             each.origin = "cycle"
             change.setdefault("leaving", []).append(each.id)
     graph.link(tx, task, goals)
-    _note(tx, task, reason, **change)
+    _record_change(tx, task, reason, change)
 
 
 def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
-    """Have a done, failed or dropped goal done (again), with its children."""
+    """Set a done, failed or dropped goal and its children back to `todo`."""
     goals = graph.all_goals(tx, task)
     by_id = {each.id: each for each in goals}
     was_dropped = goal.status == "dropped"
@@ -113,12 +114,13 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
     while was_dropped and above.parent_id and (above := by_id[above.parent_id]).status == "dropped":
         reopened.add(above)
     for each in reopened:
-        each.status, each.updated_at, each.revision = "todo", tx.now, each.revision + 1
+        graph.set_status(tx, task, each, "todo")
+        each.revision += 1
         each.failures, each.announced, each.handed_in = 0, False, False
         each.retry_at = each.result_json = None
     _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
     graph.link(tx, task, goals)
-    _note(tx, task, reason, reopened=[each.id for each in goals if each in reopened])
+    _record_change(tx, task, reason, {"reopened": [each.id for each in goals if each in reopened]})
 
 
 def _keep_for_later_cycles(
@@ -140,11 +142,11 @@ def _keep_for_later_cycles(
             temporary.pop(goal_id, None)
 
 
-def _note(tx: Transaction, task: Task, reason: str | None, **change: list[str]) -> None:
+def _record_change(tx: Transaction, task: Task, reason: str | None, change: PlanChanged) -> None:
     if not task.failed_goals and "added" not in change and "changed" not in change:
         task.retry_count, task.last_error = 0, None
     reason = limits.require_title(reason, "The reason") if reason else None
-    tasks.note_plan_change(tx, task, **change, reason=reason)
+    tasks.record_plan_change(tx, task, {**change, "reason": reason})
 
 
 def _live_parent(tx: Transaction, task: Task, reference: str) -> Goal:

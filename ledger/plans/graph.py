@@ -8,10 +8,10 @@ blocked. `link` derives the counts from the plan's shape; `release` keeps them a
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 
-from sqlalchemy import Select, delete, insert, or_, select, update
+from sqlalchemy import Select, delete, func, insert, or_, select, update
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Goal, Task, Wait
@@ -104,12 +104,40 @@ def is_all_for_caller(tx: Transaction, task: Task) -> bool:
 
 
 def set_status(tx: Transaction, task: Task, goal: Goal, status: GoalStatus) -> None:
+    """Keeps the task's counts right. Only this module writes `Goal.status`."""
     for each, change in ((goal.status, -1), (status, 1)):
         task.total_steps += change * (each != "dropped")
         task.current_step += change * (each == "done")
         task.active_goals += change * (each == "in_progress")
         task.failed_goals += change * (each == "failed")
     goal.status, goal.updated_at = status, tx.now
+
+
+def set_statuses(goals: Iterable[Goal], status: GoalStatus) -> None:
+    """For a change to the plan. The counts are wrong until the `link` that must follow."""
+    for goal in goals:
+        goal.status = status
+
+
+def reset(tx: Transaction, task: Task) -> None:
+    """For a new cycle: remove the last one's own goals, and reopen the rest. `relink` follows."""
+    tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
+    tx.execute(
+        update(Goal)
+        .where(Goal.task_id == task.id, Goal.status != "dropped")
+        .values(
+            status="todo",
+            previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
+            result_json=None,
+            handed_in=False,
+            announced=False,
+            attempts=0,
+            failures=0,
+            retry_at=None,
+            last_error=None,
+        )
+        .execution_options(synchronize_session="fetch")
+    )
 
 
 def release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
@@ -136,6 +164,10 @@ def is_unblocked(goal: Goal) -> bool:
     return goal.status == "todo" and not goal.blockers and not goal.open_children
 
 
+def relink(tx: Transaction, task: Task) -> None:
+    link(tx, task, all_goals(tx, task))
+
+
 def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     """Derive order, kinds, readiness and counts from all of a task's goals, or refuse the plan."""
     settings = task.spec
@@ -155,9 +187,10 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
         goal.kind = _kind_of(goal, settings, is_parent=bool(live))
         goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
-            if goal.status == "in_progress":  # Its children are the work now, so its holder is out.
+            if goal.status == "in_progress":  # It has become a group, so its attempt ends.
                 held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
                 tx.execute(held.values(outcome="stopped", ended_at=tx.now))
+                tx.log("attempt_ended", task=task.id, goal=goal.id, outcome="stopped")
             goal.status = "todo" if goal.open_children else "done"
 
     waits = set(_waits(children, in_sequence))

@@ -1,22 +1,23 @@
-"""Changes to a plan. Whatever changes, finished work stays finished."""
+"""Fitting new goal specs into a stored plan. Whatever changes, finished work stays finished."""
 
 from __future__ import annotations
 
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.event_types import PlanChanged
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
 
-def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> dict[str, list[str]]:
-    """Make the file's goals these. Returns the ids that were added, changed and dropped."""
+def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
+    """Replace the task file's goals. Returns the ids that were added, changed and dropped."""
     goals = graph.all_goals(tx, task)
     entries = list(spec.walk(specs))
     matched = _match(goals, [entry for entry, _, _ in entries])
@@ -35,7 +36,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> dict[str, lis
                 renamed[goal.id] = entry.id
                 goal.id = entry.id
             if goal.origin == "cycle" and goal.status == "dropped":
-                goal.status = "todo"
+                graph.set_statuses([goal], "todo")
                 changes["added"].append(goal.id)
             if revise(tx, goal, entry):
                 changes["changed"].append(goal.id)
@@ -54,7 +55,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> dict[str, lis
         error.path = paths.get(error.goal_id, ())
         raise
     tx.add_all(goals)
-    return {change: ids for change, ids in changes.items() if ids}
+    return cast("PlanChanged", {change: ids for change, ids in changes.items() if ids})
 
 
 def insert(
@@ -128,7 +129,7 @@ def _match(goals: list[Goal], entries: list[GoalSpec]) -> dict[int, Goal]:
 
 
 def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> list[str]:
-    """Place the goals that the file lacks behind it. Those that it once had leave the plan."""
+    """Order the goals that are not in the file last, and retire those removed from it."""
     retired = set[str]()
     for position, goal in enumerate(others, start=after):
         goal.position = position
@@ -139,7 +140,7 @@ def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> 
             retired.add(goal.id)
             goal.origin, goal.settings = "cycle", goal.settings | {"needs": []}
             if goal.status in ("todo", "failed"):
-                goal.status = "dropped"
+                graph.set_statuses([goal], "dropped")
     return [goal.id for goal in others if goal.id in retired]
 
 

@@ -1,4 +1,4 @@
-"""The workspace's `memory/task-resume-queue.json`: taken in once, and then kept as a mirror."""
+"""The workspace's `memory/task-resume-queue.json`: imported once, and then kept as a mirror."""
 
 from __future__ import annotations
 
@@ -41,11 +41,11 @@ def path_for(store: Store) -> Path | None:
 
 
 def take_in_changes(store: Store, tx: Transaction, path: Path) -> None:
-    """Take in what ltt itself didn't write.
+    """Import the file if another program has written it.
 
     The mirror will replace the file, so it is kept if it is the first or an item was altered.
     """
-    if _is_as_seen(tx, path):
+    if _is_unchanged(tx, path):
         return
     original = first = store.own_dir / "task-resume-queue.original.json"
     if first.exists() and _digest(first) != (digest := _digest(path)):
@@ -54,7 +54,7 @@ def take_in_changes(store: Store, tx: Transaction, path: Path) -> None:
     if (warnings or original == first) and not original.exists():
         original.touch(0o600)
         original.write_bytes(path.read_bytes())
-    _remember(tx, path)
+    _store_digest(tx, path)
 
 
 def take_in(tx: Transaction, path: Path, original: Path) -> tuple[int, list[str]]:
@@ -81,12 +81,12 @@ def take_in(tx: Transaction, path: Path, original: Path) -> tuple[int, list[str]
 def mirror(store: Store, path: Path) -> None:
     """Under the write lock, so that an older queue can't overwrite a newer one."""
     with store.write() as tx:
-        if _is_as_seen(tx, path):  # Otherwise it has items that are yet to be taken in.
+        if _is_unchanged(tx, path):  # Otherwise it has items that are yet to be imported.
             items = [queue.as_json(item) for item in tx.scalars(queue.queued())]
             text = json.dumps(items, ensure_ascii=False, indent=2) + "\n"
             if hashlib.sha256(text.encode()).hexdigest() != tx.setting(_setting(path)):
                 workdir.write_atomically(path, text)
-                _remember(tx, path)
+                _store_digest(tx, path)
 
 
 def _entry(written: object, original: Path) -> _Entry:
@@ -166,11 +166,11 @@ def _as_text(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _is_as_seen(tx: Transaction, path: Path) -> bool:
+def _is_unchanged(tx: Transaction, path: Path) -> bool:
     return tx.setting(_setting(path)) == _digest(path)
 
 
-def _remember(tx: Transaction, path: Path) -> None:
+def _store_digest(tx: Transaction, path: Path) -> None:
     tx.set_setting(_setting(path), _digest(path))
 
 

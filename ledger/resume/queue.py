@@ -7,17 +7,18 @@ import os
 import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
+from urllib.parse import quote
 
 from sqlalchemy import Select, func, select, update
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import QueueItem, Task
+from long_term_task.ledger.db.models import QueueItem, QueueState, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.times import iso_or_none
+from long_term_task.ledger.types import QueueItemView, QueueStatus
 
-Json = dict[str, Any]
 STALE_SECONDS = 7 * 86_400
 _COMPARED = 200
 
@@ -82,7 +83,7 @@ def add(tx: Transaction, work: Work) -> tuple[QueueItem, bool]:
         if is_ours and judging.same_request(item.context, work.context):
             # Repeating parked work doesn't take it from the conversation that will resume it.
             revise(tx, item, replace(work, session="") if item.is_parked else work)
-            item.state = "queued"
+            set_state(tx, item, "queued")
             return item, False
     return create(tx, work), True
 
@@ -95,9 +96,16 @@ def create(tx: Transaction, work: Work) -> QueueItem:
 
 
 def draft(tx: Transaction, work: Work, item_id: str) -> QueueItem:
-    item = QueueItem(id=item_id, state="queued", created_at=tx.now)
+    item = QueueItem(id=item_id, created_at=tx.now)
+    set_state(tx, item, "queued")
     revise(tx, item, work)
     return item
+
+
+def set_state(tx: Transaction, item: QueueItem, state: QueueState) -> None:
+    if item.state != state:
+        tx.log("queue_item_changed", item=quote(item.id), state=state)  # A file can supply any id.
+    item.state, item.updated_at = state, tx.now
 
 
 def require_room(tx: Transaction, more: int = 1) -> None:
@@ -137,13 +145,14 @@ def find_unfinished(tx: Transaction, item_id: str) -> QueueItem:
 def cancel(tx: Transaction, item_id: str) -> QueueItem:
     item = find(tx, item_id)
     if item.state in ("queued", "active"):
-        item.state, item.updated_at = "cancelled", tx.now
+        set_state(tx, item, "cancelled")
     return item
 
 
 def defer(tx: Transaction, item_id: str, until: float) -> QueueItem:
     item = find_unfinished(tx, item_id)
-    item.state, item.not_before = "queued", until
+    set_state(tx, item, "queued")
+    item.not_before = until
     return item
 
 
@@ -161,29 +170,31 @@ def restore(tx: Transaction, item_id: str) -> QueueItem:
     """Put an item back in its old place, free for anyone and no longer deferred."""
     item = find(tx, item_id)
     require_room(tx, item.state != "queued")
-    item.state, item.not_before, item.is_parked, item.updated_at = "queued", None, False, tx.now
+    set_state(tx, item, "queued")
+    item.not_before, item.is_parked = None, False
     return item
 
 
 def clear(tx: Transaction) -> None:
+    tx.log("queue_cleared")
     tx.execute(
         update(QueueItem).filter_by(state="queued").values(state="cleared", updated_at=tx.now)
     )
 
 
 def finish_with_task(tx: Transaction, task: Task) -> None:
-    """Work on a task is over when its cycle is."""
+    """Mark the items that are linked to the task as done, when its cycle completes."""
     linked = select(QueueItem).filter_by(task_id=task.id)
     for item in tx.scalars(linked.where(QueueItem.state.in_(("queued", "active")))):
-        item.state, item.updated_at = "done", tx.now
+        set_state(tx, item, "done")
 
 
-def stale(tx: Transaction) -> list[Json]:
+def stale(tx: Transaction) -> list[QueueItemView]:
     old = due(tx).where(QueueItem.created_at < tx.now - STALE_SECONDS)
     return [as_json(item) for item in tx.scalars(old)]
 
 
-def status(tx: Transaction) -> Json:
+def status(tx: Transaction) -> QueueStatus:
     def tally(column: Any) -> dict[str, int]:
         counts: dict[str, int] = {}
         query = select(column, func.count()).where(QueueItem.state == "queued").group_by(column)
@@ -200,7 +211,7 @@ def status(tx: Transaction) -> Json:
     }
 
 
-def as_json(item: QueueItem) -> Json:
+def as_json(item: QueueItem) -> QueueItemView:
     return {
         "id": item.id,
         "title": item.title,

@@ -38,7 +38,7 @@ def abandoned(tx: Transaction) -> list[QueueItem]:
 
 
 def catch_up(tx: Transaction) -> None:
-    """The work of a session that has ended or fallen silent returns to the queue."""
+    """Requeue the active work of sessions that have ended or timed out."""
     for item in abandoned(tx):
         _park(tx, item)
 
@@ -69,7 +69,7 @@ def pop(tx: Transaction, session_id: str | None) -> QueueItem | None:
         if current:
             current.was_handed = True
     elif item:
-        item.state, item.updated_at = "popped", tx.now
+        queue.set_state(tx, item, "popped")
     return item
 
 
@@ -102,13 +102,13 @@ def finish(tx: Transaction, session_id: str) -> tuple[QueueItem | None, QueueIte
     """Returns the work that was finished, and the session's next parked item, now active."""
     session = touch(tx, session_id)
     if finished := active(tx, session):
-        finished.state, finished.updated_at = "done", tx.now
+        queue.set_state(tx, finished, "done")
     if following := tx.scalar(parked(tx, session).limit(1)):
         _activate(tx, session, following, handed=True)
     return finished, following
 
 
-def note_report(tx: Transaction, task: Task) -> None:
+def reactivate_for(tx: Transaction, task: Task) -> None:
     """A report on a task shows that the session which parked it is working on it again."""
     linked = queue.queued().filter_by(task_id=task.id, is_parked=True).where(_is_live(tx))
     for item in tx.scalars(linked).all():
@@ -157,13 +157,14 @@ def end(tx: Transaction, session: AgentSession) -> None:
 def _activate(tx: Transaction, session: AgentSession, item: QueueItem, *, handed: bool) -> None:
     if (other := active(tx, session)) and other is not item:
         _park(tx, other)
-    item.state, item.session, item.updated_at = "active", session.id, tx.now
+    queue.set_state(tx, item, "active")
+    item.session = session.id
     item.is_parked, item.not_before, item.was_handed = False, None, handed
 
 
 def _park(tx: Transaction, item: QueueItem) -> None:
-    item.state, item.is_parked, item.updated_at = "queued", True, tx.now
-    item.was_handed = False
+    queue.set_state(tx, item, "queued")
+    item.is_parked, item.was_handed = True, False
 
 
 def _allowed_silence(session: AgentSession) -> float:

@@ -8,27 +8,10 @@ from urllib.parse import urlsplit
 from typing_extensions import TypedDict
 
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.event_types import Events
 
 KINDS = ("webhook", "apprise", "apprise_env", "block", "openclaw")
-EVENTS = (
-    "task_started",
-    "progress_milestone",
-    "progress_periodic",
-    "task_completed",
-    "task_failed",
-    "task_failed_final",
-    "executor_orphaned",
-    "whiteboard_update",
-    "goal_ready",
-    "goal_completed",
-    "plan_changed",
-    "brief_published",
-    "schedule_missed",
-    "subtask_completed",
-    "subtask_failed",
-    "task_paused",
-    "task_resumed",
-)
+EVENTS = tuple(Events.__annotations__)
 
 
 class Target(TypedDict, total=False):

@@ -18,6 +18,7 @@ from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
+from long_term_task.ledger.types import AttemptView, GoalView, TaskState, TaskSummary, TaskView
 
 Json = dict[str, Any]
 _GoalRow = namedtuple(
@@ -25,7 +26,7 @@ _GoalRow = namedtuple(
 )
 
 
-def goal(task: Task, row: Goal | _GoalRow) -> Json:
+def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     return {
         "id": row.id,
         "title": row.title,
@@ -44,26 +45,27 @@ def goal(task: Task, row: Goal | _GoalRow) -> Json:
     }
 
 
-def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[Json]:
+def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[GoalView]:
     """Goals in plan order, each with its `depth` below the top."""
     depths: dict[str | None, int] = {}
     for row in goals:
         depths[row.id] = depths.get(row.parent_id, -1) + 1
-    return [goal(task, row) | {"depth": depths[row.id]} for row in goals]
+    return [{**goal(task, row), "depth": depths[row.id]} for row in goals]
 
 
-def ready(tx: Transaction, task: Task) -> list[Json]:
+def ready(tx: Transaction, task: Task) -> list[GoalView]:
     return [] if task.paused_by else [goal(task, row) for row in graph.ready(tx, task)]
 
 
-def claim(tx: Transaction, task: Task, held: Attempt) -> Json:
-    return goal(task, tx.get_one(Goal, held.goal_key)) | {
+def claim(tx: Transaction, task: Task, held: Attempt) -> GoalView:
+    return {
+        **goal(task, tx.get_one(Goal, held.goal_key)),
         "claim": held.token,
         "lease_until": iso_or_none(held.lease_until),
     }
 
 
-def attempt(row: Attempt) -> Json:
+def attempt(row: Attempt) -> AttemptView:
     return {
         "goal_id": row.goal_id,
         "title": row.goal_title,
@@ -75,7 +77,7 @@ def attempt(row: Attempt) -> Json:
     }
 
 
-def summary(task: Task) -> Json:
+def summary(task: Task) -> TaskSummary:
     return {
         "id": task.id,
         "name": task.name,
@@ -137,7 +139,7 @@ def config(task: Task, goals: Sequence[Goal | _GoalRow]) -> Json:
     }
 
 
-def state(tx: Transaction, task: Task) -> Json:
+def state(tx: Transaction, task: Task) -> TaskState:
     return {
         "status": task.status,
         "current_step": task.current_step,
@@ -150,7 +152,7 @@ def state(tx: Transaction, task: Task) -> Json:
     }
 
 
-def status(tx: Transaction, task: Task) -> Json:
+def status(tx: Transaction, task: Task) -> TaskView:
     goals = _goal_rows(tx, task)
     current = graph.current(tx, task)
     return {
@@ -158,7 +160,7 @@ def status(tx: Transaction, task: Task) -> Json:
         "name": task.name,
         "status": task.status,
         **cycles.progress(tx, task),
-        "current_goal": current and current.title,
+        "current_goal": current.title if current else None,
         "cycle": task.cycle,
         "goals": tree(task, goals),
         "parent_id": task.parent_id,

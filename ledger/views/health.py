@@ -12,8 +12,8 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import Health
 from long_term_task.ledger.views import hints
-from long_term_task.ledger.views.describe import Json
 from long_term_task.text import format_duration
 
 STALLED_SECONDS = 24 * 3600
@@ -21,7 +21,7 @@ _DELIVERY_REMEDY = "Check the receiver. The service, or `ltt watchdog`, tries ea
 _SLOT_GRACE_SECONDS = 300
 
 
-def check(tx: Transaction, task: Task) -> Json:
+def check(tx: Transaction, task: Task) -> Health:
     found = list(problems(tx, task))
     # These are shown, but the work itself is not in trouble because of them.
     undelivered = outbox.undelivered(tx, task)

@@ -1,4 +1,4 @@
-"""What to tell a user to run next. No hint may lead to a record of work that nobody did."""
+"""What to tell a user to run next. No hint may mark work as done that nobody did."""
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction

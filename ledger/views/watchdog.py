@@ -1,4 +1,4 @@
-"""What a watchdog pass has to say about each task that is under way."""
+"""The watchdog's report on the unfinished and recent tasks, and on the queue."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from long_term_task.ledger.lifecycle import cycles, tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.types import WatchdogReport, WatchedTask
 from long_term_task.ledger.views import describe, health
 
 _RECENT_SECONDS = 3600
 _LISTED = 3
 
 
-def build(tx: Transaction, continued: Collection[str]) -> describe.Json:
+def build(tx: Transaction, continued: Collection[str]) -> WatchdogReport:
     under_way = (Task.current_step < Task.total_steps) | (Task.last_end > tx.now - _RECENT_SECONDS)
     listed = tx.scalars(tasks.listed().where(under_way)).all()
     return {
@@ -33,7 +34,7 @@ def build(tx: Transaction, continued: Collection[str]) -> describe.Json:
     }
 
 
-def _entry(tx: Transaction, task: Task) -> describe.Json:
+def _entry(tx: Transaction, task: Task) -> WatchedTask:
     done = select(Goal.title).filter_by(task_id=task.id, status="done")
     latest = done.order_by(Goal.updated_at.desc(), Goal.position.desc()).limit(_LISTED)
     upcoming = select(Goal.title).filter_by(task_id=task.id, status="todo", open_children=0)

@@ -1,0 +1,128 @@
+"""Every event that ltt emits, with its data. Receivers rely on these names and keys.
+
+`events.emit` adds `cycle`, `task_id` and `task_name` to each.
+"""
+
+from typing import TypedDict
+
+from long_term_task.ledger.types import BriefCounts, Kind, Progress
+
+
+class TaskStarted(TypedDict):
+    total_steps: int
+
+
+class Milestone(TypedDict):
+    milestone_percent: int
+    current_percent: float
+    current_step: int
+
+
+class TaskCompleted(TypedDict):
+    elapsed_seconds: float
+    total_steps: int
+    completed_steps: int
+
+
+class Failure(TypedDict):
+    error: str
+    goal_id: str
+    title: str
+    attempt: int
+
+
+class LastProgress(TypedDict):
+    current_step: int
+    total_steps: int
+    percent: float
+    at: str | None
+
+
+class ExecutorOrphaned(TypedDict):
+    last_progress: LastProgress
+    goal_ids: list[str]
+
+
+class WhiteboardUpdate(TypedDict):
+    agent_id: str
+    progress_data: object
+
+
+class GoalReady(TypedDict):
+    goal_id: str
+    title: str
+    kind: Kind
+
+
+class GoalCompleted(TypedDict):
+    goal_id: str
+    title: str
+    agent_id: str | None
+    result_key: str | None
+    current_step: int
+    total_steps: int
+
+
+class PlanChanged(TypedDict, total=False):
+    """The lists hold goals' ids. `by` is the goal whose output made the change."""
+
+    added: list[str]
+    changed: list[str]
+    dropped: list[str]
+    leaving: list[str]
+    reopened: list[str]
+    skipped: list[str]
+    by: str
+    reason: str | None
+
+
+class BriefPublished(BriefCounts):
+    number: int
+
+
+class ScheduleMissed(TypedDict):
+    count: int
+    reason: str
+    outcome: str
+    first: str
+    last: str
+
+
+class SubtaskCompleted(TypedDict):
+    subtask_id: str
+    subtask_name: str
+
+
+class SubtaskFailed(SubtaskCompleted):
+    title: str
+    error: str
+
+
+class TaskPaused(TypedDict):
+    by: str
+
+
+class NoData(TypedDict):
+    pass
+
+
+class Events(TypedDict, total=False):
+    """Each event's name and data. To add an event, add a line here."""
+
+    task_started: TaskStarted
+    progress_milestone: Milestone
+    progress_periodic: Progress
+    task_completed: TaskCompleted
+    task_failed: Failure
+    task_failed_final: Failure
+    executor_orphaned: ExecutorOrphaned
+    whiteboard_update: WhiteboardUpdate
+    goal_ready: GoalReady
+    goal_completed: GoalCompleted
+    plan_changed: PlanChanged
+    brief_published: BriefPublished
+    schedule_missed: ScheduleMissed
+    subtask_completed: SubtaskCompleted
+    subtask_failed: SubtaskFailed
+    task_paused: TaskPaused
+    task_resumed: NoData
