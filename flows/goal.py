@@ -78,7 +78,7 @@ class RunLease:
         while True:
             try:
                 with store.write() if writing else store.read() as tx:
-                    return step(tx, runs.held(tx, self.run))
+                    return step(tx, runs.require_lease(tx, self.run))
             except LedgerError as error:
                 _logger.debug("The ledger is unavailable: %s", error)
                 if time.monotonic() > deadline or not self.starter.stop.sleep(0.5):
@@ -138,7 +138,7 @@ class GoalRun:
             cause = f"The attempt failed inside ltt: {type(error).__name__}: {error}"
 
         def fail(tx: Transaction, task: Task) -> Any:
-            attempt = attempts.held(tx, self.token) if self.token else self._begin(tx, task)
+            attempt = attempts.require_open(tx, self.token) if self.token else self._begin(tx, task)
             if attempt is None:
                 return Cancelled(message="The goal was not started.")
             return self._record(tx, task, attempt, verdict.Failed(cause))
@@ -193,7 +193,7 @@ class GoalRun:
     def _record(
         self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict
     ) -> Any:
-        attempt = attempts.held(tx, claimed.token)
+        attempt = attempts.require_open(tx, claimed.token)
         self._goal = goal = tx.get_one(Goal, attempt.goal_key)
         match ending:
             case Output():

@@ -42,7 +42,7 @@ def catch_up(ledger: Ledger) -> None:
     # Stopping at a short batch keeps this from chasing a running task, event by event.
     is_more = _is_behind(store)
     while is_more:
-        with locks.turn(store, "mirror") as ours:
+        with locks.try_hold(store, "mirror") as ours:
             if not ours:
                 return
             with store.read() as tx:

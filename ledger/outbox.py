@@ -41,7 +41,7 @@ def enqueue(tx: Transaction, task: Task, event: Event) -> None:
         tx.has_deliveries = True
 
 
-def heads(tx: Transaction, receiver: str | None = None) -> list[Delivery]:
+def next_deliveries(tx: Transaction, receiver: str | None = None) -> list[Delivery]:
     """The oldest delivery of each receiver, or of one, unless someone is sending it now."""
     first = select(Delivery.receiver, func.min(Delivery.event_id)).filter_by(gave_up_at=None)
     if receiver:

@@ -66,7 +66,7 @@ class PrefectChores:
 
     def _sync(self, revision: str | None) -> None:
         started = time.monotonic()
-        with locks.turn(self._store, "sync", 600) as ours:
+        with locks.try_hold(self._store, "sync", 600) as ours:
             if ours:
                 self._registry.sync()
                 recovery.drop_surplus_runs(self._store)

@@ -41,7 +41,7 @@ def rewind(tx: Transaction, step: float) -> None:
 
 
 @contextmanager
-def turn(store: Store, name: str, seconds: float = 120) -> Iterator[bool]:
+def try_hold(store: Store, name: str, seconds: float = 120) -> Iterator[bool]:
     """Try to hold the lease for the block, without waiting. Yields whether it was taken."""
     with store.write() as tx:
         if ours := not is_held(tx, name):

@@ -84,7 +84,7 @@ def by_token(tx: Transaction, token: str) -> Attempt | None:
     return tx.scalar(select(Attempt).filter_by(token=limits.storable(token)))
 
 
-def held(tx: Transaction, token: str) -> Attempt:
+def require_open(tx: Transaction, token: str) -> Attempt:
     """The open attempt with this fencing token. Raises `LeaseLostError` if it has ended."""
     attempt = by_token(tx, token)
     if attempt is None or attempt.outcome is not None:

@@ -156,7 +156,7 @@ def _reported_attempt(tx: Transaction, task: Task, goal: Goal) -> Attempt:
 
 
 def _claim_on(tx: Transaction, task: Task, token: str) -> Attempt:
-    attempt = attempts.held(tx, token)
+    attempt = attempts.require_open(tx, token)
     if attempt.task_id != task.id or attempt.run_id is not None:
         raise LeaseLostError(f"That claim is not on task {task.id}. Name the task it came from.")
     return attempt

@@ -53,7 +53,7 @@ def request(tx: Transaction, task: Task, asked: RunRequest) -> None:
         elif not task.intent:
             raise RefusedError(f"Nobody has asked for task {task.id} to be continued.")
         return
-    if task.cycle == asked.after_cycle and cycles.can_be_left(tx, task):
+    if task.cycle == asked.after_cycle and cycles.can_open_next(tx, task):
         cycles.open_next(tx, task)
     if not task.is_complete:
         _reset_with_subtasks(tx, task)
@@ -104,7 +104,7 @@ def begin(
     return run
 
 
-def held(tx: Transaction, run: Run) -> Task:
+def require_lease(tx: Transaction, run: Run) -> Task:
     """The run's task. Raises `LeaseLostError` if the run no longer holds the lease."""
     task = tx.get(Task, run.task_id)
     if task is None or task.run_id != run.id:
@@ -116,7 +116,7 @@ def held(tx: Transaction, run: Run) -> Task:
 
 
 def renew(tx: Transaction, run: Run, lease: float) -> None:
-    task = held(tx, run)
+    task = require_lease(tx, run)
     tx.get_one(Run, run.id).lease_until = tx.now + lease
     cycles.report_if_due(tx, task)
 

@@ -103,7 +103,7 @@ def catch_up(tx: Transaction, task: Task) -> None:
 def _request_slot_work(tx: Transaction, task: Task) -> None:
     settings = task.spec
     restarts = settings.unfinished == "restart" and cycles.current(tx, task).started_at
-    if restarts or cycles.can_be_left(tx, task):
+    if restarts or cycles.can_open_next(tx, task):
         cycles.open_next(tx, task)
     intent.request(tx, task, step=settings.per_slot == "step")
     waiting.end(tx, task)

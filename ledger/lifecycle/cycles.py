@@ -39,7 +39,7 @@ def _add_cycle(tx: Transaction, task: Task) -> None:
     tx.log("cycle_opened", task=task.id, cycle=task.cycle)
 
 
-def can_be_left(tx: Transaction, task: Task) -> bool:
+def can_open_next(tx: Transaction, task: Task) -> bool:
     """The cycle is complete, or it was and has since been given goals that nobody has begun."""
     return task.is_complete or (not task.is_running and has_ended(tx, task))
 

@@ -169,9 +169,9 @@ class Machine(RuleBasedStateMachine):
     def executor_ends(self, number, succeeds):
         run, attempt = self.runs.pop(number % len(self.runs))
         with refused_only_if(self.is_late(attempt.token), LeaseLostError), self.store.write() as tx:
-            task = runs.held(tx, run)
+            task = runs.require_lease(tx, run)
             with refused_only_if(attempt.token in self.called_off, LeaseLostError):
-                held = attempts.held(tx, attempt.token)
+                held = attempts.require_open(tx, attempt.token)
                 if succeeds:
                     attempts.complete(tx, task, held, attempts.Output(result := next(self.numbers)))
                     self.acknowledge(task, attempt.cycle, attempt.goal_id, result)

@@ -60,7 +60,7 @@ class Courier:
         """Start a thread for each receiver with a delivery due. Returns whether any is running."""
         with self._lock:
             with self._store.read() as tx:
-                due = [each for each in outbox.heads(tx) if each.next_at <= tx.now]
+                due = [each for each in outbox.next_deliveries(tx) if each.next_at <= tx.now]
             for delivery in due:
                 can_send = self._send_through_block or "block" not in delivery.target
                 if can_send and delivery.receiver not in self._receivers:
@@ -89,7 +89,7 @@ class Courier:
     def _deliver_next(self, receiver: str) -> bool:
         # Under the lock, an event can't arrive between finding none and ending this thread.
         with self._lock, self._store.write() as tx:
-            delivery = next(iter(outbox.heads(tx, receiver)), None)
+            delivery = next(iter(outbox.next_deliveries(tx, receiver)), None)
             wait = delivery.next_at - tx.now if delivery else 0
             if delivery is None or wait > _LONGEST_WAIT_SECONDS:
                 self._receivers.discard(receiver)

@@ -66,7 +66,7 @@ def execute(
     store = workspace.store
     with catch_up.writing(store, task_id) as (tx, task):
         last_seen = first_seen = events.last_id(tx)
-        opens_cycle = again and cycles.can_be_left(tx, task)
+        opens_cycle = again and cycles.can_open_next(tx, task)
         request = RunRequest(task.id, step, after_cycle=task.cycle if opens_cycle else None)
         has_subtasks = bool(task_tree.of_this_cycle(tx, task))
         route = _choose_route(tx, task, request, reporting=reporting)

@@ -186,14 +186,16 @@ def test_an_event_that_only_looked_too_old_is_sent(make, store, clock, monkeypat
     clock.advance(MONTH)
     with store.write() as tx:
         for _ in range(outbox.FEWEST_TRIES):
-            (first,) = outbox.heads(tx)
+            (first,) = outbox.next_deliveries(tx)
             outbox.take(tx, first)
             outbox.settle(tx, first, "no answer")
-        assert outbox.heads(tx) == []
+        assert outbox.next_deliveries(tx) == []
     clock.advance(-MONTH)
     assert [each["given_up"] for each in task.check()["undelivered"]] == [0]
     with store.read() as tx:
-        assert [(d.event_id, d.next_at) for d in outbox.heads(tx)] == [(first.event_id, tx.now)]
+        assert [(d.event_id, d.next_at) for d in outbox.next_deliveries(tx)] == [
+            (first.event_id, tx.now)
+        ]
 
 
 def test_queued_work_comes_back_in_order_and_a_deferral_stays(manager, clock):

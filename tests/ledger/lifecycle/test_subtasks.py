@@ -22,7 +22,7 @@ def fan_out(manager, store):
             token = attempts.begin(tx, row, graph.current(tx, row)).token
         children = [manager.create_subtask(task.id, goal) for goal in goals]
         with catch_up.writing(store, task.id) as (tx, row):
-            attempts.complete(tx, row, attempts.held(tx, token), attempts.Output("split"))
+            attempts.complete(tx, row, attempts.require_open(tx, token), attempts.Output("split"))
         return children
 
     return fan_out
@@ -188,7 +188,7 @@ def test_not_now_does_not_wait_for_subtasks_that_have_just_finished(make, manage
     clock.advance(1)
     manager.create_subtask(parent.id, "A").done()
     with catch_up.writing(store, parent.id) as (tx, row):
-        attempts.defer(tx, row, attempts.held(tx, claimed["claim"]), tx.now + 3600)
+        attempts.defer(tx, row, attempts.require_open(tx, claimed["claim"]), tx.now + 3600)
     assert [each["title"] for each in parent.next()] == ["Split"]
 
 

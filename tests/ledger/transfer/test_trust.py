@@ -19,7 +19,7 @@ def test_an_imported_task_runs_no_check_and_sends_nothing_until_resumed(cold, pr
 
     def waiting():
         with manager._workspace.store.read() as tx:
-            return outbox.heads(tx)
+            return outbox.next_deliveries(tx)
 
     manager.pause_task(task_id)
     task.board("someone", {"step": 1})
