@@ -18,7 +18,7 @@ from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
 from long_term_task.starter import Starter
-from tests.support import LTT, REPOSITORY, Cli, write_task
+from tests.support import LTT, REPOSITORY, Cli, InProcessCli, write_task
 
 # Prefect reads its settings when it is imported, which a test module may do as it is collected.
 _prefect_home = tempfile.TemporaryDirectory(prefix="ltt-tests-", ignore_cleanup_errors=True)
@@ -166,6 +166,12 @@ def on_prefect(prefect_server, monkeypatch):
 
 
 @pytest.fixture
+def cli(project):
+    """`ltt` commands in this process. Ask for `on_prefect` too if they are to run goals."""
+    return InProcessCli(project, os.environ)
+
+
+@pytest.fixture
 def cold(project):
     """The `ltt` script with no service. Ask for `on_prefect` too if it is to run goals."""
     cli = Cli(project, os.environ)
@@ -205,7 +211,7 @@ def warm(project, shared_service):
     with closing(Store.open(shared_service["work_dir"], "/", {})) as store, store.read() as tx:
         left = tx.scalars(sa.select(Task.id)).all()
     for task in left:
-        cli("delete", task, "--hard")
+        cli.in_process("delete", task, "--hard")
 
 
 @pytest.fixture(params=["cold", "warm"])

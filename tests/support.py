@@ -1,6 +1,8 @@
 """Helpers that the tests share."""
 
+import io
 import json
+import os
 import subprocess
 import sys
 import time
@@ -8,6 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+
+from long_term_task.cli import main
+from long_term_task.cli.invocation import Invocation
+from long_term_task.starter import Starter
 
 REPOSITORY = Path(__file__).parent.parent
 LTT = str(Path(sys.executable).with_name("ltt"))
@@ -34,43 +40,83 @@ class Result:
         return json.loads(self.out)
 
 
-class Cli:
-    """Runs the real `ltt` script in `cwd` with `env`."""
+class InProcessCli:
+    """Runs `ltt` commands in this process, as if in `cwd` with `env`.
 
-    def __init__(self, cwd, env, service=None):
-        self.cwd, self.env, self.service = cwd, env, service
-        self.started = []
+    It saves the script's start-up, so use it unless the subject is a process, a signal, a terminal
+    or the route. Goals still run in a child process.
+    """
 
-    def start(self, *args, **options):
-        pipe = subprocess.PIPE
-        defaults = {"cwd": self.cwd, "stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe}
-        options["env"] = self.env | options.get("env", {})
-        process = subprocess.Popen([LTT, *map(str, args)], text=True, **defaults | options)
-        self.started.append(process)
-        return process
+    def __init__(self, cwd, env):
+        self.cwd, self.env = cwd, env
 
     def __call__(self, *args, code=0, stdin=None, **options):
         """Runs a command to its end, and checks the exit code unless `code` is None."""
-        process = self.start(*args, stdin=subprocess.PIPE, **options)
-        out, err = process.communicate(stdin)
-        assert code in (None, process.returncode), f"exit {process.returncode}\n{out}\n{err}"
-        return Result(process.returncode, out, err)
+        result = self._run([*map(str, args)], stdin, **options)
+        assert code in (None, result.code), f"exit {result.code}\n{result.out}\n{result.err}"
+        return result
+
+    def _run(self, argv, stdin, cwd=None, env=None):
+        out, err = io.StringIO(), io.StringIO()
+        starter = Starter(str(cwd or self.cwd), self.env | (env or {}), os.getpid())
+        call = Invocation(starter, io.StringIO(stdin), out, err)
+        code = main.run(argv, call)
+        if opened := vars(call).get("workspace"):  # What the script's exit would do.
+            opened.store.courier.finish()
+            opened.store.close()
+        return Result(code, out.getvalue(), err.getvalue())
+
+    @property
+    def in_process(self):
+        return InProcessCli(self.cwd, self.env)
 
     def json(self, *args, **options):
         return self("--json", *args, **options).json
 
     def apply(self, goals, name="job", **settings):
         """Writes a task file, applies it and returns the task's id."""
-        return self.json("apply", write_task(self.cwd, goals, name, **settings))["task_id"]
+        file = write_task(self.cwd, goals, name, **settings)
+        return self.in_process.json("apply", file)["task_id"]
+
+    def status(self, task):
+        return self.in_process.json("status", task)
 
     def events(self, task, name):
-        return [each["data"] for each in self.json("events", task) if each["event"] == name]
+        found = self.in_process.json("events", task)
+        return [each["data"] for each in found if each["event"] == name]
+
+
+class Cli(InProcessCli):
+    """Runs the real `ltt` script. `apply`, `status` and `events` stay in this process."""
+
+    def __init__(self, cwd, env, service=None, script=LTT):
+        super().__init__(cwd, env)
+        self.service, self.script, self.started = service, script, []
+
+    def start(self, *args, **options):
+        pipe = subprocess.PIPE
+        defaults = {"cwd": self.cwd, "stdin": subprocess.DEVNULL, "stdout": pipe, "stderr": pipe}
+        options["env"] = self.env | options.get("env", {})
+        process = subprocess.Popen([self.script, *map(str, args)], text=True, **defaults | options)
+        self.started.append(process)
+        return process
+
+    def _run(self, argv, stdin, **options):
+        process = self.start(*argv, stdin=subprocess.PIPE, **options)
+        out, err = process.communicate(stdin)
+        return Result(process.returncode, out, err)
 
     def close(self):
         for process in self.started:
             if process.returncode is None:
                 process.kill()
                 process.communicate()
+
+
+def ltt_in(folder, *args, **options):
+    """Runs a command in this process, with no work directory named."""
+    env = {name: value for name, value in os.environ.items() if name != "LTT_WORK_DIR"}
+    return InProcessCli(folder, env)(*args, **options)
 
 
 def write_task(folder, goals, name="job", **settings):

@@ -139,19 +139,19 @@ DAMAGE = {
 
 
 @pytest.mark.parametrize("damage", DAMAGE)
-def test_a_damaged_ledger_is_reported_and_left_as_it_is(task, work_dir, damage):
+def test_a_damaged_ledger_is_reported_and_left_as_it_is(cli, task, work_dir, damage):
     file = work_dir / "ledger.db"
     backup = file.read_bytes()
     file.write_bytes(damaged := DAMAGE[damage](file))
-    assert_explained(ltt("done", task), "backup")
+    assert_explained(cli("--json", "done", task, code=1), "backup")
     assert file.read_bytes() == damaged
     file.write_bytes(backup)
     assert results(task) == ["kept", None, None]
 
 
-def test_deleting_the_ledger_starts_a_new_one(task, work_dir):
+def test_deleting_the_ledger_starts_a_new_one(cli, task, work_dir):
     (work_dir / "ledger.db").unlink()
-    assert ltt("list").json == []
+    assert cli.json("list") == []
 
 
 @pytest.mark.slow

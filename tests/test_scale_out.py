@@ -70,7 +70,7 @@ def test_another_machine_finishes_the_task_of_one_that_died(
             return machine
 
         one = boot("one")
-        first_run = api.trigger(cold.json("status", task)["deployment"])
+        first_run = api.trigger(cold.status(task)["deployment"])
         wait_for(lambda: ran.exists() and "long" in ran.read_text())
         boot("two")
         one.pull_the_plug()
@@ -81,7 +81,7 @@ def test_another_machine_finishes_the_task_of_one_that_died(
 
         reach(cold, task, status="completed")
         assert api.ending(first_run)["type"] == "CRASHED"
-        events = cold.json("events", task)
+        events = cold.in_process.json("events", task)
         wait_for(lambda: events[-1] in receiver.accepted)
 
     runs = [line.split() for line in ran.read_text().splitlines()]

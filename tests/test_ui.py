@@ -25,7 +25,7 @@ STEPS = {
 @pytest.fixture
 def service(cold):
     try:
-        yield cold.json("up") | cold.json("env")
+        yield cold.json("up") | cold.in_process.json("env")
     finally:
         cold("down")
 
@@ -86,7 +86,7 @@ def test_retry_in_the_ui_continues_at_the_failed_goal(cold, service, page, proje
     page.get_by_role("alertdialog").or_(page.get_by_role("dialog")).get_by_role(
         "button", name="Retry"
     ).click()
-    wait_for(lambda: cold.json("status", task)["status"] == "completed")
+    wait_for(lambda: cold.status(task)["status"] == "completed")
     assert ran(project) == [*STEPS, "publish"]
 
     page.goto(address)

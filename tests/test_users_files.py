@@ -15,9 +15,9 @@ from long_term_task.deployments import connection
 from long_term_task.deployments.service import state_file
 from long_term_task.handlers import scratch
 from long_term_task.ledger import taskfolder, workdir
-from tests.agents.test_install import ltt_in, write
+from tests.agents.test_install import write
 from tests.deployments.service.helpers import Api, processes_of, reach
-from tests.support import GATED, noting, ran, wait_for, write_task
+from tests.support import GATED, ltt_in, noting, ran, wait_for, write_task
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*older task folders")
 
@@ -206,7 +206,7 @@ def test_a_file_that_ltt_keeps_current_keeps_its_mode(project):
 @pytest.fixture
 def own(cold):
     yield cold
-    cold("down")
+    cold.in_process("down")
 
 
 @pytest.mark.slow

@@ -283,8 +283,8 @@ def ledger(work_dir):
 
 
 @pytest.mark.parametrize("stdin", ["{", "[]", '{"hook_event_name": "Stop", "session_id": 1}'])
-def test_bad_input_is_passed_over(cold, ledger, stdin):
-    assert cold("hook", stdin=stdin).out == ""
+def test_bad_input_is_passed_over(cli, ledger, stdin):
+    assert cli("hook", stdin=stdin).out == ""
 
 
 @pytest.mark.parametrize("flags", [["--work-dir"], ["--json=1"]])

@@ -1,4 +1,3 @@
-import io
 import json
 import os
 import subprocess
@@ -6,10 +5,7 @@ import tomllib
 
 import pytest
 
-from long_term_task.cli.invocation import Invocation
-from long_term_task.cli.main import run
-from long_term_task.starter import Starter
-from tests.support import LTT, Result
+from tests.support import LTT, ltt_in
 
 THEIR_HOOK = {"matcher": "x", "hooks": [{"type": "command", "command": "ltt hook && say done"}]}
 THEIR_SETTINGS = {"model": "中文", "hooks": {"Stop": [THEIR_HOOK]}}
@@ -20,16 +16,6 @@ THEIRS = {
     ".codex/config.toml": '# Mine\nmodel = "m"  # fast\n\n[mcp_servers.db]\ncommand = "db"\n',
     "skills/task-resume/SKILL.md": "My own skill\n",
 }
-
-
-def ltt_in(folder, *arguments, code=0):
-    """Runs a command in this process, with no work directory named."""
-    env = {name: value for name, value in os.environ.items() if name != "LTT_WORK_DIR"}
-    out, err = io.StringIO(), io.StringIO()
-    call = Invocation(Starter(str(folder), env, os.getpid()), io.StringIO(), out, err)
-    result = Result(run(arguments, call), out.getvalue(), err.getvalue())
-    assert result.code == code, result
-    return result
 
 
 def write(folder, files):

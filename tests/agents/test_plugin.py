@@ -6,7 +6,8 @@ import subprocess
 
 import pytest
 
-from tests.agents.test_install import ltt_in, write
+from tests.agents.test_install import write
+from tests.support import ltt_in
 
 pytestmark = pytest.mark.skipif(not shutil.which("node"), reason="needs Node.js")
 

@@ -11,8 +11,8 @@ import pytest
 import skills_ref
 
 from long_term_task import agents
-from tests.agents.test_install import ltt_in, write
-from tests.support import LTT
+from tests.agents.test_install import write
+from tests.support import LTT, ltt_in
 
 SKILLS = Path(agents.__file__).with_name("skills")
 SCRIPT = "task-resume/scripts/task_resume_queue.py"

@@ -9,19 +9,19 @@ import pytest
 from tests.support import noting, ran, write_task
 
 
-def test_the_example_in_the_help_works(ltt):
-    lines = re.findall(r"^ +ltt (.+)$", ltt("--help").out, re.MULTILINE)
-    shown = [ltt(*shlex.split(line)).out for line in lines]
+def test_the_example_in_the_help_works(cli):
+    lines = re.findall(r"^ +ltt (.+)$", cli("--help").out, re.MULTILINE)
+    shown = [cli(*shlex.split(line)).out for line in lines]
     assert re.search(r"^ID: [a-f][0-9a-f]{7}$", shown[0], re.MULTILINE)
     assert "1/3 goals" in shown[-1]
 
 
-def test_exec_on_the_callers_goals_reports_them(ltt):
-    created = ltt.json("create", "--name", "n", "--goals", "a，b,c")
+def test_exec_on_the_callers_goals_reports_them(cli):
+    created = cli.json("create", "--name", "n", "--goals", "a，b,c")
     assert created["goals"] == ["a", "b", "c"]
-    assert "Nothing was run" in ltt("exec", "n", "--step").out
-    assert ltt.json("list")[0]["steps"] == "1/3"
-    assert ltt.json("exec", "n")["status"] == "completed"
+    assert "Nothing was run" in cli("exec", "n", "--step").out
+    assert cli.json("list")[0]["steps"] == "1/3"
+    assert cli.json("exec", "n")["status"] == "completed"
 
 
 @pytest.mark.parametrize(
@@ -35,22 +35,22 @@ def test_exec_on_the_callers_goals_reports_them(ltt):
     ],
     ids=str,
 )
-def test_an_error_is_short_and_is_json_on_request(ltt, args, code):
-    failed = ltt(*args, code=code)
+def test_an_error_is_short_and_is_json_on_request(cli, args, code):
+    failed = cli(*args, code=code)
     assert failed.json.keys() == {"status", "code", "message"} and failed.json["status"] == "error"
     assert failed.err == f"Error: {failed.json['message']}\n"
 
 
-def test_a_bad_task_file_names_the_line_and_stores_nothing(ltt, project):
+def test_a_bad_task_file_names_the_line_and_stores_nothing(cli, project):
     (project / "task.yaml").write_text("name: job\ngoals:\n  - title: A\n    rnu: date\n")
-    err = ltt("run", "task.yaml", code=1).err
+    err = cli("run", "task.yaml", code=1).err
     assert re.search(r"(line |:)4\b", err) and "run" in err
-    assert ltt.json("list") == []
+    assert cli.json("list") == []
 
 
 def test_a_work_directory_that_came_with_a_clone_runs_nothing(ltt, project, tmp_path):
     clone = tmp_path / "clone"
-    ltt("apply", write_task(project, noting("a")), "--work-dir", ".ltt")
+    ltt.in_process("apply", write_task(project, noting("a")), "--work-dir", ".ltt")
     identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for args in (["init"], ["add", "-f", "."], ["commit", "-m", "All"], ["clone", ".", clone]):
         subprocess.run(["git", *identity, *args], check=True, capture_output=True)

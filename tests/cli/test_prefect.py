@@ -11,12 +11,12 @@ from long_term_task.deployments import server
 from tests.support import AWKWARD_TITLE, GATED, is_alive, noting, ran, wait_for
 
 
-def test_the_flow_run_its_task_runs_and_their_results_are_on_the_server(cold, on_prefect):
+def test_the_flow_run_its_task_runs_and_their_results_are_on_the_server(cli, on_prefect):
     from long_term_task.blocks import Ledger
 
     second = {"title": "Second", "run": "[ $LTT_ATTEMPT = 2 ] && echo two", "retry_delay": "0s"}
-    task = cold.apply([{"title": AWKWARD_TITLE, "run": "echo 100%s"}, second], name=AWKWARD_TITLE)
-    cold("exec", task)
+    task = cli.apply([{"title": AWKWARD_TITLE, "run": "echo 100%s"}, second], name=AWKWARD_TITLE)
+    cli("exec", task)
 
     def find(kind, **filters):
         return on_prefect.post(f"/{kind}/filter", json=filters).raise_for_status().json()
@@ -36,12 +36,12 @@ def test_the_flow_run_its_task_runs_and_their_results_are_on_the_server(cold, on
     assert "100%s" in [each["message"] for each in find("logs", logs=ours)]
 
 
-def test_a_server_that_is_down_is_an_error_and_changes_nothing(cold):
-    task = cold.apply(noting("a"))
+def test_a_server_that_is_down_is_an_error_and_changes_nothing(cli):
+    task = cli.apply(noting("a"))
     with server.listen(0) as listener:
         settings = server.connection_to(listener, "ltt:unused").settings
-    assert "Can't reach the Prefect server" in cold("exec", task, env=settings, code=1).err
-    assert cold.json("status", task)["status"] == "idle"
+    assert "Can't reach the Prefect server" in cli("exec", task, env=settings, code=1).err
+    assert cli.status(task)["status"] == "idle"
 
 
 @pytest.mark.slow

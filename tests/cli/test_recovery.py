@@ -44,10 +44,10 @@ def test_exec_carries_on_at_the_goal_where_sigkill_struck(cold, project, in_goal
     os.kill(executor, signal.SIGKILL)
     assert "ltt exec" in client.communicate()[1] and client.returncode == 1
     for _ in range(2):
-        checked = cold.json("check", "job", code=2)
+        checked = cold.in_process.json("check", "job", code=2)
         assert (checked["status"], checked["progress"]["current_step"]) == ("orphaned", 2)
     (project / "go").touch()
-    assert cold.json("exec", "job")["status"] == "completed"
+    assert cold.in_process.json("exec", "job")["status"] == "completed"
     assert ran(project) == list("abccde")
     assert len(cold.events("job", "executor_orphaned")) == 1
     assert [each["attempt"] for each in cold.events("job", "task_failed")] == [1]

@@ -34,9 +34,15 @@ def test_a_handler_does_not_take_the_callers_stdin(warm, project):
     assert (project / "taken").read_text() == ""
 
 
+def test_an_error_keeps_its_streams_and_exit_code(ltt):
+    for args, code in ((["status", "absent"], 1), (["statsu"], 2)):
+        failed = ltt(*args, "--json", code=code)
+        assert failed.err == f"Error: {failed.json['message']}\n"
+
+
 def test_a_new_task_gets_the_callers_time_zone(ltt):
     ltt("create", "--name", "n", "--goals", "a", "--schedule", "daily", env={"TZ": "Asia/Tokyo"})
-    assert ltt.json("status", "n")["config"]["timezone"] == "Asia/Tokyo"
+    assert ltt.status("n")["config"]["timezone"] == "Asia/Tokyo"
 
 
 def test_a_reader_that_has_gone_causes_no_complaint(ltt):
@@ -48,9 +54,9 @@ def test_a_reader_that_has_gone_causes_no_complaint(ltt):
 
 
 def test_ctrl_c_before_a_new_cycle_opens_does_not_claim_a_pause(cold):
-    cold("done", cold.apply(["Mine"]))
+    cold.in_process("done", cold.apply(["Mine"]))
     cold.apply([{"title": "Mine", "run": "true"}])
-    assert cold.json("status", "job")["status"] == "completed"
+    assert cold.status("job")["status"] == "completed"
     with server.listen(0) as silent:
         env = server.connection_to(silent, "ltt:unused").settings
         process = cold.start("exec", "job", "--again", env=env)
@@ -59,7 +65,7 @@ def test_ctrl_c_before_a_new_cycle_opens_does_not_claim_a_pause(cold):
             process.send_signal(signal.SIGINT)
             out, err = process.communicate()
     assert process.returncode == 1 and "interrupted" in err and "paused" not in out + err
-    status = cold.json("status", "job")
+    status = cold.status("job")
     assert (status["status"], status["cycle"]) == ("completed", 1)
 
 

@@ -18,7 +18,7 @@ def test_four_steps_give_each_event_once(ltt, project):
     for step in range(1, 5):
         assert ltt.json("exec", task, "--step")["current_step"] == len(ran(project)) == step
     assert "Nothing was run" in ltt("exec", task).out
-    events = ltt.json("events", task)
+    events = ltt.in_process.json("events", task)
     names = [each["event"] for each in events]
     assert names.count("task_started") == names.count("task_completed") == 1
     milestones = [each["data"] for each in events if each["event"] == "progress_milestone"]
@@ -35,19 +35,19 @@ def test_two_execs_at_once_run_each_goal_once(ltt, project):
     assert ran(project) == ["a", "b"]
 
 
-def test_a_failing_check_blocks_a_report_and_shows_its_output(ltt, project):
-    task = ltt.apply([{"title": "Prove it", "check": "cat proof"}])
+def test_a_failing_check_blocks_a_report_and_shows_its_output(cli, project):
+    task = cli.apply([{"title": "Prove it", "check": "cat proof"}])
     for command in (("done", task), ("exec", task, "--step")):
-        assert "cat: proof:" in ltt(*command, code=1).err
+        assert "cat: proof:" in cli(*command, code=1).err
     (project / "proof").touch()
-    assert ltt.json("done", task)["current_step"] == 1
+    assert cli.json("done", task)["current_step"] == 1
 
 
-def test_a_failing_check_fails_a_goal_that_ltt_ran(ltt):
-    task = ltt.apply([{"title": "A", "run": "true", "check": "cat proof", "retries": 0}])
-    failed = ltt("exec", task, "--step", "--json", code=1)
+def test_a_failing_check_fails_a_goal_that_ltt_ran(warm):
+    task = warm.apply([{"title": "A", "run": "true", "check": "cat proof", "retries": 0}])
+    failed = warm("exec", task, "--step", "--json", code=1)
     assert "cat: proof:" in failed.err and failed.json["status"] == "failed"
-    assert ltt.json("check", task, code=2)["needs_attention"]
+    assert warm.in_process.json("check", task, code=2)["needs_attention"]
 
 
 @pytest.mark.parametrize(
@@ -63,9 +63,9 @@ def test_an_interrupt_stops_the_handler_and_pauses_the_task(ltt, project, number
     err = process.communicate()[1]
     assert process.returncode == 1 and "paused" in err and "Traceback" not in err
     assert not is_alive((project / "pid").read_text())
-    checked = ltt.json("check", task, code=2)
+    checked = ltt.in_process.json("check", task, code=2)
     assert (checked["status"], checked["retry_count"]) == ("paused", 0)
-    assert "ltt resume" in ltt("exec", task, code=1).err
+    assert "ltt resume" in ltt.in_process("exec", task, code=1).err
 
 
 def test_an_interrupted_check_is_not_called_a_failing_one(ltt, project):
@@ -74,7 +74,7 @@ def test_an_interrupted_check_is_not_called_a_failing_one(ltt, project):
     wait_for(lambda: ran(project))
     process.send_signal(signal.SIGINT)
     assert "interrupted" in process.communicate()[1] and process.returncode == 1
-    assert ltt.json("status", task)["current_step"] == 0
+    assert ltt.status(task)["current_step"] == 0
 
 
 def test_a_killed_client_is_a_lost_executor(ltt, project):
@@ -87,9 +87,9 @@ def test_a_killed_client_is_a_lost_executor(ltt, project):
     wait_for(lambda: not is_alive(handler))
     if ltt.service:  # It continues the task by itself.
         (project / "go").touch()
-        wait_for(lambda: ltt.json("status", task)["status"] == "completed")
+        wait_for(lambda: ltt.status(task)["status"] == "completed")
     else:
-        assert ltt.json("check", task, code=2)["is_orphan"]
+        assert ltt.in_process.json("check", task, code=2)["is_orphan"]
     assert len(ltt.events(task, "executor_orphaned")) == 1
 
 
@@ -102,8 +102,8 @@ def test_run_uses_the_callers_folder_and_environment_and_keeps_titles_as_text(lt
     assert (folder / "seen").read_text().splitlines() == [AWKWARD_TITLE, "from the caller"]
     assert AWKWARD_TITLE in shown.err
     assert AWKWARD_TITLE in shown.out.replace("\\", "")  # The report escapes Markdown.
-    assert "hello" in ltt("logs", "job").out
-    status = ltt("status", "job").out
+    assert "hello" in ltt.in_process("logs", "job").out
+    status = ltt.in_process("status", "job").out
     assert AWKWARD_TITLE in status and "waiting" in status
 
 

@@ -22,7 +22,7 @@ def completed(cold, line):
 def test_bash_completes_commands_and_tasks_and_creates_no_work_directory(cold, work_dir):
     assert completed(cold, "ltt status p") == []
     assert not work_dir.exists()
-    cold("create", "--name", "paper", "--goals", "a")
+    cold.in_process("create", "--name", "paper", "--goals", "a")
     assert completed(cold, "ltt status p") == ["paper"]
     assert completed(cold, "ltt queue re") == ["recover", "restore"]
 

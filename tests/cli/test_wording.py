@@ -19,28 +19,28 @@ def test_a_killed_clients_terminal_hears_no_more_from_the_service(warm, project)
     assert process.communicate() == ("", "")
 
 
-def test_a_task_file_in_place_of_a_task_points_to_run(cold):
-    assert "ltt run" in cold("exec", "task.yaml", code=1).err
-    assert "ltt run" not in cold("exec", "task", code=1).err
+def test_a_task_file_in_place_of_a_task_points_to_run(cli):
+    assert "ltt run" in cli("exec", "task.yaml", code=1).err
+    assert "ltt run" not in cli("exec", "task", code=1).err
 
 
-def test_a_reporter_and_an_address_that_disagree_name_the_flag(cold):
+def test_a_reporter_and_an_address_that_disagree_name_the_flag(cli):
     create = ("create", "--name", "n", "--goals", "a", "--reporter")
-    assert "--webhook-url URL" in cold(*create, "webhook", code=2).err
-    assert "ignores --webhook-url" in cold(*create, "file", "--webhook-url", "http://127.0.0.1").err
+    assert "--webhook-url URL" in cli(*create, "webhook", code=2).err
+    assert "ignores --webhook-url" in cli(*create, "file", "--webhook-url", "http://127.0.0.1").err
 
 
-def test_a_second_task_of_one_name_is_told_to_use_its_id(cold):
+def test_a_second_task_of_one_name_is_told_to_use_its_id(cli):
     create = ("create", "--name", "n", "--goals", "a", "--json")
-    assert cold(*create).err == ""
-    second = cold(*create)
+    assert cli(*create).err == ""
+    second = cli(*create)
     assert second.json["task_id"] in second.err
 
 
 def test_up_says_when_the_port_is_not_the_one_asked_for(warm):
     port = urlsplit(warm.service["api_url"]).port
-    assert warm("up", "--port", str(port)).err == ""
-    assert "ltt down" in warm("up", "--port", str(port - 1)).err
+    assert warm.in_process("up", "--port", str(port)).err == ""
+    assert "ltt down" in warm.in_process("up", "--port", str(port - 1)).err
 
 
 def test_no_time_is_promised_while_a_person_is_awaited(warm):

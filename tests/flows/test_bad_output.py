@@ -74,14 +74,14 @@ def test_findings_outlast_a_not_now(make, run):
     assert "New goals are not added" in task.logs()[0]["output"]
 
 
-def test_a_check_that_sends_ltts_own_event_changes_nothing(cold, project):
+def test_a_check_that_sends_ltts_own_event_changes_nothing(cli, project):
     (project / "pose.py").write_text(
         "import os\nfrom long_term_task import FileReporter, TaskManager\n"
         "task = TaskManager().get_task(os.environ['LTT_TASK_ID'])\n"
         "assert FileReporter(task.task_dir).send('goal_completed', {})\n"
     )
-    cold.apply([{"id": "a", "check": f"{sys.executable} pose.py"}])
-    assert cold.json("exec", "job")["completed_goals"] == ["a"]
+    cli.apply([{"id": "a", "check": f"{sys.executable} pose.py"}])
+    assert cli.json("exec", "job")["completed_goals"] == ["a"]
 
 
 def test_an_event_that_prefect_refuses_is_skipped_and_shown_by_doctor(make, store, on_prefect):

@@ -127,11 +127,11 @@ def test_one_exec_recovers_the_subtasks_of_a_killed_parent(family, cold, on_pref
 
 @pytest.mark.slow
 def test_an_approval_waits_across_a_restart_and_siblings_do_not_run_again(
-    family, manager, cold, on_prefect, project
+    family, manager, cli, on_prefect, project
 ):
     parent, _ = family(a=NOTE)
     child = manager.create_subtask(parent.id, {"id": "ok", "title": "Agree", "approval": True})
-    assert cold.json("exec", parent.id)["status"] == "waiting"
+    assert cli.json("exec", parent.id)["status"] == "waiting"
     assert [each["kind"] for each in events_named(child, "goal_ready")] == ["approval"]
-    cold("approve", child.id, "ok")
-    assert cold.json("exec", parent.id)["status"] == "completed" and ran(project) == ["a", "merge"]
+    cli("approve", child.id, "ok")
+    assert cli.json("exec", parent.id)["status"] == "completed" and ran(project) == ["a", "merge"]

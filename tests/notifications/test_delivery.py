@@ -135,7 +135,7 @@ def test_a_bad_target_is_refused_without_repeating_it(make, target, remedy):
 def test_a_command_with_no_service_delivers_before_it_exits(cold, receiver, other):
     cold("create", "--name=j", "--goals=a", "--reporter=webhook", "--webhook-url", receiver.url)
     cold("done", "j")
-    assert receiver.accepted[:1] == cold.json("events", "j")[:1]
+    assert receiver.accepted[:1] == cold.in_process.json("events", "j")[:1]
     cold("done", cold.apply(["a"], notify=[{"apprise": other.apprise_url}]))
     cold("watchdog")
     assert set(other.subjects) == {"job is complete"}
@@ -160,7 +160,7 @@ def test_a_command_leaves_a_hanging_receiver_to_the_watchdog(cold, receiver):
     cold("done", task)
     assert len(receiver.requests) <= 1
     receiver.status = 200
-    wait_for(lambda: cold("watchdog") and receiver.accepted == cold.json("events", task))
+    wait_for(lambda: cold("watchdog") and receiver.accepted == cold.in_process.json("events", task))
 
 
 @pytest.mark.slow

@@ -79,12 +79,12 @@ def test_a_subtask_does_not_print_its_parents_secrets(make, manager, store, noti
     assert result_of(store, child) == "at ***"
 
 
-def test_an_unreachable_databases_error_has_no_password(cold):
+def test_an_unreachable_databases_error_has_no_password(cli):
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         where = f"127.0.0.1:{closed.getsockname()[1]}/ltt"
         env = {"LTT_DATABASE_URL": f"postgresql://ltt:hunter2@{where}"}
-        ended = cold("--json", "doctor", env=env, code=1)
+        ended = cli("--json", "doctor", env=env, code=1)
     assert where in ended.err
     assert "hunter2" not in ended.out + ended.err
 
@@ -95,8 +95,10 @@ def test_what_a_handler_prints_reaches_no_log_event_or_artifact(cold, on_prefect
     goals = [{"title": "a", "run": line}, {"title": "b", "run": f"{line}; false", "retries": 0}]
     task = cold.apply(goals, notify=notify)
     results = [cold("exec", task, code=1)]
-    results += [cold(name, task, code=None) for name in ("logs", "events", "check", "report")]
-    results += [cold("--json", "status", task), cold("doctor", code=None)]
+    results += [
+        cold.in_process(name, task, code=None) for name in ("logs", "events", "check", "report")
+    ]
+    results += [cold.in_process("--json", "status", task), cold("doctor", code=None)]
 
     def in_prefect(what, sort):
         return on_prefect.post(f"/{what}/filter", json={"sort": sort}).text

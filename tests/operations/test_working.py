@@ -41,12 +41,12 @@ def test_a_true_repeat_changes_nothing_even_after_a_correction(make, clock):
     assert (task.finding_list(all=True), task.brief(), task.events()) == before
 
 
-def test_the_command_says_what_a_second_report_stored(cold):
-    cold.apply(goals("a"))
-    cold("done", "job", "a", "--result", "first")
-    said = cold("done", "job", "a", "--result", "second", "--finding", "A new fact.").out
+def test_the_command_says_what_a_second_report_stored(cli):
+    cli.apply(goals("a"))
+    cli("done", "job", "a", "--result", "first")
+    said = cli("done", "job", "a", "--result", "second", "--finding", "A new fact.").out
     assert "New findings stored: 1." in said and "This result was not kept" in said
-    assert "stored" not in cold("done", "job", "a", "--finding", "A new fact.").out
+    assert "stored" not in cli("done", "job", "a", "--finding", "A new fact.").out
 
 
 def test_again_only_opens_the_cycle_of_a_callers_task(make):

@@ -13,4 +13,4 @@ def api(warm):
 def own(cold):
     """The `ltt` script, for a test that starts a service of its own."""
     yield cold
-    cold("down")
+    cold.in_process("down")

@@ -15,7 +15,7 @@ PREFECT = str(Path(LTT).with_name("prefect"))
 
 class Api:
     def __init__(self, cli, **options):
-        self.variables = cli.json("env", **options)
+        self.variables = cli.in_process.json("env", **options)
         self.url = self.variables["PREFECT_API_URL"]
         self._auth = tuple(self.variables["PREFECT_API_AUTH_STRING"].split(":"))
 
@@ -59,7 +59,7 @@ def reach(cli, task, **wanted):
     """Waits until `ltt status` shows these values, and gives all of it."""
 
     def reached():
-        status = cli.json("status", task)
+        status = cli.status(task)
         return wanted.items() <= status.items() and status
 
     return wait_for(reached, pause=0.3)

@@ -92,7 +92,7 @@ def test_a_schedule_survives_down_and_up_in_the_middle_of_a_goal(own, project, w
     wait_for(lambda: "b" in ran(project))
     own("down")
     assert processes_of(work_dir) == []
-    assert own.json("status", task)["state"]["retry_count"] == 0
+    assert own.status(task)["state"]["retry_count"] == 0
     (project / "go").touch()
     own("up")
     wait_for(lambda: len(ran(project)) >= 7, 200)

@@ -58,16 +58,15 @@ def test_a_bad_entry_is_refused_and_the_old_one_stays(make):
     assert task.board() == {"agents": {"a": 1}}
 
 
-@pytest.mark.slow
-def test_board_takes_an_entry_as_an_argument_or_from_stdin(ltt):
-    task = ltt.apply(["Only"])
-    ltt("board", task, "--agent", "a", "--data", '{"step": 1}')
+def test_board_takes_an_entry_as_an_argument_or_from_stdin(warm):
+    task = warm.apply(["Only"])
+    warm("board", task, "--agent", "a", "--data", '{"step": 1}')
     entry = json.dumps([AWKWARD_TITLE], ensure_ascii=False)
-    ltt("board", task, "--agent", "b", "--data", "-", stdin=entry)
-    assert "not JSON" in ltt("board", task, "--agent", "a", "--data", "-", stdin="{", code=1).err
-    ltt("board", task, "--agent", "a", code=2)
-    assert ltt.json("board", task) == {"agents": {"a": {"step": 1}, "b": [AWKWARD_TITLE]}}
-    assert AWKWARD_TITLE in ltt("status", task).out
+    warm("board", task, "--agent", "b", "--data", "-", stdin=entry)
+    assert "not JSON" in warm("board", task, "--agent", "a", "--data", "-", stdin="{", code=1).err
+    warm("board", task, "--agent", "a", code=2)
+    assert warm.json("board", task) == {"agents": {"a": {"step": 1}, "b": [AWKWARD_TITLE]}}
+    assert AWKWARD_TITLE in warm("status", task).out
 
 
 def work(task_id, agent):

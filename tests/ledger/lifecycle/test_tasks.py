@@ -68,12 +68,12 @@ def test_erasing_takes_the_name_or_four_characters_of_the_id(manager):
     assert manager.delete_task("x", soft=False) and not manager.restore_task(task.id)
 
 
-def test_delete_hard_on_the_command_line_refuses_one_letter_of_an_id(cold):
-    task_id = cold.apply(["One"])
-    assert cold.json("delete", task_id[0], "--hard", code=1)["code"] == "invalid_input"
-    erased = cold.json("delete", task_id[:4], "--hard")
+def test_delete_hard_on_the_command_line_refuses_one_letter_of_an_id(cli):
+    task_id = cli.apply(["One"])
+    assert cli.json("delete", task_id[0], "--hard", code=1)["code"] == "invalid_input"
+    erased = cli.json("delete", task_id[:4], "--hard")
     assert erased == {"task_id": task_id, "status": "deleted", "hard": True}
-    cold("restore", task_id, code=1)
+    cli("restore", task_id, code=1)
 
 
 def test_prune_takes_only_old_completed_one_off_tasks(manager, clock):

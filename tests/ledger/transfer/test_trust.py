@@ -6,14 +6,14 @@ from long_term_task import LongTermTaskError, TaskManager
 from long_term_task.ledger import outbox
 
 
-def test_an_imported_task_runs_no_check_and_sends_nothing_until_resumed(cold, project, tmp_path):
+def test_an_imported_task_runs_no_check_and_sends_nothing_until_resumed(cli, project, tmp_path):
     goals = [{"title": "a", "check": "touch checked"}]
-    task_id = cold.apply(
+    task_id = cli.apply(
         goals,
         notify=[{"block": "slack-webhook/team", "events": ["whiteboard_update", "task_completed"]}],
     )
-    (project / "dump").write_text(cold("export").out)
-    cold("import", "dump", "--work-dir", tmp_path / "other")
+    (project / "dump").write_text(cli("export").out)
+    cli("import", "dump", "--work-dir", tmp_path / "other")
     manager = TaskManager(tmp_path / "other")
     task = manager.get_task(task_id)
 
@@ -35,12 +35,12 @@ def test_an_imported_task_runs_no_check_and_sends_nothing_until_resumed(cold, pr
 
 @pytest.mark.parametrize(("goal", "status"), [({}, "paused"), ({"run": "true"}, "idle")])
 def test_resuming_a_parent_vouches_for_its_subtasks_only_if_it_was_held_too(
-    cold, project, tmp_path, goal, status
+    cli, project, tmp_path, goal, status
 ):
-    parent_id = cold.apply([{"title": "Merge", **goal}])
+    parent_id = cli.apply([{"title": "Merge", **goal}])
     child = TaskManager().create_subtask(parent_id, {"title": "Part", "run": "true"})
-    (project / "dump").write_text(cold("export").out)
-    cold("import", "dump", "--work-dir", tmp_path / "other")
+    (project / "dump").write_text(cli("export").out)
+    cli("import", "dump", "--work-dir", tmp_path / "other")
     manager = TaskManager(tmp_path / "other")
     manager.pause_task(parent_id)
     manager.resume_task(parent_id)
