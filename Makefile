@@ -42,7 +42,7 @@ demo: $(STAMP)
 	@examples/repo-watch/demo.sh "$(BIN)/ltt" . build/demo
 
 test: $(STAMP)
-	"$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(HEAVY))'
+	"$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup -m 'not ($(HEAVY))'
 
 test-all: $(STAMP)-nli
 	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS)

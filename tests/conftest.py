@@ -1,8 +1,11 @@
 """Every test gets a temporary home, folder and work directory. Prefect's server is shared."""
 
 import compileall
+import gc
 import json
 import os
+import shutil
+import sqlite3
 import subprocess
 import tempfile
 import time
@@ -14,6 +17,7 @@ import pytest
 import sqlalchemy as sa
 
 from long_term_task import TaskManager
+from long_term_task.ledger import workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
@@ -43,6 +47,26 @@ def pytest_sessionstart():
         compileall.compile_dir(REPOSITORY / folder, quiet=2)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With `--dist loadgroup`, each shared server is started by one worker, and not by all."""
+    for item in items:
+        if is_warm(item):
+            item.add_marker(pytest.mark.xdist_group("service"))
+        elif {"on_prefect", "ltt"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.xdist_group("server"))
+
+
+def pytest_collection_finish():
+    """Otherwise each full garbage collection walks through all that Prefect has imported."""
+    gc.freeze()
+
+
+def is_warm(item):
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    return parameters.get("ltt") == "warm" or "warm" in item.fixturenames
+
+
 @pytest.fixture(autouse=True)
 def project(tmp_path, work_dir, monkeypatch):
     """The current folder."""
@@ -57,8 +81,7 @@ def project(tmp_path, work_dir, monkeypatch):
 @pytest.fixture
 def work_dir(request, tmp_path):
     """On the warm route it is the shared service's, and holds no tasks when the test begins."""
-    parameters = request.node.callspec.params if hasattr(request.node, "callspec") else {}
-    if parameters.get("ltt") == "warm" or "warm" in request.fixturenames:
+    if is_warm(request.node):
         return request.getfixturevalue("shared_service")["work_dir"]
     return tmp_path / "work"
 
@@ -89,8 +112,23 @@ def database(request, monkeypatch):
     return request.param
 
 
+@pytest.fixture(scope="session")
+def empty_ledger(tmp_path_factory):
+    """A work directory to copy from, since migrating takes longer than most tests do."""
+    with closing(Store.open(tmp_path_factory.mktemp("empty"), "/", {})) as store:
+        return store.own_dir
+
+
 @pytest.fixture
-def manager(database):
+def manager(database, work_dir, empty_ledger):
+    if database == "sqlite" and not work_dir.exists():
+        workdir.prepare(str(work_dir), named=False)
+        for name in (workdir.LEDGER_FILE, workdir.LOCK_FILE):
+            shutil.copy(empty_ledger / name, work_dir)
+        with closing(sqlite3.connect(work_dir / workdir.LEDGER_FILE)) as ledger, ledger:
+            ledger.execute(
+                "UPDATE ltt_settings SET value = ? WHERE name = 'id'", [os.urandom(4).hex()]
+            )
     manager = TaskManager()
     yield manager
     manager._workspace.store.close()
