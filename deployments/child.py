@@ -127,6 +127,7 @@ def _run_flow(request: _Request, starter: Starter) -> Outcome:
     from long_term_task.blocks import Ledger
     from long_term_task.blocks.base import saved_block, workspace_of
     from long_term_task.deployments import in_process
+    from long_term_task.deployments.launcher import Launcher
     from long_term_task.deployments.registry import Registry
     from long_term_task.flows import mirror
 
@@ -140,7 +141,7 @@ def _run_flow(request: _Request, starter: Starter) -> Outcome:
     ledger = registry.ledger if registry else saved_block(Ledger, store)
     with starter.stop.watched():
         if registry:
-            outcome = in_process.Launcher(used, registry).run(starter, asked)
+            outcome = Launcher(used, registry).run(starter, asked)
         else:
             outcome = in_process.run(ledger, starter, asked)
         workspace_of(ledger).store.courier.finish()

@@ -105,7 +105,7 @@ def _worker(store: Store, http: httpx.Client) -> Check:
     if is_polled:
         return Check("worker", True, f"polling the queue {queue}")
     remedy = (
-        f"See {state_file.log_path(store.work_dir, 'worker')}."
+        f"See {state_file.log_path(store.work_dir, 'service')}."
         if service
         else f"Run `ltt up`, or `prefect worker start -p ltt -q {queue}`."
     )

@@ -1,84 +1,21 @@
-"""Running a task's flow in this process, for someone who is waiting on it.
-
-A run that belongs to the task's deployment can be retried from the UI. Starting one without a
-worker takes `prefect.flow_engine.run_flow`, which is only half public; this is its one use.
-"""
+"""Running a task's flow in this process, for someone who is waiting on it."""
 
 from __future__ import annotations
 
 import logging
-import time
-import uuid
 
-import httpx
 from prefect.client.schemas.objects import FlowRun
 from prefect.exceptions import PrefectSignal
-from prefect.flow_engine import run_flow
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.deployments.connection import Connection
-from long_term_task.deployments.registry import Registry
-from long_term_task.flows.advance import AttendedRun, advance, attended_run, creating_a_run
-from long_term_task.ledger.db.models import Task
+from long_term_task.flows import internals, recovery
+from long_term_task.flows.advance import AttendedRun, advance, attended_run
 from long_term_task.ledger.errors import LongTermTaskError, PrefectError
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
-from long_term_task.ledger.lifecycle import tasks
 from long_term_task.starter import Starter
 
 _logger = logging.getLogger(__name__)
-
-
-class Launcher:
-    """Creates runs on a server where the ledger is deployed."""
-
-    def __init__(
-        self, connection: Connection, registry: Registry, *, in_service: bool = False
-    ) -> None:
-        self._in_service = in_service
-        self._connection, self._registry = connection, registry
-        self._http = connection.client()
-
-    def run(self, starter: Starter, request: RunRequest) -> Outcome:
-        with workspace_of(self._registry.ledger).store.read() as tx:
-            task = tasks.find(tx, request.task_id)
-        with creating_a_run:
-            flow_run = self._create_run(task, request)
-        # Seeing a deployment, the engine would open a websocket to watch for Suspend, which is a
-        # fifth of a step's time. It reads the run again afterwards, and `RunPage` watches.
-        flow_run.deployment_id = None
-        return run(self._registry.ledger, starter, request, flow_run, in_service=self._in_service)
-
-    def _create_run(self, task: Task, request: RunRequest) -> FlowRun:
-        # Pending, so that no worker takes it. The ledger's lease keeps two runs apart.
-        body = {
-            "name": task.name,
-            "state": {"type": "PENDING"},
-            "parameters": {"step": request.step},
-            "idempotency_key": str(uuid.uuid4()),
-        }
-        response = self._post(task.deployment_id, body) if task.deployment_id else None
-        if response is None or response.status_code == 404:
-            self._connection.require_server(self._http)
-            response = self._post(str(self._registry.deploy_task(task)), body)
-        if not response.is_success:
-            self._connection.require_server(self._http)
-            raise PrefectError(
-                f"Prefect could not create the run ({response.status_code}: "
-                f"{response.text[:300]}). Try again; `ltt doctor` checks the server."
-            )
-        return FlowRun.model_validate(response.json())
-
-    def _post(self, deployment_id: str, body: object) -> httpx.Response:
-        deadline = time.monotonic() + 20
-        while True:
-            with self._connection.explaining_errors():
-                response = self._http.post(
-                    f"/deployments/{deployment_id}/create_flow_run", json=body
-                )
-            if response.status_code != 503 or time.monotonic() > deadline:
-                return response
-            time.sleep(0.02)
 
 
 def run(
@@ -91,13 +28,16 @@ def run(
 ) -> Outcome:
     """Without `flow_run`, Prefect makes one that belongs to no deployment."""
     attended = AttendedRun(ledger, starter, request, in_service=in_service)
+    attended.is_unattended = request.is_wake_up
     token = attended_run.set(attended)
     try:
         parameters = {"task": request.task_id, "step": request.step}
-        why = str(run_flow(advance, flow_run, parameters, return_type="state"))
+        why = str(internals.run_flow(advance, flow_run, parameters))
     except (Exception, PrefectSignal) as error:  # The ledger's outcome counts even then.
         _logger.debug("Prefect raised during the run: %r", error)
         why = str(error)
+        if flow_run and attended.ending:
+            recovery.leave_in_prefect(workspace_of(ledger).store, flow_run)
     finally:
         attended_run.reset(token)
     if isinstance(attended.ending, LongTermTaskError):

@@ -23,8 +23,8 @@ from prefect.workers.process import ProcessWorker
 from long_term_task import __version__, log
 from long_term_task.blocks import Ledger, ResumeQueue
 from long_term_task.blocks.base import document_name, saved_block
-from long_term_task.flows.names import FLOW_NAME, WORK_POOL, plain_name
-from long_term_task.flows.recovery import ADVANCE_DEPLOYMENT
+from long_term_task.flows import user_actions
+from long_term_task.flows.names import ADVANCE_DEPLOYMENT, FLOW_NAME, WORK_POOL, plain_name
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import NotFoundError
@@ -56,21 +56,21 @@ class Registry:
         self.ledger = saved_block(Ledger, store)
         self.has_plain_names = False
 
-    def register(self, server: str) -> list[str]:
-        """Blocks, work pool and all deployments. Returns the deployments' names."""
+    def register(self, server: str, *, with_tasks: bool = True) -> list[str]:
+        """Blocks, work pool and deployments. Returns the deployments' names."""
         with suppress(ObjectAlreadyExists):
             template = ProcessWorker.get_default_base_job_template()
             self._client.create_work_pool(
                 WorkPoolCreate(name=WORK_POOL, type="process", base_job_template=template)
             )
         saved_block(ResumeQueue, self._store)
-        names = self.sync()
+        names = self.sync() if with_tasks else self._sync_standing(self._existing())
         with self._store.write() as tx:
             tx.set_setting(tasks.DEPLOYED_TO, server)
         return names
 
     def sync(self) -> list[str]:
-        existing = {deployment.name: deployment for deployment in self._own_deployments()}
+        existing = self._existing()
         names = self._sync_standing(existing)
         with self._store.read() as tx:
             deployed = tasks.deployed(tx)
@@ -92,7 +92,7 @@ class Registry:
         return deployment_id
 
     def _sync_task(self, task: Task, found: DeploymentResponse | None) -> str:
-        if found and (paused := _pause_changed_in_prefect(found)) is not None:
+        if found and (paused := user_actions.pause_change(found)) is not None:
             with catch_up.writing(self._store, task.id) as (tx, task):
                 tasks.pause(tx, task) if paused else tasks.resume(tx, task)
         desired = _desired_for(task)
@@ -148,6 +148,9 @@ class Registry:
             return self._client.read_deployment_by_name(f"{FLOW_NAME}/{name}")
         except ObjectNotFound:
             return None
+
+    def _existing(self) -> dict[str, DeploymentResponse]:
+        return {deployment.name: deployment for deployment in self._own_deployments()}
 
     def _own_deployments(self) -> list[DeploymentResponse]:
         tagged = DeploymentFilter.model_validate({"tags": {"all_": [self.label]}})
@@ -213,7 +216,6 @@ def _desired_for(task: Task) -> _Desired:
         {"task": task.id},
         [_cron(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
         paused,
-        concurrency=1,
     )
 
 
@@ -229,14 +231,7 @@ def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
 
 def _version_of(desired: _Desired) -> str:
     """It records whether ltt wrote the deployment as paused, which shows who changed that."""
-    return __version__ + ("+paused" if desired.paused else "")
-
-
-def _pause_changed_in_prefect(found: DeploymentResponse) -> bool | None:
-    """True if someone has paused it there, False if they have resumed it."""
-    was_paused = (found.version or "").endswith("+paused")
-    switches = [found.paused, *(not each.active for each in found.schedules[:1])]
-    return (not was_paused) if any(switch != was_paused for switch in switches) else None
+    return __version__ + (user_actions.PAUSED_MARK if desired.paused else "")
 
 
 def _cron(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCreate:

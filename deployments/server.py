@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from long_term_task.deployments.connection import Connection, prefect_home
+from long_term_task.flows import internals
 from long_term_task.handlers import scratch
 from long_term_task.handlers.group import ProcessGroup
 
@@ -90,6 +91,7 @@ def _serve(descriptor: int) -> None:
     from prefect.server.api.server import create_app
     from prefect.server.database import provide_database_interface
 
+    internals.queue_sqlite_writers()
     if template := os.environ.get("LTT_SAVE_DATABASE_AS"):
         asyncio.run(provide_database_interface().create_db())
         with closing(sqlite3.connect("prefect.db")) as database:

@@ -8,23 +8,27 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import httpx
 import prefect
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.states import Cancelled, Completed, Crashed, Failed
+from prefect.states import Failed
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.flows import mirror, recovery
+from long_term_task.flows import mirror, recovery, user_actions
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
-from long_term_task.flows.run_page import RunPage
+from long_term_task.flows.run_page import RunPage, suspend_if_paused
 from long_term_task.handlers import logs, scratch
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.errors import (
+    AlreadyRunningError,
     InvalidInputError,
+    LeaseLostError,
     LongTermTaskError,
     NotFoundError,
     PrefectError,
@@ -35,10 +39,11 @@ from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.views import hints
-from long_term_task.operations import working
+from long_term_task.operations import managing, working
 from long_term_task.starter import Starter, StopToken
 
 _DEFAULT_LEASE = "45s"
+_SERVER_RETRY_SECONDS = 5
 
 
 @dataclass
@@ -50,12 +55,23 @@ class AttendedRun:
     request: RunRequest
     ending: Outcome | LongTermTaskError | None = None
     in_service: bool = False
+    is_unattended: bool = False
+    """Nobody waits on the parent task either."""
     on_start: Callable[[], None] = lambda: None
+
+
+@dataclass(frozen=True)
+class ServiceRun:
+    """For a run that the service's worker executes: its open ledger, and the way to stop it."""
+
+    ledger: Ledger
+    stop: StopToken
 
 
 # A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
 creating_a_run = threading.Lock()
 attended_run: ContextVar[AttendedRun | None] = ContextVar("attended_run", default=None)
+service_run: ContextVar[ServiceRun | None] = ContextVar("service_run", default=None)
 
 
 @prefect.flow(name=FLOW_NAME, persist_result=False)
@@ -82,12 +98,15 @@ def advance(
     if attended := attended_run.get():
         attended.on_start()
         try:
-            attended.ending = execute(attended.ledger, attended.starter, attended.request)
+            attended.ending = execute(
+                attended.ledger, attended.starter, attended.request, attended.is_unattended
+            )
         except LongTermTaskError as error:
             attended.ending = error
             return Failed(message=str(error))
         return _final_state(attended.ledger, attended.request.task_id, attended.ending)
-    return run_unattended(load_ledger(ledger), task, step, goal, cycle, result, findings)
+    block = served.ledger if (served := service_run.get()) else load_ledger(ledger)
+    return run_unattended(block, task, step, goal, cycle, result, findings)
 
 
 def run_unattended(
@@ -101,6 +120,8 @@ def run_unattended(
 ) -> State[Any]:
     """For a run that a worker, or a user's own code, has started."""
     workspace = workspace_of(ledger)
+    if served := service_run.get():
+        workspace = replace(workspace, starter=replace(workspace.starter, stop=served.stop))
     store, starter = workspace.store, workspace.starter
     try:
         request = _request_for(ledger, task, step, is_report=bool(goal))
@@ -117,7 +138,7 @@ def run_unattended(
                 "A result or findings need `goal`, the goal that they come from."
             )
         if not (goal and step):
-            outcome = _execute_unless_idle(ledger, starter, request, announce=not goal)
+            outcome = _execute_in_turn(ledger, starter, request, step, is_report=bool(goal))
     except LongTermTaskError as error:
         return Failed(message=str(error))
     with store.read() as tx:
@@ -130,17 +151,26 @@ def run_unattended(
 
 
 def execute(
-    ledger: Ledger, starter: Starter, request: RunRequest, *, announce: bool = True
+    ledger: Ledger,
+    starter: Starter,
+    request: RunRequest,
+    is_unattended: bool,
+    *,
+    announce: bool = True,
 ) -> Outcome:
     """Inside a flow run: take the task's lease, and run goals as far as was asked."""
     store, flow_run = workspace_of(ledger).store, _flow_run()
     seconds = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
     with catch_up.writing(store, request.task_id) as (tx, task):
         runs.request(tx, task, request)
-        run = runs.begin(tx, task, starter.pid, str(flow_run.id), seconds)
+        run = runs.begin(
+            tx, task, starter.pid, str(flow_run.id), seconds, is_unattended=is_unattended
+        )
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
-    in_service = bool((attended := attended_run.get()) and attended.in_service)
+    in_service = bool(
+        service_run.get() or ((attended := attended_run.get()) and attended.in_service)
+    )
     with RunPage(store, task, flow_run, starter.stop, in_service=in_service) as page:
         lease = RunLease(ledger, run, starter, seconds)
         outcome = Executor(lease, page.why_terminated, partial(_run_subtask, lease)).run()
@@ -154,14 +184,22 @@ def _run_subtask(lease: RunLease, child: Task, stop: StopToken) -> None:
     """As a subflow. This has a thread and a context of its own."""
     request = RunRequest(child.id, is_wake_up=True)
     attended = AttendedRun(lease.ledger, replace(lease.starter, stop=stop), request)
+    attended.is_unattended = bool(lease.run.is_unattended)
     attended_run.set(attended)
-    with ExitStack() as creating:
-        creating.enter_context(creating_a_run)
-        attended.on_start = creating.close
-        state = advance.with_options(flow_run_name=lambda: child.name)(child.id, return_state=True)
+    try:
+        with ExitStack() as creating:
+            creating.enter_context(creating_a_run)
+            attended.on_start = creating.close
+            flow = advance.with_options(flow_run_name=lambda: child.name)
+            why = flow(child.id, return_state=True).message
+    except (httpx.HTTPError, RuntimeError) as error:
+        # The server is away. That must not cost the parent's other goals, so it tries again.
+        prefect.get_run_logger().warning("Prefect could not run subtask %s: %s", child.id, error)
+        stop.sleep(_SERVER_RETRY_SECONDS)
+        return
     # If someone else has paused or taken it, the parent goes on. Any other error would repeat.
     if not isinstance(attended.ending, str | RefusedError | NotFoundError):
-        raise attended.ending or PrefectError(f"Subtask {child.id} did not run: {state.message}")
+        raise attended.ending or PrefectError(f"Subtask {child.id} did not run: {why}")
 
 
 def _flow_run() -> Any:
@@ -172,16 +210,21 @@ def _flow_run() -> Any:
 
 def _request_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> RunRequest:
     """Only a new run opens a cycle: not a retry, a report, a continuation or a slot's wake-up."""
-    flow_run = _flow_run()
-    with catch_up.reading(workspace_of(ledger).store, reference) as (_, task):
-        is_own_schedule = (
-            flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
-        )
-        if flow_run.run_count > 1:
-            return RunRequest(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
-        if is_report or is_own_schedule or CONTINUATION_TAG in flow_run.tags:
-            return RunRequest(task.id, is_wake_up=True)
-        return RunRequest(task.id, step, after_cycle=task.cycle if task.is_complete else None)
+    store, flow_run = workspace_of(ledger).store, _flow_run()
+    with store.read() as tx:
+        task = tasks.find(tx, reference)
+    is_own_schedule = flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
+    if flow_run.empirical_policy.resuming:
+        managing.resume(workspace_of(ledger), task.id)
+        return RunRequest(task.id, is_wake_up=True)
+    if flow_run.run_count > 1:
+        return RunRequest(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
+    if is_own_schedule or CONTINUATION_TAG in flow_run.tags:
+        user_actions.obey(store, [task])
+        return RunRequest(task.id, is_wake_up=True)
+    with catch_up.reading(store, task.id) as (_, task):
+        after_cycle = task.cycle if task.is_complete and not is_report else None
+    return RunRequest(task.id, step and not is_report, after_cycle, is_wake_up=is_report)
 
 
 def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
@@ -192,28 +235,34 @@ def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
                 raise RefusedError("This report was for an earlier cycle. Start a new run.")
 
 
-def _execute_unless_idle(
-    ledger: Ledger, starter: Starter, request: RunRequest, announce: bool
+def _execute_in_turn(
+    ledger: Ledger, starter: Starter, request: RunRequest, step: bool, *, is_report: bool
 ) -> Outcome:
-    try:
-        return execute(ledger, starter, request, announce=announce)
-    except RefusedError as error:
-        if not request.is_wake_up or error.code == "lease_lost":
-            raise
-        prefect.get_run_logger().info("Nothing to do: %s", error)
-        return "stepped"
+    """A deployment's run waits while the task has another. A wake-up with nothing to do ends."""
+    while True:
+        try:
+            return execute(ledger, starter, request, is_unattended=True, announce=not is_report)
+        except RefusedError as error:
+            if request.is_wake_up and not isinstance(error, LeaseLostError):
+                prefect.get_run_logger().info("Nothing to do: %s", error)
+                return "stepped"
+            if not (isinstance(error, AlreadyRunningError) and _flow_run().deployment_id):
+                raise
+        if not starter.stop.sleep(1):
+            return starter.stop.reason or "shutdown"
+        if get_client(sync_client=True).read_flow_run(_flow_run().id).state_type != "RUNNING":
+            return "cancelled"
+        request = _request_for(ledger, request.task_id, step, is_report=is_report)
 
 
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
-    with workspace_of(ledger).store.read() as tx:
+    store = workspace_of(ledger).store
+    with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
         message = f"{task.current_step}/{task.total_steps} goals. {hints.next_step(tx, task)}"
+    if outcome == "paused":
+        suspend_if_paused(store, _flow_run(), message)
     if outcome == "failed":
-        return Failed(message=f"{message}\n{task.last_error}")
-    if outcome == "lost":
-        return Crashed(message=message)
-    if outcome in ("interrupted", "cancelled", "shutdown"):
-        return Cancelled(message=message)
+        message += f"\n{task.last_error}"
     progress = {"task_id": task.id, "status": task.status, "cycle": task.cycle}
-    name = "Waiting" if outcome == "waiting" else "Completed"
-    return Completed(name=name, message=message, data=progress)
+    return recovery.state_for(outcome, message, progress)

@@ -23,7 +23,7 @@ from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution import attempts, places, runs
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.plans import graph
@@ -33,6 +33,7 @@ from long_term_task.starter import Starter, StopToken
 
 T = TypeVar("T")
 _logger = logging.getLogger(__name__)
+_QUEUED = object()
 
 # Prefect's own decoder would import and build any class that a result names.
 _PLAIN_JSON = JSONSerializer(object_decoder="builtins.dict")
@@ -89,7 +90,7 @@ class GoalRun:
     def __init__(self, lease: RunLease, task: Task, goal: Goal) -> None:
         self._lease, self._goal = lease, goal
         self._key = attempts.idempotency_key(task, goal)
-        self._retry = self._was_tried = False
+        self._retry = self._was_tried = self._is_queued = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
@@ -128,31 +129,38 @@ class GoalRun:
     def _attempt_or_fail(self) -> Any:
         """Any error is this attempt's failure, unless the ledger or the lease has gone."""
         try:
-            return self._attempt()
+            while (outcome := self._attempt()) is _QUEUED:
+                pass
+            return outcome
         except (LeaseLostError, LedgerError):
             raise
         except LongTermTaskError as error:
-            cause = f"The handler's output was refused: {error}"
+            cause = f"The handler's output was refused: {error}" if self.token else str(error)
         except Exception as error:
             prefect.get_run_logger().exception("The attempt failed inside ltt.")
             cause = f"The attempt failed inside ltt: {type(error).__name__}: {error}"
 
         def fail(tx: Transaction, task: Task) -> Any:
-            attempt = attempts.require_open(tx, self.token) if self.token else self._begin(tx, task)
-            if attempt is None:
+            if self.token:
+                attempt = attempts.require_open(tx, self.token)
+            elif goal := self._startable(tx, task):
+                attempt = attempts.begin(tx, task, goal, run_id=self._lease.run.id)
+            else:
                 return Cancelled(message="The goal was not started.")
             return self._record(tx, task, attempt, verdict.Failed(cause))
 
         return self._lease.write(fail)
 
     def _attempt(self) -> Any:
-        while self._goal.retry_at and self._lease.read(self._is_backing_off):
-            if not self.stop.sleep(0.2):
+        while (self._goal.retry_at or self._is_queued) and self._lease.read(self._must_wait):
+            if not self.stop.sleep(0.5 if self._is_queued else 0.2):
                 break
         with ProcessGroup() as group:
             claimed = self._lease.write(lambda tx, task: self._claim(tx, task, group))
             if claimed is None:
-                return Cancelled(message="The goal was not started.")
+                return (
+                    _QUEUED if self._is_queued else Cancelled(message="The goal was not started.")
+                )
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
@@ -163,21 +171,32 @@ class GoalRun:
             return Cancelled(message="The executor was lost.")
         return self._lease.write(lambda tx, task: self._record(tx, task, attempt, ending))
 
-    def _is_backing_off(self, tx: Transaction, task: Task) -> bool:
-        goal = tx.get(Goal, self._goal.key)
-        return runs.may_start_goals(task) and goal is not None and (goal.retry_at or 0) > tx.now
+    def _must_wait(self, tx: Transaction, task: Task) -> bool:
+        """For its retry's time, or for a place."""
+        if (goal := self._startable(tx, task)) is None:
+            return False
+        if self._is_queued and task.queued_at:
+            return not places.has_room(tx, task, places.limit_in(self._lease.starter.env))
+        return (goal.retry_at or 0) > tx.now
 
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
     ) -> tuple[Attempt, Job] | None:
-        if (attempt := self._begin(tx, task)) is None:
+        self._is_queued = False
+        if (goal := self._startable(tx, task)) is None:
             return None
+        if self._lease.run.is_unattended and goal.kind == "agent":
+            if not places.has_room(tx, task, places.limit_in(self._lease.starter.env)):
+                places.join_queue(tx, task)
+                self._is_queued = True
+                return None
+            places.leave_queue(task)
+        attempt = attempts.begin(tx, task, goal, run_id=self._lease.run.id)
         attempt.process_group = group.leader
         starter = replace(self._lease.starter, stop=self.stop)
-        goal = tx.get_one(Goal, attempt.goal_key)
         return attempt, Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
 
-    def _begin(self, tx: Transaction, task: Task) -> Attempt | None:
+    def _startable(self, tx: Transaction, task: Task) -> Goal | None:
         goal = tx.get(Goal, self._goal.key)
         if (
             self.stop.reason
@@ -188,7 +207,7 @@ class GoalRun:
             or attempts.idempotency_key(task, goal) != self._key
         ):
             return None
-        return attempts.begin(tx, task, goal, run_id=self._lease.run.id)
+        return goal
 
     def _record(
         self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict

@@ -20,9 +20,9 @@ def watchdog(ledger: str | None = None) -> list[str]:
     workspace = workspace_of(block := load_ledger(ledger))
 
     def wake(stalled: list[Task]) -> list[str]:
-        recovery.mark_crashed(workspace.store)
+        recovery.close_ended_runs(workspace.store)
         recovery.drop_surplus_runs(workspace.store)
-        woken = [task.id for task in stalled if recovery.wake(workspace.store, task)]
+        woken = recovery.wake(workspace.store, stalled)
         mirror.catch_up(block)
         return woken
 

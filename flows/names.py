@@ -8,6 +8,8 @@ from long_term_task.blocks.base import saved_block, workspace_of
 FLOW_NAME = "long-term-task"
 WORK_POOL = "ltt"
 CONTINUATION_TAG = "ltt-continuation"
+# The ledger's setting that holds the id of the `advance` deployment.
+ADVANCE_DEPLOYMENT = "advance_deployment"
 
 
 def plain_name(text: str) -> str:

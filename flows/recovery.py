@@ -2,95 +2,129 @@
 
 from __future__ import annotations
 
+import time
+from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
 
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowRunFilter
-from prefect.client.schemas.objects import FlowRun
-from prefect.client.schemas.sorting import FlowRunSort
+from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Crashed
+from prefect.states import Cancelled, Completed, Crashed, Failed
 from sqlalchemy import select
 
 from long_term_task import log
 from long_term_task.blocks.base import document_name
-from long_term_task.flows.names import CONTINUATION_TAG
+from long_term_task.flows import queries, user_actions
+from long_term_task.flows.names import ADVANCE_DEPLOYMENT, CONTINUATION_TAG
 from long_term_task.ledger.db.models import Run, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution import runs
 
-ADVANCE_DEPLOYMENT = "advance_deployment"
 _STRANDED_SECONDS = 45
-_PAGE = 200
 
 
-def mark_crashed(store: Store) -> None:
-    """Prefect leaves a run Running for ever if its process is killed with no worker watching."""
+def state_for(outcome: str | None, message: str, data: Any = None) -> State[Any]:
+    """The final state in Prefect of a run with this outcome in the ledger."""
+    if outcome == "failed":
+        return Failed(message=message)
+    if outcome == "lost":
+        return Crashed(message=message)
+    if outcome in ("interrupted", "cancelled", "shutdown"):
+        return Cancelled(name="Stopped" if outcome == "shutdown" else "Cancelled", message=message)
+    name = "Waiting" if outcome == "waiting" else "Completed"
+    return Completed(name=name, message=message, data=data)
+
+
+def leave_in_prefect(store: Store, flow_run: FlowRun) -> None:
+    """Have `close_ended_runs` give the flow run its final state later."""
+    with store.write() as tx:
+        runs.leave_in_prefect(tx, str(flow_run.id))
+
+
+def close_ended_runs(store: Store) -> None:
+    """Prefect leaves a run Running for ever if its process died, or couldn't reach the server."""
     with store.read() as tx:
-        lost = tx.scalars(select(Run).filter_by(left_in_prefect=True)).all()
+        # A paused task's run stays open, as its Resume button continues the task.
+        is_resumable = (Run.outcome == "paused") & Task.paused_by.is_not(None)
+        left = select(Run).join(Task, Task.id == Run.task_id).where(Run.left_in_prefect)
+        ended = tx.scalars(left.where(~is_resumable).order_by(Run.id.desc())).all()
         live = set(tx.scalars(select(Run.flow_run_id).join(Task, Task.run_id == Run.id)))
-    for run in lost:
+    for run in ended:
         if run.flow_run_id not in live:  # Otherwise someone has already pressed Retry.
             with suppress(ObjectNotFound):
                 flow_run = get_client(sync_client=True).read_flow_run(UUID(run.flow_run_id))
-                if flow_run.state and (
-                    flow_run.state.is_running() or flow_run.state.is_cancelling()
-                ):
-                    _crash(flow_run, "Its executor was lost. The task continues in a new run.")
+                if flow_run.state_type in ("RUNNING", "CANCELLING", "PAUSED"):
+                    why = "Its executor was lost" if run.outcome == "lost" else "It has ended"
+                    message = f"{why}. Any further work on the task is in a new run."
+                    _force(flow_run, state_for(run.outcome, message))
         with store.write() as tx:
             if row := tx.get(Run, run.id):
                 row.left_in_prefect = False
 
 
-def wake(store: Store, task: Task) -> bool:
-    """Have a worker continue a stalled task, unless it has a pending run. True if one was made."""
+def wake(store: Store, stalled: Sequence[Task]) -> list[str]:
+    """Have a worker continue each task that has no pending run. Returns the ids of those."""
     with store.read() as tx:
-        now = tx.now
-        deployment_id = task.deployment_id or tx.setting(ADVANCE_DEPLOYMENT)
-        just_ended = select(Run.flow_run_id).where(
-            Run.task_id == task.id, Run.ended_at > now - _STRANDED_SECONDS, Run.outcome != "lost"
-        )
-        finishing = set(tx.scalars(just_ended))
-    if deployment_id is None:
-        return False
-    has_pending_run = False
-    for flow_run in _unfinished_runs(deployment_id, now):
-        if not task.deployment_id and flow_run.parameters.get("task") != task.id:
-            continue
-        state = flow_run.state
-        is_fresh = state and state.timestamp.timestamp() > now - _STRANDED_SECONDS
-        if is_fresh or (state and state.is_scheduled()) or str(flow_run.id) in finishing:
-            has_pending_run = True
-        elif _is_stalled(store, task):  # It holds the deployment's only slot, and does nothing.
-            _crash(flow_run, "It never took the task. The task continues in a new run.")
-    if has_pending_run or not _is_stalled(store, task):
-        return False
-    get_client(sync_client=True).create_flow_run_from_deployment(
-        UUID(deployment_id), parameters={"task": task.id}, name=task.name, tags=[CONTINUATION_TAG]
-    )
-    log.action("continuation_created", task=task.id)
-    return True
+        advance_id = tx.setting(ADVANCE_DEPLOYMENT)
+    wakeable = [task for task in stalled if task.deployment_id or advance_id]
+    idle = _without_pending_run(store, wakeable, advance_id) if wakeable else []
+    user_actions.obey(store, idle)
+    woken = []
+    for task in idle:
+        if _is_stalled(store, task):
+            with log.ignoring("use a deployment that was deleted", ObjectNotFound):
+                get_client(sync_client=True).create_flow_run_from_deployment(
+                    UUID(task.deployment_id or advance_id),
+                    parameters={"task": task.id},
+                    name=task.name,
+                    tags=[CONTINUATION_TAG],
+                )
+                log.action("continuation_created", task=task.id)
+                woken.append(task.id)
+    return woken
 
 
 def drop_surplus_runs(store: Store) -> None:
     """Missed wake-ups pile up as Late runs, and all would start at once. One is enough."""
-    client, kept = get_client(sync_client=True), dict[UUID | None, UUID]()
-    while True:
-        late = _read(
-            state={"type": {"any_": ["SCHEDULED"]}},
-            tags={"all_": ["auto-scheduled", document_name(store)]},
-            expected_start_time={"before_": datetime.now(UTC)},
-            start_time={"is_null_": True},  # One that has run before is someone's Retry.
-        )
-        surplus = [run for run in late if kept.setdefault(run.deployment_id, run.id) != run.id]
-        for flow_run in surplus:
+    kept: dict[UUID | None, UUID] = {}
+    for run in queries.due_runs(
+        time.time(),
+        "SCHEDULED",
+        tags={"all_": ["auto-scheduled", document_name(store)]},
+        start_time={"is_null_": True},  # One that has run before is someone's Retry.
+    ):
+        if kept.setdefault(run.deployment_id, run.id) != run.id:
             with suppress(ObjectNotFound):
-                client.delete_flow_run(flow_run.id)
-        if len(late) < _PAGE or not surplus:
-            return
+                get_client(sync_client=True).delete_flow_run(run.id)
+
+
+def _without_pending_run(store: Store, listed: list[Task], advance_id: str | None) -> list[Task]:
+    with store.read() as tx:
+        now = tx.now
+        just_ended = (Run.ended_at > now - _STRANDED_SECONDS) & (Run.outcome != "lost")
+        of_tasks = Run.task_id.in_([task.id for task in listed])
+        finishing = set(tx.scalars(select(Run.flow_run_id).where(of_tasks, just_ended)))
+    deployments = list({advance_id, *(task.deployment_id for task in listed)} - {None})
+    unfinished = defaultdict(list)
+    states = ("SCHEDULED", "PENDING", "RUNNING", "CANCELLING")
+    for run in queries.due_runs(now + 2, *states, deployment_id={"any_": deployments}):
+        unfinished[str(run.parameters.get("task"))].append(run)
+
+    def is_pending(task: Task, run: FlowRun) -> bool:
+        is_fresh = run.state and run.state.timestamp.timestamp() > now - _STRANDED_SECONDS
+        if is_fresh or run.state_type == "SCHEDULED" or str(run.id) in finishing:
+            return True
+        if run.state_type == "CANCELLING":
+            _force(run, Cancelled())
+        elif _is_stalled(store, task):
+            _force(run, Crashed(message="It never took the task. The task continues in a new run."))
+        return False
+
+    pending = {t.id for t in listed for run in unfinished[t.id] if is_pending(t, run)}
+    return [task for task in listed if task.id not in pending]
 
 
 def _is_stalled(store: Store, task: Task) -> bool:
@@ -98,23 +132,6 @@ def _is_stalled(store: Store, task: Task) -> bool:
         return bool(runs.stalled(tx, Task.id == task.id))
 
 
-def _unfinished_runs(deployment_id: str, now: float) -> list[FlowRun]:
-    return _read(
-        deployment_id={"any_": [deployment_id]},
-        state={"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING", "CANCELLING"]}},
-        expected_start_time={"before_": datetime.fromtimestamp(now + 2, UTC)},
-    )
-
-
-def _read(**criteria: Any) -> list[FlowRun]:
-    return get_client(sync_client=True).read_flow_runs(
-        flow_run_filter=FlowRunFilter.model_validate(criteria),
-        sort=FlowRunSort.EXPECTED_START_TIME_DESC,
-        limit=_PAGE,
-    )
-
-
-def _crash(flow_run: FlowRun, message: str) -> None:
-    client = get_client(sync_client=True)
-    client.set_flow_run_state(flow_run.id, Crashed(message=message), force=True)
-    log.action("flow_run_marked_crashed", flow_run=str(flow_run.id))
+def _force(flow_run: FlowRun, state: State[Any]) -> None:
+    get_client(sync_client=True).set_flow_run_state(flow_run.id, state, force=True)
+    log.action("flow_run_closed", flow_run=str(flow_run.id), state=state.name)

@@ -1,4 +1,4 @@
-"""A run's page in the Prefect UI: its name, progress and report, and its Cancel button.
+"""A run's page in the Prefect UI: its name, progress and report, and its Cancel and Pause buttons.
 
 None of this may hold up the work or fail it, so it has a thread of its own and only logs errors.
 """
@@ -14,14 +14,17 @@ from uuid import UUID
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
-from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.exceptions import Pause
+from prefect.states import Paused, Suspended
 
 from long_term_task import log
+from long_term_task.flows import recovery
 from long_term_task.flows.names import artifact_key
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import Stop
-from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.starter import StopToken
 from long_term_task.templates import report
 
@@ -41,6 +44,7 @@ class RunPage:
         self._client = get_client(sync_client=True)
         self._closed = threading.Event()
         self._progress_id: UUID | None = None
+        self._is_paused = False
         self._shown: float | None = None
         self._thread = threading.Thread(
             target=contextvars.copy_context().run, args=[self._watch], daemon=True
@@ -74,7 +78,7 @@ class RunPage:
             return "interrupted"
         if isinstance(error, Exception):
             return "lost"
-        asking = threading.Thread(target=self._check_for_cancel, daemon=True)
+        asking = threading.Thread(target=self._obey_buttons, daemon=True)
         asking.start()
         asking.join(3)
         return self._stop.reason or "shutdown"
@@ -86,16 +90,23 @@ class RunPage:
         pause = _POLL_SECONDS / 4
         while not self._closed.wait(pause):
             pause = _POLL_SECONDS
-            self._check_for_cancel()
+            self._obey_buttons()
             with _tolerating_errors():
                 self._show_progress()
 
-    def _check_for_cancel(self) -> None:
-        """Prefect itself can't cancel a run that no worker started. Suspending counts too."""
+    def _obey_buttons(self) -> None:
+        """Prefect itself can't cancel or pause a run that is no process of its own."""
         with _tolerating_errors():
             state = self._client.read_flow_run(self._flow_run.id).state
-            if state and (state.is_cancelling() or state.is_cancelled() or state.is_paused()):
+            if state and (state.is_cancelling() or state.is_cancelled()):
                 self._stop.request("cancelled")
+            elif state and state.is_paused() != self._is_paused:
+                with catch_up.writing(self._store, self._task.id) as (tx, task):
+                    tasks.pause(tx, task) if state.is_paused() else tasks.resume(tx, task)
+                self._is_paused = state.is_paused()
+            if state and state.is_paused() and state.state_details.pause_timeout:
+                # The server would fail the run when that time-out passes.
+                self._client.set_flow_run_state(self._flow_run.id, Paused(), force=True)
 
     def _show_progress(self) -> None:
         with self._store.read() as tx:
@@ -117,3 +128,15 @@ class RunPage:
             flow_run_id=self._flow_run.id,
         )
         return self._client.create_artifact(artifact).id
+
+
+def suspend_if_paused(store: Store, flow_run: FlowRun, message: str) -> None:
+    """End a run that was paused in Prefect as Suspended, so that Resume there runs it again."""
+    client = get_client(sync_client=True)
+    if client.read_flow_run(flow_run.id).state_type != "PAUSED":
+        return
+    if flow_run.deployment_id and not flow_run.parent_task_run_id:
+        state: State[Any] = Suspended(message=message)
+        client.set_flow_run_state(flow_run.id, state, force=True)
+        recovery.leave_in_prefect(store, flow_run)
+        raise Pause(state=state)

@@ -7,10 +7,10 @@ from typing import Any, cast
 import prefect
 from prefect.client.schemas.objects import State
 from prefect.deployments.runner import RunnerDeployment
-from prefect.types.entrypoint import EntrypointType
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, saved_block
+from long_term_task.flows import internals
 from long_term_task.flows.advance import advance, run_unattended
 from long_term_task.flows.names import plain_name
 from long_term_task.ledger.db.store import Store
@@ -53,9 +53,9 @@ class TaskFlow(prefect.Flow[..., Any]):
         store = Store(*self._location)
         saved_block(Ledger, store)
         deployment.parameters |= {"task": self._task_id, "ledger": document_name(store)}
-        deployment.entrypoint = f"{advance.fn.__module__}.{advance.fn.__name__}"
-        # Prefect has no public way to say that an entry point is a module's path.
-        deployment._entrypoint_type, deployment._path = EntrypointType.MODULE_PATH, None  # noqa: SLF001
+        internals.use_module_entrypoint(
+            deployment, f"{advance.fn.__module__}.{advance.fn.__name__}"
+        )
         return deployment
 
     async def ato_deployment(self, *args: Any, **kwargs: Any) -> RunnerDeployment:

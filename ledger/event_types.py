@@ -102,6 +102,18 @@ class TaskPaused(TypedDict):
     by: str
 
 
+class GoalRestarted(TypedDict):
+    goal_id: str
+    title: str
+    attempt: int
+    reason: str
+
+
+class RunCancelled(TypedDict):
+    flow_run_id: str | None
+    slot: str | None
+
+
 class NoData(TypedDict):
     pass
 
@@ -126,3 +138,5 @@ class Events(TypedDict, total=False):
     subtask_failed: SubtaskFailed
     task_paused: TaskPaused
     task_resumed: NoData
+    goal_restarted: GoalRestarted
+    run_cancelled: RunCancelled

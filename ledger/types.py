@@ -8,7 +8,7 @@ TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "faile
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
 Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
 Mark = Literal["new", "corrected", "unchanged"]
-WaitingFor = Literal["caller", "approval", "retry", "subtasks"]
+WaitingFor = Literal["caller", "approval", "retry", "subtasks", "place"]
 
 
 class EventView(TypedDict):

@@ -82,6 +82,8 @@ def test_what_the_release_stored_works_after_an_upgrade(
 
     monkeypatch.delenv("LTT_WORK_DIR")
     (release := tmp_path / "release").mkdir()
+    if run("git", "-C", REPOSITORY, "rev-parse", "--is-shallow-repository").strip() == "true":
+        pytest.skip("A shallow clone doesn't have the released commit.")
     run("git", "-C", REPOSITORY, "archive", "--output", tmp_path / "release.tar", RELEASE)
     run("tar", "-xf", tmp_path / "release.tar", "-C", release)
     installation = Installation(tmp_path / "venv")

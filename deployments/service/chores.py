@@ -1,13 +1,17 @@
-"""What the service does by itself, once a second."""
+"""What the service does by itself. Each chore is repeated in a thread of its own."""
 
 from __future__ import annotations
 
 import time
 
+from sqlalchemy import select
+
+from long_term_task.blocks.base import workspace_of
 from long_term_task.deployments.registry import Registry
-from long_term_task.flows import mirror, recovery
+from long_term_task.deployments.service.worker import Worker
+from long_term_task.flows import mirror, recovery, user_actions
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up, tasks
 
@@ -16,62 +20,62 @@ _SYNC_SECONDS = 10
 _LONGEST_WAKE_PAUSE_SECONDS = 300
 
 
-class LedgerChores:
-    """Leases, slots and periodic reports, which must not wait on Prefect."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._present_at = 0.0
-        self._last_look = time.time()
-
-    def __call__(self) -> None:
-        now = time.time()
-        was_asleep, self._last_look = now - self._last_look > 20, now
-        if abs(now - self._present_at) > _PRESENCE_SECONDS / 3:
-            with self._store.write() as tx:
-                locks.take(tx, locks.SERVICE, _PRESENCE_SECONDS)
-            self._present_at = now
-        if was_asleep:  # So were this machine's executors; let them renew their leases first.
-            time.sleep(6)
-        catch_up.catch_up_all(self._store)
-
-
-class PrefectChores:
-    def __init__(self, store: Store, registry: Registry) -> None:
-        self._store, self._registry = store, registry
+class Chores:
+    def __init__(self, registry: Registry, worker: Worker) -> None:
+        self._registry, self._worker = registry, worker
+        self._store = workspace_of(registry.ledger).store
+        self._present_at = self._sync_at = 0.0
         self._synced_revision: str | None = None
-        self._sync_at = 0.0
         self._wake_ups: dict[str, tuple[float, float]] = {}
 
-    def __call__(self) -> None:
-        with self._store.read() as tx:
-            revision, stalled = tx.setting(tasks.DEPLOYMENTS_REVISION), runs.stalled(tx)
-        if revision != self._synced_revision or time.monotonic() > self._sync_at:
-            self._sync(revision)
-            with self._store.read() as tx:
-                stalled = runs.stalled(tx)
-        recovery.mark_crashed(self._store)
-        self._wake_ups = {
-            task.id: self._wake_ups[task.id] for task in stalled if task.id in self._wake_ups
-        }
-        for task in stalled:
-            # If its runs keep dying before they take the task, make them less and less often.
-            due, pause = self._wake_ups.get(task.id, (0.0, 1.0))
-            if time.monotonic() >= due and recovery.wake(self._store, task):
-                pause = min(2 * pause, _LONGEST_WAKE_PAUSE_SECONDS)
-                self._wake_ups[task.id] = time.monotonic() + pause, pause
+    def keep_ledger(self) -> None:
+        """Leases and periodic reports, which must not wait on Prefect."""
+        if abs(time.time() - self._present_at) > _PRESENCE_SECONDS / 3:
+            with self._store.write() as tx:
+                locks.take(tx, locks.SERVICE, _PRESENCE_SECONDS)
+            self._present_at = time.time()
+        catch_up.catch_up_all(self._store)
 
-    def mirror(self) -> None:
+    def start_runs(self) -> None:
+        """Slots come first, so that the worker knows what their runs will have to do."""
+        with self._store.read() as tx:
+            has_come = select(Task).where(Task.next_slot_at <= tx.now, Task.deployment_id != "")
+            due = tx.scalars(has_come).all()
+        user_actions.obey(self._store, due)
+        self._worker.poll()
+
+    def wake(self) -> None:
+        """Give each stalled task a run. If its runs keep dying early, it gets them less often."""
+        recovery.close_ended_runs(self._store)
+        if self._worker.is_starting_runs:  # In a crowd, most of them have a run that is waiting.
+            return
+        with self._store.read() as tx:
+            stalled = runs.stalled(tx)
+        now = time.monotonic()
+        self._wake_ups = {task.id: self._wake_ups.get(task.id, (now, 1.0)) for task in stalled}
+        due = [task for task in stalled if self._wake_ups[task.id][0] <= now]
+        woken = recovery.wake(self._store, due) if due else []
+        for task in due:
+            pause = self._wake_ups[task.id][1]
+            if task.id in woken:
+                pause = min(2 * pause, _LONGEST_WAKE_PAUSE_SECONDS)
+                self._wake_ups[task.id] = now + pause, pause
+            elif task.is_queued:
+                self._wake_ups[task.id] = now + _SYNC_SECONDS, pause
+
+    def send_events(self) -> None:
         mirror.catch_up(self._registry.ledger)
 
-    def _sync(self, revision: str | None) -> None:
-        started = time.monotonic()
+    def sync(self) -> None:
+        with self._store.read() as tx:
+            revision = tx.setting(tasks.DEPLOYMENTS_REVISION)
+        if (started := time.monotonic()) < self._sync_at and revision == self._synced_revision:
+            return
         with locks.try_hold(self._store, "sync", 600) as ours:
             if ours:
                 self._registry.sync()
                 recovery.drop_surplus_runs(self._store)
                 self._synced_revision = revision
         # Looking for edits made in the UI stays a small share of the time, however many tasks.
-        self._sync_at = time.monotonic() + min(
-            max(_SYNC_SECONDS, 100 * (time.monotonic() - started)), 120
-        )
+        took = time.monotonic() - started
+        self._sync_at = time.monotonic() + min(max(_SYNC_SECONDS, 100 * took), 120)

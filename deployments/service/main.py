@@ -1,8 +1,8 @@
-"""The service: a Prefect server and worker under supervision, the chores, and warm flow runs.
+"""The service: a Prefect server under supervision, a worker, the chores, and clients' commands.
 
 It takes over its process: the environment and the current folder become those in which ltt uses
-Prefect. Its children are in guarded process groups, so they end with it even after SIGKILL.
-The worker's flow runs are not: they carry on, and `ltt down` finds them.
+Prefect. Its children are in guarded process groups, so they end with it even after SIGKILL. A run
+that needed a process of its own is not: it carries on, and `ltt down` finds it.
 """
 
 from __future__ import annotations
@@ -14,7 +14,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Callable
@@ -33,7 +32,7 @@ from long_term_task.deployments.service.supervisor import Supervised
 from long_term_task.ledger import processes
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.errors import LedgerError, PrefectError
-from long_term_task.ledger.execution import runs
+from long_term_task.ledger.execution import places, runs
 from long_term_task.operations.workspace import Workspace
 
 USUAL_PORT = 4200
@@ -52,40 +51,48 @@ class Service:
 
     def run(self, port: int | None, serve: CommandServer, on_ready: Callable[[], None]) -> None:
         """Serve until a stop is requested, or the work directory is removed."""
+        places.limit_in(self._env)  # A wrong value is refused before anything starts.
         with ExitStack() as stack:
             used = self._connect(stack, port)
             from prefect.context import SyncClientContext
 
             from long_term_task.blocks.base import workspace_of
-            from long_term_task.deployments.in_process import Launcher
+            from long_term_task.deployments.launcher import Launcher
             from long_term_task.deployments.registry import Registry
-            from long_term_task.deployments.service.chores import LedgerChores, PrefectChores
+            from long_term_task.deployments.service.chores import Chores
+            from long_term_task.deployments.service.worker import Worker
             from long_term_task.flows import recovery
 
             self._wait_for_server(used)
             # One client for all threads, as making one costs more than most requests.
             stack.enter_context(SyncClientContext.get_or_create())
             registry = Registry(self._store)
-            registry.register(used.shown_url)
-            recovery.drop_surplus_runs(self._store)  # Before a worker can start them all.
+            registry.register(used.shown_url, with_tasks=False)
+            recovery.drop_surplus_runs(self._store)  # Before the worker can start them all.
             stack.callback(self._release_lease)
-            self._start_worker(stack, registry.label, registry.has_plain_names)
+            # `prefect deploy --all` puts the standing deployments on the default queue.
+            queues = [registry.label, *(["default"] if registry.has_plain_names else [])]
+            self._worker = Worker(registry.ledger, queues, self._stop)
+            stack.callback(self._stop_runs)
 
-            context, launcher = (
-                contextvars.copy_context(),
-                Launcher(used, registry, in_service=True),
-            )
+            context = contextvars.copy_context()
+            launcher = Launcher(used, registry, in_service=True)
             served = replace(
                 self._workspace, run_flow=lambda _, *asked: context.copy().run(launcher.run, *asked)
             )
             stack.enter_context(serve(served))
-            in_ledger, in_prefect = LedgerChores(self._store), PrefectChores(self._store, registry)
-            in_ledger()
+            chores, courier = (
+                Chores(registry, self._worker),
+                workspace_of(registry.ledger).store.courier,
+            )
+            chores.keep_ledger()
             for chore in (
-                in_ledger,
-                in_prefect,
-                in_prefect.mirror,
-                workspace_of(registry.ledger).store.courier.dispatch,
+                chores.keep_ledger,
+                chores.start_runs,
+                chores.wake,
+                chores.sync,
+                chores.send_events,
+                courier.dispatch,
             ):
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True
@@ -144,39 +151,15 @@ class Service:
         if self._stop.reason:
             raise PrefectError("The service was stopped before it was ready. Run `ltt up` again.")
 
-    def _start_worker(self, stack: ExitStack, queue: str, has_plain_names: bool) -> None:
-        # `prefect deploy --all` puts the standing deployments on the default queue.
-        queues = [queue, "default"] if has_plain_names else [queue]
-        argv = [sys.executable, "-P", "-m", "prefect", "worker", "start", "--pool", "ltt"]
-        argv += ["--type", "process", "--install-policy", "never", "--limit", "32"]
-        argv += [f"--work-queue={name}" for name in queues]
-        polling = {"PREFECT_WORKER_QUERY_SECONDS": "2", "PREFECT_WORKER_PREFETCH_SECONDS": "2"}
-        worker = Supervised(
-            self._store.work_dir,
-            "worker",
-            lambda group, file: group.start(
-                argv, env=os.environ | polling, stdout=file, stderr=file
-            ),
-        )
-        self._children.append(worker)
-        stack.callback(self._stop_worker, worker)
-
-    def _stop_worker(self, worker: Supervised) -> None:
-        """Its runs end as shut down and not as lost, so they spend no retry."""
-        home = self._prefect_home
-        try:
-            with self._store.read() as tx:
-                running = [run.executor for run in runs.held_by(tx, control.worker_runs(home))]
-            control.send_and_wait(signal.SIGTERM, running, control.RUN_STOP_SECONDS)
-            with self._store.write() as tx:  # No run can take a task while this is open.
-                executors = control.worker_runs(home)
-                worker.stop(0)
-                control.send_and_wait(signal.SIGKILL, executors)
-                runs.shut_down(tx, executors)
-        except LedgerError as error:
-            _logger.warning("%s", error)
-        finally:
-            worker.stop(0)
+    def _stop_runs(self) -> None:
+        """They end as shut down and not as lost, so they spend no retry."""
+        self._stop.request("shutdown")
+        self._worker.stop(control.RUN_STOP_SECONDS)
+        in_processes = control.worker_runs(self._prefect_home)
+        control.send_and_wait(signal.SIGTERM, in_processes, control.RUN_STOP_SECONDS)
+        control.send_and_wait(signal.SIGKILL, in_processes)
+        with log.ignoring("end the runs", LedgerError), self._store.write() as tx:
+            runs.shut_down(tx, [*in_processes, self._state.process])
 
     def _release_lease(self) -> None:
         with log.ignoring("release the service's lease", LedgerError), self._store.write() as tx:
@@ -186,11 +169,9 @@ class Service:
         """The usual way out writes to the work directory, whose path may be a new one's by now."""
         self._stop.request("shutdown")
         try:
-            worker = self._children[-1]
             if self._store.url:  # This ledger lives on, and other machines continue its tasks.
-                self._stop_worker(worker)
+                self._stop_runs()
                 self._release_lease()
-            worker.stop(0)
             control.send_and_wait(signal.SIGKILL, control.worker_runs(self._prefect_home))
             _logger.warning("%s was removed, so the service has ended.", self._store.own_dir)
         finally:

@@ -46,6 +46,11 @@ def task_key(**options: Any) -> Mapped[str]:
     return mapped_column(ForeignKey("ltt_tasks.id", ondelete="CASCADE"), **options)
 
 
+def added_column() -> Mapped[Any]:
+    """A column that exports of format 0001 lack."""
+    return mapped_column(info={"is_added": True})
+
+
 class Setting(Base):
     """A fact about the ledger as a whole, such as its id."""
 
@@ -72,6 +77,8 @@ class Task(Base):
     orphaned: Mapped[bool] = mapped_column(default=False)
     waiting_for: Mapped[WaitingFor | None] = mapped_column(Text)
     report_due_at: Mapped[float | None] = mapped_column(index=True)
+    # Since when it has waited for one of the places for unattended agents.
+    queued_at: Mapped[float | None] = added_column()
 
     # A subtask belongs to one goal of its parent, in one cycle.
     parent_id: Mapped[str | None] = mapped_column(
@@ -119,6 +126,10 @@ class Task(Base):
         return self.run_id is not None or self.active_goals > 0
 
     @property
+    def is_queued(self) -> bool:
+        return bool(self.queued_at and self.intent and not self.paused_by)
+
+    @property
     def percent(self) -> float:
         return 100 * self.current_step / self.total_steps if self.total_steps else 100.0
 
@@ -128,6 +139,8 @@ class Task(Base):
             return "paused"
         if self.is_complete:
             return "completed"
+        if self.is_queued and not self.active_goals:
+            return "waiting"
         if self.is_running:
             return "running"
         if self.failed_goals:
@@ -252,9 +265,12 @@ class Run(Base):
     executor: Mapped[Identity]
     started_at: Mapped[float]
     lease_until: Mapped[float]
+    # The same deadline on the executor's monotonic clock, which stands still during a sleep.
+    renew_by: Mapped[float | None] = added_column()
+    is_unattended: Mapped[bool | None] = added_column()
     ended_at: Mapped[float | None]
     outcome: Mapped[str | None]
-    # Its process died, so Prefect may still show its flow run as Running.
+    # Prefect may still show its flow run as Running or Paused.
     left_in_prefect: Mapped[bool] = mapped_column(default=False, index=True)
 
 

@@ -26,7 +26,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
 from long_term_task.ledger.lifecycle import waiting
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 VERSION_TABLE = "ltt_schema"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120

@@ -10,10 +10,10 @@ from typing import Any, Literal
 from sqlalchemy import func, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
-from long_term_task.ledger.event_types import Failure, SubtaskFailed
+from long_term_task.ledger.event_types import Failure, GoalRestarted, SubtaskFailed
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.findings import Draft
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
@@ -44,6 +44,8 @@ def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
     """Open an attempt. `holder` is its `run_id`, or else an `agent` and a `lease_until`."""
     cycles.record_work(tx, task)
     graph.set_status(tx, task, goal, "in_progress")
+    if goal.attempts and holder.get("run_id"):
+        _emit_restart(tx, task, goal)
     goal.attempts += 1
     goal.run_count += 1
     goal.retry_at = None
@@ -62,6 +64,23 @@ def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
     tx.add(attempt)
     tx.log("attempt_begun", task=task.id, goal=goal.id, attempt=attempt.number, run=attempt.run_id)
     return attempt
+
+
+def _emit_restart(tx: Transaction, task: Task, goal: Goal) -> None:
+    earlier = select(Attempt).filter_by(task_id=task.id, goal_key=goal.key)
+    last = tx.scalar(earlier.order_by(Attempt.id.desc()).limit(1))
+    if last is None or last.outcome in (None, "deferred"):  # That goal asked to be run later.
+        return
+    reason = "reopened" if last.outcome == "done" else str(last.outcome)
+    if reason == "stopped" and last.run_id:
+        reason = tx.get_one(Run, last.run_id).outcome or reason
+    restart: GoalRestarted = {
+        "goal_id": goal.id,
+        "title": goal.title,
+        "attempt": goal.attempts + 1,
+        "reason": reason,
+    }
+    events.emit(tx, task, goal_restarted=restart)
 
 
 def open_attempts(tx: Transaction, task: Task) -> list[Attempt]:

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, func, select, update
 
 from long_term_task.ledger import events, processes
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
@@ -18,7 +18,7 @@ from long_term_task.ledger.errors import (
     RefusedError,
 )
 from long_term_task.ledger.event_types import LastProgress
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import attempts, places
 from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso_or_none
@@ -82,7 +82,13 @@ def require_free(tx: Transaction, task: Task) -> None:
 
 
 def begin(
-    tx: Transaction, task: Task, starter_pid: int, flow_run_id: str | None, lease: float
+    tx: Transaction,
+    task: Task,
+    starter_pid: int,
+    flow_run_id: str | None,
+    lease: float,
+    *,
+    is_unattended: bool = False,
 ) -> Run:
     require_free(tx, task)
     run = Run(
@@ -92,6 +98,7 @@ def begin(
         executor=processes.identify(os.getpid()),
         started_at=tx.now,
         lease_until=tx.now + lease,
+        is_unattended=is_unattended,
     )
     tx.add(run)
     tx.flush()
@@ -155,17 +162,34 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
         return
     for attempt in _attempts_of_run(tx, task):
         attempts.stop(tx, task, attempt)
-    _close(tx, task, outcome)
+    run = _close(tx, task, outcome)
     if outcome == "failed" and not task.failed_goals:
         task.last_error = task_tree.failure_below(tx, task)
     if outcome in ("cancelled", "failed"):
         intent.withdraw(tx, task, outcome)
     if outcome == "cancelled":
+        events.emit(tx, task, run_cancelled={"flow_run_id": run.flow_run_id, "slot": None})
         for child in task_tree.unfinished_descendants(tx, task):
             intent.withdraw(tx, child, outcome)
     if outcome == "interrupted" and not task.is_complete:
         tasks.pause(tx, task, by="interrupt")
     waiting.hand_over(tx, task)
+
+
+def cancel_unstarted(tx: Transaction, task: Task, flow_run_id: str, cancelled_at: float) -> None:
+    """A continuation was cancelled before it began. That counts once, unless overtaken by work."""
+    since = (Run.flow_run_id == flow_run_id) | (Run.started_at > cancelled_at)
+    is_old = tx.scalar(select(Run.id).where(Run.task_id == task.id, since).limit(1))
+    if is_old or task.run_id or task.paused_by or (task.due_slot_at or 0) > cancelled_at:
+        return
+    slots.cancel_due(tx, task)
+    begin(tx, task, os.getpid(), flow_run_id, 0)
+    end(tx, task, "cancelled")
+
+
+def leave_in_prefect(tx: Transaction, flow_run_id: str) -> None:
+    """The run has ended here, but Prefect doesn't show that yet."""
+    tx.execute(update(Run).filter_by(flow_run_id=flow_run_id).values(left_in_prefect=True))
 
 
 def wait(tx: Transaction, task: Task) -> None:
@@ -269,9 +293,11 @@ def _attempts_of_run(tx: Transaction, task: Task) -> list[Attempt]:
     return [each for each in attempts.open_attempts(tx, task) if each.run_id is not None]
 
 
-def _close(tx: Transaction, task: Task, outcome: Outcome) -> None:
+def _close(tx: Transaction, task: Task, outcome: Outcome) -> Run:
     run = tx.get_one(Run, task.run_id)
     run.ended_at, run.outcome = tx.now, outcome
     run.left_in_prefect = outcome == "lost" and run.flow_run_id is not None
     task.run_id = None
     tx.log("run_ended", task=task.id, run=run.id, outcome=outcome)
+    places.leave_queue(task)
+    return run

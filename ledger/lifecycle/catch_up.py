@@ -6,7 +6,7 @@ to a task starts with `reading` or `writing`.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from sqlalchemy import select
@@ -87,14 +87,15 @@ def _is_behind(tx: Transaction, task: Task) -> bool:
     )
 
 
-def catch_up(tx: Transaction, task: Task) -> None:
+def catch_up(tx: Transaction, task: Task, cancelled: Mapping[float, str] | None = None) -> None:
+    """`cancelled` is for `slots.collect_due`."""
     clock.catch_up(tx)
     if runs.is_lost(tx, task):
         runs.lose(tx, task)
     for attempt in _expired_claims(tx, task):
         holder = attempt.agent or "its holder"
         runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
-    if moments := slots.collect_due(tx, task):
+    if moments := slots.collect_due(tx, task, cancelled):
         _request_slot_work(tx, task)
         slots.set_due(tx, task, moments)
     cycles.report_if_due(tx, task)

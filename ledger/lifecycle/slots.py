@@ -6,11 +6,13 @@ scheduled Prefect run is only a wake-up. Only this module writes `next_slot_at` 
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Literal
 
 from sqlalchemy import Select, delete, func, insert, select, update
 
 from long_term_task.ledger import events
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Cycle, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.event_types import ScheduleMissed
@@ -19,17 +21,22 @@ from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import SlotsView
 
-Reason = Literal["not_running", "still_running", "max_lateness", "paused"]
+Reason = Literal["not_running", "still_running", "max_lateness", "paused", "cancelled"]
 
 # Prefixes the reason of a slot that lies in the future after a clock step. Such a slot is ignored.
 _EARLY = "early:"
 _IS_EARLY = func.coalesce(Slot.reason, "").startswith(_EARLY)
 # A slot that has run isn't run again unless the clock goes back to more than this before it.
 _NO_REPEAT_SECONDS = 3600
+# How long the service has to ask Prefect whether a slot was cancelled or switched off.
+_CHECK_SECONDS = 60
 
 
-def is_behind(tx: Transaction, task: Task) -> bool:
-    has_come = task.next_slot_at is not None and task.next_slot_at <= tx.now
+def is_behind(tx: Transaction, task: Task, *, is_checked: bool = False) -> bool:
+    """While the service is up, a slot that has just come waits until it `is_checked` in Prefect."""
+    age = tx.now - task.next_slot_at if task.next_slot_at else -1
+    is_new = 0 <= age < _CHECK_SECONDS and task.deployment_id and not is_checked
+    has_come = age >= 0 and not (is_new and locks.is_held(tx, locks.SERVICE))
     # A run that has finished its cycle is about to end; the slot then opens the next cycle.
     is_run_ending = task.is_complete and task.run_id is not None
     return (has_come and not is_run_ending) or _is_too_late(tx, task, task.due_slot_at)
@@ -43,9 +50,16 @@ def unschedule(task: Task) -> None:
     task.next_slot_at = task.due_slot_at = None
 
 
-def collect_due(tx: Transaction, task: Task) -> list[float]:
-    """Record the slots up to now that can't run, and return the others for `set_due`."""
-    if not is_behind(tx, task):
+def collect_due(tx: Transaction, task: Task, cancelled: Mapping[float, str] | None) -> list[float]:
+    """Record the slots up to now that can't run, and return the others for `set_due`.
+
+    `cancelled` has the slots whose flow runs were cancelled, with the runs' ids. It is None if
+    Prefect was not asked.
+    """
+    if cancelled and task.due_slot_at and task.due_slot_at in cancelled:
+        _emit_cancel(tx, task, task.due_slot_at, cancelled)
+        cancel_due(tx, task)
+    if not is_behind(tx, task, is_checked=cancelled is not None):
         return []
     settings, moments = task.spec, []
     if task.next_slot_at is not None and task.next_slot_at <= tx.now:
@@ -57,6 +71,12 @@ def collect_due(tx: Transaction, task: Task) -> list[float]:
         )
         moments = schedule.slots_between(settings.schedule, task.timezone, after, tx.now)
         reschedule(tx, task)
+    if cancelled and (skipped := [moment for moment in moments if moment in cancelled]):
+        _record(tx, task, skipped, "skipped", "cancelled")
+        for moment in skipped:
+            _emit_cancel(tx, task, moment, cancelled)
+        if not (moments := [moment for moment in moments if moment not in cancelled]):
+            return []
     was_due = [task.due_slot_at] if task.due_slot_at else []
     task.due_slot_at = None
     if not (moments := was_due + moments):
@@ -79,6 +99,18 @@ def set_due(tx: Transaction, task: Task, moments: list[float]) -> None:
     task.due_slot_at = moments[-1]
     tx.log("slot_due", task=task.id, at=iso(moments[-1]))
     _record(tx, task, moments[:-1], "merged", "not_running")
+
+
+def cancel_due(tx: Transaction, task: Task) -> None:
+    if task.due_slot_at is not None:
+        _record(tx, task, [task.due_slot_at], "skipped", "cancelled")
+        task.due_slot_at = None
+        if not _was_under_way(tx, task):
+            intent.withdraw(tx, task, "slot_not_run")
+
+
+def _emit_cancel(tx: Transaction, task: Task, moment: float, runs: Mapping[float, str]) -> None:
+    events.emit(tx, task, run_cancelled={"flow_run_id": runs[moment], "slot": iso(moment)})
 
 
 def record_ran(tx: Transaction, task: Task) -> None:
@@ -150,7 +182,7 @@ def _settle_early(tx: Transaction, task: Task, first_due: float) -> None:
 
 
 def _is_too_late(tx: Transaction, task: Task, moment: float | None) -> bool:
-    limit = task.settings.get("max_lateness")
+    limit = None if task.is_queued else task.settings.get("max_lateness")
     return bool(moment and limit and tx.now - moment > parse_duration(limit))
 
 
@@ -174,7 +206,7 @@ def _record(
     common = {"task_id": task.id, "outcome": outcome, "reason": reason, "cycle": cycle}
     tx.connection().execute(insert(Slot), [common | {"due_at": moment} for moment in moments])
     tx.log("slot_recorded", task=task.id, outcome=outcome, reason=reason, count=len(moments))
-    if reason and reason != "paused":  # The user asked for the pause, and needs no notice.
+    if reason and reason not in ("paused", "cancelled"):  # The user did those, and needs no notice.
         missed: ScheduleMissed = {
             "count": len(moments),
             "reason": reason,

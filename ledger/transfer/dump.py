@@ -35,6 +35,8 @@ _LOCAL = {
     "deployment_id": None,
     "process_group": None,
     "left_in_prefect": False,
+    "renew_by": None,
+    "queued_at": None,
 }
 # Each auto-increment key, with the columns that refer to it.
 _SERIALS = {

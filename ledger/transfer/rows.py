@@ -145,6 +145,7 @@ def _line(table: sa.Table) -> TypeAdapter[Any]:
         or _strict(get_args(hints[attribute])[0], column.name)
         for attribute, column in mapper.columns.items()
     }
+    columns |= {c.name: (columns[c.name], None) for c in table.columns if c.info.get("is_added")}
     row = create_model("row", __config__={"extra": "forbid"}, **columns)
     return TypeAdapter(create_model("line", row=row, omitted=(list[str], [])))
 

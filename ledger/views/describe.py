@@ -18,7 +18,14 @@ from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
-from long_term_task.ledger.types import AttemptView, GoalView, TaskState, TaskSummary, TaskView
+from long_term_task.ledger.types import (
+    AttemptView,
+    GoalView,
+    TaskState,
+    TaskSummary,
+    TaskView,
+    WaitingFor,
+)
 
 Json = dict[str, Any]
 _GoalRow = namedtuple(
@@ -146,7 +153,7 @@ def state(tx: Transaction, task: Task) -> TaskState:
         "retry_count": task.retry_count,
         "last_error": task.last_error,
         "last_end": task.last_end,
-        "waiting_for": task.waiting_for if task.status == "waiting" else None,
+        "waiting_for": _waiting_for(task),
         "subtasks": [child.id for child in task_tree.of_this_cycle(tx, task)],
         "events": events.recent(tx, task, 100),
     }
@@ -179,3 +186,9 @@ def _goal_rows(tx: Transaction, task: Task) -> list[_GoalRow]:
     columns = (getattr(Goal, name) for name in _GoalRow._fields)
     query = select(*columns).filter_by(task_id=task.id).order_by(Goal.position)
     return list(map(_GoalRow._make, tx.execute(query)))
+
+
+def _waiting_for(task: Task) -> WaitingFor | None:
+    if task.status != "waiting":
+        return None
+    return "place" if task.is_queued else task.waiting_for

@@ -90,7 +90,8 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             f"See `ltt logs {child.id}`, fix the cause, and run `{command()}`.",
         )
     if (due := task.due_slot_at) and (
-        tx.now - due > _SLOT_GRACE_SECONDS or not locks.is_held(tx, locks.SERVICE)
+        (tx.now - due > _SLOT_GRACE_SECONDS and not task.is_queued)
+        or not locks.is_held(tx, locks.SERVICE)
     ):
         yield (
             f"The slot at {iso(due)} has come, and nothing has run it.",

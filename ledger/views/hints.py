@@ -40,6 +40,8 @@ def next_step(tx: Transaction, task: Task) -> str:
         return f"{about} waits for its subtasks ({count} open); `ltt status {task.id}` lists them."
     if goal.retry_at and goal.retry_at > tx.now:
         return f"{about} waits until {iso(goal.retry_at)} to be tried again."
+    if task.is_queued:
+        return f"{about} waits for a place: LTT_MAX_AGENTS limits the unattended agents at work."
     if goal.kind == "approval":
         return f"{about} awaits a person's `ltt approve {task.id} {goal.id}`."
     if goal.kind == "caller":

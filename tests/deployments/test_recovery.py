@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from long_term_task.flows import maintenance, recovery
+from long_term_task.flows import maintenance, queries, recovery
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up
 from tests.support import events_named, noting, row_of
@@ -46,14 +46,14 @@ def test_a_dead_workers_run_is_crashed_and_blocks_no_later_one(
     with catch_up.writing(store, task.id) as (tx, row):
         runs.request(tx, row, runs.RunRequest(task.id))
         runs.begin(tx, row, os.getpid(), flow_run, 45)
-    assert not recovery.wake(store, row_of(task))
+    assert not recovery.wake(store, [row_of(task)])
     clock.now = time.time() + 46
     catch_up.catch_up_all(store)
-    recovery.mark_crashed(store)
+    recovery.close_ended_runs(store)
     assert state_of(on_prefect, flow_run) == "CRASHED"
     assert len(events_named(task, "executor_orphaned")) == 1
-    recovery.wake(store, row_of(task))
-    assert not recovery.wake(store, row_of(task))
+    recovery.wake(store, [row_of(task)])
+    assert not recovery.wake(store, [row_of(task)])
     assert continuations(on_prefect, task) == ["SCHEDULED"]
 
 
@@ -62,9 +62,15 @@ def test_a_stranded_run_gives_way_to_the_next_slot(task, new_run, store, clock, 
     flow_run = new_run({"type": state})
     clock.advance(HOUR + 60)
     catch_up.catch_up_all(store)
-    recovery.wake(store, row_of(task))
+    recovery.wake(store, [row_of(task)])
     assert state_of(on_prefect, flow_run) == "CRASHED"
-    waiting = recovery._unfinished_runs(row_of(task).deployment_id, clock.now)
+    waiting = queries.due_runs(
+        clock.now,
+        "SCHEDULED",
+        "PENDING",
+        "RUNNING",
+        deployment_id={"any_": [row_of(task).deployment_id]},
+    )
     assert waiting and all(run.state.is_scheduled() for run in waiting)
 
 
@@ -73,7 +79,7 @@ def test_a_run_that_is_just_starting_is_left_alone(task, new_run, store, clock, 
     clock.now = time.time()
     with catch_up.writing(store, task.id) as (tx, row):
         runs.request(tx, row, runs.RunRequest(task.id))
-    assert not recovery.wake(store, row_of(task))
+    assert not recovery.wake(store, [row_of(task)])
     assert state_of(on_prefect, flow_run) == "PENDING"
 
 

@@ -12,6 +12,7 @@ OWNERS = {
     "waiting_for": {"ledger/lifecycle/waiting.py"},
     "paused_by": {"ledger/lifecycle/tasks.py"},
     "deleted_at": {"ledger/lifecycle/tasks.py"},
+    "queued_at": {"ledger/execution/places.py"},
     "run_id": {"ledger/execution/runs.py"},
     "orphaned": {"ledger/lifecycle/cycles.py"},
     "report_due_at": {"ledger/lifecycle/cycles.py"},

@@ -1,0 +1,223 @@
+"""The service's worker: it takes due runs from the work pool, and executes ltt's flows in threads.
+
+Prefect's worker classes make about ten requests to prepare a process for each run, and a thread
+needs none of them. So this one polls by itself, and uses `ProcessWorker` only for a run that needs
+a process: a user's own flow, or one with job variables.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextvars
+import logging
+import os
+import threading
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import prefect
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.client.schemas.responses import OrchestrationResult, SetStateStatus
+from prefect.exceptions import ObjectNotFound, PrefectSignal
+from prefect.states import Cancelled, Crashed, Pending
+
+from long_term_task import log
+from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import document_name, workspace_of
+from long_term_task.flows import internals, maintenance, queries, recovery
+from long_term_task.flows.advance import ServiceRun, advance, service_run
+from long_term_task.flows.names import CONTINUATION_TAG, WORK_POOL
+from long_term_task.ledger.db.models import RUN_BY_LTT, Task
+from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
+from long_term_task.ledger.execution import places
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.plans import graph
+from long_term_task.starter import StopToken
+
+_HEARTBEAT_SECONDS = 30
+_MOST_RUNS = 100
+# A run is mostly computation at first, so starting more at once would only slow each of them.
+_MOST_STARTING, _STARTING_SECONDS = 3, 2
+_REFRESH_SECONDS = 10
+_FLOWS = {
+    f"{flow.fn.__module__}.{flow.fn.__name__}": flow
+    for flow in (advance, maintenance.watchdog, maintenance.prune)
+}
+_logger = logging.getLogger(__name__)
+
+
+@dataclass
+class _Execution:
+    task_id: str | None
+    stop: StopToken = field(default_factory=StopToken)
+    started_at: float = field(default_factory=time.monotonic)
+
+
+class Worker:
+    def __init__(self, ledger: Ledger, queues: list[str], stop: StopToken) -> None:
+        self._ledger, self._queues, self._stop = ledger, queues, stop
+        self._store, self._client = workspace_of(ledger).store, get_client(sync_client=True)
+        self._name = f"ltt service {self._store.id} on {os.uname().nodename}"
+        self._agents = places.limit_in(os.environ)
+        self._executions: dict[threading.Thread, _Execution] = {}
+        self._heartbeat_at = 0.0
+        self.is_starting_runs = False
+
+    def poll(self) -> None:
+        """Start the runs that are due, oldest first, until none is left that can start."""
+        try:
+            while not self._stop.reason and self._start_due_runs():
+                pass
+        finally:
+            self.is_starting_runs = False
+
+    def stop(self, seconds: float) -> None:
+        """The runs end as shut down, so they spend no retry."""
+        for execution in list(self._executions.values()):
+            execution.stop.request("shutdown")
+        deadline = time.monotonic() + seconds
+        for thread in list(self._executions):
+            thread.join(max(deadline - time.monotonic(), 0))
+
+    def _start_due_runs(self) -> bool:
+        if (now := time.monotonic()) > self._heartbeat_at:
+            self._client.send_worker_heartbeat(WORK_POOL, self._name, _HEARTBEAT_SECONDS)
+            self._heartbeat_at = now + _HEARTBEAT_SECONDS
+        has_started = False
+        for flow_run in self._due_runs():
+            task = self._task_of(flow_run)
+            if task and self._must_wait(flow_run, task):
+                continue
+            self.is_starting_runs = True
+            if not self._wait_for_capacity(now + _REFRESH_SECONDS):
+                return True
+            has_started |= self._start(flow_run, task)
+        return has_started
+
+    def _due_runs(self) -> Iterator[FlowRun]:
+        """Page by page, so that runs that must wait don't hide those behind them."""
+        path: Any = f"/work_pools/{WORK_POOL}/get_scheduled_flow_runs"
+        asked = {
+            "work_queue_names": self._queues,
+            "scheduled_before": datetime.now(UTC).isoformat(),
+        }
+        while True:
+            page = self._client.request("POST", path, json=asked).json()
+            yield from (FlowRun.model_validate(entry["flow_run"]) for entry in page)
+            last = page[-1]["flow_run"]["next_scheduled_start_time"] if page else None
+            if len(page) < queries.PAGE or not last:
+                return
+            after = datetime.fromisoformat(last).timestamp() + 1e-5
+            asked["scheduled_after"] = datetime.fromtimestamp(after, UTC).isoformat()
+
+    def _task_of(self, flow_run: FlowRun) -> Task | None:
+        if "task" not in flow_run.parameters or not self._is_for_this_ledger(flow_run):
+            return None
+        with (
+            log.ignoring("find a run's task", NotFoundError, AmbiguousError, InvalidInputError),
+            self._store.read() as tx,
+        ):
+            return tasks.find(tx, flow_run.parameters["task"])
+        return None  # The run itself reports that.
+
+    def _is_for_this_ledger(self, flow_run: FlowRun) -> bool:
+        return flow_run.parameters.get("ledger") in (None, document_name(self._store))
+
+    def _must_wait(self, flow_run: FlowRun, task: Task) -> bool:
+        """A run that stays Scheduled until its turn holds no thread, and can be cancelled."""
+        is_wake_up = not flow_run.run_count and (
+            CONTINUATION_TAG in flow_run.tags
+            or (flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id)
+        )
+        if not is_wake_up:
+            is_busy = task.run_id or any(
+                e.task_id == task.id for e in list(self._executions.values())
+            )
+            return bool(is_busy) and not flow_run.parameters.get("goal")
+        if task.run_id or task.paused_by or not task.intent:
+            return False
+        with self._store.read() as tx:
+            kinds = {goal.kind for goal in graph.ready(tx, task, RUN_BY_LTT, task.spec.parallel)}
+            if kinds != {"agent"} or task.queued_at:
+                return kinds == {"agent"} and not places.has_room(tx, task, self._agents)
+        with self._store.write() as tx:
+            places.join_queue(tx, task := tx.get_one(Task, task.id))
+            return not places.has_room(tx, task, self._agents)
+
+    def _wait_for_capacity(self, deadline: float) -> bool:
+        while not self._stop.reason and (now := time.monotonic()) < deadline:
+            running = list(self._executions.values())
+            starting = sum(each.started_at > now - _STARTING_SECONDS for each in running)
+            if len(running) < _MOST_RUNS and starting < _MOST_STARTING:
+                return True
+            time.sleep(0.02)
+        return False
+
+    def _start(self, flow_run: FlowRun, task: Task | None) -> bool:
+        """False if the run has been cancelled, deleted or taken by another worker."""
+        try:
+            flow = self._flow_of(flow_run, task)
+            answer: OrchestrationResult[Any] = self._client.set_flow_run_state(
+                flow_run.id, Pending()
+            )
+        except ObjectNotFound:
+            return False
+        if answer.status != SetStateStatus.ACCEPT:
+            return False
+        flow_run.state, execution = answer.state, _Execution(task.id if task else None)
+        work = (self._execute, flow, flow_run, execution.stop)
+        thread = threading.Thread(target=contextvars.copy_context().run, args=work, daemon=True)
+        self._executions[thread] = execution
+        log.action("flow_run_taken", flow_run=str(flow_run.id), task=execution.task_id)
+        thread.start()
+        return True
+
+    def _flow_of(self, flow_run: FlowRun, task: Task | None) -> prefect.Flow[..., Any] | None:
+        """None for a run that needs a process of its own."""
+        if flow_run.job_variables or not flow_run.deployment_id:
+            return None
+        if not self._is_for_this_ledger(flow_run):
+            return None
+        if task and task.deployment_id == str(flow_run.deployment_id):
+            return advance
+        deployment = self._client.read_deployment(flow_run.deployment_id)
+        return None if deployment.job_variables else _FLOWS.get(deployment.entrypoint or "")
+
+    def _execute(
+        self, flow: prefect.Flow[..., Any] | None, flow_run: FlowRun, stop: StopToken
+    ) -> None:
+        service_run.set(ServiceRun(self._ledger, stop))
+        try:
+            if flow:
+                internals.run_flow(flow, flow_run, flow_run.parameters)
+            else:
+                asyncio.run(self._execute_in_process(flow_run))
+        except (Exception, PrefectSignal) as error:
+            _logger.info("Prefect ended run %s with %r.", flow_run.id, error)
+            with log.ignoring("close the run", Exception, level=logging.WARNING):
+                self._close(flow_run, error)
+        finally:
+            del self._executions[threading.current_thread()]
+
+    def _close(self, flow_run: FlowRun, error: BaseException) -> None:
+        recovery.leave_in_prefect(self._store, flow_run)
+        found = self._client.read_flow_run(flow_run.id)
+        if found.state_type in ("CANCELLING", "PENDING"):
+            is_cancelled = found.state_type == "CANCELLING"
+            state: State[Any] = (
+                Cancelled() if is_cancelled else Crashed(message=f"It did not start: {error}")
+            )
+            self._client.set_flow_run_state(flow_run.id, state, force=True)
+
+    async def _execute_in_process(self, flow_run: FlowRun) -> None:
+        from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
+
+        async with ProcessWorker(WORK_POOL, self._queues, self._name) as worker:
+            configuration = await ProcessJobConfiguration.resolve_for_flow_run(
+                flow_run, client=worker.client, work_pool=worker.work_pool, worker_name=self._name
+            )
+            await worker.run(flow_run, configuration)
