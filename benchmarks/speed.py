@@ -9,10 +9,8 @@ import time
 from pathlib import Path
 from statistics import median
 
-import psutil
 from bench import Command, Site, medians, show
-
-BASELINES = Path(__file__).absolute().with_name("baselines")
+from unattended import BASELINES, crowd, idle, trigger
 
 
 def quick_commands(site: Site) -> dict[str, Command]:
@@ -48,7 +46,6 @@ def warm(folder: Path) -> None:
     site = Site(folder / "warm")
     commands = quick_commands(site)
     with site.service():
-        time.sleep(10)  # The worker is still starting.
         times = medians(commands | {"": site.python("-c", "import argparse, json, sqlite3")}, 60)
     for name in commands:
         show(name, times[name], times[""], 1.3)
@@ -130,33 +127,9 @@ def tenfold(folder: Path) -> None:
         show(" ".join(args).partition(" plan")[0], times["10000"], times["1000"], 12)
 
 
-def idle(folder: Path) -> None:
-    print("The idle service, with its server and worker")
-    site = Site(folder / "idle")
-    site.add_task("steps", 1_100, run="true")
-
-    def measure(pid: int, when: str) -> None:
-        time.sleep(30)
-        family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
-        before = sum(sum(process.cpu_times()[:2]) for process in family)
-        time.sleep(30)
-        cpu = (sum(sum(process.cpu_times()[:2]) for process in family) - before) / 30
-        sizes = [process.memory_info().rss / 1e6 for process in family]
-        verdict = "met" if sum(sizes) <= 600 and cpu <= 0.08 else "MISSED"
-        print(
-            f"  {when:18}{sum(sizes):5.0f} MB resident ({sizes[0]:.0f} of them ltt's own process), "
-            f"{cpu:.1%} of a core   ≤ 600 MB, ≤ 8%  {verdict}"
-        )
-
-    with site.service() as pid:
-        done = 0
-        for steps in (0, 100, 1_100):
-            for _ in range(steps - done):
-                site.ltt("exec", "steps", "--step").run()
-            measure(pid, f"after {(done := steps)} steps")
-
-
-SECTIONS = {each.__name__: each for each in (cold, warm, running, large, tenfold, idle)}
+SECTIONS = {
+    each.__name__: each for each in (cold, warm, running, large, tenfold, trigger, crowd, idle)
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():

@@ -17,10 +17,10 @@ from prefect.states import Failed
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.flows import mirror, recovery, user_actions
+from long_term_task.flows import mirror, recovery, requests
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
-from long_term_task.flows.names import CONTINUATION_TAG, FLOW_NAME, load_ledger
+from long_term_task.flows.names import FLOW_NAME, load_ledger
 from long_term_task.flows.run_page import RunPage, suspend_if_paused
 from long_term_task.handlers import logs, scratch
 from long_term_task.ledger.db import locks
@@ -36,10 +36,10 @@ from long_term_task.ledger.errors import (
 )
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
-from long_term_task.ledger.lifecycle import catch_up, cycles, tasks
+from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.views import hints
-from long_term_task.operations import managing, working
+from long_term_task.operations import working
 from long_term_task.starter import Starter, StopToken
 
 _DEFAULT_LEASE = "45s"
@@ -124,10 +124,10 @@ def run_unattended(
         workspace = replace(workspace, starter=replace(workspace.starter, stop=served.stop))
     store, starter = workspace.store, workspace.starter
     try:
-        request = _request_for(ledger, task, step, is_report=bool(goal))
+        request = requests.request_for(store, _flow_run(), task, step, is_report=bool(goal))
         outcome: Outcome = "stepped"
         if goal:
-            _refuse_a_stale_retry(ledger, task)
+            requests.refuse_a_stale_retry(store, _flow_run(), task)
             reported = working.done(
                 workspace, request.task_id, goal, result, findings, cycle=cycle, carry_on=not step
             )
@@ -208,33 +208,6 @@ def _flow_run() -> Any:
     return context.flow_run
 
 
-def _request_for(ledger: Ledger, reference: str, step: bool, *, is_report: bool) -> RunRequest:
-    """Only a new run opens a cycle: not a retry, a report, a continuation or a slot's wake-up."""
-    store, flow_run = workspace_of(ledger).store, _flow_run()
-    with store.read() as tx:
-        task = tasks.find(tx, reference)
-    is_own_schedule = flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id
-    if flow_run.empirical_policy.resuming:
-        managing.resume(workspace_of(ledger), task.id)
-        return RunRequest(task.id, is_wake_up=True)
-    if flow_run.run_count > 1:
-        return RunRequest(task.id, step or (is_own_schedule and task.spec.per_slot == "step"))
-    if is_own_schedule or CONTINUATION_TAG in flow_run.tags:
-        user_actions.obey(store, [task])
-        return RunRequest(task.id, is_wake_up=True)
-    with catch_up.reading(store, task.id) as (_, task):
-        after_cycle = task.cycle if task.is_complete and not is_report else None
-    return RunRequest(task.id, step and not is_report, after_cycle, is_wake_up=is_report)
-
-
-def _refuse_a_stale_retry(ledger: Ledger, reference: str) -> None:
-    flow_run = _flow_run()
-    if flow_run.run_count > 1:
-        with catch_up.reading(workspace_of(ledger).store, reference) as (tx, task):
-            if cycles.current(tx, task).opened_at > flow_run.start_time.timestamp():
-                raise RefusedError("This report was for an earlier cycle. Start a new run.")
-
-
 def _execute_in_turn(
     ledger: Ledger, starter: Starter, request: RunRequest, step: bool, *, is_report: bool
 ) -> Outcome:
@@ -252,7 +225,9 @@ def _execute_in_turn(
             return starter.stop.reason or "shutdown"
         if get_client(sync_client=True).read_flow_run(_flow_run().id).state_type != "RUNNING":
             return "cancelled"
-        request = _request_for(ledger, request.task_id, step, is_report=is_report)
+        request = requests.request_for(
+            workspace_of(ledger).store, _flow_run(), request.task_id, step, is_report=is_report
+        )
 
 
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:

@@ -12,11 +12,14 @@ from prefect.client.schemas.sorting import FlowRunSort
 PAGE = 200
 
 
-def due_runs(now: float, *states: str, **criteria: Any) -> list[FlowRun]:
+def due_runs(now: float, *states: str, since: float = 0, **criteria: Any) -> list[FlowRun]:
     """All the runs in these states that were due by `now`, the latest first."""
     criteria |= {
         "state": {"type": {"any_": states}},
-        "expected_start_time": {"before_": datetime.fromtimestamp(now, UTC)},
+        "expected_start_time": {
+            "after_": datetime.fromtimestamp(since, UTC),
+            "before_": datetime.fromtimestamp(now, UTC),
+        },
     }
     found: list[FlowRun] = []
     for offset in itertools.count(0, PAGE):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import time
 from collections import defaultdict
 from collections.abc import Sequence
+from typing import Any
 
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import DeploymentFilter
@@ -22,6 +23,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up, tasks
 
+_CLOCK_SKEW_SECONDS = 3600
 PAUSED_MARK = "+paused"
 """Ends the version of a deployment that ltt wrote as paused, which shows who changed that."""
 
@@ -72,7 +74,10 @@ def _cancelled_runs(store: Store, batch: Sequence[Task]) -> dict[str, list[FlowR
     with store.read() as tx:
         ids = {tx.setting(ADVANCE_DEPLOYMENT), *(task.deployment_id for task in batch)} - {None}
     by_task: dict[str, list[FlowRun]] = defaultdict(list)
-    unstarted = {"deployment_id": {"any_": list(ids)}, "start_time": {"is_null_": True}}
-    for run in queries.due_runs(time.time(), "CANCELLED", "CANCELLING", **unstarted) if ids else ():
-        by_task[str(run.parameters.get("task"))].append(run)
+    # A run that was due before the task's last work can't be about what is to be done now.
+    since = min(task.last_end or task.created_at for task in batch) - _CLOCK_SKEW_SECONDS
+    wanted: dict[str, Any] = {"since": since, "deployment_id": {"any_": list(ids)}}
+    for run in queries.due_runs(time.time(), "CANCELLED", "CANCELLING", **wanted) if ids else ():
+        if not run.run_count:
+            by_task[str(run.parameters.get("task"))].append(run)
     return by_task

@@ -4,13 +4,16 @@ With LTT_TEST_SCREENSHOTS naming a folder, the screenshots are kept there.
 """
 
 import os
+import re
 import shutil
+import time
 from pathlib import Path
 
 import httpx
 import pytest
 
-from tests.support import NOTE, ran, wait_for
+from tests.deployments.service.helpers import Api
+from tests.support import NOTE, noting, ran, wait_for
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(600)]
 
@@ -94,3 +97,49 @@ def test_retry_in_the_ui_continues_at_the_failed_goal(cold, service, page, proje
     page.get_by_role("tab", name="Artifacts").click()
     expect(page.get_by_text("4/4 goals", exact=True)).to_be_visible()
     page.screenshot(path=shots / "completed.png")
+
+
+def test_a_cancelled_run_and_a_switched_off_schedule_run_nothing(cold, service, page, project):
+    from playwright.sync_api import expect
+
+    api = Api(cold)
+    page.goto(f"{service['ui_url']}/v2/dashboard")
+    page.locator("input[type=password]").fill(service["PREFECT_API_AUTH_STRING"])
+    page.keyboard.press("Enter")
+    expect(page.locator("input[type=password]")).to_be_hidden()
+
+    slot = (time.time() + 35) // 60 * 60 + 60
+    cron = f"{time.gmtime(slot).tm_min} * * * *"
+    tasks = {}
+    for name in ("cancelled", "switched-off", "untouched"):
+        tasks[name] = cold.apply(noting(name), name, schedule=cron, timezone="UTC")
+        cold.in_process("done", name, name)
+
+    def upcoming(name):
+        runs = wait_for(lambda: api.runs(tasks[name], "SCHEDULED"), pause=0.5)
+        return min(runs, key=lambda run: run["expected_start_time"])
+
+    page.goto(f"{service['ui_url']}/v2/runs/flow-run/{upcoming('cancelled')['id']}")
+    page.get_by_role("button", name="Cancel").click()
+    dialog = page.get_by_role("alertdialog").or_(page.get_by_role("dialog"))
+    dialog.get_by_role("button", name=re.compile("Cancel Flow Run|Confirm", re.IGNORECASE)).click()
+    wait_for(lambda: api.runs(tasks["cancelled"], "CANCELLED"), pause=0.3)
+
+    deployment = upcoming("switched-off")["deployment_id"]
+    page.goto(f"{service['ui_url']}/v2/deployments/deployment/{deployment}")
+    switch = page.get_by_role("switch").last
+    expect(switch).to_be_checked()
+    wait_for(lambda: time.time() > slot - 5)
+    switch.click()
+    expect(switch).not_to_be_checked()
+
+    def last_slot(name):
+        (recorded,) = wait_for(lambda: cold.status(name)["slots"]["recent"], pause=0.3)
+        return recorded["outcome"], recorded["reason"], cold.status(name)["cycle"]
+
+    assert last_slot("untouched") == ("ran", None, 2)
+    assert last_slot("cancelled") == ("skipped", "cancelled", 1)
+    assert last_slot("switched-off") == ("skipped", "paused", 1)
+    wait_for(lambda: cold.status("untouched")["status"] == "completed")
+    assert cold.in_process.json("watchdog")["continued"] == [] and ran(project) == ["untouched"]
+    assert len(cold.events("cancelled", "run_cancelled")) == 1

@@ -28,9 +28,9 @@ from prefect.states import Cancelled, Crashed, Pending
 from long_term_task import log
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, workspace_of
-from long_term_task.flows import internals, maintenance, queries, recovery
+from long_term_task.flows import internals, maintenance, queries, recovery, requests
 from long_term_task.flows.advance import ServiceRun, advance, service_run
-from long_term_task.flows.names import CONTINUATION_TAG, WORK_POOL
+from long_term_task.flows.names import WORK_POOL
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
 from long_term_task.ledger.execution import places
@@ -129,11 +129,7 @@ class Worker:
 
     def _must_wait(self, flow_run: FlowRun, task: Task) -> bool:
         """A run that stays Scheduled until its turn holds no thread, and can be cancelled."""
-        is_wake_up = not flow_run.run_count and (
-            CONTINUATION_TAG in flow_run.tags
-            or (flow_run.auto_scheduled and str(flow_run.deployment_id) == task.deployment_id)
-        )
-        if not is_wake_up:
+        if flow_run.run_count or not requests.is_wake_up(flow_run, task):
             is_busy = task.run_id or any(
                 e.task_id == task.id for e in list(self._executions.values())
             )

@@ -194,7 +194,7 @@ class Store:
                     "backup in its place, or delete it to start again with no tasks."
                 )
         # If created while the ledger was read-only, these stay read-only after its chmod.
-        for companion in (f"{file}-wal", f"{file}-shm"):
+        for companion in filter(os.path.exists, (f"{file}-wal", f"{file}-shm")):
             with log.ignoring("make the ledger writable", OSError):
                 if not os.access(companion, os.W_OK) and os.access(file, os.W_OK):
                     os.chmod(companion, file.stat().st_mode & 0o777)

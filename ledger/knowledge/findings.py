@@ -151,6 +151,7 @@ def record(
         if of and mark == "corrected" and certain:
             _retire(tx, task, of, finding)
         tx.add(finding)
+        tx.log("finding_recorded", task=task.id, finding=id_of(finding.number), mark=mark)
         number += 1
     return [recorded[index] for index in range(len(given))]
 
@@ -172,6 +173,7 @@ def retract(tx: Transaction, task: Task, finding_id: str, reason: str | None) ->
     finding = _standing_by_number(tx, task, _number_of(finding_id))
     task.findings_clock += 1
     finding.status, finding.checked_tick = "retracted", task.findings_clock
+    tx.log("finding_retracted", task=task.id, finding=id_of(finding.number))
     finding.reason = reason and limits.require_title(reason, "The reason")
     return finding
 

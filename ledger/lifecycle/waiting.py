@@ -31,6 +31,8 @@ def end(tx: Transaction, task: Task) -> None:
 
 def derive(tx: Transaction, task: Task) -> None:
     """`Store.write` calls this for each changed task, just before the commit."""
+    if task.deleted_at:  # Its subtasks are deleted with it, and it waits again when restored.
+        return
     has_begun = task in tx.handed_over
     is_handed_over = has_begun or task.waiting_for is not None
     if task.run_id is not None or not (is_handed_over or task in tx.reported):

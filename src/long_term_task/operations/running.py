@@ -44,7 +44,7 @@ class RunProgress:
 
 
 Watcher = Callable[[RunProgress], None]
-_DELIVERY_SECONDS = 20
+_DELIVERY_SECONDS, _FLOW_DELIVERY_SECONDS = 20, 60
 _STOPPED = {
     "interrupted": "The run was interrupted.",
     "cancelled": "The run was cancelled in Prefect.",
@@ -124,7 +124,9 @@ def watchdog(
         if not workspace.starter.stop.reason:
             _wake_up(workspace, task_id)
     store.courier.deliver_if_no_service()
-    store.courier.finish(0 if has_service else _DELIVERY_SECONDS)
+    store.courier.finish(
+        0 if has_service else _FLOW_DELIVERY_SECONDS if wake else _DELIVERY_SECONDS
+    )
     with store.read() as tx:
         return watchdog_view.build(tx, continued)
 

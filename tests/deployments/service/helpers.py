@@ -19,14 +19,10 @@ class Api:
         self.url = self.variables["PREFECT_API_URL"]
         self._auth = tuple(self.variables["PREFECT_API_AUTH_STRING"].split(":"))
 
-    def call(self, path, body=None):
-        method = "GET" if body is None else "POST"
-
-        def answered():  # A server on SQLite answers 503 when two writes meet.
-            answer = httpx.request(method, self.url + path, json=body, auth=self._auth, timeout=60)
-            return answer.status_code != 503 and answer
-
-        return wait_for(answered).raise_for_status().json()
+    def call(self, path, body=None, method=None):
+        method = method or ("GET" if body is None else "POST")
+        answer = httpx.request(method, self.url + path, json=body, auth=self._auth, timeout=60)
+        return answer.raise_for_status().content and answer.json()
 
     def trigger(self, deployment="long-term-task/advance", **parameters):
         found = self.call(f"/deployments/name/{deployment}")
@@ -66,7 +62,7 @@ def reach(cli, task, **wanted):
 
 
 def children(work_dir):
-    """The pids of the service's server and worker, by name."""
+    """The pids of the service's children, by name."""
     return json.loads((work_dir / "service" / "service.json").read_text())["children"]
 
 

@@ -46,43 +46,28 @@ def test_down_while_it_is_starting_ends_the_up_too(own, work_dir):
     assert processes_of(work_dir) == []
 
 
-def test_work_goes_on_after_sigkill_of_the_server_the_worker_and_the_service(
-    own, project, work_dir
-):
+def test_work_goes_on_after_down_and_after_sigkill_of_the_service(own, project, work_dir):
     service = own.json("up")
     api, task = Api(own), own.apply(noting("a", "b", "c", b=GATED))
-    api.trigger(task=task)
+    stopped = api.trigger(task=task)
     wait_for(lambda: "b" in ran(project))
-
-    def kill(name):
-        pid = children(work_dir)[name]
-        os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: children(work_dir)[name] != pid)
-
-    kill("server")
-    kill("worker")
-    assert len(api.runs(task, "RUNNING")) == 1
-    own("down")  # The run is no longer a descendant of the service.
+    own("down")
     assert processes_of(work_dir) == [] and ran(project) == list("ab")
 
-    def kill_the_service():
-        parts = children(work_dir).values()
-        os.kill(own.json("up")["pid"], signal.SIGKILL)
-        wait_for(lambda: not any(map(is_alive, parts)), 30)
-
-    own("up")
+    pid = own.json("up")["pid"]
+    assert api.ending(stopped)["name"] == "Stopped"
     wait_for(lambda: ran(project) == list("abb"))
-    kill_the_service()
-    assert own.json("down")["status"] == "stopped" and processes_of(work_dir) == []
+    assert own.events(task, "task_failed") == []
+    (lost,) = api.runs(task, "RUNNING")
+    server = children(work_dir)["server"]
+    os.kill(pid, signal.SIGKILL)
+    wait_for(lambda: not is_alive(server) and processes_of(work_dir) == [], 30)
 
-    own("up")
-    wait_for(lambda: ran(project) == list("abbb"))
-    kill_the_service()
-    assert own.json("up")["api_url"] == service["api_url"]
     (project / "go").touch()
+    assert own.json("up")["api_url"] == service["api_url"]
     reach(own, task, status="completed")
-    assert ran(project) == list("abbbc") and own.events(task, "task_failed") == []
-    wait_for(lambda: not api.runs(task, "RUNNING"), 60, pause=0.5)
+    assert ran(project) == list("abbbc") and api.ending(lost["id"])["type"] == "CRASHED"
+    assert [each["reason"] for each in own.events(task, "goal_restarted")] == ["shutdown", "lost"]
 
 
 def test_a_schedule_survives_down_and_up_in_the_middle_of_a_goal(own, project, work_dir):

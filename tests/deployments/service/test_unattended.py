@@ -1,16 +1,12 @@
 """What the shared service and its worker do with nobody waiting."""
 
-import os
-import signal
-
 import httpx
 import pytest
 
 from tests.deployments.service.helpers import prefect, reach
 from tests.support import GATED, NOTE, is_alive, noting, ran, wait_for
 
-# Notes the handler's pid, and that of the process which runs its flow.
-TRACED = f"echo $$ $PPID > pids; {GATED}"
+TRACED = f"echo $$ > pids; {GATED}"
 
 
 def test_the_api_answers_401_without_the_password(api):
@@ -98,16 +94,13 @@ def test_done_approve_resume_and_retry_after_continue_a_task_and_a_step_does_not
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("executor", ["worker", "client"])
-def test_a_lost_executor_is_continued_and_its_run_marked_crashed(warm, api, project, executor):
+def test_a_lost_executor_is_continued_and_its_run_marked_crashed(warm, api, project):
     task = warm.apply(noting("a", "b", "c", b=TRACED))
-    client = warm.start("exec", task) if executor == "client" else None
-    if not client:
-        api.trigger(task=task)
+    client = warm.start("exec", task)
     wait_for(lambda: "b" in ran(project))
     (lost,) = api.runs(task, "RUNNING")
-    handler, parent = (project / "pids").read_text().split()
-    os.kill(client.pid if client else int(parent), signal.SIGKILL)
+    handler = (project / "pids").read_text()
+    client.kill()
     wait_for(lambda: ran(project).count("b") == 2, 60)
     assert not is_alive(handler)
     (project / "go").touch()

@@ -37,3 +37,11 @@ def test_a_wait_for_a_retry_outlasts_its_time_and_unrelated_changes(manager, mak
     manager.pause_task(task.id)
     manager.resume_task(task.id)
     assert state(task) == ("waiting", "retry")
+
+
+def test_a_restored_parent_waits_for_its_subtask_again(make, manager):
+    parent = make(["Split"])
+    manager.create_subtask(parent.id, "Part")
+    manager.delete_task(parent.id)
+    manager.restore_task(parent.id)
+    assert (parent.status, parent.state["waiting_for"]) == ("waiting", "subtasks")

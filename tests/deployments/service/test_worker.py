@@ -1,0 +1,142 @@
+"""The service's worker: crowds, places for agents, and what the user does in Prefect."""
+
+import sys
+
+import pytest
+
+from tests.deployments.service.helpers import reach
+from tests.support import GATED, NOTE, noting, ran, wait_for
+
+pytestmark = pytest.mark.slow
+
+
+def state_of(api, run):
+    return api.call(f"/flow_runs/{run}")["state"]
+
+
+def test_a_triggered_run_is_executed_in_the_service_and_the_pool_shows_its_worker(
+    warm, api, project
+):
+    task = warm.apply(noting("a", a="echo $PPID > parent; echo Hello"))
+    run = api.trigger(task=task)
+    assert api.ending(run)["type"] == "COMPLETED"
+    assert int((project / "parent").read_text()) == warm.service["pid"]
+    of_run = {"flow_run_id": {"any_": [run]}}
+    wait_for(lambda: "Hello" in str(api.call("/logs/filter", {"logs": of_run})), pause=0.5)
+    wait_for(lambda: api.call("/artifacts/filter", {"artifacts": of_run}), pause=0.5)
+    assert "ONLINE" in {each["status"] for each in api.call("/work_pools/ltt/workers/filter", {})}
+    assert api.call("/work_pools/ltt")["status"] == "READY"
+
+
+def test_triggers_of_one_task_wait_their_turn(warm, api, project):
+    task = warm.apply(noting("a", "b", "c", a=GATED))
+    runs = [api.trigger(task=task, step=True) for _ in range(3)]
+    wait_for(lambda: ran(project))
+    other = warm.apply(noting("other"), "other")
+    assert api.ending(api.trigger(task=other))["type"] == "COMPLETED"
+    assert [state_of(api, run)["type"] for run in runs] == ["RUNNING", "SCHEDULED", "SCHEDULED"]
+    (project / "go").touch()
+    endings = [api.ending(run) for run in runs]
+    assert [each["message"][:3] for each in endings] == ["1/3", "2/3", "3/3"]
+
+
+def test_a_run_with_job_variables_gets_them_in_a_process_of_its_own(warm, api, project):
+    task = warm.apply(noting("a", a='echo "$GREETING $PPID" > seen'))
+    deployment = api.call("/deployments/name/long-term-task/advance")["id"]
+    body = {"parameters": {"task": task}, "job_variables": {"env": {"GREETING": "hello"}}}
+    run = api.call(f"/deployments/{deployment}/create_flow_run", body)["id"]
+    assert api.ending(run)["type"] == "COMPLETED"
+    greeting, parent = (project / "seen").read_text().split()
+    assert greeting == "hello" and int(parent) != warm.service["pid"]
+
+
+def test_four_unattended_agents_run_at_once_and_the_rest_wait_in_order(warm, api, project):
+    line = (
+        'echo $LTT_GOAL_ID >> ran; until [ -e "go-$LTT_GOAL_ID" ]; do sleep 0.05; done; echo Done'
+    )
+
+    def agent_task(name):
+        goal = {"id": name, "agent": ["sh", "-c", line], "retries": 0}
+        return warm.apply(["Mine", goal], name)
+
+    tasks = {name: agent_task(name) for name in "abcdefg"}
+    for name in "abcd":
+        warm.in_process("done", tasks[name])
+    wait_for(lambda: len(ran(project)) == 4)
+    # One waits inside its run, and the other before it gets one.
+    api.trigger(task=tasks["e"], goal="Mine")
+    wait_for(lambda: warm.status(tasks["e"])["state"]["waiting_for"] == "place")
+    warm.in_process("done", tasks["f"])
+    wait_for(lambda: warm.status(tasks["f"])["state"]["waiting_for"] == "place")
+    assert "waits for a place" in warm("status", tasks["f"]).out
+    assert warm.json("check", tasks["f"])["status"] == "waiting"
+
+    (project / "go-g").touch()
+    warm("exec", tasks["g"], "--step")
+    warm("exec", tasks["g"])  # Someone is waiting on this one, so it needs no place.
+    for finished, expected in (("a", "ge"), ("b", "gef")):
+        (project / f"go-{finished}").touch()
+        wait_for(lambda expected=expected: len(ran(project)) >= 4 + len(expected))
+        assert ran(project)[4:] == list(expected)
+    for name, task in tasks.items():
+        (project / f"go-{name}").touch()
+        reach(warm, task, status="completed")
+        assert warm.events(task, "task_failed") == warm.events(task, "goal_restarted") == []
+
+
+def test_a_cancelled_continuation_stays_cancelled(warm, api, project):
+    task = warm.apply(["Mine", *noting("a")])
+    api.call("/work_pools/ltt", {"is_paused": True}, "PATCH")
+    try:
+        warm("done", task)
+        (run,) = wait_for(lambda: api.runs(task, "SCHEDULED"), pause=0.3)
+        api.call(f"/flow_runs/{run['id']}/set_state", {"state": {"type": "CANCELLING"}})
+        (cancel,) = wait_for(lambda: warm.events(task, "run_cancelled"), pause=0.3)
+    finally:
+        api.call("/work_pools/ltt", {"is_paused": False}, "PATCH")
+    assert cancel["flow_run_id"] == run["id"] and warm.json("watchdog")["continued"] == []
+    assert not api.runs(task, "SCHEDULED") and not ran(project)
+    warm("goal", "add", task, "More")
+    warm("done", task, "a")  # A new request is not undone by the old cancel.
+    warm("goal", "reopen", task, "a")
+    wait_for(lambda: ran(project))
+    assert len(warm.events(task, "run_cancelled")) == 1
+
+
+@pytest.mark.parametrize("resumed", ["early", "late", "by ltt"])
+def test_pausing_a_run_pauses_the_task_and_resume_continues_it(warm, api, project, resumed):
+    task = warm.apply(noting("a", "b", a=GATED))
+    run = api.trigger(task=task)
+    wait_for(lambda: ran(project))
+    pause = {"type": "PAUSED", "state_details": {"pause_timeout": "2100-01-01T00:00:00Z"}}
+    api.call(f"/flow_runs/{run}/set_state", {"state": pause})
+    reach(warm, task, status="paused")
+    wait_for(lambda: state_of(api, run)["state_details"]["pause_timeout"] is None, pause=0.2)
+    if resumed == "early":
+        api.call(f"/flow_runs/{run}/resume", {})
+        reach(warm, task, status="running")
+    (project / "go").touch()
+    if resumed != "early":
+        wait_for(lambda: state_of(api, run)["name"] == "Suspended", pause=0.2)
+        assert ran(project) == ["a"] and warm.status(task)["current_step"] == 1
+        warm("resume", task) if resumed == "by ltt" else api.call(f"/flow_runs/{run}/resume", {})
+    reach(warm, task, status="completed")
+    assert api.ending(run)["type"] == "COMPLETED" and ran(project) == ["a", "b"]
+
+
+def test_a_restart_is_an_event_with_its_cause(warm, api, project):
+    once = (
+        f"{NOTE}; [ -e failed ] || {{ touch failed; exit 1; }}; {sys.executable} -c pass; {GATED}"
+    )
+    task = warm.apply([{"id": "a", "run": once, "retry_delay": "0s"}])
+    run = api.trigger(task=task)
+    wait_for(lambda: len(ran(project)) == 3)
+    api.call(f"/flow_runs/{run}/set_state", {"state": {"type": "CANCELLING"}})
+    api.ending(run)
+    (project / "go").touch()
+    warm("exec", task)
+    assert [each["reason"] for each in warm.events(task, "goal_restarted")] == [
+        "failed",
+        "cancelled",
+    ]
+    assert [each["flow_run_id"] for each in warm.events(task, "run_cancelled")] == [run]
