@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 import prefect
 from prefect.client.schemas.objects import State
+from prefect.exceptions import Pause
 from prefect.serializers import JSONSerializer
 from prefect.states import Cancelled, Failed
 from prefect.transactions import get_transaction
@@ -105,7 +106,7 @@ class GoalRun:
                 retries=self._goal.spec.retries,
                 retry_condition_fn=lambda *_: self._retry,
             )(return_state=True)
-        except Exception:
+        except (Exception, Pause):  # `RunPage` sees to a pause.
             if not self._was_tried:
                 raise
             _logger.exception("Prefect could not record goal %s. The ledger has.", self._goal.id)

@@ -16,7 +16,7 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import Pause
-from prefect.states import Paused, Suspended
+from prefect.states import Paused, Running, Suspended
 
 from long_term_task import log
 from long_term_task.flows import recovery
@@ -104,9 +104,12 @@ class RunPage:
                 with catch_up.writing(self._store, self._task.id) as (tx, task):
                     tasks.pause(tx, task) if state.is_paused() else tasks.resume(tx, task)
                 self._is_paused = state.is_paused()
+                if state.is_scheduled():  # Resume asks for a worker, but the run is still here.
+                    self._client.set_flow_run_state(self._flow_run.id, Running(), force=True)
             if state and state.is_paused() and state.state_details.pause_timeout:
                 # The server would fail the run when that time-out passes.
-                self._client.set_flow_run_state(self._flow_run.id, Paused(), force=True)
+                lasting = Suspended if state.state_details.pause_reschedule else Paused
+                self._client.set_flow_run_state(self._flow_run.id, lasting(), force=True)
 
     def _show_progress(self) -> None:
         with self._store.read() as tx:

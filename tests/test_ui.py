@@ -4,7 +4,6 @@ With LTT_TEST_SCREENSHOTS naming a folder, the screenshots are kept there.
 """
 
 import os
-import re
 import shutil
 import time
 from pathlib import Path
@@ -108,7 +107,7 @@ def test_a_cancelled_run_and_a_switched_off_schedule_run_nothing(cold, service, 
     page.keyboard.press("Enter")
     expect(page.locator("input[type=password]")).to_be_hidden()
 
-    slot = (time.time() + 35) // 60 * 60 + 60
+    slot = (time.time() + 45) // 60 * 60 + 60
     cron = f"{time.gmtime(slot).tm_min} * * * *"
     tasks = {}
     for name in ("cancelled", "switched-off", "untouched"):
@@ -120,9 +119,10 @@ def test_a_cancelled_run_and_a_switched_off_schedule_run_nothing(cold, service, 
         return min(runs, key=lambda run: run["expected_start_time"])
 
     page.goto(f"{service['ui_url']}/v2/runs/flow-run/{upcoming('cancelled')['id']}")
-    page.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Open menu").click()
+    page.get_by_role("menuitem", name="Cancel").click()
     dialog = page.get_by_role("alertdialog").or_(page.get_by_role("dialog"))
-    dialog.get_by_role("button", name=re.compile("Cancel Flow Run|Confirm", re.IGNORECASE)).click()
+    dialog.get_by_role("button", name="Cancel Flow Run").click()
     wait_for(lambda: api.runs(tasks["cancelled"], "CANCELLED"), pause=0.3)
 
     deployment = upcoming("switched-off")["deployment_id"]

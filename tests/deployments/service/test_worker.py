@@ -108,7 +108,8 @@ def test_pausing_a_run_pauses_the_task_and_resume_continues_it(warm, api, projec
     task = warm.apply(noting("a", "b", a=GATED))
     run = api.trigger(task=task)
     wait_for(lambda: ran(project))
-    pause = {"type": "PAUSED", "state_details": {"pause_timeout": "2100-01-01T00:00:00Z"}}
+    details = {"pause_timeout": "2100-01-01T00:00:00Z", "pause_reschedule": True}
+    pause = {"type": "PAUSED", "name": "Suspended", "state_details": details}  # As the UI sends it.
     api.call(f"/flow_runs/{run}/set_state", {"state": pause})
     reach(warm, task, status="paused")
     wait_for(lambda: state_of(api, run)["state_details"]["pause_timeout"] is None, pause=0.2)
@@ -117,7 +118,7 @@ def test_pausing_a_run_pauses_the_task_and_resume_continues_it(warm, api, projec
         reach(warm, task, status="running")
     (project / "go").touch()
     if resumed != "early":
-        wait_for(lambda: state_of(api, run)["name"] == "Suspended", pause=0.2)
+        wait_for(lambda: "1/2 goals" in str(state_of(api, run)["message"]), pause=0.2)
         assert ran(project) == ["a"] and warm.status(task)["current_step"] == 1
         warm("resume", task) if resumed == "by ltt" else api.call(f"/flow_runs/{run}/resume", {})
     reach(warm, task, status="completed")
