@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import sys
 import time
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NotRequired
 
 from typing_extensions import TypedDict  # pydantic needs this one before Python 3.12.
 
 from long_term_task import log
+from long_term_task.ledger import machine
 
 if TYPE_CHECKING:
     import psutil
@@ -23,22 +25,45 @@ class Identity(TypedDict):
     host: str
     pid: int
     started: float | None
+    # The first release stored neither of these.
+    boot: NotRequired[str]
+    machine: NotRequired[str]
 
 
 def identify(pid: int) -> Identity:
-    return {"host": _host(), "pid": pid, "started": _start_time(pid)}
+    return {
+        "host": machine.name(),
+        "pid": pid,
+        "started": _start_time(pid),
+        "boot": machine.boot_id(),
+        "machine": machine.lasting_id(),
+    }
 
 
 def is_here(process: Identity) -> bool:
-    return process["host"] == _host()
+    """Whether its pid and its monotonic clock are those that this process sees."""
+    if process.get("boot") and machine.boot_id():
+        return process["boot"] == machine.boot_id()
+    # Linux counts coarse ticks from boot, so there two machines' processes can look alike.
+    return process["host"] == machine.name() or (sys.platform != "linux" and _is_running(process))
 
 
 def is_dead(process: Identity) -> bool:
     """True only if that is certain, so never for a process on another host."""
-    if not is_here(process):
-        return False
-    started = _start_time(process["pid"])
-    return started is None or started != process["started"]
+    if is_here(process):
+        return not _is_running(process)
+    # From before a reboot. The name must agree too, since cloned machines share their id.
+    is_this_machine = bool(machine.lasting_id()) and process.get("machine") == machine.lasting_id()
+    return is_this_machine and process["host"] == machine.name()
+
+
+def is_same(local: Identity, other: Identity) -> bool:
+    """Two records of one process differ if the host name or the boot time changed in between."""
+    return (
+        local["pid"] == other["pid"]
+        and _is_same_start(local["started"], other["started"])
+        and is_here(other)
+    )
 
 
 def end_group(leader: Identity, task_id: str) -> None:
@@ -76,12 +101,17 @@ def _works_for(process: psutil.Process, task_id: str) -> bool:
     return False
 
 
-def _host() -> str:
-    """A sandbox or container has its own pids, so it counts as another host."""
-    try:
-        return f"{os.uname().nodename} {os.readlink('/proc/self/ns/pid')}"
-    except OSError:
-        return os.uname().nodename
+def _is_running(process: Identity) -> bool:
+    return _is_same_start(_start_time(process["pid"]), process["started"])
+
+
+def _is_same_start(one: float | None, other: float | None) -> bool:
+    if one is None or other is None:
+        return False
+    if sys.platform == "linux":
+        return one == other
+    # psutil shifts it by whole seconds when the boot time moves. The microseconds stay.
+    return abs(math.remainder(one - other, 1)) < 5e-7
 
 
 def _start_time(pid: int) -> float | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -66,6 +66,9 @@ def lock(work_dir: Path) -> IO[bytes] | None:
     except BlockingIOError:
         file.close()
         return None
+    # A killed service's record can't be seen to be dead from another container or boot.
+    if (before := last(work_dir)) and before.ready:
+        replace(before, ready=False).save(work_dir)
     return file
 
 

@@ -29,7 +29,7 @@ def take(tx: Transaction, name: str, seconds: float) -> None:
 
 def release(tx: Transaction, name: str) -> None:
     lease = json.loads(tx.setting(f"lease.{name}") or "null")
-    if lease and lease["process"] == processes.identify(os.getpid()):
+    if lease and processes.is_same(processes.identify(os.getpid()), lease["process"]):
         tx.set_setting(f"lease.{name}", "null")
 
 

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, reduce
 from types import UnionType
-from typing import Annotated, Any, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
 
 import pydantic
 import sqlalchemy as sa
@@ -39,6 +39,8 @@ class _Process(TypedDict):
     host: str
     pid: StrictInt
     started: float | None
+    boot: NotRequired[str]
+    machine: NotRequired[str]
 
 
 def _text(text: str) -> str:

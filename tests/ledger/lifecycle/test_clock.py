@@ -127,7 +127,7 @@ def test_a_ten_minute_claim_holds_for_ten_minutes(make, clock, is_taken_ahead):
 def test_the_leases_of_a_silent_host_run_out(make, store, clock, monkeypatch):
     task = make(noting("a"))
     clock.advance(MONTH)
-    elsewhere = processes.identify(os.getpid()) | {"host": "elsewhere"}
+    elsewhere = processes.identify(os.getpid()) | {"host": "elsewhere", "boot": "another"}
     with monkeypatch.context() as patch, catch_up.writing(store, task.id) as (tx, row):
         patch.setattr(processes, "identify", lambda _: elsewhere)
         runs.begin(tx, row, 1, None, 45)
