@@ -17,7 +17,7 @@ import pytest
 import sqlalchemy as sa
 
 from long_term_task import TaskManager
-from long_term_task.ledger import workdir
+from long_term_task.ledger import machine, workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
@@ -148,8 +148,15 @@ def make(manager, project):
 class Clock:
     def __init__(self):
         self.now = 1_767_571_200.0  # Monday 2026-01-05, 00:00 UTC
+        self.awake = float(int(time.monotonic()))
 
     def advance(self, seconds):
+        """Time passes with the machine awake. A negative number sets the wall clock back."""
+        self.now += seconds
+        self.awake += max(seconds, 0)
+
+    def sleep(self, seconds):
+        """The machine sleeps, so its monotonic clock stands still."""
         self.now += seconds
 
 
@@ -158,6 +165,7 @@ def clock(monkeypatch):
     """The ledger's time, in this process. It moves only when told to."""
     clock = Clock()
     monkeypatch.setattr(Store, "_now", lambda *_: clock.now)
+    monkeypatch.setattr(machine, "awake_seconds", lambda: clock.awake)
     return clock
 
 

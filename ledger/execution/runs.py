@@ -8,7 +8,7 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, func, select, update
 
-from long_term_task.ledger import events, processes
+from long_term_task.ledger import events, machine, processes
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
@@ -29,6 +29,10 @@ Stop = Literal["interrupted", "cancelled", "shutdown", "lost"]
 Outcome = Literal["completed", "stepped", "waiting", "paused", "failed", Stop]
 
 LONGEST_WAIT_SECONDS = 30
+GRACE_SECONDS = 10
+"""How long a live executor on this machine has to renew, once it is seen to be overdue."""
+_IN_GRACE = 0.0
+"""The `lease_until` of such a run. A renewal overwrites it, whichever release makes that."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +102,7 @@ def begin(
         executor=processes.identify(os.getpid()),
         started_at=tx.now,
         lease_until=tx.now + lease,
+        renew_by=machine.awake_seconds() + lease,
         is_unattended=is_unattended,
     )
     tx.add(run)
@@ -124,7 +129,8 @@ def require_lease(tx: Transaction, run: Run) -> Task:
 
 def renew(tx: Transaction, run: Run, lease: float) -> None:
     task = require_lease(tx, run)
-    tx.get_one(Run, run.id).lease_until = tx.now + lease
+    row = tx.get_one(Run, run.id)
+    row.lease_until, row.renew_by = tx.now + lease, machine.awake_seconds() + lease
     cycles.report_if_due(tx, task)
 
 
@@ -158,7 +164,7 @@ def outcome_if_over(tx: Transaction, task: Task) -> Outcome | None:
 def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     """Release the task. After a pause, a wait or a shutdown, the request for work stands."""
     if outcome == "lost":
-        lose(tx, task)
+        _end_as_lost(tx, task)
         return
     for attempt in _attempts_of_run(tx, task):
         attempts.stop(tx, task, attempt)
@@ -236,7 +242,7 @@ def _unattended(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
 
 def held_by(tx: Transaction, executors: list[processes.Identity]) -> list[Run]:
     current = tx.scalars(select(Run).join(Task, Task.run_id == Run.id))
-    return [run for run in current if run.executor in executors]
+    return [run for run in current if any(processes.is_same(e, run.executor) for e in executors)]
 
 
 def shut_down(tx: Transaction, executors: list[processes.Identity]) -> None:
@@ -247,14 +253,37 @@ def shut_down(tx: Transaction, executors: list[processes.Identity]) -> None:
 
 
 def is_lost(tx: Transaction, task: Task) -> bool:
+    """Whether the executor is dead or overdue. On this machine, only time awake counts."""
     if task.run_id is None:
         return False
     run = tx.get_one(Run, task.run_id)
-    return run.lease_until < tx.now or any(map(processes.is_dead, (run.starter, run.executor)))
+    if _has_died(run):
+        return True
+    if run.renew_by is not None and processes.is_here(run.executor):
+        return run.renew_by < machine.awake_seconds()
+    return run.lease_until < tx.now
 
 
 def lose(tx: Transaction, task: Task) -> None:
-    """End a dead executor's run. Its handlers are killed before their goals can be retried."""
+    """End a run that `is_lost`, unless its executor lives here and has had no grace period yet.
+
+    It may just have been continued along with this process, as in a virtual machine that was
+    paused, where the monotonic clock runs on.
+    """
+    run = tx.get_one(Run, task.run_id)
+    if run.lease_until == _IN_GRACE or _has_died(run) or not processes.is_here(run.executor):
+        _end_as_lost(tx, task)
+    else:
+        run.lease_until, run.renew_by = _IN_GRACE, machine.awake_seconds() + GRACE_SECONDS
+        tx.log("run_overdue", task=task.id, run=run.id)
+
+
+def _has_died(run: Run) -> bool:
+    return processes.is_dead(run.starter) or processes.is_dead(run.executor)
+
+
+def _end_as_lost(tx: Transaction, task: Task) -> None:
+    """Its handlers are killed before their goals can be retried."""
     abandoned = _attempts_of_run(tx, task)
     for attempt in abandoned:
         if attempt.process_group:

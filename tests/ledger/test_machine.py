@@ -94,8 +94,12 @@ class Machine(RuleBasedStateMachine):
 
     @rule(seconds=st.sampled_from([1, LEASE - 1, LEASE + 1, 3601, 86_400]))
     def time_passes(self, seconds):
+        held = [attempt.token for _, attempt in self.runs if not self.is_late(attempt.token)]
         self.clock.advance(seconds)
         catch_up.catch_up_all(self.store)
+        if any(map(self.is_late, held)):  # The executor lives here, so it has a last chance.
+            self.clock.advance(runs.GRACE_SECONDS + 1)
+            catch_up.catch_up_all(self.store)
 
     @rule(number=picks, then=st.sampled_from(["renew", "done", None, None]))
     def claim(self, number, then):
