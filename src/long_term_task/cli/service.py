@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from urllib.parse import urlsplit
 
 import click
@@ -34,10 +34,13 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
     While it is up, commands start at once.
     It runs a Prefect server on loopback, unless your environment or Prefect profile names one.
     """
+    from long_term_task.deployments.service import units
+
+    # Before the ledger is opened, since they say which one it is.
+    call.starter = replace(call.starter, env=units.with_saved_settings(call.starter.env))
     work_dir, env = call.workspace.work_dir, call.starter.env
     if print_unit:
-        from long_term_task.deployments.service import units
-
+        units.save_settings(work_dir, env, call.starter.warn)
         unit = getattr(units, print_unit)(work_dir, port, env)
         call.answer({"unit": unit}, unit)
     elif foreground:
