@@ -311,7 +311,12 @@ def _create_engine(location: str | sa.URL) -> sa.Engine:
         return create(
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
-            connect_args={"connect_timeout": 10, "client_encoding": "utf8"},
+            connect_args={
+                "connect_timeout": 10,
+                "client_encoding": "utf8",
+                # Behind PgBouncer, the next transaction may get another server connection.
+                "prepare_threshold": None,
+            },
         )
     except ImportError:
         raise LedgerError(
