@@ -49,6 +49,7 @@ def test_a_run_and_its_intent_are_logged(make, store, logged):
         ("run_begun", {"task": task.id, "run": run.id, "flow_run": None}),
         ("run_ended", {"task": task.id, "run": run.id, "outcome": "cancelled"}),
         ("intent_withdrawn", {"task": task.id, "reason": "cancelled"}),
+        ("run_cancelled", {"task": task.id, "cycle": 1, "goal": None}),
     ]
 
 

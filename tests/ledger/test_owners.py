@@ -18,7 +18,7 @@ OWNERS = {
     "report_due_at": {"ledger/lifecycle/cycles.py"},
     "next_slot_at": {"ledger/lifecycle/slots.py"},
     "due_slot_at": {"ledger/lifecycle/slots.py"},
-    "state": {"ledger/resume/queue.py"},
+    "state": {"ledger/resume/queue.py", "deployments/service/worker.py"},  # And a flow run's
     "status": {"ledger/plans/graph.py", "ledger/knowledge/findings.py"},  # Goal's and Finding's
 }
 

@@ -74,7 +74,7 @@ def test_sqlite_on_a_network_filesystem_is_reported(store, database, monkeypatch
         SimpleNamespace(mountpoint=point.format(work=store.own_dir.resolve()), fstype=kind)
         for point, kind in mounts
     ]
-    monkeypatch.setattr(psutil, "disk_partitions", lambda all: table if all else [])
+    monkeypatch.setattr(psutil, "disk_partitions", lambda **kind: table if kind["all"] else [])
     hazard = network_hazard(store)
     if found and database == "sqlite":
         assert f"network filesystem ({found})" in hazard and "LTT_DATABASE_URL" in hazard
