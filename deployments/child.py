@@ -124,22 +124,28 @@ def _serve() -> None:
 
 
 def _run_flow(request: _Request, starter: Starter) -> Outcome:
+    from prefect.context import SyncClientContext
+
     from long_term_task.blocks import Ledger
     from long_term_task.blocks.base import saved_block, workspace_of
-    from long_term_task.deployments import in_process
+    from long_term_task.deployments import in_process, prefect_api
     from long_term_task.deployments.launcher import Launcher
     from long_term_task.deployments.registry import Registry
     from long_term_task.flows import mirror
 
     used, asked = Connection(request["prefect_settings"]), RunRequest(**request["run"])
     store = Store(request["work_dir"], request["database_url"])
-    with used.client() as http:
-        used.require_server(http, _SERVER_START_SECONDS if request["has_temporary_server"] else 10)
+    timeout = _SERVER_START_SECONDS if request["has_temporary_server"] else 10
+    prefect_api.require_server(used.shown_url, timeout)
     with store.read() as tx:
         is_deployed = tx.setting(tasks.DEPLOYED_TO) == used.shown_url
-    registry = Registry(store) if is_deployed else None
-    ledger = registry.ledger if registry else saved_block(Ledger, store)
-    with starter.stop.watched():
+    with ExitStack() as stack:
+        with prefect_api.explaining_errors(used.shown_url):
+            # One client for the whole run, as making one costs more than most requests.
+            stack.enter_context(SyncClientContext.get_or_create())
+            registry = Registry(store) if is_deployed else None
+            ledger = registry.ledger if registry else saved_block(Ledger, store)
+        stack.enter_context(starter.stop.watched())
         if registry:
             outcome = Launcher(used, registry).run(starter, asked)
         else:

@@ -7,24 +7,18 @@ processes that start in its own folder with the settings that it found.
 
 from __future__ import annotations
 
-import base64
 import json
 import os
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from long_term_task.deployments.service import state_file
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import PrefectError
-
-if TYPE_CHECKING:
-    import httpx
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
@@ -71,61 +65,6 @@ class Connection:
         os.environ.clear()
         os.environ.update(environment)
         os.chdir(prefect_home(work_dir))
-
-    def client(self) -> httpx.Client:
-        """For requests that must fail fast. Prefect's own client retries for minutes."""
-        import ssl
-
-        import httpx
-
-        setting = self.settings.get
-        headers = json.loads(setting("PREFECT_CLIENT_CUSTOM_HEADERS", "{}"))
-        if password := setting("PREFECT_API_AUTH_STRING"):
-            headers["Authorization"] = f"Basic {base64.b64encode(password.encode()).decode()}"
-        elif key := setting("PREFECT_API_KEY"):
-            headers["Authorization"] = f"Bearer {key}"
-        insecure = setting("PREFECT_API_TLS_INSECURE_SKIP_VERIFY", "").lower() in ("1", "true")
-        verify: ssl.SSLContext | bool = self.api_url.startswith("https") and not insecure
-        with self.explaining_errors():
-            if verify and (certificates := setting("PREFECT_API_SSL_CERT_FILE")):
-                verify = ssl.create_default_context(cafile=certificates)
-            return httpx.Client(
-                base_url=self.api_url,
-                headers=headers,
-                verify=verify,
-                timeout=30,
-                trust_env=not self._is_local,
-            )
-
-    def require_server(self, http: httpx.Client, timeout: float = 10) -> None:
-        with self.explaining_errors():
-            status = http.post("/flows/count", json={}, timeout=timeout).status_code
-        if status in (401, 403):
-            raise PrefectError(
-                f"The Prefect server at {self.shown_url} refused the credentials. Set "
-                "PREFECT_API_AUTH_STRING, or PREFECT_API_KEY for Prefect Cloud."
-            )
-        if status in (404, 405):
-            raise PrefectError(
-                f"There is no Prefect API at {self.shown_url}. Its address usually ends in /api."
-            )
-        if status in (500, 502, 504):
-            raise PrefectError(
-                f"The Prefect server at {self.shown_url} answers {status}. See its log."
-            )
-
-    @contextmanager
-    def explaining_errors(self) -> Iterator[None]:
-        import httpx
-
-        try:
-            yield
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise PrefectError(
-                f"Can't reach the Prefect server at {self.shown_url} "
-                f"({str(error) or type(error).__name__}). Start it, or correct PREFECT_API_URL or "
-                "your Prefect profile; with neither, ltt uses a server of its own."
-            ) from None
 
     @property
     def _is_local(self) -> bool:

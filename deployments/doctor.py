@@ -2,28 +2,24 @@
 
 from __future__ import annotations
 
-import time
+import json
+import subprocess
+import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from datetime import datetime
-
-import httpx
 
 from long_term_task import __version__
 from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import state_file
-from long_term_task.ledger import events, outbox
+from long_term_task.ledger import events, outbox, textfile
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.errors import PrefectError
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.views import health
-
-_SILENT_WORKER_SECONDS = 90
-_WORKER_START_SECONDS = 30
 
 
 @dataclass(frozen=True)
@@ -43,15 +39,15 @@ def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
         undelivered = " ".join(map(outbox.in_words, outbox.undelivered(tx)))
         refused = "; ".join(events.recently_refused(tx))
         deployed_to, has_service = tx.setting(tasks.DEPLOYED_TO), locks.is_held(tx, locks.SERVICE)
-    scheduled = [t for t in listed if t.spec.schedule != schedule.MANUAL and not t.paused_by]
+        scheduled = scheduled_tasks(tx)
 
     used = connection.find(store.work_dir, env)
     is_deployed = used is not None and used.shown_url == deployed_to
     yield _service(store, has_service, needed=bool(scheduled) and not is_deployed)
     if used:
-        yield from _prefect(store, used, scheduled, is_deployed)
+        yield from _prefect(store, used, env)
     elif scheduled and not has_service:
-        yield Check("schedules", False, f"Nothing would run {_ids(scheduled)}. Run `ltt up`.")
+        yield Check("schedules", False, f"Nothing would run {ids_of(scheduled)}. Run `ltt up`.")
     if refused:
         yield Check("events", False, f"Prefect refused {refused}. `ltt events TASK` has them all.")
     yield Check("notifications", not undelivered, undelivered or "none is held up")
@@ -74,55 +70,27 @@ def _service(store: Store, elsewhere: bool, needed: bool) -> Check:
     return Check("service", not needed, "not up, so nothing runs unattended; `ltt up` starts it")
 
 
-def _prefect(
-    store: Store, used: Connection, scheduled: list[Task], is_deployed: bool
-) -> Iterator[Check]:
-    try:
-        with used.client() as http, used.explaining_errors():
-            used.require_server(http)
-            yield Check("prefect", True, used.shown_url)
-            if is_deployed:
-                yield _worker(store, http)
-            missing = [task for task in scheduled if not _is_scheduled(http, task)]
-    except PrefectError as error:
-        yield Check("prefect", False, str(error))
-        return
-    yield Check(
-        "schedules",
-        not missing,
-        f"Prefect has no schedule for {_ids(missing)}. Run `ltt up` or `ltt deploy`."
-        if missing
-        else f"{len(scheduled)} active",
+def _prefect(store: Store, used: Connection, env: Mapping[str, str]) -> list[Check]:
+    """In a child, since this process's folder and environment may hold other Prefect settings."""
+    env = used.environment(store.work_dir, env)
+    ended = subprocess.run(
+        [sys.executable, "-P", "-m", f"{__package__}.prefect_checks"],
+        input=json.dumps([str(store.work_dir), store.url, used.shown_url]).encode(),
+        capture_output=True,
+        cwd=env["PREFECT_HOME"],
+        env=env,
+        check=False,
     )
+    if ended.returncode:
+        why = textfile.decode_output(ended.stderr[-500:]).strip()
+        return [Check("prefect", False, f"Prefect's client failed. Check its settings.\n{why}")]
+    return [Check(**fields) for fields in json.loads(ended.stdout)]
 
 
-def _worker(store: Store, http: httpx.Client) -> Check:
-    queue, service = f"ltt-{store.id}", state_file.current(store.work_dir)
-    # The service is ready a little before its worker has polled for the first time.
-    deadline = time.monotonic() + (_WORKER_START_SECONDS if service else 0)
-    while not (is_polled := _is_polled(http, queue)) and time.monotonic() < deadline:
-        time.sleep(0.5)
-    if is_polled:
-        return Check("worker", True, f"polling the queue {queue}")
-    remedy = (
-        f"See {state_file.log_path(store.work_dir, 'service')}."
-        if service
-        else f"Run `ltt up`, or `prefect worker start -p ltt -q {queue}`."
-    )
-    return Check("worker", False, f"No worker is polling. {remedy}")
+def scheduled_tasks(tx: Transaction) -> list[Task]:
+    listed = tx.scalars(tasks.listed())
+    return [t for t in listed if t.spec.schedule != schedule.MANUAL and not t.paused_by]
 
 
-def _is_polled(http: httpx.Client, queue: str) -> bool:
-    response = http.get(f"/work_pools/ltt/queues/{queue}")
-    if not (polled := response.is_success and response.json().get("last_polled")):
-        return False
-    return time.time() - datetime.fromisoformat(polled).timestamp() < _SILENT_WORKER_SECONDS
-
-
-def _is_scheduled(http: httpx.Client, task: Task) -> bool:
-    response = http.get(f"/deployments/{task.deployment_id}") if task.deployment_id else None
-    return bool(response and response.is_success and response.json()["schedules"])
-
-
-def _ids(listed: list[Task]) -> str:
+def ids_of(listed: list[Task]) -> str:
     return ", ".join(task.id for task in listed[:10])

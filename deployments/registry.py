@@ -2,49 +2,53 @@
 
 from __future__ import annotations
 
+import hashlib
 import itertools
+import logging
+import math
+import time
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from functools import cache, cached_property
-from pathlib import Path
-from typing import Any
 from uuid import UUID
 
-import yaml
+import httpx
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.actions import WorkPoolCreate
 from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.client.schemas.schedules import CronSchedule
-from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
-from prefect.flows import load_flow_from_entrypoint
+from prefect.exceptions import (
+    ObjectAlreadyExists,
+    ObjectLimitReached,
+    ObjectNotFound,
+    ObjectUnsupported,
+)
 from prefect.workers.process import ProcessWorker
+from sqlalchemy import select
 
 from long_term_task import __version__, log
 from long_term_task.blocks import Ledger, ResumeQueue
 from long_term_task.blocks.base import document_name, saved_block
+from long_term_task.deployments import definitions, prefect_api, refusals
+from long_term_task.deployments.definitions import Definition, name_of
 from long_term_task.flows import user_actions
-from long_term_task.flows.names import ADVANCE_DEPLOYMENT, FLOW_NAME, WORK_POOL, plain_name
+from long_term_task.flows.names import ADVANCE_DEPLOYMENT, FLOW_NAME, WORK_POOL
+from long_term_task.flows.queries import PAGE
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.errors import NotFoundError, PrefectError
 from long_term_task.ledger.lifecycle import catch_up, tasks
-from long_term_task.ledger.specs import schedule
 
 _STANDING_TAG = "ltt-standing"
-_PAGE = 200
-
-
-@dataclass(frozen=True)
-class _Desired:
-    name: str
-    description: str
-    entrypoint: str
-    parameters: dict[str, Any] = field(default_factory=dict)
-    schedules: list[DeploymentScheduleCreate] = field(default_factory=list)
-    paused: bool = False
-    concurrency: int | None = None
-    job_variables: dict[str, Any] = field(default_factory=dict)
+# Each sync looks for edits in this many unchanged deployments, and now and then in all.
+_IN_TURN = 8
+_READING_SHARE, _LONGEST_READING_PAUSE_SECONDS = 0.01, 120
+# Prefect's client wraps some refusals, and has the server's answer in `http_exc`.
+_REFUSALS = (httpx.HTTPStatusError, ObjectAlreadyExists, ObjectLimitReached, ObjectUnsupported)
+_OR_OWN_SERVER = (
+    "or unset PREFECT_API_URL and leave it out of your Prefect profile, so that `ltt up` starts a "
+    "server of its own. `ltt exec` works as it is."
+)
+_logger = logging.getLogger(__name__)
 
 
 class Registry:
@@ -55,81 +59,154 @@ class Registry:
         self.label = document_name(store)
         self.ledger = saved_block(Ledger, store)
         self.has_plain_names = False
+        self._flow_id: UUID | None = None
+        self._read_all_at = 0.0
+        # By deployment name, what each task was at its last sync. The longest ago comes first.
+        self._synced: dict[str, tuple[object, ...]] = {}
 
     def register(self, server: str, *, with_tasks: bool = True) -> list[str]:
         """Blocks, work pool and deployments. Returns the deployments' names."""
-        with suppress(ObjectAlreadyExists):
-            template = ProcessWorker.get_default_base_job_template()
-            self._client.create_work_pool(
-                WorkPoolCreate(name=WORK_POOL, type="process", base_job_template=template)
-            )
-        saved_block(ResumeQueue, self._store)
-        names = self.sync() if with_tasks else self._sync_standing(self._existing())
+        refusals.forget(self._store, lambda _: True)
+        self._read_all_at = 0.0
+        with prefect_api.explaining_errors(server):
+            self._create_pool(server)
+            saved_block(ResumeQueue, self._store)
+            names = self._sync_standing(self._existing(self._standing_names()))
+            if not any(name.startswith("advance") for name in names):
+                with self._store.read() as tx:
+                    why = "; ".join(each.why for each in refusals.read(tx).values())
+                raise PrefectError(
+                    f"The Prefect server at {server} refused the one deployment that ltt needs "
+                    f"({why}). Delete a deployment or raise the plan's limit, {_OR_OWN_SERVER}"
+                )
+            names = self.sync() if with_tasks else names
         with self._store.write() as tx:
             tx.set_setting(tasks.DEPLOYED_TO, server)
         return names
 
     def sync(self) -> list[str]:
-        existing = self._existing()
-        names = self._sync_standing(existing)
+        """Write what has changed in the ledger, and undo edits. Returns the deployments' names."""
         with self._store.read() as tx:
-            deployed = tasks.deployed(tx)
-        for task in deployed:
+            wanted = {name_of(task): task for task in tasks.deployed(tx)}
+            refused = refusals.recent(tx)
+        due, existing = self._read_due(wanted, is_full=refusals.LIMIT in refused)
+        standing = self._sync_standing(existing)
+        for name in existing.keys() - wanted.keys() - set(standing):
+            self._delete(existing[name])
+        for name in self._synced.keys() - wanted.keys():
+            del self._synced[name]
+        for name in sorted(due, key=lambda name: wanted[name].next_slot_at or math.inf):
             with suppress(NotFoundError):  # It was deleted just now.
-                names.append(self._sync_task(task, existing.get(_name_of(task))))
-        for name in existing.keys() - names:
-            with self._store.read() as tx:  # A first run may have made it since the list was read.
-                owner = tx.get(Task, existing[name].parameters.get("task") or "")
-            if owner is None or owner.deleted_at or _name_of(owner) != name:
-                with suppress(ObjectNotFound):
-                    self._client.delete_deployment(existing[name].id)
+                wanted[name] = self._sync_task(wanted[name], existing.get(name))
+        names = [*standing, *(name for name, task in wanted.items() if task.deployment_id)]
+        kept = {*wanted, *self._standing_names()}
+        if len(names) < len(wanted) + len(definitions.standing()):
+            kept.add(refusals.LIMIT)
+        refusals.forget(self._store, lambda name: name not in kept)
         return [f"{FLOW_NAME}/{name}" for name in names]
 
-    def deploy_task(self, task: Task) -> UUID:
-        deployment_id = self._write(_desired_for(task))
-        self._remember(task, deployment_id)
-        log.action("deployment_written", task=task.id, deployment=str(deployment_id))
-        return deployment_id
+    def deploy_task(self, task: Task) -> str | None:
+        """For a task that has no deployment. Returns the new one's id, unless it is refused."""
+        self._remember(task, self._write(definitions.for_task(task), is_new=True))
+        return task.deployment_id
 
-    def _sync_task(self, task: Task, found: DeploymentResponse | None) -> str:
+    def describe_refusals(self) -> str:
+        with self._store.read() as tx:
+            return refusals.describe(tx)
+
+    def _create_pool(self, server: str) -> None:
+        with suppress(ObjectNotFound):  # A plan at its limit may refuse even a pool that exists.
+            self._client.read_work_pool(WORK_POOL)
+            return
+        template = ProcessWorker.get_default_base_job_template()
+        try:
+            with suppress(ObjectAlreadyExists):
+                self._client.create_work_pool(
+                    WorkPoolCreate(name=WORK_POOL, type="process", base_job_template=template)
+                )
+        except _REFUSALS as error:
+            raise PrefectError(
+                f"The Prefect server at {server} refused ltt's work pool ({_reason(error)}). Use a "
+                f"plan that allows another process work pool, {_OR_OWN_SERVER}"
+            ) from None
+
+    def _read_due(
+        self, wanted: dict[str, Task], *, is_full: bool
+    ) -> tuple[list[str], dict[str, DeploymentResponse]]:
+        """The names of the tasks' deployments to look at, and what the server has of them."""
+        if (started := time.monotonic()) >= self._read_all_at:
+            existing = self._existing()
+            pause = (time.monotonic() - started) / _READING_SHARE
+            self._read_all_at = started + min(pause, _LONGEST_READING_PAUSE_SECONDS)
+            return list(wanted), existing
+        changed = [
+            name
+            for name, task in wanted.items()
+            if self._synced.get(name) != _state_of(task) or not (task.deployment_id or is_full)
+        ]
+        in_turn = itertools.islice((name for name in self._synced if name in wanted), _IN_TURN)
+        due = list(dict.fromkeys([*changed, *in_turn]))
+        dropped = self._synced.keys() - wanted.keys()
+        return due, self._existing([*due, *dropped, *self._standing_names()])
+
+    def _sync_task(self, task: Task, found: DeploymentResponse | None) -> Task:
         if found and (paused := user_actions.pause_change(found)) is not None:
             with catch_up.writing(self._store, task.id) as (tx, task):
                 tasks.pause(tx, task) if paused else tasks.resume(tx, task)
-        desired = _desired_for(task)
+        desired, written = definitions.for_task(task), None
         if found is None or not self._matches(found, desired):
-            self.deploy_task(task)
-        elif task.deployment_id != str(found.id):
-            self._remember(task, found.id)
-        return desired.name
+            started = time.monotonic()
+            if written := self._write(desired, is_new=found is None):
+                self._give_way(time.monotonic() - started)
+        self._remember(task, written or (found.id if found else None))
+        self._synced.pop(desired.name, None)
+        self._synced[desired.name] = _state_of(task)
+        return task
 
-    def _remember(self, task: Task, deployment_id: UUID) -> None:
-        with self._store.write() as tx:
-            if row := tx.get(Task, task.id):
-                row.deployment, row.deployment_id = (
-                    f"{FLOW_NAME}/{_name_of(task)}",
-                    str(deployment_id),
-                )
+    def _give_way(self, took: float) -> None:
+        """While tasks run, writing deployments gets at most half of the server's time."""
+        with self._store.read() as tx:
+            is_busy = tx.scalar(select(Task.id).where(Task.run_id.is_not(None)).limit(1))
+        if is_busy:
+            time.sleep(min(took, 1))
+
+    def _remember(self, task: Task, deployment_id: UUID | None) -> None:
+        name = f"{FLOW_NAME}/{name_of(task)}"
+        known = (name, str(deployment_id)) if deployment_id else (None, None)
+        if known != (task.deployment, task.deployment_id):
+            task.deployment, task.deployment_id = known
+            with self._store.write() as tx:
+                if row := tx.get(Task, task.id):
+                    row.deployment, row.deployment_id = known
+
+    def _delete(self, found: DeploymentResponse) -> None:
+        with self._store.read() as tx:  # A first run may have made it since the list was read.
+            owner = tx.get(Task, found.parameters.get("task") or "")
+        if owner is None or owner.deleted_at or name_of(owner) != found.name:
+            with log.ignoring("delete a deployment", ObjectNotFound, httpx.HTTPStatusError):
+                self._client.delete_deployment(found.id)
+                refusals.forget(self._store, lambda name: name == refusals.LIMIT)
+
+    def _standing_names(self) -> list[str]:
+        suffixes = ("", f"-{self._store.id}")
+        return [entry["name"] + suffix for entry in definitions.standing() for suffix in suffixes]
 
     def _sync_standing(self, existing: dict[str, DeploymentResponse]) -> list[str]:
         """The plain names go to the first ledger. Users may change these, so edits are kept."""
         self.has_plain_names = "advance" in existing or not self._belongs_to_another("advance")
         names = []
-        for entry in _standing():
+        for entry in definitions.standing():
             name = entry["name"] + ("" if self.has_plain_names else f"-{self._store.id}")
             found = existing.get(name) or self._read(name)
-            schedules = [_cron(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
-            desired = _Desired(name, entry["description"], entry["entrypoint"], schedules=schedules)
-            if found:
-                desired = replace(
-                    _actual(found), description=desired.description, entrypoint=desired.entrypoint
-                )
-            is_current = found and name in existing and found.version == __version__
-            deployment_id = (
-                found.id if found and is_current else self._write(desired, standing=True)
-            )
-            if entry["name"] == "advance":
-                self._remember_advance(str(deployment_id))
-            names.append(name)
+            deployment_id = found.id if found else None
+            if not (found and name in existing and found.version == __version__):
+                desired = definitions.for_standing(entry, name, found)
+                written = self._write(desired, is_new=found is None, standing=True)
+                deployment_id = written or deployment_id
+            if deployment_id:
+                names.append(name)
+                if entry["name"] == "advance":
+                    self._remember_advance(str(deployment_id))
         return names
 
     def _remember_advance(self, deployment_id: str) -> None:
@@ -149,38 +226,59 @@ class Registry:
         except ObjectNotFound:
             return None
 
-    def _existing(self) -> dict[str, DeploymentResponse]:
-        return {deployment.name: deployment for deployment in self._own_deployments()}
+    def _existing(self, names: Sequence[str] = ()) -> dict[str, DeploymentResponse]:
+        return {deployment.name: deployment for deployment in self._own_deployments(names)}
 
-    def _own_deployments(self) -> list[DeploymentResponse]:
-        tagged = DeploymentFilter.model_validate({"tags": {"all_": [self.label]}})
-        pages = (
-            self._client.read_deployments(deployment_filter=tagged, limit=_PAGE, offset=offset)
-            for offset in itertools.count(0, _PAGE)
-        )
-        return list(itertools.chain.from_iterable(itertools.takewhile(bool, pages)))
+    def _own_deployments(self, names: Sequence[str] = ()) -> list[DeploymentResponse]:
+        """Those with these names, or else all."""
+        named = {"name": {"any_": names}} if 0 < len(names) <= PAGE else {}
+        own = DeploymentFilter.model_validate({"tags": {"all_": [self.label]}} | named)
+        found: list[DeploymentResponse] = []
+        for offset in itertools.count(0, PAGE):
+            found += self._client.read_deployments(deployment_filter=own, limit=PAGE, offset=offset)
+            if len(found) < offset + PAGE:
+                break
+        return found
 
-    def _matches(self, found: DeploymentResponse, desired: _Desired) -> bool:
+    def _matches(self, found: DeploymentResponse, desired: Definition) -> bool:
         return (
-            _actual(found) == desired
-            and found.version == _version_of(desired)
+            definitions.of_deployment(found) == desired
+            and found.version == definitions.version_of(desired)
             and found.work_pool_name == WORK_POOL
             and found.work_queue_name == found.parameters.get("ledger") == self.label
         )
 
-    @cached_property
-    def _flow_id(self) -> UUID:
-        return self._client.create_flow_from_name(FLOW_NAME)
+    def _write(self, desired: Definition, *, is_new: bool, standing: bool = False) -> UUID | None:
+        """None if the server refuses it, or has done so lately."""
+        asked = hashlib.sha256(repr(desired).encode()).hexdigest()[:16]
+        with self._store.read() as tx:
+            refused = refusals.recent(tx)
+        is_repeat = desired.name in refused and refused[desired.name].asked == asked
+        if is_repeat or (is_new and refusals.LIMIT in refused):
+            return None
+        try:
+            deployment_id = self._create(desired, standing)
+        except _REFUSALS as error:
+            why, self._flow_id = _reason(error), None  # Someone may have deleted the flow.
+            name = refusals.LIMIT if isinstance(error, ObjectLimitReached) else desired.name
+            refusals.record(self._store, name, why, asked)
+            _logger.warning("Prefect refused the deployment %s (%s).", desired.name, why)
+            return None
+        refusals.forget(self._store, lambda name: name == desired.name)
+        task_id = desired.parameters.get("task")
+        log.action("deployment_written", task=task_id, deployment=str(deployment_id))
+        return deployment_id
 
-    def _write(self, desired: _Desired, *, standing: bool = False) -> UUID:
+    def _create(self, desired: Definition, standing: bool) -> UUID:
+        self._flow_id = self._flow_id or self._client.create_flow_from_name(FLOW_NAME)
         return self._client.create_deployment(
             self._flow_id,
             desired.name,
-            version=__version__ if standing else _version_of(desired),
+            version=__version__ if standing else definitions.version_of(desired),
             description=desired.description,
             entrypoint=desired.entrypoint,
             parameters=desired.parameters | {"ledger": self.label},
-            parameter_openapi_schema=_parameter_schema(desired.entrypoint),
+            parameter_openapi_schema=definitions.parameter_schema(desired.entrypoint),
             schedules=desired.schedules,
             job_variables=desired.job_variables,
             paused=desired.paused,
@@ -192,67 +290,13 @@ class Registry:
         )
 
 
-@cache
-def _standing() -> list[dict[str, Any]]:
-    text = Path(__file__).with_name("prefect.yaml").read_text(encoding="utf-8")
-    return list(yaml.safe_load(text)["deployments"])
+def _state_of(task: Task) -> tuple[object, ...]:
+    return task.deployment_id, *definitions.inputs_of(task)
 
 
-@cache
-def _parameter_schema(entrypoint: str) -> dict[str, Any]:
-    return load_flow_from_entrypoint(entrypoint).parameters.model_dump_for_openapi()
-
-
-def _name_of(task: Task) -> str:
-    return f"{plain_name(task.name)}-{plain_name(task.id)}"
-
-
-def _desired_for(task: Task) -> _Desired:
-    cron, paused = schedule.cron_line(task.spec.schedule), task.paused_by is not None
-    return _Desired(
-        _name_of(task),
-        f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.",
-        _standing()[0]["entrypoint"],
-        {"task": task.id},
-        [_cron(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
-        paused,
-    )
-
-
-@cache
-def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
-    """Prefect refuses a few schedules, such as `0 9 LW * *`. A wake-up too many does nothing."""
-    for line in (cron, " ".join([*cron.split()[:2], "* * *"])):
-        with suppress(ValueError):
-            CronSchedule(cron=line, timezone=timezone)
-            return line, timezone
-    return "*/15 * * * *", "UTC"
-
-
-def _version_of(desired: _Desired) -> str:
-    """It records whether ltt wrote the deployment as paused, which shows who changed that."""
-    return __version__ + (user_actions.PAUSED_MARK if desired.paused else "")
-
-
-def _cron(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCreate:
-    cron = CronSchedule(cron=line, timezone=timezone)
-    return DeploymentScheduleCreate(schedule=cron, active=active)
-
-
-def _actual(found: DeploymentResponse) -> _Desired:
-    limit = found.global_concurrency_limit
-    return _Desired(
-        found.name,
-        found.description or "",
-        found.entrypoint or "",
-        {name: value for name, value in found.parameters.items() if name != "ledger"},
-        [
-            DeploymentScheduleCreate(
-                schedule=each.schedule, active=each.active, parameters=each.parameters
-            )
-            for each in found.schedules
-        ],
-        found.paused,
-        limit.limit if limit else None,
-        found.job_variables or {},
-    )
+def _reason(error: Exception) -> str:
+    """Raises the error again if it says nothing about what was asked for."""
+    cause = getattr(error, "http_exc", error)
+    if not isinstance(cause, httpx.HTTPStatusError) or prefect_api.is_temporary(cause.response):
+        raise error
+    return prefect_api.in_words(cause.response)

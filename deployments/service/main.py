@@ -22,8 +22,6 @@ from dataclasses import replace
 from typing import IO, NoReturn
 from urllib.parse import urlsplit
 
-import httpx
-
 from long_term_task import __version__, log
 from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
@@ -136,15 +134,14 @@ class Service:
         return used
 
     def _wait_for_server(self, used: Connection) -> None:
-        with used.client() as http:
-            for child in self._children:
-                while not _answers(http):
-                    self._require_no_stop()
-                    if child.process.poll() is not None:
-                        raise PrefectError(
-                            f"The Prefect server did not start. See {child.log_path}."
-                        )
-            used.require_server(http)
+        from long_term_task.deployments import prefect_api
+
+        for child in self._children:
+            while not prefect_api.is_healthy():
+                self._require_no_stop()
+                if child.process.poll() is not None:
+                    raise PrefectError(f"The Prefect server did not start. See {child.log_path}.")
+        prefect_api.require_server(used.shown_url, stop=self._stop)
 
     def _require_no_stop(self) -> None:
         """An error, so that an `up` that is waiting doesn't start another service."""
@@ -200,13 +197,6 @@ class Service:
                     _logger.warning("A chore failed, and will be tried again.", exc_info=True)
                 last_error = str(error)
             time.sleep(1)
-
-
-def _answers(http: httpx.Client) -> bool:
-    try:
-        return http.get("/health", timeout=1).is_success
-    except httpx.TransportError:
-        return False
 
 
 def _listen(port: int | None, last_url: str | None) -> socket.socket:

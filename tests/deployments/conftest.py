@@ -1,23 +1,5 @@
 import pytest
 
-from tests.support import wait_for
-
-
-@pytest.fixture
-def on_prefect(on_prefect, monkeypatch):
-    """A server on SQLite answers 503 while its scheduler writes, which new schedules set off."""
-    send = on_prefect.send
-
-    def send_until_taken(request, **options):
-        def attempt():
-            response = send(request, **options)
-            return response.status_code != 503 and response
-
-        return wait_for(attempt)
-
-    monkeypatch.setattr(on_prefect, "send", send_until_taken)
-    return on_prefect
-
 
 @pytest.fixture
 def registry(store, on_prefect):

@@ -23,7 +23,7 @@ def test_a_deployment_follows_its_task_from_create_to_delete(
     task = make(noting("a"), name=AWKWARD_TITLE, schedule="daily", timezone="Asia/Shanghai")
     first = deployment_of(task)
     assert crons(first) == [("0 9 * * *", "Asia/Shanghai", True)]
-    assert first["global_concurrency_limit"]["limit"] == 1
+    assert first["global_concurrency_limit"] is None
     assert deployment_of(task)["schedules"] == first["schedules"]  # Not written again.
 
     make(noting("a"), name=AWKWARD_TITLE, schedule="hourly")
@@ -65,7 +65,20 @@ def test_edits_in_prefect_are_overwritten(make, deployment_of, on_prefect):
         after = deployment_of(task)
         assert crons(after) == crons(before), body
         assert (after["parameters"], after["job_variables"]) == (before["parameters"], {}), body
-        assert after["global_concurrency_limit"]["limit"] == 1
+        assert after["global_concurrency_limit"] is None, body
+
+
+def test_the_concurrency_limit_that_the_first_release_set_is_removed(
+    make, store, deployment_of, on_prefect
+):
+    from long_term_task.deployments.registry import Registry
+
+    path = f"/deployments/{deployment_of(make(noting('a'), schedule='daily'))['id']}"
+    on_prefect.patch(path, json={"concurrency_limit": 1}).raise_for_status()
+    limit = on_prefect.get(path).json()["global_concurrency_limit"]
+    Registry(store).sync()
+    assert on_prefect.get(path).json()["global_concurrency_limit"] is None
+    assert on_prefect.get(f"/v2/concurrency_limits/{limit['id']}").status_code == 404
 
 
 @pytest.mark.parametrize("switch", ["deployment", "schedule"])

@@ -116,13 +116,16 @@ def env(call: Invocation) -> None:
 def deploy(call: Invocation) -> None:
     """Register blocks, work pool and deployments, for workers of your own."""
     used = _require_connection(call)
-    with used.client() as http:
-        used.require_server(http)
     used.adopt(call.workspace.work_dir, call.starter.env)
+    from long_term_task.deployments import prefect_api
     from long_term_task.deployments.registry import Registry
 
-    registry = Registry(call.workspace.store)
+    prefect_api.require_server(used.shown_url)
+    with prefect_api.explaining_errors(used.shown_url):
+        registry = Registry(call.workspace.store)
     names = registry.register(used.shown_url)
+    if refused := registry.describe_refusals():
+        call.starter.warn(f"{refused} Their schedules need the service: run `ltt up`.")
     call.answer(
         {
             "api_url": used.shown_url,

@@ -1,0 +1,112 @@
+"""What ltt's deployments should be, in a form that compares with what the server has."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import yaml
+from prefect.client.schemas.actions import DeploymentScheduleCreate
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.flows import load_flow_from_entrypoint
+
+from long_term_task import __version__
+from long_term_task.flows import user_actions
+from long_term_task.flows.names import plain_name
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.specs import schedule
+
+
+@dataclass(frozen=True)
+class Definition:
+    name: str
+    description: str
+    entrypoint: str
+    parameters: dict[str, Any] = field(default_factory=dict)
+    schedules: list[DeploymentScheduleCreate] = field(default_factory=list)
+    paused: bool = False
+    concurrency: int | None = None
+    job_variables: dict[str, Any] = field(default_factory=dict)
+
+
+@cache
+def standing() -> list[dict[str, Any]]:
+    text = Path(__file__).with_name("prefect.yaml").read_text(encoding="utf-8")
+    return list(yaml.safe_load(text)["deployments"])
+
+
+@cache
+def parameter_schema(entrypoint: str) -> dict[str, Any]:
+    return load_flow_from_entrypoint(entrypoint).parameters.model_dump_for_openapi()
+
+
+def name_of(task: Task) -> str:
+    return f"{plain_name(task.name)}-{plain_name(task.id)}"
+
+
+def for_standing(entry: dict[str, Any], name: str, found: DeploymentResponse | None) -> Definition:
+    description, entrypoint = entry["description"], entry["entrypoint"]
+    if found:
+        return replace(of_deployment(found), description=description, entrypoint=entrypoint)
+    schedules = [cron_schedule(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
+    return Definition(name, description, entrypoint, schedules=schedules)
+
+
+def for_task(task: Task) -> Definition:
+    cron, paused = schedule.cron_line(task.spec.schedule), task.paused_by is not None
+    return Definition(
+        name_of(task),
+        f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.",
+        standing()[0]["entrypoint"],
+        {"task": task.id},
+        [cron_schedule(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
+        paused,
+    )
+
+
+def inputs_of(task: Task) -> tuple[object, ...]:
+    """All that `for_task` depends on, besides the name. It is far cheaper to compare."""
+    return task.settings.get("schedule"), task.timezone, task.paused_by is not None
+
+
+@cache
+def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
+    """Prefect refuses a few schedules, such as `0 9 LW * *`. A wake-up too many does nothing."""
+    for line in (cron, " ".join([*cron.split()[:2], "* * *"])):
+        with suppress(ValueError):
+            CronSchedule(cron=line, timezone=timezone)
+            return line, timezone
+    return "*/15 * * * *", "UTC"
+
+
+def version_of(desired: Definition) -> str:
+    """It records whether ltt wrote the deployment as paused, which shows who changed that."""
+    return __version__ + (user_actions.PAUSED_MARK if desired.paused else "")
+
+
+def cron_schedule(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCreate:
+    cron = CronSchedule(cron=line, timezone=timezone)
+    return DeploymentScheduleCreate(schedule=cron, active=active)
+
+
+def of_deployment(found: DeploymentResponse) -> Definition:
+    limit = found.global_concurrency_limit
+    return Definition(
+        found.name,
+        found.description or "",
+        found.entrypoint or "",
+        {name: value for name, value in found.parameters.items() if name != "ledger"},
+        [
+            DeploymentScheduleCreate(
+                schedule=each.schedule, active=each.active, parameters=each.parameters
+            )
+            for each in found.schedules
+        ],
+        found.paused,
+        limit.limit if limit else None,
+        found.job_variables or {},
+    )

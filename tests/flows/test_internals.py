@@ -1,0 +1,93 @@
+"""What ltt relies on in Prefect without a promise. A failure here means that Prefect has changed."""
+
+import inspect
+import threading
+import uuid
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+import httpx
+import prefect
+import pytest
+from prefect.client.orchestration import get_client
+from prefect.context import FlowRunContext
+from prefect.flows import load_flow_from_entrypoint
+from prefect.states import Pending
+
+from long_term_task.flows import internals
+from long_term_task.flows.advance import advance
+
+
+@prefect.flow(persist_result=False)
+def whereabouts(fail: bool = False):
+    if fail:
+        raise ValueError("as asked")
+    flow_run = FlowRunContext.get().flow_run
+    return threading.get_ident(), flow_run.id, flow_run.deployment_id
+
+
+@pytest.fixture
+def deployment_id(on_prefect):
+    with get_client(sync_client=True) as client:
+        made = client.create_deployment(client.create_flow(whereabouts), uuid.uuid4().hex)
+        yield made
+        client.delete_deployment(made)
+
+
+def test_each_function_has_a_contract_test():
+    tests = [name for name in globals() if name.startswith("test_")]
+    for name, _ in inspect.getmembers(internals, inspect.isfunction):
+        assert name.startswith("_") or any(test.startswith(f"test_{name}_") for test in tests), name
+
+
+def test_run_flow_executes_a_deployments_run_in_this_thread(deployment_id):
+    client = get_client(sync_client=True)
+    flow_run = client.create_flow_run_from_deployment(deployment_id, state=Pending())
+    state = internals.run_flow(whereabouts, flow_run, {})
+    assert state.result() == (threading.get_ident(), flow_run.id, deployment_id)
+    after = client.read_flow_run(flow_run.id)
+    assert (after.state_name, after.run_count, after.deployment_id) == (
+        "Completed",
+        1,
+        deployment_id,
+    )
+
+
+def test_run_flow_makes_a_run_if_given_none_and_returns_a_failure_as_its_state(on_prefect):
+    state = internals.run_flow(whereabouts, None, {"fail": True})
+    assert state.is_failed() and "as asked" in state.message
+    found = on_prefect.get(f"/flow_runs/{state.state_details.flow_run_id}").json()
+    assert (found["state_type"], found["parameters"]) == ("FAILED", {"fail": True})
+
+
+def test_use_module_entrypoint_gives_a_deployment_that_needs_no_folder(on_prefect):
+    entrypoint = "long_term_task.flows.advance.advance"
+    deployment = whereabouts.to_deployment(uuid.uuid4().hex)
+    assert deployment._path and deployment._entrypoint_type.name == "FILE_PATH"
+    internals.use_module_entrypoint(deployment, entrypoint)
+    assert deployment.entrypoint_type.name == "MODULE_PATH"
+    path = f"/deployments/{deployment.apply()}"
+    found = on_prefect.get(path).json()
+    on_prefect.delete(path)
+    assert (found["entrypoint"], found["path"]) == (entrypoint, None)
+    assert load_flow_from_entrypoint(found["entrypoint"]) is advance
+
+
+def test_queue_sqlite_writers_lets_80_triggers_from_8_clients_through(on_prefect, deployment_id):
+    together = threading.Barrier(8)
+
+    def trigger_ten(_):
+        with httpx.Client(base_url=on_prefect.base_url, auth=on_prefect.auth, timeout=60) as api:
+            together.wait()
+            return [
+                api.post(f"/deployments/{deployment_id}/create_flow_run", json={})
+                for _ in range(10)
+            ]
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = [answer for ten in pool.map(trigger_ten, range(8)) for answer in ten]
+    assert Counter(answer.status_code for answer in answers) == {201: 80}
+    ours = {"flow_runs": {"deployment_id": {"any_": [str(deployment_id)]}}}
+    assert on_prefect.post("/flow_runs/count", json=ours).json() == 80
+    for answer in answers:  # Other tests list the shared server's runs.
+        on_prefect.delete(f"/flow_runs/{answer.json()['id']}")
