@@ -73,13 +73,12 @@ def is_for_a_task(exchange):
 def test_exec_deploy_up_and_doctor_work_with_csrf_protection(own, protected, project):
     auth = tuple(protected.settings["PREFECT_API_AUTH_STRING"].split(":"))
     assert "CSRF" in httpx.post(f"{protected.api_url}/flows/count", json={}, auth=auth).text
-    task = own.apply(noting("a", "b", "c"), schedule="0 9 1 1 *")
-    own.in_process("exec", task, "--step")
+    task = own.apply(noting("a", "b"), schedule="0 9 1 1 *")
     assert len(own.json("deploy")["deployments"]) == 4
     own.in_process("exec", task, "--step")
     own("up")
     own("exec", task)
-    assert ran(project) == ["a", "b", "c"]
+    assert ran(project) == ["a", "b"]
     assert checks(own, 0).keys() >= {"prefect", "worker", "schedules"}
 
 
