@@ -1,4 +1,4 @@
-"""A loopback proxy in front of a real Prefect server, for answers that only others' servers give."""
+"""A loopback proxy in front of a real Prefect server, which can fake some of its answers."""
 
 import json
 import select
@@ -53,7 +53,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(exchange.answer)
 
-    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer
+    do_GET = do_POST = do_PUT = do_PATCH = do_DELETE = answer  # noqa: N815
 
     def tunnel(self):
         """Events go over a websocket."""

@@ -1,4 +1,4 @@
-"""What ltt relies on in Prefect without a promise. A failure here means that Prefect has changed."""
+"""What ltt relies on in Prefect without a promise. A failure means that Prefect has changed."""
 
 import inspect
 import threading
