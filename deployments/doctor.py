@@ -14,6 +14,7 @@ from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import state_file
 from long_term_task.ledger import events, outbox, textfile
 from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.filesystem import network_hazard
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
@@ -32,6 +33,8 @@ class Check:
 def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
     damage = store.damage()
     yield Check("ledger", not damage, damage or f"{store.location}, id {store.id}")
+    if hazard := network_hazard(store):
+        yield Check("filesystem", False, hazard)
     catch_up.catch_up_all(store)
     with store.read() as tx:
         listed = tx.scalars(tasks.listed()).all()

@@ -38,7 +38,7 @@ from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import StopToken
 
-_HEARTBEAT_SECONDS = 30
+_HEARTBEAT_SECONDS = 25
 _MOST_RUNS = 100
 # A run is mostly computation at first, so starting more at once would only slow each of them.
 _MOST_STARTING, _STARTING_SECONDS = 3, 2
@@ -70,7 +70,7 @@ class Worker:
     def poll(self) -> None:
         """Start the runs that are due, oldest first, until none is left that can start."""
         try:
-            while not self._stop.reason and self._start_due_runs():
+            while not self._stop.reason and self._is_poll_due() and self._start_due_runs():
                 pass
         finally:
             self.is_starting_runs = False
@@ -83,11 +83,23 @@ class Worker:
         for thread in list(self._executions):
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _start_due_runs(self) -> bool:
+    def _is_poll_due(self) -> bool:
+        """A poll writes, and costs ten times a count. The pool needs only a few to stay Ready."""
         if (now := time.monotonic()) > self._heartbeat_at:
             self._client.send_worker_heartbeat(WORK_POOL, self._name, _HEARTBEAT_SECONDS)
             self._heartbeat_at = now + _HEARTBEAT_SECONDS
-        has_started = False
+            return True
+        due = {
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "next_scheduled_start_time": {"before_": datetime.now(UTC).isoformat()},
+            "work_queue_name": {"any_": self._queues},
+        }
+        return bool(
+            self._client.request("POST", "/flow_runs/count", json={"flow_runs": due}).json()
+        )
+
+    def _start_due_runs(self) -> bool:
+        now, has_started = time.monotonic(), False
         for flow_run in self._due_runs():
             task = self._task_of(flow_run)
             if task and self._must_wait(flow_run, task):

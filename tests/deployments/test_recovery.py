@@ -47,7 +47,10 @@ def test_a_dead_workers_run_is_crashed_and_blocks_no_later_one(
         runs.request(tx, row, runs.RunRequest(task.id))
         runs.begin(tx, row, os.getpid(), flow_run, 45)
     assert not recovery.wake(store, [row_of(task)])
-    clock.now = time.time() + 46
+    clock.now = time.time()
+    clock.advance(46)
+    catch_up.catch_up_all(store)
+    clock.advance(runs.GRACE_SECONDS + 1)
     catch_up.catch_up_all(store)
     recovery.close_ended_runs(store)
     assert state_of(on_prefect, flow_run) == "CRASHED"
