@@ -17,7 +17,7 @@ help:
 	@echo 'make lint      run ruff, mypy and import-linter'
 	@echo 'make docs      write the generated reference pages'
 	@echo 'make bench     measure speed, in about half an hour (BENCH=cold for one section)'
-	@echo 'make chaos     run tasks while their processes are killed'
+	@echo 'make chaos     run tasks through kills, sleeps and clock steps'
 
 setup: $(STAMP)
 
@@ -77,4 +77,4 @@ bench: $(STAMP)
 	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/logs.py
 
 chaos: $(STAMP)
-	"$(BIN)/python" benchmarks/chaos.py $(CHAOS_FLAGS)
+	"$(BIN)/python" -m benchmarks.chaos $(CHAOS_FLAGS)
