@@ -26,12 +26,12 @@ from long_term_task.ledger.db.models import Attempt, Run, Slot
 
 _DATABASES = ["sqlite", "postgres"]
 _ROUTES = ("cli", "cli", "sdk", "sdk", "unattended")
-_CALM_SECONDS = 120
+_WAIT_SECONDS = 120
 
 
 def run(folder, database, seed, count, seconds):
-    """Gives the evidence. The faults may take `seconds`, and the work left over two minutes."""
-    deadline = time.monotonic() + seconds
+    """The evidence. The faults may take `seconds`, the start and the end two minutes each."""
+    deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as stack:
         site = stack.enter_context(Site.opened(folder, database))
         workload = Workload(site)
@@ -47,18 +47,19 @@ def run(folder, database, seed, count, seconds):
 
         serve_until(lambda: True)
         workload.schedule_tasks()
-        site.sleep(SLOT_SECONDS)  # So that they are at work from the first fault.
+        site.sleep(SLOT_SECONDS)
+        serve_until(lambda: any(note.get("long") for note in workload.journal.notes()))
         users = [
             pool.submit(workload.write),
             *(pool.submit(workload.run_tasks, r) for r in _ROUTES),
         ]
-        faults.storm(count, deadline)
+        faults.storm(count, time.monotonic() + seconds)
 
         # Just past a slot that is later than the clock has ever been, and an hour before the next.
         last_slot = (int(max(faults.latest_time, site.time())) // SLOT_SECONDS + 1) * SLOT_SECONDS
         site.sleep(last_slot + 1 - site.time())
         workload.calm_down()
-        deadline = time.monotonic() + _CALM_SECONDS
+        deadline = time.monotonic() + _WAIT_SECONDS
         serve_until(lambda: not site.suspended and all(user.done() for user in users))
         serve_until(lambda: all(_has_settled(site, task, last_slot) for task in workload.scheduled))
         workload.over.set()
