@@ -17,6 +17,7 @@ from long_term_task.ledger.lifecycle import catch_up, tasks
 
 _PRESENCE_SECONDS = 60
 _SYNC_SECONDS = 10
+_DROP_SECONDS = 60
 _LONGEST_WAKE_PAUSE_SECONDS = 300
 
 
@@ -24,7 +25,7 @@ class Chores:
     def __init__(self, registry: Registry, worker: Worker) -> None:
         self._registry, self._worker = registry, worker
         self._store = workspace_of(registry.ledger).store
-        self._present_at = self._sync_at = 0.0
+        self._present_at = self._dropped_at = self._sync_at = 0.0
         self._synced_revision: str | None = None
         self._wake_ups: dict[str, tuple[float, float]] = {}
 
@@ -42,6 +43,10 @@ class Chores:
             has_come = select(Task).where(Task.next_slot_at <= tx.now, Task.deployment_id != "")
             due = tx.scalars(has_come).all()
         user_actions.obey(self._store, due)
+        # By the wall clock, to come first after a sleep. In this thread, to drop none that started.
+        if abs(time.time() - self._dropped_at) > _DROP_SECONDS:
+            recovery.drop_surplus_runs(self._store)
+            self._dropped_at = time.time()
         self._worker.poll()
 
     def wake(self) -> None:
@@ -74,7 +79,6 @@ class Chores:
         with locks.try_hold(self._store, "sync", 600) as ours:
             if ours:
                 self._registry.sync()
-                recovery.drop_surplus_runs(self._store)
                 self._synced_revision = revision
         # Looking for edits made in the UI stays a small share of the time, however many tasks.
         took = time.monotonic() - started

@@ -59,14 +59,12 @@ class Service:
             from long_term_task.deployments.registry import Registry
             from long_term_task.deployments.service.chores import Chores
             from long_term_task.deployments.service.worker import Worker
-            from long_term_task.flows import recovery
 
             self._wait_for_server(used)
             # One client for all threads, as making one costs more than most requests.
             stack.enter_context(SyncClientContext.get_or_create())
             registry = Registry(self._store)
             registry.register(used.shown_url, with_tasks=False)
-            recovery.drop_surplus_runs(self._store)  # Before the worker can start them all.
             stack.callback(self._release_lease)
             # `prefect deploy --all` puts the standing deployments on the default queue.
             queues = [registry.label, *(["default"] if registry.has_plain_names else [])]

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Mapping
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,7 @@ def agent(task_id: str, name: str) -> None:
         print(f"{name}: {goal['title']}")
 
 
-def work_on(task: Task, goal: dict[str, Any]) -> int:
+def work_on(task: Task, goal: Mapping[str, Any]) -> int:
     if goal["id"] == "total":
         goals = task.describe()["goals"]
         return sum(int(each["result"]) for each in goals if each["parent_id"] == "ranges")

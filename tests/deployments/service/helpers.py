@@ -71,6 +71,9 @@ def processes_of(work_dir):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
+            # Only the test's own processes are asked for their environment.
+            if not Path(process.cwd()).is_relative_to(work_dir.parent):
+                continue
             if process.environ().get("LTT_WORK_DIR") == str(work_dir) and is_alive(process.pid):
                 found.append(process)
     return found
