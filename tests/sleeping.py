@@ -18,10 +18,11 @@ from pathlib import Path
 
 import psutil
 
-_VARIABLE = "SIMULATED_CLOCK_FILE"
 _SOURCE = r"""
 #define _GNU_SOURCE
 #include <dlfcn.h>
+#include <fcntl.h>
+#include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -35,6 +36,18 @@ static int64_t no_step;
 static int64_t *step = &no_step;
 static int (*libc_clock)(clockid_t, struct timespec *);
 
+static void list_this_process(void) {
+    char line[1024];
+    const char *path = getenv("SIMULATED_CLOCK_USERS");
+    int list = path ? open(path, O_WRONLY | O_APPEND) : -1;
+    if (list < 0) return;
+    int stat = open("/proc/self/stat", O_RDONLY);
+    ssize_t length = read(stat, line, sizeof line);
+    if (length > 0 && write(list, line, length) != length) abort();
+    close(stat);
+    close(list);
+}
+
 __attribute__((constructor)) static void map_step(void) {
     const char *path = getenv("SIMULATED_CLOCK_FILE");
     FILE *file = path ? fopen(path, "rb") : NULL;
@@ -44,6 +57,8 @@ __attribute__((constructor)) static void map_step(void) {
         fclose(file);
     }
     libc_clock = dlsym(RTLD_NEXT, "clock_gettime");
+    list_this_process();
+    pthread_atfork(NULL, NULL, list_this_process);
 }
 
 int clock_gettime(clockid_t id, struct timespec *now) {
@@ -82,7 +97,14 @@ class Laptop:
         offset.write_bytes(bytes(8))
         with offset.open("r+b") as file:
             self._offset = memoryview(mmap.mmap(file.fileno(), 8)).cast("q")
-        self.env = {"LD_PRELOAD": str(library), _VARIABLE: str(offset)}
+        self._users = Path(folder, "clock.users")
+        self._users.touch()
+        self._users.chmod(0o666)  # PostgreSQL runs as another user.
+        self.env = {
+            "LD_PRELOAD": str(library),
+            "SIMULATED_CLOCK_FILE": str(offset),
+            "SIMULATED_CLOCK_USERS": str(self._users),
+        }
 
     def time(self):
         """What `time.time()` gives in those processes."""
@@ -110,13 +132,23 @@ class Laptop:
             _send(signal.SIGCONT, stopped)
 
     def processes(self):
-        found = []
-        for pid in set(psutil.pids()) - {os.getpid()}:
-            with suppress(psutil.Error):
-                process = psutil.Process(pid)
-                if process.environ().get(_VARIABLE) == self.env[_VARIABLE]:
-                    found.append(process)
-        return found
+        """Those that are alive. Each listed itself, so no other process is looked at."""
+        found = set()
+        listed = {_pid_and_start(line) for line in self._users.read_bytes().splitlines()}
+        for pid, start in listed:
+            with suppress(psutil.Error, OSError):
+                if pid != os.getpid() and _is_alive(pid, start):
+                    found.add(psutil.Process(pid))
+        return list(found)
+
+
+def _pid_and_start(stat):
+    return int(stat.split()[0]), stat.rpartition(b")")[2].split()[19]
+
+
+def _is_alive(pid, start):
+    same = _pid_and_start(Path(f"/proc/{pid}/stat").read_bytes()) == (pid, start)
+    return same and psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
 
 
 def _send(number, processes):
