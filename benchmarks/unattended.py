@@ -106,7 +106,7 @@ def _crowd(site: Site, count: int) -> None:
     journal.touch()
     with site.service() as pid:
         # Far enough ahead for the deployments and their runs to have been made.
-        due = (time.time() + 10 + count / 8) // 60 * 60 + 60
+        due = (time.time() + 10 + count / 4) // 60 * 60 + 60
         site.env["TZ"] = os.environ["TZ"] = "UTC"
         cron = datetime.fromtimestamp(due, UTC).strftime("%M %H * * *")
         goal = {"title": "Note", "run": f"echo $LTT_TASK_ID >> '{journal}'"}
