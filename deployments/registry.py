@@ -199,7 +199,8 @@ class Registry:
             name = entry["name"] + ("" if self.has_plain_names else f"-{self._store.id}")
             found = existing.get(name) or self._read(name)
             deployment_id = found.id if found else None
-            if not (found and name in existing and found.version == __version__):
+            is_current = found and found.version == __version__ and found.work_pool_name
+            if not (is_current and name in existing):
                 desired = definitions.for_standing(entry, name, found)
                 written = self._write(desired, is_new=found is None, standing=True)
                 deployment_id = written or deployment_id

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections import defaultdict
 from collections.abc import Sequence
@@ -89,14 +90,15 @@ def wake(store: Store, stalled: Sequence[Task]) -> list[str]:
 
 def drop_surplus_runs(store: Store) -> None:
     """Missed wake-ups pile up as Late runs, and all would start at once. One is enough."""
-    kept: dict[UUID | None, UUID] = {}
+    kept: dict[tuple[UUID | None, str], UUID] = {}
     for run in queries.due_runs(
         time.time(),
         "SCHEDULED",
         tags={"all_": ["auto-scheduled", document_name(store)]},
         start_time={"is_null_": True},  # One that has run before is someone's Retry.
     ):
-        if kept.setdefault(run.deployment_id, run.id) != run.id:
+        work = run.deployment_id, json.dumps(run.parameters, sort_keys=True)
+        if kept.setdefault(work, run.id) != run.id:
             with suppress(ObjectNotFound):
                 get_client(sync_client=True).delete_flow_run(run.id)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+from prefect.exceptions import PrefectHTTPStatusError
 from sqlalchemy import select
 
 from long_term_task.blocks.base import workspace_of
@@ -27,6 +28,7 @@ class Chores:
         self._store = workspace_of(registry.ledger).store
         self._present_at = self._dropped_at = self._sync_at = 0.0
         self._synced_revision: str | None = None
+        self._is_pool_gone = False
         self._wake_ups: dict[str, tuple[float, float]] = {}
 
     def keep_ledger(self) -> None:
@@ -47,7 +49,11 @@ class Chores:
         if abs(time.time() - self._dropped_at) > _DROP_SECONDS:
             recovery.drop_surplus_runs(self._store)
             self._dropped_at = time.time()
-        self._worker.poll()
+        try:
+            self._worker.poll()
+        except PrefectHTTPStatusError as error:
+            self._is_pool_gone = error.response.status_code == 404
+            raise
 
     def wake(self) -> None:
         """Give each stalled task a run. If its runs keep dying early, it gets them less often."""
@@ -73,7 +79,10 @@ class Chores:
 
     def sync(self) -> None:
         with self._store.read() as tx:
-            revision = tx.setting(tasks.DEPLOYMENTS_REVISION)
+            revision, server = tx.setting(tasks.DEPLOYMENTS_REVISION), tx.setting(tasks.DEPLOYED_TO)
+        if self._is_pool_gone and server:
+            self._registry.register(server)
+            self._is_pool_gone = False
         if (started := time.monotonic()) < self._sync_at and revision == self._synced_revision:
             return
         with locks.try_hold(self._store, "sync", 600) as ours:

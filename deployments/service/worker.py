@@ -104,6 +104,9 @@ class Worker:
             task = self._task_of(flow_run)
             if task and self._must_wait(flow_run, task):
                 continue
+            # The runs in the threads may all be waiting for a place behind this one.
+            if len(self._executions) >= _MOST_RUNS and not (task and task.is_queued):
+                continue
             self.is_starting_runs = True
             if not self._wait_for_capacity(now + _REFRESH_SECONDS):
                 return True
@@ -111,20 +114,25 @@ class Worker:
         return has_started
 
     def _due_runs(self) -> Iterator[FlowRun]:
-        """Page by page, so that runs that must wait don't hide those behind them."""
+        """All of them, so that runs that must wait don't hide those behind them."""
         path: Any = f"/work_pools/{WORK_POOL}/get_scheduled_flow_runs"
-        asked = {
-            "work_queue_names": self._queues,
-            "scheduled_before": datetime.now(UTC).isoformat(),
-        }
-        while True:
-            page = self._client.request("POST", path, json=asked).json()
-            yield from (FlowRun.model_validate(entry["flow_run"]) for entry in page)
-            last = page[-1]["flow_run"]["next_scheduled_start_time"] if page else None
-            if len(page) < queries.PAGE or not last:
-                return
-            after = datetime.fromisoformat(last).timestamp() + 1e-5
-            asked["scheduled_after"] = datetime.fromtimestamp(after, UTC).isoformat()
+        now = datetime.now(UTC)
+        asked = {"work_queue_names": self._queues, "scheduled_before": now.isoformat()}
+        page = self._client.request("POST", path, json=asked).json()
+        yield from (first := [FlowRun.model_validate(entry["flow_run"]) for entry in page])
+        if len(first) < queries.PAGE:
+            return
+        # That request obeys a queue's pause, but can't page through runs that are due together.
+        seen, open_queues = {run.id for run in first}, {run.work_queue_id for run in first}
+        rest = queries.due_runs(
+            now.timestamp(),
+            "SCHEDULED",
+            next_scheduled_start_time={"before_": now},
+            work_queue_name={"any_": self._queues},
+        )
+        yield from (
+            r for r in reversed(rest) if r.id not in seen and r.work_queue_id in open_queues
+        )
 
     def _task_of(self, flow_run: FlowRun) -> Task | None:
         if "task" not in flow_run.parameters or not self._is_for_this_ledger(flow_run):
@@ -160,7 +168,7 @@ class Worker:
         while not self._stop.reason and (now := time.monotonic()) < deadline:
             running = list(self._executions.values())
             starting = sum(each.started_at > now - _STARTING_SECONDS for each in running)
-            if len(running) < _MOST_RUNS and starting < _MOST_STARTING:
+            if starting < _MOST_STARTING:
                 return True
             time.sleep(0.02)
         return False

@@ -6,13 +6,16 @@ import json
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from sqlalchemy import select
 
-from long_term_task.ledger import processes
+from long_term_task.ledger import machine, processes
 from long_term_task.ledger.db.models import Setting
-from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
+
+if TYPE_CHECKING:
+    from long_term_task.ledger.db.store import Store
 
 SERVICE = "service"
 
@@ -22,8 +25,23 @@ def is_held(tx: Transaction, name: str) -> bool:
     return bool(lease) and lease["until"] > tx.now and not processes.is_dead(lease["process"])
 
 
+def held_since(tx: Transaction, name: str) -> float | None:
+    """When it was taken, or this machine last woke from a sleep. None if it isn't held."""
+    lease = json.loads(tx.setting(f"lease.{name}") or "{}") or {}
+    if is_held(tx, name):
+        return min(float(lease.get("since", 0)), tx.now)
+    if lease and processes.is_here(holder := lease["process"]) and not processes.is_dead(holder):
+        return tx.now if lease.get("renew_by", 0) > machine.awake_seconds() else None
+    return None
+
+
 def take(tx: Transaction, name: str, seconds: float) -> None:
-    lease = {"process": processes.identify(os.getpid()), "until": tx.now + seconds}
+    lease = {
+        "process": processes.identify(os.getpid()),
+        "since": held_since(tx, name) or tx.now,
+        "until": tx.now + seconds,
+        "renew_by": machine.awake_seconds() + seconds,
+    }
     tx.set_setting(f"lease.{name}", json.dumps(lease))
 
 

@@ -24,6 +24,7 @@ from long_term_task.ledger import workdir
 from long_term_task.ledger.db.models import Setting
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
+from long_term_task.ledger.execution import places
 from long_term_task.ledger.lifecycle import waiting
 
 SCHEMA_VERSION = "0002"
@@ -141,6 +142,7 @@ class Store:
             tx.flush()
             for task in [task for task in tx.changed_tasks if task in tx]:  # Not the erased ones.
                 waiting.derive(tx, task)
+                places.leave_unless_needed(tx, task)
             tx.commit()
         for action, ids in tx.actions:
             log.action(action, **ids)

@@ -8,6 +8,7 @@ from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.plans import graph
 
 _DEFAULT_LIMIT = "4"
 
@@ -49,3 +50,9 @@ def join_queue(tx: Transaction, task: Task) -> None:
 
 def leave_queue(task: Task) -> None:
     task.queued_at = None
+
+
+def leave_unless_needed(tx: Transaction, task: Task) -> None:
+    """`Store.write` calls this for each changed task, as the awaited work may be gone."""
+    if task.queued_at and not (task.intent and graph.ready(tx, task, ("agent",), limit=1)):
+        leave_queue(task)

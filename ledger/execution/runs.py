@@ -108,6 +108,8 @@ def begin(
     tx.add(run)
     tx.flush()
     task.run_id = run.id
+    if not is_unattended:
+        places.leave_queue(task)
     tx.log("run_begun", task=task.id, run=run.id, flow_run=flow_run_id)
     cycles.set_orphaned(task, False)
     slots.record_ran(tx, task)

@@ -34,9 +34,11 @@ _CHECK_SECONDS = 60
 
 def is_behind(tx: Transaction, task: Task, *, is_checked: bool = False) -> bool:
     """While the service is up, a slot that has just come waits until it `is_checked` in Prefect."""
-    age = tx.now - task.next_slot_at if task.next_slot_at else -1
-    is_new = 0 <= age < _CHECK_SECONDS and task.deployment_id and not is_checked
-    has_come = age >= 0 and not (is_new and locks.is_held(tx, locks.SERVICE))
+    due = task.next_slot_at
+    has_come = due is not None and due <= tx.now
+    if due and has_come and task.deployment_id and not is_checked:
+        awake_since = locks.held_since(tx, locks.SERVICE)
+        has_come = awake_since is None or tx.now - max(due, awake_since) >= _CHECK_SECONDS
     # A run that has finished its cycle is about to end; the slot then opens the next cycle.
     is_run_ending = task.is_complete and task.run_id is not None
     return (has_come and not is_run_ending) or _is_too_late(tx, task, task.due_slot_at)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.deployments.service.helpers import reach
+from tests.deployments.service.helpers import Api, reach
 from tests.support import GATED, NOTE, noting, ran, wait_for
 
 pytestmark = pytest.mark.slow
@@ -141,3 +141,23 @@ def test_a_restart_is_an_event_with_its_cause(warm, api, project):
         "cancelled",
     ]
     assert [each["flow_run_id"] for each in warm.events(task, "run_cancelled")] == [run]
+
+
+def test_no_run_is_hidden_by_a_page_of_waiting_ones_or_stopped_by_a_deleted_pool(own, project):
+    own("up")
+    api = Api(own)
+    api.call("/work_pools/ltt", method="DELETE")
+    wait_for(lambda: api.call("/work_pools/filter", {}), pause=0.5)
+    wait_for(lambda: api.call("/deployments/name/long-term-task/advance")["work_pool_name"])
+    busy, other = own.apply(noting("a", a=GATED)), own.apply(noting("other"), "other")
+    api.trigger(task=busy)
+    wait_for(lambda: ran(project))
+
+    api.call("/work_pools/ltt", {"is_paused": True}, "PATCH")
+    deployment = api.call("/deployments/name/long-term-task/advance")["id"]
+    due = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2020-01-01T09:00:00Z"}}
+    for task in [*[busy] * 201, other]:
+        body = {"parameters": {"task": task}, "state": due}
+        api.call(f"/deployments/{deployment}/create_flow_run", body)
+    api.call("/work_pools/ltt", {"is_paused": False}, "PATCH")
+    reach(own, other, status="completed")

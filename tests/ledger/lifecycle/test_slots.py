@@ -6,6 +6,7 @@ from itertools import islice
 import pytest
 
 from long_term_task.ledger.db import locks
+from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up
 from long_term_task.ledger.specs import schedule
@@ -225,3 +226,20 @@ def test_daylight_saving_neither_drops_nor_doubles_a_slot(line, after, expected)
 
     slots = schedule.slots_after(line, "Europe/Berlin", utc(after))
     assert list(islice(slots, len(expected))) == [utc(each) for each in expected]
+
+
+def test_after_a_sleep_a_slot_waits_for_the_service_to_ask_whether_it_was_cancelled(
+    make, store, clock
+):
+    task = make(noting("a"), schedule="hourly")
+    with store.write() as tx:
+        tx.get(Task, task.id).deployment_id = "its-deployment"
+        locks.take(tx, locks.SERVICE, 90)
+    clock.sleep(1.5 * HOUR)
+    assert to_be_run(store) == []
+    with store.write() as tx:
+        locks.take(tx, locks.SERVICE, 90)
+    clock.advance(59)
+    assert to_be_run(store) == []
+    clock.advance(1)
+    assert to_be_run(store) == ["end"]
