@@ -24,12 +24,13 @@ from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import attempts, places, runs
+from long_term_task.ledger.execution import agents, attempts, budgets, places, runs
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_moment
+from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.starter import Starter, StopToken
 
 T = TypeVar("T")
@@ -167,7 +168,9 @@ class GoalRun:
             logger = prefect.get_run_logger()
             store = workspace_of(self._lease.ledger).store
             with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
-                ending = job.run(group, log.write)
+                ending = job.run(
+                    group, log.write, AttemptRecorder(self._lease.write, attempt.token)
+                )
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
             return Cancelled(message="The executor was lost.")
         return self._lease.write(lambda tx, task: self._record(tx, task, attempt, ending))
@@ -185,6 +188,11 @@ class GoalRun:
     ) -> tuple[Attempt, Job] | None:
         self._is_queued = False
         if (goal := self._startable(tx, task)) is None:
+            return None
+        needs_run = goal.kind == "agent" or bool(goal.spec.verify)
+        if budgets.pause_if_spent(tx, task, needs_run=needs_run):
+            return None
+        if agents.defer_if_none_is_free(tx, task, goal):
             return None
         if self._lease.run.is_unattended and goal.kind == "agent":
             if not places.has_room(tx, task, places.limit_in(self._lease.starter.env)):
@@ -219,16 +227,25 @@ class GoalRun:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
                 return ending.result
-            case verdict.Failed(error):
-                attempts.fail(tx, task, attempt, error)
+            case verdict.Failed(error, is_final):
+                attempts.fail(tx, task, attempt, error, final=is_final)
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
             case verdict.Deferred(retry_after):
                 zone = schedule.local_zone(self._lease.starter.env)
                 until = parse_moment(retry_after, tx.now, zone)
                 findings.record(tx, task, ending.findings, goal.id)
-                attempts.defer(tx, task, attempt, until)
+                attempts.defer(tx, task, attempt, until, "requested")
                 return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")
+            case verdict.SetBack(reason, detail, reset_at):
+                agents.set_back(tx, task, attempt, reason, detail, reset_at)
+                if attempt.outcome == "failed":
+                    return Failed(message=attempt.error)
+                return Cancelled(name="Deferred", message=detail)
+            case verdict.OverBudget():
+                attempts.defer(tx, task, attempt, tx.now, "budget")
+                budgets.pause_if_spent(tx, task, needs_run=True)
+                return Cancelled(name="Deferred", message="The budget is spent.")
             case verdict.Stopped():
                 attempts.stop(tx, task, attempt)
                 return Cancelled(message=f"Stopped ({self.stop.reason}).")

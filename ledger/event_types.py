@@ -114,6 +114,22 @@ class RunCancelled(TypedDict):
     slot: str | None
 
 
+class GoalDeferred(TypedDict):
+    goal_id: str
+    title: str
+    reason: str
+    until: str
+    detail: str | None
+
+
+class BudgetReached(TypedDict):
+    """`kind` is usd, tokens or runs."""
+
+    kind: str
+    used: float
+    limit: float
+
+
 class NoData(TypedDict):
     pass
 
@@ -140,3 +156,6 @@ class Events(TypedDict, total=False):
     task_resumed: NoData
     goal_restarted: GoalRestarted
     run_cancelled: RunCancelled
+    goal_deferred: GoalDeferred
+    budget_warning: BudgetReached
+    budget_exceeded: BudgetReached

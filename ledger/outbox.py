@@ -27,6 +27,10 @@ FEWEST_TRIES = 10
 _LONGEST_BACKOFF_SECONDS = 600
 _SENDING_SECONDS = 60
 _SHOWN_SECONDS = 7 * 86_400
+_FOR_PEOPLE = (
+    "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
+    "budget_exceeded",
+)  # fmt: skip
 
 
 def enqueue(tx: Transaction, task: Task, event: Event) -> None:
@@ -137,7 +141,7 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
         return task.spec.schedule == "manual"
     if name == "task_failed_final":
         return not task.is_failing
-    return name in ("brief_published", "executor_orphaned", "schedule_missed", "subtask_failed")
+    return name in _FOR_PEOPLE
 
 
 def _receiver(target: Mapping[str, Any]) -> str:

@@ -11,6 +11,14 @@ Mark = Literal["new", "corrected", "unchanged"]
 WaitingFor = Literal["caller", "approval", "retry", "subtasks", "place"]
 
 
+class Usage(TypedDict):
+    """What work has used. None means that nothing reported it, which is not zero."""
+
+    usd: float | None
+    tokens: int | None
+    runs: int
+
+
 class EventView(TypedDict):
     id: int
     event: str
@@ -51,6 +59,8 @@ class GoalView(TypedDict):
     retry_at: str | None
     # In a task's tree:
     depth: NotRequired[int]
+    session_id: NotRequired[str | None]
+    deferred_for: NotRequired[str | None]
     # When it was just claimed:
     claim: NotRequired[str]
     lease_until: NotRequired[str | None]
@@ -139,6 +149,8 @@ class TaskView(Progress):
     deployment: str | None
     next_run: str | None
     slots: SlotsView
+    usage: Usage
+    usage_total: Usage
     config: dict[str, Any]
     state: TaskState
 

@@ -46,9 +46,9 @@ def task_key(**options: Any) -> Mapped[str]:
     return mapped_column(ForeignKey("ltt_tasks.id", ondelete="CASCADE"), **options)
 
 
-def added_column() -> Mapped[Any]:
+def added_column(*column_type: Any) -> Mapped[Any]:
     """A column that exports of format 0001 lack."""
-    return mapped_column(info={"is_added": True})
+    return mapped_column(*column_type, info={"is_added": True})
 
 
 class Setting(Base):
@@ -68,7 +68,9 @@ class Task(Base):
     settings: Mapped[dict[str, Any]]
     created_at: Mapped[float]
     deleted_at: Mapped[float | None]
-    paused_by: Mapped[Literal["user", "interrupt", "parent", "import"] | None] = mapped_column(Text)
+    paused_by: Mapped[Literal["user", "interrupt", "parent", "import", "budget"] | None] = (
+        mapped_column(Text)
+    )
     cycle: Mapped[int] = mapped_column(default=0)
 
     # How far someone asked ltt to go. Unattended runs fulfil this and nothing more.
@@ -162,6 +164,8 @@ class Cycle(Base):
     progress_at: Mapped[float | None]
     completed_at: Mapped[float | None]
     milestone: Mapped[int] = mapped_column(default=0)
+    # The limits for which `budget_warning` has been sent.
+    warned_limits: Mapped[dict[str, Any] | None] = added_column()
 
 
 class Slot(Base):
@@ -218,6 +222,8 @@ class Goal(Base):
     attempts: Mapped[int] = mapped_column(default=0)
     failures: Mapped[int] = mapped_column(default=0)
     retry_at: Mapped[float | None]
+    # Why it waits until `retry_at`, if that is not a failure's backoff.
+    deferred_for: Mapped[str | None] = added_column()
     last_error: Mapped[str | None]
     usual_seconds: Mapped[float | None]
 
@@ -301,6 +307,12 @@ class Attempt(Base):
     )
     error: Mapped[str | None]
     result_json: Mapped[str | None]
+    deferred_for: Mapped[str | None] = added_column()
+    # An `agents.Session`, if a headless agent made the attempt.
+    session: Mapped[dict[str, Any] | None] = added_column()
+    usd: Mapped[float | None] = added_column()
+    tokens: Mapped[int | None] = added_column(BigInteger)
+    agent_runs: Mapped[int | None] = added_column()
 
 
 class Finding(Base):

@@ -13,13 +13,13 @@ from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
-from long_term_task.ledger.event_types import Failure, GoalRestarted, SubtaskFailed
+from long_term_task.ledger.event_types import Failure, GoalDeferred, GoalRestarted, SubtaskFailed
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.findings import Draft
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
 from long_term_task.ledger.plans import graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
-from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import GoalStatus
 from long_term_task.text import shorten
 
@@ -48,20 +48,8 @@ def begin(tx: Transaction, task: Task, goal: Goal, **holder: Any) -> Attempt:
         _emit_restart(tx, task, goal)
     goal.attempts += 1
     goal.run_count += 1
-    goal.retry_at = None
-    attempt = Attempt(
-        token=os.urandom(8).hex(),
-        task_id=task.id,
-        goal_key=goal.key,
-        goal_id=goal.id,
-        goal_title=goal.title,
-        cycle=task.cycle,
-        number=goal.attempts,
-        idempotency_key=idempotency_key(task, goal),
-        started_at=tx.now,
-        **holder,
-    )
-    tx.add(attempt)
+    goal.retry_at = goal.deferred_for = None
+    tx.add(attempt := _new(tx, task, goal, **holder))
     tx.log("attempt_begun", task=task.id, goal=goal.id, attempt=attempt.number, run=attempt.run_id)
     return attempt
 
@@ -199,16 +187,59 @@ def fail(
         goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
 
 
-def defer(tx: Transaction, task: Task, attempt: Attempt, until: float) -> None:
+def defer(
+    tx: Transaction, task: Task, attempt: Attempt, until: float, reason: str, detail: str = ""
+) -> None:
     """End the attempt, and try the goal again at `until`. No retry is spent."""
     goal = _end(tx, task, attempt, "deferred", "todo")
-    # A time in the past must not make the executor spin.
-    goal.retry_at = max(until, tx.now + 1)
-    if not goal.open_children and any(
-        child.parent_goal_key == goal.key and (child.last_end or 0) > attempt.started_at
-        for child in task_tree.of_this_cycle(tx, task)
+    attempt.deferred_for = reason
+    attempt.error = shorten(limits.storable(detail), limits.ERROR_CHARS) or None
+    postpone(tx, task, goal, until, reason, attempt.error)
+    if (
+        reason == "requested"
+        and not goal.open_children
+        and any(
+            child.parent_goal_key == goal.key and (child.last_end or 0) > attempt.started_at
+            for child in task_tree.of_this_cycle(tx, task)
+        )
     ):
         goal.retry_at = None  # The subtasks that it deferred for have already finished.
+
+
+def postpone(
+    tx: Transaction, task: Task, goal: Goal, until: float, reason: str, detail: str | None = None
+) -> None:
+    # A time in the past must not make the executor spin.
+    goal.retry_at, goal.deferred_for = (until := max(until, tx.now + 1)), reason
+    deferred: GoalDeferred = {
+        "goal_id": goal.id,
+        "title": goal.title,
+        "reason": reason,
+        "until": iso(until),
+        "detail": detail,
+    }
+    events.emit(tx, task, goal_deferred=deferred)
+
+
+def add_check(tx: Transaction, task: Task, goal: Goal) -> Attempt:
+    """A row for what a verifier uses on a caller's report, which is no attempt at the goal."""
+    tx.add(row := _new(tx, task, goal, outcome="stopped", ended_at=tx.now))
+    return row
+
+
+def _new(tx: Transaction, task: Task, goal: Goal, **fields: Any) -> Attempt:
+    return Attempt(
+        token=os.urandom(8).hex(),
+        task_id=task.id,
+        goal_key=goal.key,
+        goal_id=goal.id,
+        goal_title=goal.title,
+        cycle=task.cycle,
+        number=goal.attempts,
+        idempotency_key=idempotency_key(task, goal),
+        started_at=tx.now,
+        **fields,
+    )
 
 
 def stop(tx: Transaction, task: Task, attempt: Attempt) -> None:

@@ -18,7 +18,7 @@ from long_term_task.ledger.errors import (
     RefusedError,
 )
 from long_term_task.ledger.event_types import LastProgress
-from long_term_task.ledger.execution import attempts, places
+from long_term_task.ledger.execution import agents, attempts, places
 from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso_or_none
@@ -62,6 +62,8 @@ def request(tx: Transaction, task: Task, asked: RunRequest) -> None:
     if not task.is_complete:
         _reset_with_subtasks(tx, task)
         intent.request(tx, task, step=asked.step)
+        for each in (task, *task_tree.unfinished_descendants(tx, task)):
+            agents.try_at_once(tx, each)
 
 
 def _reset_with_subtasks(tx: Transaction, task: Task) -> None:

@@ -113,7 +113,9 @@ def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None
         cycles.update_parent(tx, task)
 
 
-def pause(tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent"] = "user") -> bool:
+def pause(
+    tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent", "budget"] = "user"
+) -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
     was_paused = task.paused_by is not None
     if task.paused_by not in _PAUSES_NEEDING_EXPLICIT_RESUME:

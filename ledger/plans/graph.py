@@ -134,6 +134,7 @@ def reset(tx: Transaction, task: Task) -> None:
             attempts=0,
             failures=0,
             retry_at=None,
+            deferred_for=None,
             last_error=None,
         )
         .execution_options(synchronize_session="fetch")
@@ -232,7 +233,7 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
     if named := next((kind for kind in workers if goal.settings.get(kind)), None):
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
-        return "run" if goal.settings.get("check") else "group"
+        return "run" if goal.settings.get("check") or goal.settings.get("verify") else "group"
     return "agent" if task.agent else "handler" if task.handler else "caller"
 
 

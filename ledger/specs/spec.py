@@ -13,6 +13,8 @@ from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
 from typing import Any, Literal
 
+from typing_extensions import TypedDict
+
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.specs import schedule, targets
@@ -20,11 +22,24 @@ from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
 AGENT_PRESETS = ("claude", "codex", "openclaw")
-_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env")
+_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env", "fallback", "verify")
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
 _GOAL_DURATIONS = ("timeout", "retry_delay")
 PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
 _REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
+
+
+class Budget(TypedDict, total=False):
+    """The most that one cycle may use, with its subtasks and verifiers."""
+
+    __pydantic_config__ = PYDANTIC_CONFIG  # type: ignore[misc]
+
+    usd: float
+    """Dollars, as the agents' clients report them."""
+    tokens: int
+    """Tokens, read and written."""
+    runs: int
+    """How many times an agent is started."""
 
 
 @dataclass
@@ -43,10 +58,14 @@ class GoalSpec:
     """A Python function that does the goal, as module:function."""
     agent: str | list[str] | None = None
     """A headless agent: claude, codex or openclaw with any further arguments, or a list: argv."""
+    fallback: str | list[str] | None = None
+    """The agent that carries on while this goal's own is limited or down. Default: the task's."""
     approval: bool = False
     """Whether a person completes the goal, with `ltt approve`."""
     check: str | None = None
     """A shell line that must succeed before the goal counts as done."""
+    verify: bool | str = False
+    """Whether a fresh, read-only agent session tests `acceptance` after `check`; or that agent."""
     acceptance: str | None = None
     """What done means, in prose."""
     needs: list[str] | None = None
@@ -103,6 +122,10 @@ class TaskSpec:
     """Extra environment variables for commands."""
     agent: str | list[str] | None = None
     """The headless agent for the goals that name no other worker."""
+    fallback: str | list[str] | None = None
+    """The agent that carries on while a goal's own is limited or down."""
+    budget: Budget = field(default_factory=Budget)
+    """The most that one cycle may use. At the limit the task is paused."""
     handler: str | None = None
     """A program that does the goals that name no other worker: PROGRAM TASK_ID GOAL_TITLE."""
     notify: list[targets.Target] = field(default_factory=list)
@@ -176,6 +199,17 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
         with located("notify", index):
             targets.validate(target)
     _check_agent(spec.agent, ("agent",))
+    _check_agent(spec.fallback, ("fallback",))
+    for name, limit in spec.budget.items():
+        if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
+            raise InvalidInputError(f"The budget's `{name}` must be above zero.", ("budget", name))
+    for goal, _, path in walk(spec.goals):
+        if goal.verify is True and not (goal.agent or spec.agent):
+            raise InvalidInputError(
+                f"Goal {goal.title or goal.id!r} has no agent to verify it with. Name one, as in "
+                "`verify: claude`.",
+                (*path, "verify"),
+            )
     if spec.agent and spec.handler:
         raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))
     if not 1 <= spec.parallel <= 64:
@@ -209,6 +243,12 @@ def validate_goals(goals: list[GoalSpec]) -> None:
                 _check_id(goal.id, ids)
         _check_fields(goal, path, "run", "call", "check", "acceptance", *_GOAL_DURATIONS)
         _check_agent(goal.agent, (*path, "agent"))
+        _check_agent(goal.fallback, (*path, "fallback"))
+        _check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
+        if goal.verify and goal.approval:
+            raise InvalidInputError(
+                "A person gives an approval. Remove `verify`.", (*path, "verify")
+            )
         if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
             raise InvalidInputError(
                 f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
@@ -227,8 +267,8 @@ def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
     for goal, _, _ in walk(goals):
         if has_commands(vars(goal)):
             raise InvalidInputError(
-                f"Goal {goal.title!r} has run, call, agent or check, but goals that an agent adds "
-                f"can't carry commands. {remedy}"
+                f"Goal {goal.title!r} has run, call, agent, check, fallback or verify, but goals that "
+                f"an agent adds can't carry commands. {remedy}"
             )
 
 

@@ -13,7 +13,7 @@ from sqlalchemy import func, select
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import board, results
+from long_term_task.ledger.execution import agents, board, budgets, results
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import targets
@@ -169,13 +169,15 @@ def status(tx: Transaction, task: Task) -> TaskView:
         **cycles.progress(tx, task),
         "current_goal": current.title if current else None,
         "cycle": task.cycle,
-        "goals": tree(task, goals),
+        "goals": _with_agents(tx, task, tree(task, goals)),
         "parent_id": task.parent_id,
         "subtasks": results.of_subtasks(tx, task),
         "whiteboard": board.read(tx, task),
         "deployment": task.deployment,
         "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
         "slots": slots.describe(tx, task),
+        "usage": budgets.of_cycle(tx, task),
+        "usage_total": budgets.in_total(tx, task),
         "config": config(task, goals),
         "state": state(tx, task),
     }
@@ -192,3 +194,12 @@ def _waiting_for(task: Task) -> WaitingFor | None:
     if task.status != "waiting":
         return None
     return "place" if task.is_queued else task.waiting_for
+
+
+def _with_agents(tx: Transaction, task: Task, goals: list[GoalView]) -> list[GoalView]:
+    sessions = agents.session_ids(tx, task)
+    waiting = graph.unblocked(task).where(Goal.retry_at > tx.now)
+    reasons = {row.id: row.deferred_for for row in tx.scalars(waiting)}
+    for each in goals:
+        each["session_id"], each["deferred_for"] = sessions.get(each["id"]), reasons.get(each["id"])
+    return goals

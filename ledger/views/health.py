@@ -68,6 +68,11 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             "The task is paused because its run was interrupted.",
             f"Run `ltt resume {task.id}`, or `ltt pause {task.id}` to keep it paused.",
         )
+    if task.paused_by == "budget":
+        yield (
+            "The task is paused because this cycle has spent its budget.",
+            f"Raise `budget` in its task file, apply that, and run `ltt resume {task.id}`.",
+        )
     if task.paused_by:
         return
     command = partial(hints.command_to_continue, tx, task)

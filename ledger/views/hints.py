@@ -6,6 +6,12 @@ from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
 
+_WAITS = {
+    "usage_limit": ", as its agent has reached a usage limit",
+    "unavailable": ", as its agent is overloaded or can't be reached",
+    "verifier_failed": ", as its verifier gave no verdict",
+}
+
 
 def command_to_continue(tx: Transaction, task: Task) -> str:
     """Never `ltt exec` on a task of the caller's goals, where it would report them all done."""
@@ -25,6 +31,8 @@ def after_failure(task: Task, goal: Goal) -> str:
 def next_step(tx: Transaction, task: Task) -> str:
     """One sentence on what the task needs now, with the command for it."""
     goal = graph.current(tx, task)
+    if task.paused_by == "budget":
+        return f"The task has spent its budget; raise `budget`, and run `ltt resume {task.id}`."
     if task.paused_by:
         return f"The task is paused; `ltt resume {task.id}` lifts that."
     if goal is None and task.next_slot_at:
@@ -39,7 +47,8 @@ def next_step(tx: Transaction, task: Task) -> str:
     if count := task_tree.awaited_by_goal(tx, task)[goal.key]:
         return f"{about} waits for its subtasks ({count} open); `ltt status {task.id}` lists them."
     if goal.retry_at and goal.retry_at > tx.now:
-        return f"{about} waits until {iso(goal.retry_at)} to be tried again."
+        why = _WAITS.get(goal.deferred_for or "", "")
+        return f"{about} waits until {iso(goal.retry_at)} to be tried again{why}."
     if task.is_queued:
         return f"{about} waits for a place: LTT_MAX_AGENTS limits the unattended agents at work."
     if goal.kind == "approval":

@@ -1,5 +1,8 @@
 """Fitting values into a line of text, for the ledger and the front ends alike."""
 
+from collections.abc import Mapping
+from typing import Any
+
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
 
 
@@ -25,3 +28,14 @@ def format_duration(seconds: float) -> str:
         if count or parts:
             parts.append(f"{count}{unit}" if count else "")
     return "".join(parts[:2]) or "0s"
+
+
+def format_usage(used: Mapping[str, Any], lang: str = "en") -> str:
+    """Such as `$0.42, 1,200 tokens, 3 agent runs`, without what is unknown."""
+    runs = f"{used['runs']} agent run{'s' * (used['runs'] != 1)}"
+    parts = (
+        used["usd"] is not None and f"${used['usd']:,.{2 if used['usd'] >= 0.1 else 4}f}",
+        used["tokens"] is not None and f"{used['tokens']:,} tokens",
+        used["runs"] and (f"智能体运行 {used['runs']} 次" if lang == "zh" else runs),
+    )
+    return ("，" if lang == "zh" else ", ").join(part for part in parts if part)

@@ -13,7 +13,7 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.working import board_lines
 from long_term_task.ledger.types import AttemptView, EventView, TaskStatus, TaskView
 from long_term_task.operations import inspecting
-from long_term_task.text import format_duration, one_line, shorten
+from long_term_task.text import format_duration, format_usage, one_line, shorten
 
 _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
 
@@ -51,6 +51,10 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
     if data["next_run"]:
         slots = "{ran} ran, {merged} merged, {skipped} skipped".format(**data["slots"])
         yield f"Schedule: {data['config']['schedule']}, next at {data['next_run']} (slots: {slots})"
+    if used := format_usage(data["usage"]):
+        yield f"Used: {used} in this cycle; {format_usage(data['usage_total'])} in all"
+    elif used := format_usage(data["usage_total"]):
+        yield f"Used: {used} in all"
     if data["deployment"]:
         yield f"Deployment: {data['deployment']}"
     yield ""
@@ -64,7 +68,8 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
             indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
         indents[goal["id"]] = indent
         mark = "↷" if goal["skipped"] else _MARKS[goal["status"]]
-        yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]"
+        session = f"  session {session_id}" if (session_id := goal.get("session_id")) else ""
+        yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]{one_line(session)}"
     if data["subtasks"]:
         yield "\nSubtasks:"
         yield from (

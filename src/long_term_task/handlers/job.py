@@ -19,12 +19,20 @@ from long_term_task.handlers import call, environment, scratch, verdict
 from long_term_task.handlers.agent import Agent, read_answer
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
-from long_term_task.handlers.verdict import Deferred, Failed, Stopped, Verdict
+from long_term_task.handlers.verdict import (
+    Deferred,
+    Failed,
+    OverBudget,
+    Recorder,
+    SetBack,
+    Stopped,
+    Verdict,
+)
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
-from long_term_task.ledger.execution import results
+from long_term_task.ledger.execution import agents, results
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.specs import spec
@@ -56,9 +64,8 @@ class Job:
         self._stop, self._umask = starter.stop, starter.umask
         self._cwd = self._task.cwd or starter.cwd
         self._store = store
-        self._agent = (
-            Agent(self._goal.agent or self._task.agent or []) if goal.kind == "agent" else None
-        )
+        self.assignment = agents.assign(tx, task, goal)
+        self._agent = Agent(self.assignment.agent) if self.assignment.agent else None
         self._prompt: str | Failed = ""
         if self._agent and goal.status == "in_progress":
             from long_term_task.templates import prompt
@@ -71,7 +78,7 @@ class Job:
         self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
 
-    def run(self, group: ProcessGroup, log: Sink) -> Verdict:
+    def run(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Verdict:
         def warn(text: str) -> None:
             log(f"Warning: {text}\n".encode())
 
@@ -92,7 +99,7 @@ class Job:
             outcome = Failed(f"Can't write the handler's files in {self._store.work_dir}: {error}")
         return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
 
-    def check(self) -> Failed | None:
+    def check(self, recorder: Recorder) -> Failed | SetBack | OverBudget | None:
         """Run only the check, for a goal that the caller reports as done."""
         with ProcessGroup() as group, self._files():
             return self._check(group, lambda _: None)

@@ -6,15 +6,17 @@ import json
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.execution.agents import Session, Setback
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.findings import Draft
 from long_term_task.ledger.specs.spec import GoalSpec
+from long_term_task.ledger.types import Usage
 
 _OUTPUT_FILE_BYTES = 16 << 20
 DEFAULT_RETRY_AFTER = "1m"
@@ -26,6 +28,8 @@ _SAYS_FAILED = re.compile(
 @dataclass(frozen=True)
 class Failed:
     error: str
+    is_final: bool = False
+    """No retry could help, as when the agent is not logged in."""
 
 
 @dataclass
@@ -40,7 +44,33 @@ class Stopped:
     pass
 
 
-Verdict = Output | Failed | Deferred | Stopped
+@dataclass(frozen=True)
+class SetBack:
+    """The agent or the verifier could not go on, through no fault of the goal's."""
+
+    reason: Setback
+    detail: str
+    reset_at: float | None = None
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    pass
+
+
+Verdict = Output | Failed | Deferred | Stopped | SetBack | OverBudget
+
+
+class Recorder(Protocol):
+    """Stores what must outlast a kill, as the attempt goes. Each call is a commit."""
+
+    def session(self, session: Session) -> None: ...
+
+    def usage(self, used: Usage) -> bool:
+        """`used` is all of this attempt's so far. False if the work must stop for a budget."""
+
+    def may_start_agent(self) -> bool:
+        """False if the budget allows no further run, such as the verifier's."""
 
 
 def read_output(path: Path, stdout: str) -> Output | Deferred:

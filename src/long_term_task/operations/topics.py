@@ -83,7 +83,7 @@ def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
         task, goal = topics.find_item(tx, item_id)
     result = limits.require_text(result or "", "The result")
     conclusion = topics.conclusion_of(goal, result) if status == "done" else []
-    if status == "done" != goal.status and goal.spec.check:
+    if status == "done" != goal.status and (goal.spec.check or goal.spec.verify):
         working.done(ws, task.id, goal.id, result or None, conclusion)
         return
     output = Output(result or None, briefing.judge(ws, task.id, findings.drafts(conclusion)))

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from long_term_task.ledger import events, limits
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     CheckFailedError,
     InvalidInputError,
     PausedError,
     RefusedError,
 )
-from long_term_task.ledger.execution import attempts, board, claims
+from long_term_task.ledger.execution import attempts, board, budgets, claims
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import findings
@@ -22,6 +25,7 @@ from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import GoalView, Whiteboard
 from long_term_task.ledger.views import describe
 from long_term_task.operations import briefing, followup
+from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
 
 
@@ -117,12 +121,18 @@ def _complete(
     """The check runs outside any transaction, so the goal is looked up again after it."""
     result_json = attempts.encode_result(output.result)  # Refuse a bad one before a long check.
     output.findings = briefing.judge(ws, task_id, output.findings)
-    checked = None
+    passed = None
+
+    def write(change: Callable[[Transaction, Task], object]) -> object:
+        with ws.writing(task_id) as opened:
+            return change(*opened)
+
     while True:
         with ws.writing(task_id) as (tx, task):
             goal = claims.find(tx, task, subject)
             claims.require_kind(task, goal, approving=approving)
-            if (was_done := goal.status == "done") or goal.spec.check in (None, checked):
+            gates = (goal.spec.check, goal.spec.verify)
+            if (was_done := goal.status == "done") or not any(gates) or gates == passed:
                 recorded = (
                     claims.repeat(tx, task, goal, output)
                     if was_done
@@ -139,18 +149,30 @@ def _complete(
                     f"Task {task.id} was imported, and its check is a command. If you trust it, "
                     f"run `ltt resume {task.id}` first."
                 )
+            from long_term_task.handlers import verdict
             from long_term_task.handlers.job import Job
 
             job = Job(ws.store, tx, task, goal, ws.starter)
-            subject, checked = replace(subject, goal=goal.id, cycle=task.cycle), goal.spec.check
+            subject, passed = replace(subject, goal=goal.id, cycle=task.cycle), gates
+            token = attempts.add_check(tx, task, goal).token if goal.spec.verify else ""
         with ws.starter.stop.watched():
-            failure = job.check()
+            failure = job.check(AttemptRecorder(write, token))
         if failure and ws.starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
+        if isinstance(failure, verdict.OverBudget):
+            write(partial(budgets.pause_if_spent, needs_run=True))
+            raise PausedError(
+                f"Task {task.id} has no budget left for its verifier. Raise `budget`."
+            )
+        if isinstance(failure, verdict.SetBack):
+            raise RefusedError(
+                f"The verifier gave no verdict, so report again later. {failure.detail}"
+            )
         if failure:
             with ws.writing(task_id) as (tx, task):
                 claims.note_failed_check(tx, task, subject, failure.error)
+            gate = "its verification" if goal.spec.verify else f"`{goal.spec.check}`"
             raise CheckFailedError(
-                f"Goal {goal.title!r} is not done until `{checked}` passes. Fix that and report "
+                f"Goal {goal.title!r} is not done until {gate} passes. Fix that and report "
                 f"again. {failure.error}"
             )

@@ -1,0 +1,38 @@
+"""Storing an attempt's session and usage while it runs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import select
+
+from long_term_task.ledger.db.models import Attempt, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import budgets
+from long_term_task.ledger.execution.agents import Session
+from long_term_task.ledger.types import Usage
+
+
+@dataclass(frozen=True)
+class AttemptRecorder:
+    """It also writes to an attempt that has been withdrawn, since that one's cost is real too."""
+
+    write: Callable[[Callable[[Transaction, Task], Any]], Any]
+    token: str
+
+    def session(self, session: Session) -> None:
+        def store(tx: Transaction, _: Task) -> None:
+            self._attempt(tx).session = dict(session)
+
+        self.write(store)
+
+    def usage(self, used: Usage) -> bool:
+        return bool(self.write(lambda tx, task: budgets.record(tx, task, self._attempt(tx), used)))
+
+    def may_start_agent(self) -> bool:
+        return not self.write(lambda tx, task: budgets.pause_if_spent(tx, task, needs_run=True))
+
+    def _attempt(self, tx: Transaction) -> Attempt:
+        return tx.scalars(select(Attempt).filter_by(token=self.token)).one()
