@@ -86,7 +86,7 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
 
 
 def defer_if_none_is_free(tx: Transaction, task: Task, goal: Goal) -> bool:
-    """Have a goal wait, without an attempt, while its agent and its fallback are both waited for."""
+    """Have a goal wait, without an attempt, while neither its agent nor its fallback is free."""
     waits = [_wait_for(tx, each) for each in _candidates(task, goal)]
     if not waits or None in waits:
         return False

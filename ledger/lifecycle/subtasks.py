@@ -49,6 +49,7 @@ def _inheriting(parent: Task, settings: TaskSpec) -> TaskSpec:
     settings.timezone = settings.timezone or above.timezone
     if not (settings.handler or settings.agent):
         settings.handler, settings.agent = above.handler, above.agent
+        settings.fallback = settings.fallback or above.fallback
         settings.cwd = above.cwd or settings.cwd
     return settings
 

@@ -267,8 +267,8 @@ def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
     for goal, _, _ in walk(goals):
         if has_commands(vars(goal)):
             raise InvalidInputError(
-                f"Goal {goal.title!r} has run, call, agent, check, fallback or verify, but goals that "
-                f"an agent adds can't carry commands. {remedy}"
+                f"Goal {goal.title!r} has run, call, agent, check, fallback or verify, but goals "
+                f"that an agent adds can't carry commands. {remedy}"
             )
 
 
