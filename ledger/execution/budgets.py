@@ -79,8 +79,8 @@ def _with_descendants(tx: Transaction, task: Task) -> Iterator[str]:
 
 
 def _sum(tx: Transaction, which: ColumnElement[bool]) -> Usage:
-    sums = (func.sum(column) for column in (Attempt.usd, Attempt.tokens, Attempt.agent_runs))
-    usd, tokens, runs = tx.execute(select(*sums).where(which)).one()
+    sums = select(func.sum(Attempt.usd), func.sum(Attempt.tokens), func.sum(Attempt.agent_runs))
+    usd, tokens, runs = tx.execute(sums.where(which)).one()
     return {
         "usd": None if usd is None else round(usd, 6),
         "tokens": None if tokens is None else int(tokens),
