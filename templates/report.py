@@ -10,13 +10,14 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import board
+from long_term_task.ledger.execution import board, budgets
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import BriefView, WatchdogReport
 from long_term_task.ledger.views import describe
 from long_term_task.templates.renderer import language_of, render
+from long_term_task.text import format_usage
 
 _UNCHANGED_SHOWN = 8
 _CYCLES_SHOWN = 30
@@ -31,18 +32,18 @@ def language(tx: Transaction, task: Task) -> str:
 
 
 def markdown(store: Store, tx: Transaction, task: Task, most_goals: int | None = None) -> str:
-    return render(
-        store.work_dir, "report.md", language(tx, task), **_progress(tx, task, most_goals)
-    )
+    lang = language(tx, task)
+    return render(store.work_dir, "report.md", lang, **_progress(tx, task, lang, most_goals))
 
 
 def html(store: Store, tx: Transaction, task: Task) -> str:
     shown = briefs.current(tx, task) if task.findings_clock else None
+    lang = language(tx, task)
     return render(
         store.work_dir,
         "report.html",
-        language(tx, task),
-        **_progress(tx, task, None),
+        lang,
+        **_progress(tx, task, lang, None),
         cycles=describe.timeline(tx, task, _CYCLES_SHOWN),
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
     )
@@ -80,7 +81,7 @@ def watchdog(store: Store, data: WatchdogReport) -> str:
     return render(store.work_dir, "watchdog.md", lang, **data)
 
 
-def _progress(tx: Transaction, task: Task, most_goals: int | None) -> dict[str, Any]:
+def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) -> dict[str, Any]:
     goals = [goal for goal in graph.all_goals(tx, task, most_goals) if goal.status != "dropped"]
     return {
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
@@ -88,6 +89,8 @@ def _progress(tx: Transaction, task: Task, most_goals: int | None) -> dict[str, 
         "timezone": task.timezone,
         "now": tx.now,
         "progress": cycles.progress(tx, task),
+        "used": format_usage(budgets.of_cycle(tx, task), lang),
+        "used_in_total": format_usage(budgets.in_total(tx, task), lang),
         "goals": describe.tree(task, goals),
         "subtasks": [describe.summary(child) for child in task_tree.of_this_cycle(tx, task)],
         "whiteboard": board.read(tx, task)["agents"],
