@@ -7,13 +7,23 @@ STAMP := $(VENV)/.ltt-installed
 FOLDERS := blocks deployments flows ledger templates
 TREE := build/tree
 HEAVY := postgres or browser or model or slow
+REAL_CLIENTS := clients or openclaw
 
-.PHONY: help setup demo test test-all test-heavy lint tree docs bench chaos
+CLAUDE_CODE := 2.1.358
+CODEX := 0.177.3
+OPENCLAW := 2026.9.6
+OPENCLAW_NODE := 24.24.0
+CLIENTS_STAMP := build/clients/.claude-code-$(CLAUDE_CODE)-codex-$(CODEX)
+OPENCLAW_STAMP := build/openclaw/.openclaw-$(OPENCLAW)
+NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
+
+.PHONY: help setup clients openclaw demo test test-all test-heavy test-clients test-openclaw \
+	streams lint tree docs bench chaos
 
 help:
 	@echo 'make demo      watch two revisions of this checkout, and print what changed'
 	@echo 'make test      run the tests that need only Python and git'
-	@echo 'make test-all  run every test, with a throw-away PostgreSQL'
+	@echo 'make test-all  also those that need PostgreSQL, a browser, Claude Code or Codex'
 	@echo 'make lint      run ruff, mypy and import-linter'
 	@echo 'make docs      write the generated reference pages'
 	@echo 'make bench     measure speed, in about half an hour (BENCH=cold for one section)'
@@ -37,19 +47,44 @@ $(STAMP)-nli: $(STAMP)
 		--constraint constraints.txt --editable '.[nli]'
 	touch "$@"
 
+clients: $(CLIENTS_STAMP)
+openclaw: $(OPENCLAW_STAMP)
+
+$(CLIENTS_STAMP):
+	rm -rf "$(@D)"
+	$(NPM_INSTALL) --prefix "$(@D)" @anthropic-ai/claude-code@$(CLAUDE_CODE) @openai/codex@$(CODEX)
+	touch "$@"
+
+# OpenClaw needs a newer Node than Debian has, even to be installed.
+$(OPENCLAW_STAMP):
+	rm -rf "$(@D)"
+	$(NPM_INSTALL) --prefix "$(@D)" node@$(OPENCLAW_NODE)
+	PATH="$(CURDIR)/$(@D)/node_modules/.bin:$$PATH" $(NPM_INSTALL) --prefix "$(@D)" openclaw@$(OPENCLAW)
+	touch "$@"
+
 demo: $(STAMP)
 	@rm -rf build/demo
 	@examples/repo-watch/demo.sh "$(BIN)/ltt" . build/demo
 
 test: $(STAMP)
-	"$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup -m 'not ($(HEAVY))'
+	"$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup -m 'not ($(HEAVY) or $(REAL_CLIENTS))'
 
-test-all: $(STAMP)-nli
-	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS)
+test-all: $(STAMP)-nli test-clients
+	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(REAL_CLIENTS))'
 
 # What test-all adds to test, so that CI runs nothing twice.
-test-heavy: $(STAMP)-nli
+test-heavy: $(STAMP)-nli test-clients
 	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '$(HEAVY)'
+
+# In one process, so that they share one Prefect server.
+test-clients: $(STAMP) $(CLIENTS_STAMP)
+	scripts/with-clients build/clients "$(BIN)/pytest" tests/clients -m clients
+
+test-openclaw: $(STAMP) $(OPENCLAW_STAMP)
+	scripts/with-clients build/openclaw "$(BIN)/pytest" tests/clients -m openclaw
+
+streams: $(STAMP) $(CLIENTS_STAMP)
+	scripts/with-clients build/clients "$(BIN)/python" -m tests.clients.record
 
 lint: $(STAMP) tree
 	"$(BIN)/ruff" check .
