@@ -1,0 +1,117 @@
+"""Work that takes more than one run of a real client: resumes, fallbacks, budgets and verifiers."""
+
+import re
+import shutil
+
+import pytest
+
+from tests.clients.goals import CALCULATE, CALCULATED, DONE, MAY_WRITE, WRITE, goal, state_of
+from tests.clients.model import INPUT_TOKENS, OUTPUT_TOKENS, Answer, Error, Hang, Shell
+from tests.clients.offline import SUBSCRIPTION
+from tests.support import events_named, wait_for
+
+pytestmark = pytest.mark.clients
+REPLY_TOKENS = INPUT_TOKENS + OUTPUT_TOKENS
+CLAUDE_REPLY_USD = 0.005
+
+
+def test_after_sigkill_the_model_is_shown_its_tool_result(client, model, make, cold, on_prefect):
+    model.play(CALCULATE, Hang())
+    task = make([goal(MAY_WRITE[client])])
+    process = cold.start("exec", task.id)
+    wait_for(
+        lambda: len(model.requests) == 2 and CALCULATED in cold.in_process("logs", task.id).out
+    )
+    session = wait_for(lambda: state_of(cold, task)["session_id"])
+    process.kill()
+    process.communicate()
+    wait_for(lambda: cold.status(task.id)["status"] == "orphaned")
+
+    model.play(DONE)
+    cold("exec", task.id)
+    assert cold.status(task.id)["status"] == "completed"
+    assert state_of(cold, task)["session_id"] == session
+    assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Carry on", model.shown())
+
+
+def test_a_failed_check_resumes_the_session_and_counts_each_run_once(client, model, make, run, cli):
+    model.play(CALCULATE, DONE, WRITE, DONE)
+    task = make([goal(MAY_WRITE[client], check="cat notes.md")])
+    run(task)
+    status = cli.status(task.id)
+    assert status["status"] == "completed"
+    assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*No such file", model.shown(2))
+    usd = {"claude": 4 * CLAUDE_REPLY_USD, "codex": None}[client]
+    assert status["usage"] == {"usd": usd, "tokens": 4 * REPLY_TOKENS, "runs": 2}
+
+
+def test_a_lost_session_starts_afresh(client, model, offline, make, run, cli):
+    model.play(CALCULATE, Error("overloaded"))
+    task = make([goal(MAY_WRITE[client], retries=0)])
+    run(task)
+    lost = state_of(cli, task)["session_id"]
+    shutil.rmtree(offline.home / {"claude": ".claude/projects", "codex": ".codex/sessions"}[client])
+
+    model.play(DONE)
+    run(task)
+    assert cli.status(task.id)["status"] == "completed"
+    assert state_of(cli, task)["session_id"] not in (lost, None)
+    assert CALCULATED in model.shown()
+
+
+def test_codex_carries_on_when_claude_is_limited(offline, make, run, cli, project):
+    claude, codex = offline.models["claude"], offline.models["codex"]
+    claude.play(CALCULATE, Error("usage_limit"))
+    codex.play(WRITE, DONE)
+    task = make([goal(MAY_WRITE["claude"], retries=0)], fallback=MAY_WRITE["codex"])
+    run(task, SUBSCRIPTION)
+    status = cli.status(task.id)
+    assert (status["status"], status["usage"]["runs"]) == ("completed", 2)
+    assert CALCULATED in codex.shown(0)
+    assert (project / "notes.md").exists()
+
+
+@pytest.mark.parametrize(
+    ("client", "kind", "per_reply"),
+    [
+        ("claude", "usd", CLAUDE_REPLY_USD),
+        ("claude", "tokens", REPLY_TOKENS),
+        ("codex", "tokens", REPLY_TOKENS),
+    ],
+)
+def test_a_budget_stops_a_loop_which_goes_on_once_it_is_raised(
+    client, kind, per_reply, model, make, run, cli
+):
+    model.play(CALCULATE, Shell("sleep 0.2"))
+    goals = [goal(MAY_WRITE[client], retries=0, timeout="1m")]
+    task = make(goals, budget={kind: 5 * per_reply})
+    run(task)
+    status = cli.status(task.id)
+    assert status["status"] == "paused"
+    assert status["usage"][kind] >= 5 * per_reply
+    for event in ("budget_warning", "budget_exceeded"):
+        assert [each["kind"] for each in events_named(task, event)] == [kind]
+    session = state_of(cli, task)["session_id"]
+
+    # Less is added than was spent, which a client that counts from the session's start would miss.
+    model.play(Shell("true"), DONE)
+    make(goals, budget={kind: status["usage"][kind] + 4 * per_reply})
+    cli("resume", task.id)
+    run(task)
+    assert cli.status(task.id)["status"] == "completed"
+    assert state_of(cli, task)["session_id"] == session
+    assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Carry on", model.shown())
+
+
+def test_a_verifiers_no_is_feedback_and_its_yes_completes(client, model, make, run, cli, project):
+    no = Answer({"passed": False, "feedback": "Page three is missing."})
+    yes = Answer({"passed": True, "feedback": ""})
+    model.play(CALCULATE, DONE, Shell("touch by-verifier"), no, WRITE, DONE, yes)
+    task = make([goal(MAY_WRITE[client], verify=True, acceptance="It has three pages.")])
+    run(task)
+    status = cli.status(task.id)
+    assert (status["status"], status["usage"]["runs"]) == ("completed", 4)
+    assert "It has three pages." in model.shown(2)
+    assert CALCULATED not in model.shown(2) + model.shown(6)
+    assert not (project / "by-verifier").exists()
+    assert re.search(f"{CALCULATED}.*Page three is missing", model.shown(4))
