@@ -1,12 +1,15 @@
-"""The prompt for a goal that a headless agent does."""
+"""The prompts for a headless agent that does a goal, carries on with it or verifies it."""
 
 from __future__ import annotations
+
+from typing import Any
 
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import results
 from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report
@@ -16,10 +19,46 @@ _CONTEXT_CHARS = 6_000
 _RESULT_CHARS = 12_000
 _RESULTS_SHOWN = 3
 _LEAST_CHARS = 600
+_NOTES_CHARS = 8_000
+
+
+class Prompts:
+    """The constructor reads the ledger, so that the methods need no open transaction."""
+
+    def __init__(
+        self, store: Store, tx: Transaction, task: Task, goal: Goal, *, is_to_work: bool
+    ) -> None:
+        self._work_dir, self._lang = store.work_dir, report.language(tx, task)
+        self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
+        self._first: str | TemplateError = ""
+        if is_to_work:
+            try:
+                self._first = build(store, tx, task, goal)
+            except TemplateError as error:  # It is the attempt that fails, not its claim.
+                self._first = error
+
+    def to_work(self, input_path: str, done_so_far: str, is_resumed: bool) -> str:
+        """The session's part is a template of its own, so a user's `prompt` needn't have it."""
+        if isinstance(self._first, TemplateError):
+            raise self._first
+        session = self._render(
+            "prompt-session.txt",
+            input_path=input_path,
+            done_so_far=done_so_far[-_NOTES_CHARS:],
+            is_resumed=is_resumed,
+        )
+        return session if is_resumed else f"{self._first}\n{session}"
+
+    def to_verify(self, input_path: str, result: Any) -> str:
+        claimed = "" if result is None else excerpt(result, _RESULT_CHARS)
+        return self._render("prompt-verify.txt", input_path=input_path, result=claimed)
+
+    def _render(self, name: str, **values: Any) -> str:
+        return render(self._work_dir, name, self._lang, **self._values, **values)
 
 
 def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
-    """Includes the latest results, since an agent may not be allowed to read the input file."""
+    """Includes the latest results, so that an agent seldom has to read the input file."""
     done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.result_json != "null")
     if needs := goal.spec.needs:
         done = done.where(Goal.id.in_(needs))

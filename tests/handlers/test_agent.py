@@ -6,13 +6,14 @@ import sys
 
 import pytest
 
-from long_term_task.handlers.agent import Agent, read_answer
+from long_term_task.handlers.answer import read_answer
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter
+from tests.handlers.recorder import Recorded
 from tests.support import AWKWARD_TITLE
 
 STAND_IN = """
@@ -65,7 +66,7 @@ def attempt(make, store, project, agents):
             with tx.no_autoflush:
                 job = Job(store, tx, task, row, Starter(str(project), agents | env, os.getpid()))
         with ProcessGroup() as group:
-            return job.run(group, lambda _: None)
+            return job.run(group, lambda _: None, Recorded())
 
     return attempt
 

@@ -14,6 +14,7 @@ from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter
+from tests.handlers.recorder import Recorded
 from tests.support import AWKWARD_TITLE, is_alive, wait_for
 
 
@@ -31,7 +32,7 @@ def attempt(make, store, project):
             task = tasks.find(tx, made.id)
             job = Job(store, tx, task, graph.find(tx, task, "only"), starter)
         with ProcessGroup() as group:
-            return job.run(group, log)
+            return job.run(group, log, Recorded())
 
     return attempt
 

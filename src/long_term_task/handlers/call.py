@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any
 
 OUTPUT_KEYS = {"result", "findings", "goals", "retry_after", "skip_rest"}
+USAGE_KEYS = {"usd", "tokens"}
 
 
 def main(target: str) -> None:
@@ -25,6 +26,10 @@ def main(target: str) -> None:
     if value is None:
         return
     keys = {str(key).lower() for key in value} if isinstance(value, dict) else set()
+    # Model APIs return a `usage` too. Alone, or in any other form than ltt's, it is just data.
+    usage = value.get("usage") if keys else None
+    if isinstance(usage, dict) and usage and usage.keys() <= USAGE_KEYS:
+        keys.remove("usage")
     is_output = keys and keys <= OUTPUT_KEYS
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)

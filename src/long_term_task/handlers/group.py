@@ -65,16 +65,21 @@ class ProcessGroup:
         stop: StopToken,
         stdout: Sink,
         stderr: Sink,
+        should_end: Callable[[], bool] = lambda: False,
         **options: Any,
     ) -> Exit:
-        """Run a command until it ends, `deadline` (monotonic) passes or a stop is requested."""
+        """Run a command until it ends, `deadline` (monotonic) passes or it is to be stopped."""
         pipe = subprocess.PIPE
         child = self.start(argv, stdout=pipe, stderr=pipe, **options)
         assert child.stdout and child.stderr
         with child.stdout, child.stderr, selectors.DefaultSelector() as pipes:
             pipes.register(child.stdout, selectors.EVENT_READ, stdout)
             pipes.register(child.stderr, selectors.EVENT_READ, stderr)
-            _forward_until(child, pipes, lambda: bool(stop.reason) or time.monotonic() > deadline)
+            _forward_until(
+                child,
+                pipes,
+                lambda: bool(stop.reason) or time.monotonic() > deadline or should_end(),
+            )
             cut_short = child.poll() is None
             if cut_short:
                 grace = 0 if stop.reason == "lost" else _GRACE_SECONDS

@@ -1,30 +1,38 @@
-"""One attempt's commands: the goal's handler, and then its check."""
+"""One attempt's commands: the goal's handler, then its check, then its verifier."""
 
 from __future__ import annotations
 
 import os
 import shlex
 import shutil
-import signal
-import subprocess
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from dataclasses import replace
+from typing import Any
 
-from long_term_task.handlers import call, environment, scratch, verdict
-from long_term_task.handlers.agent import Agent, read_answer
+from long_term_task.handlers import (
+    agent,
+    answer,
+    call,
+    drivers,
+    environment,
+    scratch,
+    verdict,
+    verifier,
+)
+from long_term_task.handlers.agent_run import Setting
+from long_term_task.handlers.answer import Unconfirmed
+from long_term_task.handlers.command import Runner
+from long_term_task.handlers.drivers.base import Reply, Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
-from long_term_task.handlers.logs import Mask, Tail
+from long_term_task.handlers.logs import Mask
+from long_term_task.handlers.meter import Meter
 from long_term_task.handlers.verdict import (
     Deferred,
     Failed,
     OverBudget,
     Recorder,
-    SetBack,
     Stopped,
     Verdict,
 )
@@ -36,22 +44,10 @@ from long_term_task.ledger.execution import agents, results
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.specs import spec
-from long_term_task.ledger.times import parse_duration
 from long_term_task.log import ignoring
 from long_term_task.starter import Starter
 
-_RESULT_TAIL_BYTES = 64 << 10
-_ANSWER_TAIL_BYTES = 8 << 20
-_ERROR_TAIL_BYTES = 2 << 10
-
-
-@dataclass(frozen=True)
-class _CommandResult:
-    """A command that ran: `failure` is None if it succeeded."""
-
-    code: int | None
-    stdout: str
-    failure: Failed | None
+_OUTPUT_NAME = "output.json"
 
 
 class Job:
@@ -65,15 +61,11 @@ class Job:
         self._cwd = self._task.cwd or starter.cwd
         self._store = store
         self.assignment = agents.assign(tx, task, goal)
-        self._agent = Agent(self.assignment.agent) if self.assignment.agent else None
-        self._prompt: str | Failed = ""
-        if self._agent and goal.status == "in_progress":
-            from long_term_task.templates import prompt
+        if self.assignment.agent or self.assignment.verifier:
+            from long_term_task.templates.prompt import Prompts
 
-            try:
-                self._prompt = prompt.build(store, tx, task, goal)
-            except TemplateError as error:
-                self._prompt = Failed(str(error))
+            is_to_work = bool(self.assignment.agent) and goal.status == "in_progress"
+            self._prompts = Prompts(store, tx, task, goal, is_to_work=is_to_work)
         self._input = results.handler_input(tx, task, goal)
         self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
@@ -83,83 +75,117 @@ class Job:
             log(f"Warning: {text}\n".encode())
 
         try:
-            with self._files() as output_path:
-                outcome = self._run_handler(group, log, output_path)
-                if isinstance(outcome, Output):
-                    outcome = self._check(group, log) or outcome
+            with self._setting(group, log, recorder) as setting:
+                outcome = self._run_and_check(setting, recorder)
             if isinstance(outcome, Output | Deferred):
                 outcome.findings = findings.judged(
                     self._store, self._task_id, outcome.findings, self._env, warn
                 )
                 if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
                     warn("New goals are not added along with `skip_rest` or a retry.")
-        except InvalidInputError as error:
+        except (InvalidInputError, TemplateError) as error:
             outcome = Failed(str(error))
         except OSError as error:
             outcome = Failed(f"Can't write the handler's files in {self._store.work_dir}: {error}")
         return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
 
-    def check(self, recorder: Recorder) -> Failed | SetBack | OverBudget | None:
-        """Run only the check, for a goal that the caller reports as done."""
-        with ProcessGroup() as group, self._files():
-            return self._check(group, lambda _: None)
+    def check(self, recorder: Recorder) -> Trouble | None:
+        """Run only the check and the verifier, for a goal that the caller reports as done."""
+        with ProcessGroup() as group, self._setting(group, lambda _: None, recorder) as setting:
+            return self._check(setting) or self._verify(setting, recorder, None)
 
     @contextmanager
-    def _files(self) -> Iterator[Path]:
+    def _setting(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Iterator[Setting]:
         with scratch.folder(self._store.work_dir) as folder:
-            input_path, output_path = folder / "input.json", folder / "output.json"
+            input_path = folder / "input.json"
             input_path.write_text(self._input, encoding="utf-8")
-            self._env |= {"LTT_INPUT": str(input_path), "LTT_OUTPUT": str(output_path)}
-            yield output_path
+            self._env |= {"LTT_INPUT": str(input_path), "LTT_OUTPUT": str(folder / _OUTPUT_NAME)}
+            runner = Runner(
+                group,
+                log,
+                self._cwd,
+                self._env,
+                self._secrets,
+                self._goal.timeout,
+                self._stop,
+                self._umask,
+            )
+            yield Setting(runner, Meter(recorder, self.assignment), folder)
 
-    def _run_handler(self, group: ProcessGroup, log: Sink, output_path: Path) -> Verdict:
-        if self._agent:
-            return self._ask_agent(self._agent, group, log, output_path)
+    def _for_agents(self, setting: Setting) -> Setting:
+        inherited = drivers.SESSION_VARIABLES - self._task.env.keys()
+        env = {name: value for name, value in self._env.items() if name not in inherited}
+        return replace(setting, runner=replace(setting.runner, env=env))
+
+    def _run_and_check(self, setting: Setting, recorder: Recorder) -> Verdict:
+        has_agent = self.assignment.agent
+        outcome = self._ask_agent(setting, recorder) if has_agent else self._run_handler(setting)
+        if isinstance(outcome, Unconfirmed):
+            if not self._goal.check:
+                return Failed(outcome.reason)
+            if failure := self._check(setting):
+                return Failed(f"{outcome.reason}\n{failure.error}")
+            outcome = outcome.output
+        elif not isinstance(outcome, Output):
+            return outcome
+        elif failure := self._check(setting):
+            return failure
+        return self._verify(setting, recorder, outcome.result) or outcome
+
+    def _run_handler(self, setting: Setting) -> Verdict:
         if not (argv := self._argv()):
             return Output()
-        ended = self._execute(group, log, argv, "The command")
+        ended = setting.runner.run(argv, "The command")
         if ended.code == os.EX_TEMPFAIL:
-            output = self._read_output(output_path, "")
+            output = self._read_output(setting, "")
             if isinstance(output, Deferred):
                 return output
             return Deferred(findings=output.findings, goals=output.goals)
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
-        return declared or ended.failure or self._read_output(output_path, ended.stdout)
+        if failure := declared or ended.failure:
+            self._count_usage(setting)
+            return failure
+        return self._read_output(setting, ended.stdout)
 
-    def _ask_agent(
-        self, agent: Agent, group: ProcessGroup, log: Sink, output_path: Path
-    ) -> Verdict:
-        if isinstance(self._prompt, Failed):
-            return self._prompt
-        (prompt_path := output_path.with_name("prompt.txt")).write_text(self._prompt, "utf-8")
-        argv = agent.argv(self._cwd, parse_duration(self._goal.timeout))
-        with prompt_path.open("rb") as stdin:
-            ended = self._execute(group, log, argv, "The agent", stdin, _ANSWER_TAIL_BYTES)
-        if ended.code == os.EX_TEMPFAIL:
-            return Deferred()
-        text = agent.final_text(ended.stdout)
-        if isinstance(text, Failed):
-            return text
-        if ended.failure:
-            return ended.failure
-        answer = self._read_output(output_path, text) if output_path.exists() else read_answer(text)
-        if isinstance(answer, Output):
-            spec.require_no_commands(answer.goals, "Give only titles.")
-        return answer
+    def _ask_agent(self, setting: Setting, recorder: Recorder) -> Verdict | Unconfirmed:
+        reply = agent.ask(self._for_agents(setting), self.assignment, self._prompts, recorder)
+        if not isinstance(reply, Reply):
+            self._count_usage(setting)
+            return reply
+        has_written = (setting.folder / _OUTPUT_NAME).exists()
+        outcome = self._read_output(setting, reply.text) if has_written else answer.judge(reply)
+        output = outcome.output if isinstance(outcome, Unconfirmed) else outcome
+        if isinstance(output, Output):
+            spec.require_no_commands(output.goals, "Give only titles.")
+        return outcome
 
-    def _read_output(self, path: Path, stdout: str) -> Output | Deferred:
+    def _read_output(self, setting: Setting, stdout: str) -> Output | Deferred:
+        path = setting.folder / _OUTPUT_NAME
         if self._secrets and path.is_file():
             original, path = path, path.with_suffix(".masked")
             with original.open("rb") as written, path.open("wb") as file:
                 mask = Mask(self._secrets, file.write)
                 shutil.copyfileobj(written, mask)
                 mask.close()
-        return verdict.read_output(path, stdout)
+        return verdict.read_output(path, stdout, setting.meter.add)
 
-    def _check(self, group: ProcessGroup, log: Sink) -> Failed | None:
+    def _count_usage(self, setting: Setting) -> None:
+        """What a handler spent counts even though it failed."""
+        with ignoring("read a failed handler's output", InvalidInputError, OSError):
+            self._read_output(setting, "")
+
+    def _check(self, setting: Setting) -> Failed | None:
         if not self._goal.check:
             return None
-        return self._execute(group, log, ["/bin/sh", "-c", self._goal.check], "The check").failure
+        return setting.runner.run(["/bin/sh", "-c", self._goal.check], "The check").failure
+
+    def _verify(self, setting: Setting, recorder: Recorder, result: Any) -> Trouble | None:
+        if not self.assignment.verifier:
+            return None
+        if not recorder.may_start_agent():
+            return OverBudget()
+        prompt = self._prompts.to_verify(self._env["LTT_INPUT"], result)
+        return verifier.verify(self._for_agents(setting), self.assignment.verifier, prompt)
 
     def _argv(self) -> list[str]:
         if self._goal.run:
@@ -169,56 +195,6 @@ class Job:
         if self._kind == "handler" and self._task.handler:
             return [*_program(self._task.handler, self._cwd), self._task_id, self._goal.title]
         return []
-
-    def _execute(
-        self,
-        group: ProcessGroup,
-        log: Sink,
-        argv: list[str],
-        what: str,
-        stdin: IO[bytes] | int = subprocess.DEVNULL,
-        kept_bytes: int = _RESULT_TAIL_BYTES,
-    ) -> _CommandResult:
-        stdout, both = Tail(kept_bytes), Tail(_ERROR_TAIL_BYTES)
-
-        def on_either(chunk: bytes) -> None:
-            both.write(chunk)
-            log(chunk)
-
-        def on_stdout(chunk: bytes) -> None:
-            stdout.write(chunk)
-            on_either(chunk)
-
-        out, err = Mask(self._secrets, on_stdout), Mask(self._secrets, on_either)
-        try:
-            ended = group.run(
-                argv,
-                cwd=self._cwd,
-                env=self._env,
-                deadline=time.monotonic() + parse_duration(self._goal.timeout),
-                stop=self._stop,
-                stdout=out.write,
-                stderr=err.write,
-                stdin=stdin,
-                umask=self._umask,
-            )
-        except OSError as error:
-            cause = f"{error.filename or argv[0]}: {error.strerror}"
-            return _CommandResult(
-                None, "", Failed(f"{what} could not start ({cause}). Check that path.")
-            )
-        out.close()
-        err.close()
-        if ended.timed_out:
-            how = f"timed out after {self._goal.timeout}; raise `timeout` if it needs longer"
-        elif ended.code < 0:
-            how = f"was ended by signal {-ended.code} ({signal.strsignal(-ended.code)})"
-        else:
-            how = f"exited with status {ended.code}"
-        if ended.code == 0 and not ended.timed_out and not self._stop.reason:
-            return _CommandResult(0, stdout.text, None)
-        failure = Failed(f"{what} {how}.\n{both.text}".strip())
-        return _CommandResult(None if ended.timed_out else ended.code, stdout.text, failure)
 
 
 def _program(handler: str, cwd: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -37,6 +38,31 @@ class Tail:
         if self.total > self._size:  # Start on a whole line, or at least a whole character.
             data = data.rstrip().partition(b"\n")[2] or data.lstrip(bytes(range(0x80, 0xC0)))
         return textfile.decode_output(data).strip()
+
+
+class Lines:
+    """Splits a stream into lines, each with its end. `skip` gets the size of an overlong one."""
+
+    def __init__(
+        self, longest: int, take: Callable[[bytes], None], skip: Callable[[int], None]
+    ) -> None:
+        self._longest, self._take, self._skip = longest, take, skip
+        self._line, self._size = bytearray(), 0
+
+    def write(self, chunk: bytes) -> None:
+        for part in io.BytesIO(chunk):
+            self._size += len(part)
+            if self._size <= self._longest:
+                self._line += part
+            if part.endswith(b"\n"):
+                self.close()
+
+    def close(self) -> None:
+        if self._size > self._longest:
+            self._skip(self._size)
+        elif self._size:
+            self._take(bytes(self._line))
+        self._line, self._size = bytearray(), 0
 
 
 class Mask:

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol
 
-from long_term_task.handlers.call import OUTPUT_KEYS
+from long_term_task.handlers.call import OUTPUT_KEYS, USAGE_KEYS
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution.agents import Session, Setback
@@ -73,13 +74,33 @@ class Recorder(Protocol):
         """False if the budget allows no further run, such as the verifier's."""
 
 
-def read_output(path: Path, stdout: str) -> Output | Deferred:
+def read_output(
+    path: Path, stdout: str, on_usage: Callable[[float | None, int | None], None]
+) -> Output | Deferred:
     """The output file, with the end of stdout as the result if the file gives none."""
     text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
     if not text.strip():
         return Output(stdout)
     data = textfile.parse_json(text, "The output file", 'Write an object such as {"result": 1}.')
+    if isinstance(data, dict):
+        data = textfile.fields_of(data)
+        if (usage := data.pop("usage", None)) is not None:
+            on_usage(*_parse_usage(usage))  # First, since it is spent even if the rest is refused.
     return parse_output(data, stdout)
+
+
+def _parse_usage(usage: Any) -> tuple[float | None, int | None]:
+    if not (
+        isinstance(usage, dict)
+        and usage.keys() <= USAGE_KEYS
+        and all(n is None or (type(n) in (int, float) and 0 <= n < 1e15) for n in usage.values())
+        and (usage.get("tokens") or 0) % 1 == 0
+    ):
+        raise InvalidInputError(
+            f"`usage` is {str(usage)[:200]}. Give dollars and whole tokens, neither below zero, "
+            'as in {"usd": 0.02, "tokens": 1500}.'
+        )
+    return usage.get("usd"), None if usage.get("tokens") is None else int(usage["tokens"])
 
 
 def parse_output(data: Any, default_result: Any) -> Output | Deferred:
@@ -89,7 +110,7 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
     if unknown := sorted(fields.keys() - OUTPUT_KEYS):
         raise InvalidInputError(
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
-            "other keys are findings, goals, retry_after and skip_rest."
+            "other keys are findings, goals, retry_after, skip_rest and usage."
         )
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
@@ -118,6 +139,15 @@ def declared_failure(stdout: str) -> Failed | None:
         return Failed(limits.storable(str(fields.get("error") or "The handler said it failed.")))
     # Almost JSON, such as a printed Python dict. Taking that for success would hide a failure.
     return Failed(last_line) if _SAYS_FAILED.match(last_line[-2000:]) else None
+
+
+def last_object(text: str) -> dict[str, Any] | None:
+    """The JSON object that is all of the text, or all of its last lines."""
+    return object_or_none(text) or object_or_none(text[text.rfind("\n{") + 1 :])
+
+
+def object_or_none(text: str) -> dict[str, Any] | None:
+    return data if isinstance(data := json_or_none(text, strict=False), dict) else None
 
 
 def json_or_none(text: str, *, strict: bool = True) -> Any:

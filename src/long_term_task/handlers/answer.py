@@ -1,0 +1,134 @@
+"""What an agent is asked to answer, and reading what it did answer."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from long_term_task.handlers import verdict
+from long_term_task.handlers.call import OUTPUT_KEYS
+from long_term_task.handlers.drivers.base import Reply
+from long_term_task.handlers.verdict import Deferred, Failed, last_object, object_or_none
+from long_term_task.ledger.execution.attempts import Output
+
+# Match blocks of every language, or one's closing fence would look like another's opening one.
+_FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")
+_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
+
+
+def strict_object(properties: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": list(properties),
+        "additionalProperties": False,
+    }
+
+
+def _text_or_null(description: str) -> dict[str, Any]:
+    return {"type": ["string", "null"], "description": description}
+
+
+_FINDING = {
+    "text": {"type": "string"},
+    "key": _text_or_null("A name for what it is about, the same in every cycle."),
+    "source": _text_or_null("Where it comes from."),
+    "corrects": _text_or_null("The id of a conclusion that it corrects."),
+    "confirms": _text_or_null("The id of a conclusion that it confirms."),
+}
+_COMMON = {
+    "success": {"type": "boolean", "description": "True only if the goal is really done."},
+    "error": _text_or_null("Why it is not done."),
+    "retry_after": _text_or_null("Only if the goal must wait: a duration such as 2h."),
+    "skip_rest": {"type": ["boolean", "null"], "description": "Only if told to skip other goals."},
+}
+_SCHEMA = {
+    "type": "object",
+    "properties": {
+        **_COMMON,
+        "result": {"description": "What later goals need to know: any JSON value."},
+        "findings": {"type": "array", "description": "Each a sentence, or an object with `text`."},
+        "goals": {"type": "array", "description": "Titles of further goals."},
+    },
+    "required": ["success"],
+}
+# A strict schema can't say "any value", so one that is not text comes encoded.
+_STRICT_SCHEMA = strict_object(
+    {
+        **_COMMON,
+        "result": _text_or_null("What later goals need to know, if that is text."),
+        "result_json": _text_or_null("Or else, any other JSON value, written as JSON."),
+        "findings": {
+            "type": "array",
+            "items": {"anyOf": [{"type": "string"}, strict_object(_FINDING)]},
+        },
+        "goals": {"type": "array", "items": {"type": "string"}},
+    }
+)
+SCHEMAS = (_SCHEMA, _STRICT_SCHEMA)
+
+
+@dataclass(frozen=True)
+class Unconfirmed:
+    """An answer that counts only if the goal's check passes."""
+
+    output: Output
+    reason: str
+
+
+def judge(reply: Reply) -> Output | Unconfirmed | Deferred | Failed:
+    answer, data = read_answer(reply.text), data_in(reply.text)
+    if isinstance(answer, Failed):
+        return Failed(f"{answer.error}\n{reply.obstacle}".strip())
+    if isinstance(answer, Deferred) or data.get("success") is True:
+        return answer
+    if not reply.text.strip():
+        doubt = "The agent's answer was empty."
+    elif reply.obstacle or (reply.must_be_json and not _output_fields(data)):
+        doubt = f"The agent did not report success. It said: {reply.text.strip()[-1000:]}"
+    else:
+        return answer
+    return Unconfirmed(answer, f"{reply.obstacle}\n{doubt}".strip())
+
+
+def read_answer(text: str) -> Output | Deferred | Failed:
+    """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
+    data = data_in(text)
+    if not data and _LOOKS_LIKE_OUTPUT.match(block := _last_block(text)):
+        # Treating it as prose would lose its findings, or report a failure as a success.
+        return Failed(f"The answer's last block is not valid JSON. Correct it:\n{block}")
+    fields = _output_fields(data)
+    # An agent that is to wait hasn't done the goal, and the schema makes it say so.
+    if data.get("success") is False and not fields.get("retry_after"):
+        return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
+    if isinstance(encoded := data.get("result_json"), str) and encoded.strip():
+        try:
+            fields["result"] = json.loads(encoded, strict=False)
+        except (ValueError, RecursionError):
+            return Failed(f"`result_json` is not valid JSON. Correct it:\n{encoded[:1000]}")
+    if isinstance(fields.get("findings"), list):
+        fields["findings"] = [_without_nulls(each) for each in fields["findings"]]
+    if fields.get("retry_after") == "":
+        del fields["retry_after"]
+    return verdict.parse_output(fields, text.strip())
+
+
+def data_in(text: str) -> dict[str, Any]:
+    return last_object(text) or object_or_none(_last_block(text)) or {}
+
+
+def _last_block(text: str) -> str:
+    blocks = [body for tag, body in _FENCED.findall(text) if tag.lower() in ("", "json")]
+    return blocks[-1] if blocks else ""
+
+
+def _output_fields(data: dict[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in data.items() if key.lower() in OUTPUT_KEYS}
+
+
+def _without_nulls(finding: Any) -> Any:
+    if not isinstance(finding, dict):
+        return finding
+    return {key: value for key, value in finding.items() if value is not None}

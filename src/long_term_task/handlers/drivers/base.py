@@ -1,0 +1,85 @@
+"""The interface of a driver, which is also the driver of an agent given as a whole command."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar
+
+from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
+from long_term_task.ledger.execution.agents import Session
+
+
+@dataclass(frozen=True)
+class Request:
+    """What one run of an agent is to be."""
+
+    cwd: str
+    env: dict[str, str]
+    timeout: float
+    folder: Path
+    """It has the goal's input, which the agent must be able to read."""
+    schema: dict[str, Any]
+    strict_schema: dict[str, Any]
+    """The same answer, for a client that allows no optional key and no open type."""
+    show: Callable[[str, str], None]
+    """Takes a step's kind (`says`, `calls`, `gets` or `client`) and its text."""
+    resume: Session | None = None
+    usd_left: float | None = None
+    is_read_only: bool = False
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    obstacle: str = ""
+    """What stood in the agent's way, with the remedy. If any, only a stated success counts."""
+    must_be_json: bool = False
+    """The client shows nothing of why an agent gave up, so prose doesn't count."""
+
+
+Trouble = Failed | SetBack | OverBudget
+
+
+class Driver:
+    """One run of an agent. The attributes say what its output has shown so far."""
+
+    session_variables: ClassVar[tuple[str, ...]] = ()
+    """Those that the client sets for its own commands, and that would mislead a new session."""
+    how_to_install: ClassVar[str] = "Install it, or correct `agent`."
+
+    def __init__(self, arguments: list[str], request: Request) -> None:
+        self.arguments, self.request = arguments, request
+        self.has_events = False
+        """Whether to give it each line of stdout that is a JSON object."""
+        self.resumed_id: str | None = None
+        self.session_id: str | None = None
+        self.session_tokens = 0
+        self.usd: float | None = None
+        self.tokens: int | None = None
+        self.is_answering = False
+        """Its latest step may be its last, so stopping it would save nothing."""
+        self.outage: SetBack | None = None
+        """Set while the client is retrying a request."""
+        self.halt: Trouble | None = None
+        """Set if the client should be stopped, with this ending."""
+
+    def argv(self) -> list[str]:
+        """Called once, before the run. No driver loosens the agent's permission checks."""
+        return self.arguments
+
+    def read_event(self, event: dict[str, Any]) -> bool:
+        """False if it is not one of the client's events, and so is plain output."""
+        return False
+
+    def poll(self) -> None:
+        """Called often during the run, for what doesn't come on stdout."""
+
+    def ending(self, stdout: str) -> Reply | Trouble:
+        """`stdout` is the end of the plain output."""
+        return Reply(stdout)
+
+
+def needs_person(cause: str, remedy: str) -> Failed:
+    return Failed(f"{cause.rstrip('. ')}. {remedy}", is_final=True)
