@@ -86,11 +86,11 @@ def judge(reply: Reply) -> Output | Unconfirmed | Deferred | Failed:
         return answer
     if not reply.text.strip():
         doubt = "The agent's answer was empty."
-    elif reply.obstacle or (reply.must_be_json and not _output_fields(data)):
+    elif reply.needs_stated_success:
         doubt = f"The agent did not report success. It said: {reply.text.strip()[-1000:]}"
     else:
         return answer
-    return Unconfirmed(answer, f"{reply.obstacle}\n{doubt}".strip())
+    return Unconfirmed(answer, f"{doubt}\n{reply.obstacle}".strip())
 
 
 def read_answer(text: str) -> Output | Deferred | Failed:

@@ -34,9 +34,8 @@ class Request:
 class Reply:
     text: str
     obstacle: str = ""
-    """What stood in the agent's way, with the remedy. If any, only a stated success counts."""
-    must_be_json: bool = False
-    """The client shows nothing of why an agent gave up, so prose doesn't count."""
+    """What did or may have stood in the agent's way, with the remedy."""
+    needs_stated_success: bool = False
 
 
 Trouble = Failed | SetBack | OverBudget

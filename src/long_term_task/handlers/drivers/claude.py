@@ -16,6 +16,7 @@ _TOKENS = (
     "cache_creation_input_tokens",
     "cache_read_input_tokens",
 )
+_MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 _EVENTS = ("system", "assistant", "user", "rate_limit_event", "result", "stream_event")
 _OWN_SESSION = ("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr")
 _MODEL_OPTIONS = ("--model", "--fallback-model", "--effort")
@@ -59,6 +60,7 @@ class Claude(Driver):
         self._api_error = ""
         self._reset_at: float | None = None
         self._message_tokens: dict[str, int] = {}
+        self._settled_tokens = 0
 
     def argv(self) -> list[str]:
         argv = ["claude", "--add-dir", str(self.request.folder), "-p"]
@@ -100,8 +102,8 @@ class Claude(Driver):
             return Reply(stdout)
         if result.get("is_error") or fields.text(result.get("subtype")).startswith("error"):
             return self._trouble(result)
-        answer = result.get("structured_output") or result.get("result")
-        return Reply(fields.text(answer), _denied(result))
+        answer, denied = result.get("structured_output") or result.get("result"), _denied(result)
+        return Reply(fields.text(answer), denied, needs_stated_success=bool(denied))
 
     def _read_whole(self, stdout: str) -> None:
         """`--output-format json` prints the result, or with `--verbose` a list that ends in it."""
@@ -165,9 +167,18 @@ class Claude(Driver):
 
     def _read_result(self, result: dict[str, Any]) -> None:
         self._result, self.is_answering, self.outage = result, True, None
-        self.usd = fields.number(result.get("total_cost_usd"))
-        if (tokens := fields.total(result.get("usage"), *_TOKENS)) is not None:
-            self.tokens = max(tokens, self.tokens or 0)  # It leaves subagents out.
+        # The totals beside this field include a resumed session's earlier runs.
+        models = fields.mapping(result.get("model_usage_since_last_result"))
+        if "model_usage_since_last_result" in result:
+            self.usd = self.usd or 0
+            for used in fields.mappings(list(models.values())):
+                self.usd += fields.number(used.get("costUSD")) or 0
+                self._settled_tokens += fields.total(used, *_MODEL_TOKENS) or 0
+            self.tokens = max(self._settled_tokens, self.tokens or 0)
+        else:
+            self.usd = fields.number(result.get("total_cost_usd"))
+            if (tokens := fields.total(result.get("usage"), *_TOKENS)) is not None:
+                self.tokens = max(tokens, self.tokens or 0)
         if not self._message_tokens and not result.get("is_error"):  # No step was streamed.
             answer = result.get("structured_output") or result.get("result")
             self.request.show("says", fields.text(answer))
@@ -190,7 +201,8 @@ class Claude(Driver):
             return needs_person(said, _LOG_IN)
         if status == 402 or self._api_error == "billing_error" or text.startswith("Credit balance"):
             return needs_person(said, "Add credit to its account.")
-        if status in (408, 429) or (status >= 500 if status else text.startswith("API Error")):
+        is_down = error == "connection_failed" or self._api_error == "server_error"
+        if is_down or status in (408, 429) or (status or 0) >= 500:
             return SetBack("unavailable", said)
         cause = "error" if subtype == "success" else subtype  # An API error has this subtype.
         return Failed(f"The agent failed ({cause}).\n{text}\n{_denied(result)}".strip())

@@ -28,8 +28,10 @@ _UNAVAILABLE = re.compile(
     r"exceeded retry limit|unexpected status (408|429|5\d\d)|We.re currently experiencing high"
     r"|Selected model is at capacity|stream disconnected|Connection failed|request timed out"
 )
+# The stream doesn't show a command that the sandbox refused.
 _SANDBOX = (
-    "Its sandbox may be the cause: `--sandbox workspace-write` in `agent` lets it write files."
+    "If Codex's sandbox denied its shell or apply_patch, add `--sandbox workspace-write` to "
+    "`agent`."
 )
 
 
@@ -106,7 +108,9 @@ class Codex(Driver):
                 return Reply(stdout)
             if self._has_own_schema:
                 return Reply(self._message)
-            return Reply(self._message, self._obstacle, must_be_json=True)
+            mode = options.value(self.arguments, "-s", "--sandbox") or "read-only"
+            obstacle = self._obstacle or (_SANDBOX if mode == "read-only" else "")
+            return Reply(self._message, obstacle, needs_stated_success=True)
         said = f"Codex: {error}"
         if _NO_CREDIT.match(error):
             return needs_person(said, "Add credit to its account.")
@@ -156,16 +160,11 @@ class Codex(Driver):
             show("calls", fields.text(item.get("command")))
         elif kind == "command_execution":
             show("gets", fields.text(item.get("aggregated_output")))
-            if item.get("status") in ("failed", "declined"):
-                command = fields.text(item.get("command"))[:200]
-                self._obstacle = f"Codex's shell command failed ({command}). {_SANDBOX}"
         elif kind == "file_change" and is_complete:
             paths = ", ".join(
                 fields.text(c.get("path")) for c in fields.mappings(item.get("changes"))
             )
             show("calls", f"apply_patch {paths}")
-            if item.get("status") in ("failed", "declined"):
-                self._obstacle = f"Codex's apply_patch failed ({paths[:200]}). {_SANDBOX}"
         elif kind == "mcp_tool_call":
             self._read_mcp_call(item, is_complete)
         elif kind in ("web_search", "todo_list") and is_complete:
