@@ -28,6 +28,11 @@ _STORE_SECONDS = 2
 _NOT_FOUND_STATUS = 127
 
 
+class _Session(Session):
+    usd: float
+    """Like `tokens`, the client's own running count."""
+
+
 @dataclass(frozen=True)
 class Setting:
     """What every run in an attempt shares."""
@@ -120,7 +125,7 @@ class AgentRun:
             return driver.outage or ended.failure
         if ended.code == os.EX_TEMPFAIL:
             return Deferred()
-        if not isinstance(said, Reply) or not ended.failure:
+        if not isinstance(said, Reply) or said.overrules_status or not ended.failure:
             return said
         failure = f"{ended.failure.error}\n{self._plain_end.text}".strip()
         if ended.code == _NOT_FOUND_STATUS and driver.has_events and not self._steps.count:
@@ -162,11 +167,12 @@ class AgentRun:
 
     def _save_session(self) -> None:
         plain = textfile.decode_output(bytes(self._plain_end.data)).replace("\0", "").strip()
-        session: Session = {
+        session: _Session = {
             "agent": self._name,
             "id": self._driver.session_id,
             "notes": self._steps.notes or plain,
             "tokens": self._driver.session_tokens,
+            "usd": self._driver.session_usd,
         }
         if session != self._stored:
             self._store_session(session)

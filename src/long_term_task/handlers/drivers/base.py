@@ -36,6 +36,8 @@ class Reply:
     obstacle: str = ""
     """What did or may have stood in the agent's way, with the remedy."""
     needs_stated_success: bool = False
+    overrules_status: bool = False
+    """The answer is whole, though the client then exited with an error."""
 
 
 Trouble = Failed | SetBack | OverBudget
@@ -55,6 +57,7 @@ class Driver:
         self.resumed_id: str | None = None
         self.session_id: str | None = None
         self.session_tokens = 0
+        self.session_usd: float = 0
         self.usd: float | None = None
         self.tokens: int | None = None
         self.is_answering = False

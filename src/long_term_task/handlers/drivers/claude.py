@@ -30,12 +30,19 @@ _OPEN_MESSAGES = 64
 
 class Claude(Driver):
     session_variables = (
+        "AI_AGENT",
         "CLAUDECODE",
+        "CLAUDE_CODE_CHILD_NOTES_DIR",
         "CLAUDE_CODE_CHILD_SESSION",
         "CLAUDE_CODE_ENTRYPOINT",
         "CLAUDE_CODE_EXECPATH",
+        "CLAUDE_CODE_MESSAGING_SOCKET",
+        "CLAUDE_CODE_MESSAGING_TOKEN",
+        "CLAUDE_CODE_SESSION_ATTENDED",
         "CLAUDE_CODE_SESSION_ID",
         "CLAUDE_CODE_SSE_PORT",
+        "CLAUDE_CODE_STARTER_READS_FOLDER_SETTINGS",
+        "CLAUDE_EFFORT",
         "CLAUDE_ENV_FILE",
         "CLAUDE_PID",
         "CLAUDE_PLUGIN_DATA",
@@ -53,11 +60,13 @@ class Claude(Driver):
         self._is_saved = not options.has(arguments, "--no-session-persistence")
         if request.resume and self._is_saved and not options.has(arguments, *_OWN_SESSION):
             self.session_id = self.resumed_id = request.resume["id"]
+            self.session_usd = fields.number(dict(request.resume).get("usd")) or 0
+        self._usd_before = self.session_usd
         own_cap = fields.number(json_or_none(options.value(arguments, "--max-budget-usd") or ""))
         left = request.usd_left
         self._cap = left if left is not None and (own_cap is None or left <= own_cap) else None
         self._result: dict[str, Any] | None = None
-        self._api_error = ""
+        self._api_error = self._answer = ""
         self._reset_at: float | None = None
         self._message_tokens: dict[str, int] = {}
         self._settled_tokens = 0
@@ -77,7 +86,7 @@ class Claude(Driver):
 
     def read_event(self, event: dict[str, Any]) -> bool:
         kind = event.get("type")
-        if kind not in _EVENTS and "session_id" not in event:
+        if kind not in _EVENTS and not (kind and "session_id" in event):
             return False
         if self._is_saved:
             self.session_id = fields.session_id(event.get("session_id")) or self.session_id
@@ -91,7 +100,7 @@ class Claude(Driver):
             limit = fields.mapping(event.get("rate_limit_info"))
             is_reached = limit.get("status") == "rejected"
             self._reset_at = fields.number(limit.get("resetsAt")) if is_reached else None
-        elif kind == "result" or (kind is None and "result" in event):
+        elif kind == "result":
             self._read_result(event)
         return True
 
@@ -100,9 +109,12 @@ class Claude(Driver):
             self._read_whole(stdout)
         if (result := self._result) is None:
             return Reply(stdout)
-        if result.get("is_error") or fields.text(result.get("subtype")).startswith("error"):
+        subtype, denied = fields.text(result.get("subtype")), _denied(result)
+        if subtype == "error_max_budget_usd" and self._answer:  # The cap was met by its last step.
+            return Reply(self._answer, denied, bool(denied), overrules_status=True)
+        if result.get("is_error") or subtype.startswith("error"):
             return self._trouble(result)
-        answer, denied = result.get("structured_output") or result.get("result"), _denied(result)
+        answer = result.get("structured_output") or result.get("result")
         return Reply(fields.text(answer), denied, needs_stated_success=bool(denied))
 
     def _read_whole(self, stdout: str) -> None:
@@ -110,7 +122,7 @@ class Claude(Driver):
         events = fields.mappings(json_or_none(stdout, strict=False))
         last = events[-1] if events else last_object(stdout) or {}
         is_answer = last.keys() & {"success", "findings", "goals", "passed"}
-        if last.keys() & {"is_error", "subtype"} or (
+        if last.keys() & {"is_error", "subtype", "structured_output", "session_id"} or (
             isinstance(last.get("result"), str) and not is_answer
         ):
             for event in [*events[:-1], last | {"type": "result"}]:
@@ -129,8 +141,9 @@ class Claude(Driver):
                 self.is_answering = not event.get("parent_tool_use_id")
             elif block.get("type") == "tool_use":
                 self.is_answering = block.get("name") == _ANSWER_TOOL
+                self._answer = fields.text(block.get("input")) if self.is_answering else ""
                 if self.is_answering:
-                    self.request.show("says", fields.text(block.get("input")))
+                    self.request.show("says", self._answer)
                 else:
                     self.request.show("calls", f"{block.get('name')} {_brief(block.get('input'))}")
             else:
@@ -167,21 +180,27 @@ class Claude(Driver):
 
     def _read_result(self, result: dict[str, Any]) -> None:
         self._result, self.is_answering, self.outage = result, True, None
-        # The totals beside this field include a resumed session's earlier runs.
-        models = fields.mapping(result.get("model_usage_since_last_result"))
-        if "model_usage_since_last_result" in result:
-            self.usd = self.usd or 0
-            for used in fields.mappings(list(models.values())):
-                self.usd += fields.number(used.get("costUSD")) or 0
-                self._settled_tokens += fields.total(used, *_MODEL_TOKENS) or 0
-            self.tokens = max(self._settled_tokens, self.tokens or 0)
-        else:
-            self.usd = fields.number(result.get("total_cost_usd"))
-            if (tokens := fields.total(result.get("usage"), *_TOKENS)) is not None:
-                self.tokens = max(tokens, self.tokens or 0)
+        self._settle_usage(result)
         if not self._message_tokens and not result.get("is_error"):  # No step was streamed.
             answer = result.get("structured_output") or result.get("result")
             self.request.show("says", fields.text(answer))
+
+    def _settle_usage(self, result: dict[str, Any]) -> None:
+        total = fields.number(result.get("total_cost_usd"))
+        if not isinstance(models := result.get("model_usage_since_last_result"), dict):
+            self.usd = total
+            if (tokens := fields.total(result.get("usage"), *_TOKENS)) is not None:
+                self.tokens = max(tokens, self.tokens or 0)
+            return
+        self.usd = self.usd or 0
+        for used in fields.mappings(list(models.values())):
+            self.usd += fields.number(used.get("costUSD")) or 0
+            self._settled_tokens += fields.total(used, *_MODEL_TOKENS) or 0
+        self.tokens = max(self._settled_tokens, self.tokens or 0)
+        # The total is the whole session's, so it also has the cost of a run that was cut short.
+        self.session_usd = max(total or 0, self._usd_before)
+        if self.resumed_id:
+            self.usd = max(self.usd, self.session_usd - self._usd_before)
 
     def _trouble(self, result: dict[str, Any]) -> Trouble:
         """In an error's result, the text is the client's own and not the model's."""

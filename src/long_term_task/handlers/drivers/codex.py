@@ -39,10 +39,12 @@ class Codex(Driver):
     session_variables = (
         "CODEX_CI",
         "CODEX_INTERNAL_ORIGINATOR_OVERRIDE",
+        "CODEX_PERMISSION_PROFILE",
         "CODEX_SANDBOX",
         "CODEX_SANDBOX_NETWORK_DISABLED",
         "CODEX_SESSION_ID",
         "CODEX_THREAD_ID",
+        "CODEX_TOOL_CALL_ID",
     )
     how_to_install = "Install it with `npm install -g @openai/codex`, or correct PATH."
 
