@@ -1,118 +1,162 @@
-"""`agent:` goals. The agents are stand-ins that follow each program's documented contract."""
+"""What an agent is started with, and how its answer is read."""
 
 import json
-import os
-import sys
+import tracemalloc
 
 import pytest
 
 from long_term_task.handlers.answer import read_answer
-from long_term_task.handlers.group import ProcessGroup
-from long_term_task.handlers.job import Job
-from long_term_task.handlers.verdict import Deferred, Failed
-from long_term_task.ledger.lifecycle import tasks
-from long_term_task.ledger.plans import graph
-from long_term_task.starter import Starter
-from tests.handlers.recorder import Recorded
+from long_term_task.handlers.verdict import Deferred
+from tests.handlers.replay import answering, block, events_of, lines, recorded
 from tests.support import AWKWARD_TITLE
 
-STAND_IN = """
-import json, os, sys
-
-name, code = os.path.basename(sys.argv[0]), int(os.environ.get("EXIT", 0))
-with open("calls", "a") as calls:
-    print(json.dumps({"argv": sys.argv[1:], "prompt": sys.stdin.read()}), file=calls)
-text = os.environ.get("ANSWER", "Done.")
-print("progress", file=sys.stderr)
-claude = {"type": "result", "subtype": "success", "is_error": code > 0, "result": text}
-openclaw = {"ok": not code, "status": "error" if code else "ok", "final": text}
-print({"claude": json.dumps(claude), "openclaw": json.dumps(openclaw, indent=2)}.get(name, text))
-sys.exit(code)
-"""
+ANSWER = block(result={"n": 3}, findings=["X is 3."], goals=["More"])
+ENVELOPE = {"type": "result", "subtype": "success", "is_error": False, "result": ANSWER}
+STREAM = "--add-dir DIR -p --output-format stream-json --verbose --json-schema SCHEMA"
+CODEX = "exec --skip-git-repo-check"
 
 
-def block(**fields):
-    return f"I did it.\n\n```json\n{json.dumps(fields, indent=2)}\n```\n"
-
-
-@pytest.fixture
-def database():
-    return "sqlite"
-
-
-@pytest.fixture
-def agents(tmp_path):
-    """An environment whose PATH has the stand-ins and nothing else."""
-    (folder := tmp_path / "bin").mkdir()
-    for name in ("claude", "codex", "openclaw", "mine"):
-        (folder / name).write_text(f"#!{sys.executable} -S\n{STAND_IN}")
-        (folder / name).chmod(0o755)
-    return {"PATH": str(folder)}
-
-
-@pytest.fixture
-def calls(project):
-    return lambda: [json.loads(line) for line in (project / "calls").read_text().splitlines()]
-
-
-@pytest.fixture
-def attempt(make, store, project, agents):
-    def attempt(agent, title=AWKWARD_TITLE, **env):
-        goal = {"id": "a", "title": title, "agent": agent, "acceptance": "3 notes", "timeout": "5m"}
-        made = make([goal])
-        with store.read() as tx:
-            task = tasks.find(tx, made.id)
-            (row := graph.find(tx, task, "a")).status = "in_progress"
-            with tx.no_autoflush:
-                job = Job(store, tx, task, row, Starter(str(project), agents | env, os.getpid()))
-        with ProcessGroup() as group:
-            return job.run(group, lambda _: None, Recorded())
-
-    return attempt
+def arguments_of(call):
+    folder = call["env"]["LTT_INPUT"].rpartition("/")[0]
+    words = ("SCHEMA" if '"success"' in word else word for word in call["argv"][1:])
+    return " ".join(words).replace(folder, "DIR")
 
 
 @pytest.mark.parametrize(
     ("agent", "arguments"),
     [
-        ("claude", "-p --output-format json"),
-        ("claude --max-turns 5", "-p --output-format json --max-turns 5"),
-        ("codex", "exec --skip-git-repo-check -"),
-        ("codex -m small", "exec --skip-git-repo-check -m small -"),
-        ("openclaw", "agent exec --message-file - --cwd {} --timeout 300 --json"),
+        ("claude", STREAM),
+        ("claude --max-turns 5", f"{STREAM} --max-turns 5"),
+        ("claude --output-format=text", "--add-dir DIR -p --output-format=text"),
+        (
+            "claude --output-format json",
+            "--add-dir DIR -p --json-schema SCHEMA --output-format json",
+        ),
+        ("claude --json-schema {}", STREAM.replace("SCHEMA", "{}")),
+        ("codex", f"{CODEX} --json --output-schema DIR/schema.json -"),
+        ("codex -s read-only", f"{CODEX} -s read-only --json --output-schema DIR/schema.json -"),
+        ("codex --json --output-schema own", f"{CODEX} --json --output-schema own -"),
+        ("openclaw", "agent exec --message-file - --cwd CWD --timeout 300 --json"),
         (["mine", "$HOME"], "$HOME"),
     ],
 )
-def test_it_gets_only_these_arguments_and_the_prompt(attempt, calls, project, agent, arguments):
-    output = attempt(agent, ANSWER=block(result={"n": 3}, findings=["X is 3."], goals=["More"]))
-    (call,) = calls()
-    assert call["argv"] == [word.format(project) for word in arguments.split()]
-    assert AWKWARD_TITLE in call["prompt"] and "3 notes" in call["prompt"]
+def test_it_gets_only_these_arguments_and_the_prompt(replay, project, agent, arguments):
+    output = replay(agent, {"stdout": ANSWER})
+    (call,) = replay.calls
+    assert arguments_of(call) == arguments.replace("CWD", str(project))
+    assert all(
+        each in call["prompt"] for each in (AWKWARD_TITLE, "3 notes", call["env"]["LTT_INPUT"])
+    )
     assert output.result == {"n": 3}
     assert (output.findings[0].text, output.goals[0].title) == ("X is 3.", "More")
 
 
-@pytest.mark.parametrize("agent", ["claude", "codex", "openclaw"])
-def test_an_agents_error_is_the_failure(attempt, agent):
-    assert "Not logged in" in attempt(agent, EXIT="1", ANSWER="Not logged in").error
+@pytest.mark.parametrize(
+    ("agent", "stdout"),
+    [
+        ("claude", json.dumps(ENVELOPE)),
+        ("claude", "Starting.\n" + json.dumps(ENVELOPE, indent=2)),
+        ("claude", json.dumps({"result": ANSWER})),
+        ("claude --output-format json --verbose", json.dumps([{"type": "system"}, ENVELOPE])),
+        ("openclaw", json.dumps({"ok": True, "final": ANSWER}, indent=2)),
+        (["mine"], json.dumps({"result": {"n": 3}, "usage": {"input_tokens": 4}})),
+    ],
+)
+def test_an_answer_that_is_not_a_stream_is_understood(replay, agent, stdout):
+    assert replay(agent, {"stdout": stdout}).result == {"n": 3}
 
 
-def test_a_missing_agent_is_named(attempt):
-    assert "could not start (claude" in attempt("claude", PATH="/nonexistent").error
+def test_an_answer_in_the_users_own_schema_is_the_result(replay, client):
+    option = {"claude": "--json-schema {}", "codex": "--output-schema own"}[client]
+    assert json.loads(replay(f"{client} {option}", answering(client, rows=3)).result) == {"rows": 3}
 
 
-def test_an_agent_may_say_not_now(attempt):
-    assert attempt(["mine"], EXIT="75") == Deferred()
-    assert attempt("codex", ANSWER=block(retry_after="2h")) == Deferred("2h")
+def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
+    finding = {"text": "X is 3.", "key": "x", "source": None, "corrects": None, "confirms": None}
+    answer = dict.fromkeys(["error", "result", "retry_after", "skip_rest"]) | {
+        "success": True,
+        "result_json": '{"n": [3, null]}',
+        "findings": [finding, "Y is 4."],
+        "goals": [],
+    }
+    output = replay("codex", answering("codex", **answer))
+    assert output.result == {"n": [3, None]}
+    assert [(each.text, each.key) for each in output.findings] == [
+        ("X is 3.", "x"),
+        ("Y is 4.", None),
+    ]
+    schema = replay.calls[0]["schema"]
+    inner = schema["properties"]["findings"]["items"]["anyOf"][1]
+    for part, given in ((schema, answer), (inner, finding)):
+        assert set(part["required"]) == set(part["properties"]) == set(given)
+        assert part["additionalProperties"] is False
+        assert all("type" in each for each in part["properties"].values())
 
 
-def test_goals_that_an_agent_adds_cannot_carry_commands(attempt):
+def test_it_inherits_logins_but_no_session(replay):
+    session = ["CLAUDECODE", "CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID"]
+    login = [
+        "ANTHROPIC_API_KEY",
+        "CLAUDE_CODE_OAUTH_TOKEN",
+        "CLAUDE_CODE_USE_BEDROCK",
+        "CODEX_HOME",
+    ]
+    replay.env |= dict.fromkeys(session + login, "made-up")
+    replay(["mine"], {"stdout": "Done."}, settings={"env": {"CLAUDE_EFFORT": "low"}})
+    env = replay.calls[0]["env"]
+    assert [name for name in session + login if name in env] == login
+    assert env["CLAUDE_EFFORT"] == "low"
+
+
+def test_steps_are_logged_as_readable_lines(replay, client):
+    replay(client, recorded(client, "tool_call", stderr=""))
+    called, got, _ = replay.log.splitlines()
+    assert called.startswith("> ") and "cat input.txt" in called
+    assert got == "  第三页 is next"
+
+
+def test_a_giant_line_is_left_out_in_bounded_memory(replay):
+    play = recorded("claude", "success")
+    replay("claude", play)  # So that imports aren't counted.
+    tracemalloc.start()
+    try:
+        output = replay("claude", play | {"giant_line_mib": 48, "stdout": "\n" + play["stdout"]})
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert output.result == "Wrote notes.md."
+    assert "50,331,649 bytes is left out" in replay.log and peak < 16 << 20
+
+
+@pytest.mark.parametrize("secret", ["hunter2-hunter2", 'quo"ted\\密码密码'])
+def test_a_secret_is_masked_in_the_log_the_notes_and_the_result(replay, client, secret):
+    replay.env["HOOK_SECRET"] = secret
+    notify = [{"apprise_env": "HOOK_SECRET"}]
+    steps = lines(events_of(recorded(client, "tool_call"))[:-2])
+    steps = steps.replace("第三页", json.dumps(secret)[1:-1])
+    stdout = steps + answering(client, success=True, result=f"It is {secret}.")["stdout"]
+    assert replay(client, {"stdout": stdout}, settings={"notify": notify}).result == "It is ***."
+    assert "*** is next" in replay.log and "*** is next" in replay.recorder.sessions[-1]["notes"]
+
+
+def test_an_agent_may_say_not_now(replay):
+    assert replay(["mine"], {"exit_code": 75}) == Deferred()
+    assert replay("codex", {"stdout": block(retry_after="2h")}) == Deferred("2h")
+    assert replay("codex", answering("codex", success=False, retry_after="2h")) == Deferred("2h")
+
+
+def test_goals_that_an_agent_adds_cannot_carry_commands(replay):
     goals = [{"title": "Outer", "goals": [{"title": "Inner", "run": "true"}]}]
-    assert "can't carry commands" in attempt("codex", ANSWER=block(goals=goals)).error
+    assert "can't carry commands" in replay("codex", {"stdout": block(goals=goals)}).error
 
 
-def test_the_prompt_is_in_the_tasks_language(attempt, calls):
-    attempt("codex", "整理今天的论文笔记")
-    assert "验收标准：3 notes" in calls()[0]["prompt"]
+def test_the_prompts_are_in_the_tasks_language(replay):
+    plays = {"stdout": ANSWER}, {"stdout": block(passed=True)}
+    replay("codex", *plays, title="整理论文笔记", verify=True, assigned={"done_so_far": "> ls"})
+    work, verify = (call["prompt"] for call in replay.calls)
+    assert (
+        "验收标准：3 notes" in work and "目前已做的工作" in work and "验收标准：3 notes" in verify
+    )
 
 
 @pytest.mark.parametrize(
@@ -135,24 +179,4 @@ def test_the_last_json_block_is_the_answer_or_else_all_of_it(text, result):
 def test_a_declared_failure_or_a_broken_block_is_no_success():
     assert "no access" in read_answer(block(success=False, error="no access")).error
     assert "not valid JSON" in read_answer('```json\n{"success": false,}\n```').error
-
-
-def test_arguments_that_change_an_agents_output_are_understood():
-    message = {"type": "item.completed", "item": {"type": "agent_message", "text": "Hi"}}
-    assert Agent("codex --json").final_text(f'{json.dumps(message)}\n{{"type": "x"}}') == "Hi"
-    assert isinstance(Agent("codex --json").final_text('{"type": "turn.failed"}'), Failed)
-    assert Agent("claude --verbose").final_text('[{"type": "system"}, {"result": "Hi"}]') == "Hi"
-    assert "max_turns" in Agent("claude").final_text('{"subtype": "error_max_turns"}').error
-
-
-def test_the_check_decides_and_its_output_reaches_the_next_attempt(make, run, agents, calls):
-    check = '[ "$LTT_ATTEMPT" = 2 ] || { echo "only $((1 + 1)) notes"; false; }'
-    notes = {"title": "Notes", "agent": "claude", "check": check, "retry_delay": "0s"}
-    task = make([{"title": "Fetch", "run": "echo paper-$((6 * 7))"}, notes])
-    answer = block(result="written", findings=["X is 3."], goals=["Tell the team"])
-    assert run(task, agents | {"ANSWER": answer}) == "waiting"
-    first, second = (call["prompt"] for call in calls())
-    assert "paper-42" in first and "only 2 notes" not in first and "only 2 notes" in second
-    goals = task.describe()["goals"]
-    assert [goal["result"] for goal in goals[1:]] == ["written", None]
-    assert [each["text"] for each in task.finding_list()] == ["X is 3."]
+    assert "not valid JSON" in read_answer(block(success=True, result_json="{")).error

@@ -19,11 +19,6 @@ from tests.support import AWKWARD_TITLE, is_alive, wait_for
 
 
 @pytest.fixture
-def database():
-    return "sqlite"
-
-
-@pytest.fixture
 def attempt(make, store, project):
     def attempt(settings=None, env=None, log=lambda _: None, **goal):
         made = make([{"id": "only", "title": AWKWARD_TITLE, **goal}], **settings or {})

@@ -75,7 +75,7 @@ class Recorder(Protocol):
 
 
 def read_output(
-    path: Path, stdout: str, on_usage: Callable[[float | None, int | None], None]
+    path: Path, stdout: str, on_usage: Callable[[float | None, int | None], None] = lambda *_: None
 ) -> Output | Deferred:
     """The output file, with the end of stdout as the result if the file gives none."""
     text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
