@@ -131,3 +131,19 @@ def test_events_of_an_unexpected_shape_are_passed_over(replay, client, odd):
     bent = [dict.fromkeys(each, odd) | {"type": each["type"]} for each in events[:-1]]
     stdout = lines([*bent, {"type": odd}, *events])
     assert replay(client, {"stdout": stdout}).result == "Wrote notes.md."
+
+
+@pytest.mark.parametrize(
+    ("message", "ending"),
+    [
+        ("⚠️ mock/m request failed (authentication failed, HTTP 401). Re-authenticate", True),
+        ("⚠️ mock (m) returned a billing error — your API key has run out of credits", True),
+        ("⚠️ mock/m request failed (provider overloaded, HTTP 529).", "unavailable"),
+        ("⚠️ mock/m request failed (model not found, HTTP 404).", False),
+    ],
+)
+def test_openclaws_error_is_read_from_its_own_message(replay, message, ending):
+    error = {"message": message, "kind": "exception"}
+    envelope = {"ok": False, "status": "error", "final": "HTTP 401", "error": error}
+    outcome = replay("openclaw", {"stdout": json.dumps(envelope, indent=2), "exit_code": 1})
+    assert (outcome.reason if isinstance(outcome, SetBack) else outcome.is_final) == ending

@@ -2,9 +2,18 @@
 
 from __future__ import annotations
 
+import re
+
 from long_term_task.handlers.drivers import fields, options
-from long_term_task.handlers.drivers.base import Driver, Reply, Trouble
-from long_term_task.handlers.verdict import Failed, last_object
+from long_term_task.handlers.drivers.base import Driver, Reply, Trouble, needs_person
+from long_term_task.handlers.verdict import Failed, SetBack, last_object
+
+# `error.kind` is "exception" for most causes, so these match its own words in `error.message`.
+_STATUS = re.compile(r"⚠️ \S+ request failed \([^()]*HTTP (\d{3})\)")
+_NO_CREDIT = re.compile(r"⚠️ .{0,200}(returned a billing error|\(provider billing issue)")
+_UNAVAILABLE = re.compile(
+    r"⚠️ \S+ request failed \((rate limited|provider (overloaded|internal)|request timed out)"
+)
 
 
 class OpenClaw(Driver):
@@ -28,7 +37,17 @@ class OpenClaw(Driver):
         self.usd = fields.number(fields.mapping(usage.get("cost")).get("total")) or None
         text = fields.text(envelope.get("final"))
         if envelope.get("ok") is not False:
+            self.request.show("says", text)
             return Reply(text)
-        error = envelope.get("error")
-        cause = fields.text(fields.mapping(error).get("message") or error or envelope.get("status"))
+        error = fields.mapping(envelope.get("error"))
+        cause = fields.text(error.get("message") or envelope.get("error") or envelope.get("status"))
+        said, status = f"OpenClaw: {cause}", found[1] if (found := _STATUS.match(cause)) else ""
+        if error.get("kind") == "context_overflow":
+            return SetBack("context_overflow", said)
+        if _NO_CREDIT.match(cause):
+            return needs_person(said, "Add credit to its provider's account.")
+        if status == "401":
+            return needs_person(said, "Correct its provider's login or API key.")
+        if _UNAVAILABLE.match(cause) or status.startswith(("429", "5")):
+            return SetBack("unavailable", said)
         return Failed(f"The agent failed ({cause}).\n{text}".strip())
