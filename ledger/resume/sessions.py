@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Select, delete, select
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import AgentSession, QueueItem, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.knowledge import judging
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.resume.queue import Work
@@ -98,12 +98,19 @@ def start(tx: Transaction, work: Work) -> QueueItem:
     return item
 
 
-def finish(tx: Transaction, session_id: str) -> tuple[QueueItem | None, QueueItem | None]:
-    """Returns the work that was finished, and the session's next parked item, now active."""
+def finish(
+    tx: Transaction, session_id: str, item_id: str | None = None
+) -> tuple[QueueItem | None, QueueItem | None]:
+    """Returns the work that was finished, and the work that is now active.
+
+    Parked work is finished only by its id: the agent may mean the request that interrupted it.
+    """
     session = touch(tx, session_id)
-    if finished := active(tx, session):
+    finished = active(tx, session) if item_id is None else _finishable(tx, session, item_id)
+    if finished:
         queue.set_state(tx, finished, "done")
-    if following := tx.scalar(parked(tx, session).limit(1)):
+    following = active(tx, session)
+    if not following and (following := tx.scalar(parked(tx, session).limit(1))):
         _activate(tx, session, following, handed=True)
     return finished, following
 
@@ -115,20 +122,31 @@ def reactivate_for(tx: Transaction, task: Task) -> None:
         _activate(tx, touch(tx, item.session), item, handed=False)
 
 
-def begin_turn(tx: Transaction, session: AgentSession, message_id: str | None) -> QueueItem | None:
-    """A user's message parks the unfinished work, whatever it says. Returns what was parked."""
+def begin_turn(
+    tx: Transaction, session: AgentSession, message_id: str | None
+) -> tuple[QueueItem | None, bool]:
+    """A user's message parks the unfinished work, whatever it says.
+
+    Returns that work, and whether the last turn was to resume it but showed no sign of doing so.
+    A harness can drop the answer to a stop.
+    """
     if message_id and message_id == session.message_id:  # The harness is retrying.
-        return None
+        return None, False
+    occasion = _occasion(session)
     session.turn, session.in_turn, session.message_id = session.turn + 1, True, message_id
     touch(tx, session.id)
     if item := active(tx, session):
+        was_missed = item.was_handed and item.raised_on == occasion
         _park(tx, item)
-    return item
+        return item, was_missed
+    # A long silence has parked it already.
+    item = tx.scalar(parked(tx, session).filter_by(raised_on=occasion).limit(1))
+    return item, item is not None
 
 
 def resume_before_stopping(tx: Transaction, session: AgentSession) -> QueueItem | None:
     """The work to go on with, which becomes active. Each item comes up once for a user message."""
-    occasion = f"{session.turn} {session.id}"
+    occasion = _occasion(session)
     current = active(tx, session)
     if current and current.was_handed and current.raised_on != occasion:
         item: QueueItem | None = current
@@ -152,6 +170,24 @@ def end(tx: Transaction, session: AgentSession) -> None:
     catch_up(tx)
     forgotten = AgentSession.live_until < tx.now - _FORGOTTEN_AFTER_SECONDS
     tx.execute(delete(AgentSession).where(forgotten))
+
+
+def _occasion(session: AgentSession) -> str:
+    return f"{session.turn} {session.id}"
+
+
+def _finishable(tx: Transaction, session: AgentSession, item_id: str) -> QueueItem:
+    if (item := queue.find(tx, item_id)).state == "done":  # A repeat finishes nothing else.
+        return item
+    queue.find_unfinished(tx, item_id)
+    is_held = item.state == "active" or item.is_parked
+    is_live = tx.scalar(select(QueueItem).filter_by(key=item.key).where(_is_live(tx)))
+    if item.session != session.id and is_held and is_live:
+        raise RefusedError(
+            f"Item {item.id} is the work of the live session {item.session!r}. Check the id with "
+            "`ltt queue list --all`."
+        )
+    return item
 
 
 def _activate(tx: Transaction, session: AgentSession, item: QueueItem, *, handed: bool) -> None:

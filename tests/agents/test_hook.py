@@ -15,7 +15,7 @@ from long_term_task.agents import hook
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from tests.ledger.resume.helpers import add, titles
-from tests.support import AWKWARD_TITLE
+from tests.support import AWKWARD_TITLE, ltt_in
 
 RESUMING = "Resuming previously interrupted task: "
 
@@ -30,7 +30,7 @@ class Conversation:
         output = self._deliver({"hook_event_name": name, "session_id": self._session, **fields})
         if output is None:
             return None
-        if name == "Stop":
+        if name == "Stop" and "decision" in output:
             assert output.keys() == {"decision", "reason"} and output["decision"] == "block"
             return output["reason"]
         assert output.keys() == {"hookSpecificOutput"}
@@ -76,7 +76,7 @@ def test_a_message_parks_the_work_once_whatever_it_says(chat, queue):
 
 def test_the_command_in_the_notice_unparks_the_work(talk, queue):
     queue.start("it's", title := f"{AWKWARD_TITLE} 'x'", "step")
-    words = shlex.split(re.search(r"`(ltt queue start .*)`", talk("it's").hears())[1])
+    words = shlex.split(re.search(r"`(\S+ queue start .*)` unparks", talk("it's").hears())[1])
     assert words[3:] == ["--session", "it's", "--title", title]
     assert queue.start(words[4], words[6])["item"]["context"] == "step"
     assert talk("it's").stops() is None
@@ -89,6 +89,56 @@ def test_an_item_holds_the_agent_once_for_each_user_message(chat):
         assert reason.startswith(f"{RESUMING}A\nNext step: step of A\nDone when: criteria of A")
         assert chat.hears(reason) is None  # Codex sends it back as a prompt.
         assert chat.stops() is None
+
+
+@pytest.mark.parametrize(
+    ("fields", "key"),
+    [
+        ({"transcript_path": "/log.jsonl", "prompt_id": "p"}, "hookSpecificOutput"),
+        ({"transcript_path": "/log.jsonl", "turn_id": "1"}, "decision"),
+        ({"transcript_path": None, "turn_id": "1"}, "decision"),
+        ({}, "decision"),
+    ],
+    ids=["Claude Code", "Codex", "Codex with no log", "OpenClaw"],
+)
+def test_each_harness_is_continued_in_its_own_form(chat, manager, fields, key):
+    chat.hears()
+    event = {"hook_event_name": "Stop", "session_id": "s", **fields}
+    output = hook.answer(manager._workspace, event)
+    assert output.keys() - {"reason"} == {key} and RESUMING in str(output)
+
+
+@pytest.mark.parametrize("hours", [0, 13])
+def test_work_whose_resumption_was_dropped_comes_with_the_next_prompt(chat, queue, clock, hours):
+    assert "step of A" not in chat.hears()
+    for _ in range(2):
+        chat.stops()  # The model never sees this.
+        clock.advance(hours * 3600)
+        assert f"{RESUMING}A\nNext step: step of A\nDone when: criteria of A" in chat.hears()
+    chat.stops()
+    queue.start("s", "A")
+    assert RESUMING not in chat.hears()
+
+
+def test_after_a_message_parked_work_is_finished_by_its_id_and_not_by_mistake(chat, queue):
+    chat.hears("What time is it?")
+    answer = queue.done("s")
+    a = answer["item"]["id"]
+    assert answer["finished"] is None and f"{a} was parked" in answer["reason"]
+    chat.hears("Go on, and use tabs.")
+    answer = queue.done("s", a)
+    assert (answer["status"], answer["finished"]["state"]) == ("empty", "done")
+    assert chat.stops() is None
+
+
+def test_the_advice_works_in_a_login_shell_outside_the_project(project, tmp_path):
+    work = ["--work-dir", str(tmp_path / "it's here")]
+    ltt_in(project, *work, "queue", "start", "--session", "s", "--title", "A", "--context", "a")
+    told = json.loads(ltt_in(project, *work, "hook", stdin=PROMPT).out)["hookSpecificOutput"]
+    line = re.search(r"`([^`]*)` finishes it", told["additionalContext"])[1]
+    env = {"HOME": os.environ["HOME"], "PATH": "/usr/bin:/bin"}
+    output = subprocess.check_output(["bash", "-lc", line], env=env, cwd=tmp_path)
+    assert json.loads(output)["finished"]["title"] == "A"
 
 
 def test_work_that_was_never_marked_done_is_not_lost_and_does_not_loop(chat, queue):
@@ -260,7 +310,7 @@ class TestRealProcesses:
         assert chat.stops() is None and titles(queue) == []
 
     def test_work_parked_under_one_agent_resumes_under_another(self, talk, queue):
-        claude = talk("claude", permission_mode="default")
+        claude = talk("claude", transcript_path="/log.jsonl")
         codex = talk("codex", turn_id="1", transcript_path=None)
         queue.start("claude", "导出", "第 3 页", "全部导出")
         claude.hears()

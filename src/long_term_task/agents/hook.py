@@ -12,9 +12,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from long_term_task import log
-from long_term_task.ledger.errors import NotFoundError, TemplateError
+from long_term_task.ledger.errors import NotFoundError, TemplateError, WorkDirError
 from long_term_task.ledger.types import QueueItemView
-from long_term_task.operations import conversations, inspecting
+from long_term_task.operations import conversations, inspecting, launcher, workspace
 from long_term_task.operations.workspace import Workspace
 from long_term_task.text import shorten
 
@@ -62,7 +62,9 @@ def answer(ws: Workspace, event: Mapping[str, Any]) -> dict[str, Any] | None:
         conversations.end(ws, session)
     if not text:
         return None
-    if name == "Stop":
+    # Claude Code shows a block as an error. Codex and the OpenClaw plugin take nothing else.
+    is_claude_code = "transcript_path" in event and "turn_id" not in event
+    if name == "Stop" and not is_claude_code:
         return {"decision": "block", "reason": text}
     return {"hookSpecificOutput": {"hookEventName": name, "additionalContext": text}}
 
@@ -84,18 +86,28 @@ def asks_a_question(message: str) -> bool:
 def _on_prompt(ws: Workspace, session: str, event: Mapping[str, Any]) -> str | None:
     is_from_person = not _NOT_A_PERSON.match(str(event.get("prompt") or ""))
     message_id = str(event.get("message_id") or "")
-    item = conversations.take_message(ws, session, message_id, is_from_person=is_from_person)
+    item, was_missed = conversations.take_message(
+        ws, session, message_id, is_from_person=is_from_person
+    )
     if item is None:
         return None
-    item_id = item["id"]
-    return (
-        f"ltt parked the unfinished work “{_line(item['title'], 120)}” as {item_id}; it comes back "
-        "when this request is done. If the message just continues that work, "
-        f"`{_unparking(item)}` unparks it.\n"
-        f"Only if the user says so: `ltt queue cancel {item_id}` cancels it, `ltt queue defer "
-        f"{item_id} --until tomorrow` (or 2h, or a time) pauses it, and `ltt queue priority "
-        f"{item_id} 1` puts it first."
-    )
+    item_id, title = item["id"], _line(item["title"], 120)
+    handing_back = _command(ws, "queue", "done", "--session", session)
+    lines = [
+        f"ltt parked the unfinished work “{title}” as {item_id}; when this request is done, "
+        f"`{handing_back}` hands it back. If the message just continues that work, "
+        f"`{_unparking(ws, item)}` unparks it, and `{_finishing(ws, item)}` finishes it.",
+        f"Only if the user says so: `{_command(ws, 'queue', 'cancel', item_id)}` cancels it, "
+        f"`{_command(ws, 'queue', 'defer', item_id, '--until', 'tomorrow')}` (or 2h, or a time) "
+        f"pauses it, and `{_command(ws, 'queue', 'priority', item_id, '1')}` puts it first.",
+    ]
+    if was_missed:
+        lines += [
+            "That work was due when the last turn ended, so it follows this request in this turn.",
+            f"{RESUMING}{title}",
+            *_details(ws, item),
+        ]
+    return "\n".join(lines)
 
 
 def _on_stop(ws: Workspace, session: str, said: str) -> str | None:
@@ -107,7 +119,7 @@ def _on_stop(ws: Workspace, session: str, said: str) -> str | None:
         lines.append(
             f"“{_line(displaced['title'], 80)}” was not marked done, so it is parked as "
             f"{displaced['id']}; if it is finished, "
-            f"`ltt queue cancel {displaced['id']}` removes it."
+            f"`{_finishing(ws, displaced)}` says so."
         )
     return "\n".join(lines)
 
@@ -115,7 +127,7 @@ def _on_stop(ws: Workspace, session: str, said: str) -> str | None:
 def _on_start(ws: Workspace, session: str, *, is_mid_turn: bool) -> str:
     work = conversations.start(ws, session, is_mid_turn=is_mid_turn)
     if not work.own:
-        return _note(session, work)
+        return _note(ws, session, work)
     item, *others = work.own[:6]
     state = "active" if item["state"] == "active" else "parked"
     lines = [
@@ -130,39 +142,54 @@ def _on_start(ws: Workspace, session: str, *, is_mid_turn: bool) -> str:
 def _details(ws: Workspace, item: QueueItemView) -> list[str]:
     lines = [f"Next step: {(step := _fitted(item['context'], 1500))}"]
     if step != item["context"]:
-        lines.append(f"(`ltt queue list --all` has all of it, under {item['id']}.)")
+        listing = _command(ws, "queue", "list", "--all")
+        lines.append(f"(`{listing}` has all of it, under {item['id']}.)")
     if item["acceptance"]:
         lines.append(f"Done when: {_fitted(item['acceptance'], 600)}")
     if item["task_id"]:
         with log.ignoring("describe the item's task", NotFoundError, TemplateError):
             context = inspecting.context(ws, inspecting.find(ws, item["task_id"]), 1200)
-            lines.append(f"Its task:\n{context['text'].rstrip()}")
+            lines.append(f"Its task, where `ltt` is `{_command(ws)}`:\n{context['text'].rstrip()}")
     if item["state"] == "active":
-        finishing = f"ltt queue done --session {shlex.quote(item['session'])}"
-        return [*lines, f"When it is finished: `{finishing}`."]
-    return [*lines, f"`{_unparking(item)}` takes it up again."]
+        return [*lines, f"When it is finished: `{_finishing(ws, item)}`."]
+    return [*lines, f"`{_unparking(ws, item)}` takes it up again."]
 
 
-def _unparking(item: QueueItemView) -> str:
+def _finishing(ws: Workspace, item: QueueItemView) -> str:
+    return _command(ws, "queue", "done", item["id"], "--session", item["session"])
+
+
+def _unparking(ws: Workspace, item: QueueItemView) -> str:
     # A title that can't be typed on one line can be had from the list.
     is_typable = item["title"].isprintable() and len(item["title"]) < 300
-    title = shlex.quote(item["title"]) if is_typable else "TITLE"
-    return f"ltt queue start --session {shlex.quote(item['session'])} --title {title}"
+    title = item["title"] if is_typable else "TITLE"
+    return _command(ws, "queue", "start", "--session", item["session"], "--title", title)
 
 
-def _note(session: str, work: conversations.OpenWork) -> str:
+def _note(ws: Workspace, session: str, work: conversations.OpenWork) -> str:
     """For a session with no work of its own: three lines at most, and nobody else's next step."""
-    named = f"--session {shlex.quote(session)}"
-    start = f"ltt queue start {named} --title … --context …"
+    start = _command(ws, "queue", "start", "--session", session) + " --title … --context …"
     lines = [f"ltt session id: {session}. Work declared with `{start}` survives interruptions."]
     if waiting := work.items_of_others:
         lines.append(
             f"Interrupted work waiting from other sessions: {waiting}. If the user asks for it, "
-            f"`ltt queue list` shows it and `ltt queue pop {named}` takes the next."
+            f"`{_command(ws, 'queue', 'list')}` shows it and "
+            f"`{_command(ws, 'queue', 'pop', '--session', session)}` takes the next."
         )
     if unfinished := work.unfinished_tasks:
-        lines.append(f"Unfinished long-term tasks: {unfinished}. `ltt context` says what is next.")
+        context = _command(ws, "context")
+        lines.append(f"Unfinished long-term tasks: {unfinished}. `{context}` says what is next.")
     return "\n".join(lines)
+
+
+def _command(ws: Workspace, *words: str) -> str:
+    """A line that reaches this ledger from the agent's shell, whatever its PATH."""
+    # Last, since the rules of `install --allow` match a line's start.
+    named = ["--work-dir", str(ws.work_dir)]
+    with log.ignoring("find the agent's own work directory", WorkDirError):
+        if workspace.locate(None, ws.starter).resolve() == ws.work_dir.resolve():
+            named = []
+    return shlex.join([*launcher.argv(), *words, *named])
 
 
 def _line(text: str, limit: int) -> str:

@@ -114,11 +114,15 @@ def start(call: Invocation, /, **work: Any) -> None:
 
 
 @queue.command()
+@click.argument("item_id", metavar="[ID]", required=False)
 @_own_session
 @click.pass_obj
-def done(call: Invocation, session: str) -> None:
-    """Finish a session's active work, and get its next parked item."""
-    _show(call, Queue(call.workspace).done(session))
+def done(call: Invocation, item_id: str | None, session: str) -> None:
+    """Finish a session's active work, and get its next parked item.
+
+    Work that a message has parked is finished only by its ID.
+    """
+    _show(call, Queue(call.workspace).done(session, item_id))
 
 
 @queue.command()
@@ -160,6 +164,8 @@ def _show(call: Invocation, data: QueueAnswer) -> None:
         if finished := data.get("finished"):
             yield f"Finished: {one_line(finished['title'])}"
         if item := data.get("item"):
+            if "reason" in data:
+                yield data["reason"]
             yield f"{data['status'].capitalize()}: {_row(item)}"
             yield item["context"]
             if item["acceptance"]:

@@ -40,12 +40,14 @@ def start(ws: Workspace, session_id: str, *, is_mid_turn: bool) -> OpenWork:
 
 def take_message(
     ws: Workspace, session_id: str, message_id: str, *, is_from_person: bool
-) -> QueueItemView | None:
-    """A person's message parks the session's active work, which is returned."""
+) -> tuple[QueueItemView | None, bool]:
+    """A person's message parks the session's work. Returns it, and whether it failed to resume."""
     with _session(ws, session_id) as (tx, session):
         message = limits.storable(message_id)[:200] or None
-        item = sessions.begin_turn(tx, session, message) if is_from_person else None
-        return queue.as_json(item) if item else None
+        if not is_from_person:
+            return None, False
+        item, was_missed = sessions.begin_turn(tx, session, message)
+        return queue.as_json(item) if item else None, was_missed
 
 
 def stop(

@@ -98,14 +98,18 @@ class QueueOperations:
             work = Work(title, context, acceptance, session=session, task_id=_task_id(tx, task))
             return _answer("started", sessions.start(tx, work))
 
-    def done(self, session: str) -> QueueAnswer:
-        """Finish a session's active work, and hand back its next parked item."""
+    def done(self, session: str, item_id: str | None = None) -> QueueAnswer:
+        """Finish a session's active work, or the item named, and hand back its next parked item."""
         with self._changing() as tx:
-            finished, following = sessions.finish(tx, session)
-            return {
-                **_answer("popped", following),
-                "finished": queue.as_json(finished) if finished else None,
-            }
+            finished, following = sessions.finish(tx, session, item_id)
+            answer = _answer("popped", following)
+            answer["finished"] = queue.as_json(finished) if finished else None
+            if following and not finished:
+                answer["reason"] = (
+                    f"No work was active, so none was finished. {following.id} was parked, and is "
+                    "active now. If it is the work that you finished, repeat this with its id."
+                )
+            return answer
 
     def cancel(self, item_id: str) -> QueueAnswer:
         """Take an item out of the queue. It can be restored."""

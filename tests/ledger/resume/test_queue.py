@@ -154,6 +154,18 @@ def test_start_parks_other_work_and_done_hands_it_back(queue):
     assert queue.done("s")["status"] == "empty" and titles(queue) == ["Nobody's"]
 
 
+def test_done_with_an_id_finishes_only_that_item_however_often(queue):
+    a, b, c = (queue.start("s", name, "step")["item"]["id"] for name in "ABC")
+    for item_id, following in [(a, c), (a, c), (c, b), (c, b)]:
+        answer = queue.done("s", item_id)
+        assert (answer["finished"]["id"], answer["item"]["id"]) == (item_id, following)
+    with pytest.raises(LongTermTaskError, match="live session 's'"):
+        queue.done("other", b)
+    queue.cancel(b)
+    with pytest.raises(LongTermTaskError, match="is cancelled"):
+        queue.done("s", b)
+
+
 def test_parked_work_is_kept_for_its_session_while_that_is_live(queue, clock):
     a = queue.start("s", "A", "step 1")["item"]["id"]
     queue.start("s", "B", "b")
