@@ -2,16 +2,21 @@ import json
 import os
 import subprocess
 import tomllib
+from fnmatch import fnmatchcase
+from pathlib import Path
 
 import pytest
 
+from long_term_task.operations import allowed_calls
 from tests.support import LTT, ltt_in
 
 THEIR_HOOK = {"matcher": "x", "hooks": [{"type": "command", "command": "ltt hook && say done"}]}
 THEIR_SETTINGS = {"model": "中文", "hooks": {"Stop": [THEIR_HOOK]}}
+RULES = ".claude/settings.local.json"
 THEIRS = {
     ".claude/settings.json": json.dumps(THEIR_SETTINGS, indent=4, ensure_ascii=False) + "\n",
     ".codex/hooks.json": json.dumps(THEIR_SETTINGS, indent=2, ensure_ascii=False) + "\n",
+    RULES: json.dumps({"permissions": {"allow": ["Bash(ltt list *)"]}}, indent=2) + "\n",
     ".mcp.json": json.dumps({"mcpServers": {"db": {"command": "db"}}}, indent=2) + "\n",
     ".codex/config.toml": '# Mine\nmodel = "m"  # fast\n\n[mcp_servers.db]\ncommand = "db"\n',
     "skills/task-resume/SKILL.md": "My own skill\n",
@@ -31,19 +36,84 @@ def files_in(folder):
 
 @pytest.mark.parametrize("before", [{}, THEIRS], ids=["empty", "in use"])
 @pytest.mark.parametrize("agent", ["claude-code", "codex", "openclaw"])
-def test_installing_is_safe_to_repeat_and_removing_undoes_it(project, agent, before):
+@pytest.mark.parametrize("flags", [[], ["--allow"]], ids=["plain", "allow"])
+def test_installing_is_safe_to_repeat_and_removing_undoes_it(project, agent, before, flags):
     write(project, before)
     paths = set(project.rglob("*"))
-    shown = ltt_in(project, "install", agent, "--json").json
+    shown = ltt_in(project, "install", agent, *flags, "--json").json
     installed = files_in(project)
     changed = {name for name, text in installed.items() if before.get(name) != text}
     assert {each["path"] for each in shown["changes"]} == changed
-    assert "Nothing to change" in ltt_in(project, "install", agent).out
+    for again in (flags, []):
+        assert "Nothing to change" in ltt_in(project, "install", agent, *again).out
     assert files_in(project) == installed
     ltt_in(project, "install", agent, "--remove")
     assert files_in(project) == before
     ours = project / ".ltt"
     assert {path for path in project.rglob("*") if not path.is_relative_to(ours)} == paths
+
+
+@pytest.mark.parametrize("agent", ["claude-code", "codex"])
+def test_it_says_that_headless_agents_are_denied_until_they_are_allowed(project, agent):
+    assert "is denied" in ltt_in(project, "install", agent).out
+    settings = [text for name, text in files_in(project).items() if "skills" not in name]
+    assert "allow" not in str(settings) and "approve" not in str(settings)
+    for flags in (["--allow"], []):
+        assert "is denied" not in ltt_in(project, "install", agent, *flags).out
+
+
+def test_the_rules_permit_no_call_that_can_store_or_release_a_command(project):
+    ltt_in(project, "install", "claude-code", "--allow")
+    rules = json.loads((project / RULES).read_text())["permissions"]["allow"]
+
+    def permits(call):
+        return any(fnmatchcase(call, rule) for rule in rules)
+
+    for program in ("ltt", LTT):
+        assert permits(f"Bash({program} queue done q1 --session s)")
+        for command in (
+            *("create", "apply", "run", "exec", "import", "goal add", "goal edit", "resume"),
+            *("restore", "approve", "delete", "up", "env", "install", "mcp", "queue recover"),
+        ):
+            assert not permits(f"Bash({program} {command} x)")
+    for command in allowed_calls.COMMANDS:
+        assert f"ltt {command} " in ltt_in(project, *command.split(), "--help").out
+    assert permits("mcp__ltt__context")
+    assert not any(
+        permits(f"mcp__ltt__{x}") for x in ("task_create", "task_control", "plan_change")
+    )
+
+
+def test_codex_waits_for_the_server_and_the_users_own_approvals_stay(project):
+    theirs = '[mcp_servers.ltt]\ncommand = "ltt"\nargs = ["mcp"]\n'
+    theirs += '\n[mcp_servers.ltt.tools.brief]\napproval_mode = "prompt"\n'
+    write(project, {".codex/config.toml": theirs})
+    ltt_in(project, "install", "codex", "--allow")
+    entry = tomllib.loads((project / ".codex/config.toml").read_text())["mcp_servers"]["ltt"]
+    modes = {name: tool["approval_mode"] for name, tool in entry["tools"].items()}
+    assert entry["required"] is True
+    assert modes == dict.fromkeys(allowed_calls.TOOLS, "approve") | {"brief": "prompt"}
+
+
+def test_the_printed_openclaw_command_needs_no_terminal(project):
+    (line,) = (
+        step
+        for step in ltt_in(project, "install", "openclaw", "--json").json["next_steps"]
+        if "plugins install" in step
+    )
+    assert line.endswith("--force --accept-capabilities")
+
+
+def test_a_second_ledger_is_pointed_out_with_a_way_to_share_the_first(project, tmp_path):
+    ltt_in(project, "create", "--name", "first", "--goals", "A")
+    shared = Path(os.environ["HOME"], ".ltt")
+    told = ltt_in(project, "install", "codex").out
+    assert "second ledger" in told and f"`ltt install codex --work-dir {shared}`" in told
+    ltt_in(project, "install", "codex", "--remove")
+    (project / ".ltt").rename(tmp_path / "away")
+    told = ltt_in(project, "install", "codex", "--work-dir", str(shared)).out
+    assert "second ledger" not in told and "LTT_WORK_DIR" not in told
+    assert "first" in ltt_in(project, "list").out
 
 
 def test_removing_keeps_the_empty_folders_and_settings_that_were_there(project):

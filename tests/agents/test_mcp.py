@@ -132,3 +132,25 @@ def test_resuming_an_imported_task_counts_as_a_command(tool, make, store):
     assert "ltt resume" in tool("task_control", refused=True, **resume)
     assert task.status == "paused"
     assert tool("task_control", allow_commands=True, **resume)["status"] == "idle"
+
+
+@pytest.mark.parametrize("allow_commands", [False, True])
+def test_every_tool_says_what_it_can_do(manager, allow_commands):
+    listed = asyncio.run(
+        server.build(manager._workspace, allow_commands=allow_commands).list_tools()
+    )
+
+    def having(hint):
+        assert all(getattr(each.annotations, hint) is not None for each in listed)
+        return {each.name for each in listed if getattr(each.annotations, hint)}
+
+    commanding = {"goal_report", "task_control", "plan_change"}
+    commanding |= {"task_create"} if allow_commands else set()
+    assert having("read_only_hint") == {"context", "task_status"}
+    assert having("destructive_hint") == commanding | {"conclusions", "queue_work", "queue_manage"}
+    assert having("open_world_hint") == commanding | {"brief"}
+
+
+def test_parked_work_is_finished_by_its_id(tool, manager):
+    parked, _ = (manager.queue.start("s", name, "step")["item"]["id"] for name in "AB")
+    assert tool("queue_work", action="done", session="s", item=parked)["finished"]["title"] == "A"

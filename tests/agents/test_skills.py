@@ -53,6 +53,22 @@ def test_every_command_of_the_task_skill_works(project):
     assert "14 EUR" in ltt_in(project, "finding", "list", "price-watch").out
 
 
+def test_the_task_file_with_a_budget_is_accepted(project):
+    write(project, {"task.yaml": blocks("long-term-task", "yaml")[1]})
+    assert "release-notes" in ltt_in(project, "apply", "task.yaml").out
+
+
+def test_the_installed_skills_commands_work_in_a_login_shell(project):
+    ltt_in(project, "install", "codex")
+    text = "".join(path.read_text() for path in project.glob(".agents/skills/*/SKILL.md"))
+    lines = "".join(re.findall(r"(?ms)^```sh\n(.*?)^```", text)).splitlines()
+    assert {shlex.split(line)[0] for line in lines} == {LTT, "python3"}
+    assert "`ltt " not in text and "\nltt keeps a task's plan" in text
+    (line,) = (line for line in lines if line.endswith("queue status"))
+    env = {"HOME": os.environ["HOME"], "PATH": "/usr/bin:/bin"}
+    assert json.loads(subprocess.check_output(["bash", "-lc", line], env=env))["count"] == 0
+
+
 def test_every_command_that_the_prose_names_exists(project):
     text = "".join(path.read_text() for path in SKILLS.glob("*/SKILL.md"))
     for name in set(re.findall(r"`ltt ([a-z]+)", text)):

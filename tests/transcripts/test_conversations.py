@@ -50,6 +50,93 @@ def test_the_unfinished_request_is_not_an_aside_a_nudge_or_finished_work(tmp_pat
     assert summary_of(tmp_path, records).startswith(f"Unfinished request: {REQUEST}\n")
 
 
+STOPPED = claude("user", "[Request interrupted by user for tool use]")
+
+
+def working(calls):
+    return [claude_call("Edit", f"c{n}") for n in range(calls)]
+
+
+@pytest.mark.parametrize(
+    ("before", "asked"),
+    [
+        ([*working(1), STOPPED], "Scrap that. Proofread the preface."),
+        ([claude("assistant", REPLY)], "Never mind, proofread the preface."),
+        ([claude("assistant", "Formal or informal?")], "Forget it. Proofread the preface."),
+        ([claude("assistant", REPLY), STOPPED], "算了，校对一下前言。"),
+    ],
+)
+@pytest.mark.parametrize("after", [[], working(1), [claude("assistant", "I found two typos.")]])
+def test_a_withdrawn_request_is_not_revived(tmp_path, before, asked, after):
+    text = summary_of(tmp_path, [claude("user", REQUEST), *before, claude("user", asked), *after])
+    assert asked in text.splitlines()[0] and "handbook" not in text
+
+
+@pytest.mark.parametrize("asked", ["No, into Dutch.", "Use the Dutch glossary."])
+def test_a_redirected_request_is_only_what_the_new_one_refers_to(tmp_path, asked):
+    records = [claude("user", REQUEST), *working(1), STOPPED, claude("user", asked), *working(1)]
+    assert summary_of(tmp_path, records).startswith(
+        f"Unfinished request: {asked}\nIt refers to: {REQUEST}\n"
+    )
+
+
+@pytest.mark.parametrize(
+    "asked", [ASIDE, "Restart the printer first.", "Cancel that meeting with Sales, quickly."]
+)
+def test_stopping_the_agent_for_an_aside_ends_nothing(tmp_path, asked):
+    records = [claude("user", REQUEST), *working(1), STOPPED, claude("user", asked), *working(1)]
+    assert summary_of(tmp_path, records).startswith(f"Unfinished request: {REQUEST}\n")
+
+
+@pytest.mark.parametrize(("calls", "expected"), [(1, REQUEST), (6, "Sort the photos.")])
+def test_a_log_cut_in_the_middle_of_real_work_gives_that_work(tmp_path, calls, expected):
+    records = [*claude_log(TALK[:2]), claude("user", "Sort the photos."), *working(calls)]
+    assert summary_of(tmp_path, records).startswith(f"Unfinished request: {expected}\n")
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_finished"),
+    [
+        ("It is done. Next.js serves the German pages.", True),
+        ("The handbook is in German now. Anything else?", True),
+        ("I am halfway through.", False),
+        ("I couldn't open chapter 2.", False),
+        ("Chapter 1 is done. Shall I keep the screenshots?", False),
+        ("Chapter 1 is done. Next: chapter 2.", False),
+    ],
+)
+def test_work_that_looks_finished_is_called_so(tmp_path, answer, is_finished):
+    text = summary_of(tmp_path, [claude("user", REQUEST), *working(1), claude("assistant", answer)])
+    assert ("Next step: None. The work looks finished" in text) == is_finished
+    assert text.startswith("Unfinished") != is_finished
+
+
+@pytest.mark.parametrize(
+    "before",
+    [
+        claude_log(
+            [
+                ("user", "<bash-input>spell de/</bash-input>"),
+                (
+                    "user",
+                    "<bash-stdout>intro.md:4: Hanbuch</bash-stdout><bash-stderr></bash-stderr>",
+                ),
+            ]
+        ),
+        logs.codex_log([("user", "<user_shell_command>intro.md:4: Hanbuch</user_shell_command>")]),
+        claude_log([("user", "Look for typos."), ("assistant", "One typo, intro.md:4: Hanbuch")]),
+    ],
+)
+def test_what_a_request_refers_to_is_kept(tmp_path, before):
+    text = summary_of(tmp_path, [*before, claude("user", "correct those"), *working(1)])
+    assert text.startswith("Unfinished request: correct those\nIt refers to: ")
+    assert "intro.md:4: Hanbuch" in text and "<" not in text
+
+
+def test_a_subagents_own_log_is_read(tmp_path):
+    assert summary_of(tmp_path, [claude(*said, isSidechain=True) for said in TALK]) == EXPECTED
+
+
 def test_tool_output_and_injected_text_are_left_out(tmp_path):
     noise = [
         claude_call("Bash", command="ls"),

@@ -45,14 +45,28 @@ def build(workspace: Workspace, *, allow_commands: bool) -> MCPServer[Any]:
     tools = _Tools(replace(workspace, user="trusted_agent" if allow_commands else "agent"))
     for name, tool in inspect.getmembers(tools, inspect.ismethod):
         if not name.startswith("_"):
-            only_reads = name in ("context", "task_status")
             server.add_tool(
                 tool,
                 description=" ".join(str(tool.__doc__).split()),
-                annotations=ToolAnnotations(read_only_hint=True) if only_reads else None,
+                annotations=_annotations(name, allow_commands=allow_commands),
                 structured_output=False,
             )
     return server
+
+
+def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
+    """Clients decide from these what needs the user's approval, so each is its tool's worst case."""
+    # These run the user's stored commands, or let them run; task_create only if it can store one.
+    runs_commands = name in ("goal_report", "task_control", "plan_change") or (
+        name == "task_create" and allow_commands
+    )
+    return ToolAnnotations(
+        read_only_hint=name in ("context", "task_status"),
+        # These withdraw or overwrite something, where the rest only add.
+        destructive_hint=runs_commands or name in ("conclusions", "queue_work", "queue_manage"),
+        idempotent_hint=name in ("context", "task_status", "task_control", "conclusions"),
+        open_world_hint=runs_commands or name == "brief",  # A published brief is sent out.
+    )
 
 
 class _Tools:
@@ -189,18 +203,20 @@ class _Tools:
         context: str = "",
         acceptance: str = "",
         task: str | None = None,
+        item: str | None = None,
     ) -> str:
         """Keep work safe from interruptions. start: declare or update this session's active work,
         with `title` and `context` (what was done, and the exact next step); any other is parked.
-        done: finish it and get the next parked item. add: queue work for later. pop: take the next
-        queued item. `session` is the ltt session id that you were told, or else one you keep."""
+        done: finish it, or the parked work whose id is `item`, and get the next parked item. add:
+        queue work for later. pop: take the next queued item.
+        `session` is the ltt session id that you were told, or else one you keep."""
         queue = Queue(self._ws)
         if action == "add":
             return _json(queue.add(title, context, acceptance, session=session, task=task))
         session = _needed(session, "session")
         if action == "start":
             return _json(queue.start(session, title, context, acceptance, task))
-        return _json(queue.done(session) if action == "done" else queue.pop(session))
+        return _json(queue.done(session, item) if action == "done" else queue.pop(session))
 
     def queue_manage(
         self,

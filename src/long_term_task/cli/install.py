@@ -14,10 +14,15 @@ from long_term_task.operations import installing
 @app.command()
 @click.argument("agent", type=click.Choice(["claude-code", "codex", "openclaw"]))
 @click.option("--remove", is_flag=True, help="Undo it. Your tasks and queue stay.")
+@click.option(
+    "--allow", is_flag=True, help="Permit the calls that can run no new command, without asking."
+)
 @click.pass_obj
-def install(call: Invocation, agent: str, remove: bool) -> None:
+def install(call: Invocation, agent: str, remove: bool, allow: bool) -> None:
     """Set up an agent's skills, hooks and MCP server in this folder."""
-    done = installing.install(call.starter, call.work_dir, agent, remove=remove)
+    done = installing.install(
+        call.starter, call.work_dir, agent, remove=remove, allow=allow and not remove
+    )
 
     def lines() -> Iterator[str]:
         yield from (f"{each['action'].capitalize()}: {each['path']}" for each in done["changes"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import io
 import os
 import signal
@@ -14,7 +15,7 @@ import click
 from long_term_task import log
 from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.ledger.errors import LongTermTaskError
+from long_term_task.ledger.errors import LedgerError, LongTermTaskError, PrefectError, WorkDirError
 from long_term_task.starter import Starter
 
 
@@ -30,13 +31,15 @@ def run(argv: Sequence[str], call: Invocation) -> int:
         _print_error(call, "usage", f"{error.format_message()} See `{command} --help`.")
         return 2
     except LongTermTaskError as error:
-        _print_error(call, error.code, str(error))
+        _print_error(call, error.code, _in_sandbox(call, error) or str(error))
     except BrokenPipeError:
         pass
     except KeyboardInterrupt:
         _print_error(call, "interrupted", "Interrupted.")
     except OSError as error:
-        _print_error(call, "system", f"{error}. Fix that and try again.")
+        _print_error(
+            call, "system", _in_sandbox(call, error) or f"{error}. Fix that and try again."
+        )
     except Exception as error:
         if call.starter.env.get("LTT_DEBUG"):
             import traceback
@@ -77,6 +80,29 @@ def run_in_this_process() -> int:
     except OSError:  # The reader has gone; don't let the interpreter complain as it exits.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     return code
+
+
+def _in_sandbox(call: Invocation, error: Exception) -> str | None:
+    """The message for an error that Codex's sandbox explains, where the usual remedy misleads."""
+    has_no_network = call.starter.env.get("CODEX_SANDBOX_NETWORK_DISABLED")
+    if not (has_no_network or call.starter.env.get("CODEX_SANDBOX")):
+        return None
+    number = error.errno if isinstance(error, OSError) else None
+    remedy = "Ask the user to approve this command outside the sandbox, or to start Codex with"
+    if has_no_network and (isinstance(error, PrefectError) or number == errno.EPERM):
+        return (
+            "Codex's sandbox blocks connections, even to this machine, and this command needs a "
+            f"Prefect server. {remedy} `--sandbox workspace-write` and, in config.toml, "
+            "`sandbox_workspace_write.network_access = true`."
+        )
+    is_denied = number in (errno.EPERM, errno.EACCES, errno.EROFS)
+    if is_denied or isinstance(error, LedgerError | WorkDirError):
+        return (
+            f"{str(error).removesuffix('.')}. This ran in Codex's sandbox, which may not let it "
+            f"write there. {remedy} `--sandbox workspace-write --add-dir WORK_DIR`. ltt's MCP "
+            "tools run outside the sandbox."
+        )
+    return None
 
 
 def _print_error(call: Invocation, code: str, message: str) -> None:

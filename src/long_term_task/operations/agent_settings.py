@@ -7,7 +7,7 @@ import json
 import re
 import shlex
 import tomllib
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Collection, MutableMapping
 from typing import Any
 
 import tomlkit
@@ -82,6 +82,43 @@ def set_server(settings: Settings, command: list[str] | None, section: str) -> N
         servers["ltt"] = launch
     else:
         settings[section] = {"ltt": launch}
+
+
+def set_codex_server(
+    settings: Settings, command: list[str] | None, is_required: bool, approved: Collection[str]
+) -> None:
+    """The user's own values for these keys stay."""
+    set_server(settings, command, "mcp_servers")
+    if command is None:
+        return
+    entry = settings["mcp_servers"]["ltt"]
+    if is_required:  # Or a turn starts before the server's tools are listed.
+        entry.setdefault("required", True)
+        entry.setdefault("startup_timeout_sec", 60)
+    if approved and "tools" not in entry:
+        entry["tools"] = {name: {"approval_mode": "approve"} for name in approved}
+    for name in approved:
+        tools = _section(entry, "tools")
+        if "approval_mode" not in _section(tools, name):
+            tools[name] = {**_section(tools, name), "approval_mode": "approve"}
+
+
+def allowed_rules(settings: Settings) -> list[str]:
+    rules = _section(settings, "permissions").get("allow", [])
+    if not (isinstance(rules, list) and all(isinstance(rule, str) for rule in rules)):
+        raise ValueError("`permissions.allow` must be a list of rules")
+    return rules
+
+
+def set_allowed_rules(settings: Settings, rules: list[str]) -> None:
+    if rules == allowed_rules(settings):
+        return
+    permissions = settings.setdefault("permissions", {})
+    permissions["allow"] = rules
+    if not rules:
+        del permissions["allow"]
+    if not permissions:
+        del settings["permissions"]
 
 
 def _section(settings: Settings, key: str) -> Settings:

@@ -7,9 +7,7 @@ import json
 import os
 import re
 import shlex
-import shutil
-import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
@@ -18,9 +16,9 @@ from typing import TypedDict
 
 from long_term_task.ledger import textfile, workdir
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.errors import RefusedError
+from long_term_task.ledger.errors import RefusedError, WorkDirError
 from long_term_task.operations import agent_settings as settings
-from long_term_task.operations import workspace
+from long_term_task.operations import allowed_calls, launcher, workspace
 from long_term_task.starter import Starter
 
 _SHIPPED = Path(__file__).parent.with_name("agents")
@@ -30,6 +28,8 @@ _PLUGIN = ".openclaw/ltt-plugin"
 _HOOK_TIMEOUTS = {"SessionStart": 20, "UserPromptSubmit": 20, "Stop": 20, "SessionEnd": 3}
 _LARGEST_BYTES = 16 << 20
 _SET_ASIDE = ".before-ltt"
+_RULES = ".claude/settings.local.json"
+_SKILL_CODE = re.compile(r"```sh\n.*?```|`ltt [^`]*`", re.DOTALL)
 _DIGEST = re.compile("[0-9a-f]{64}")
 
 
@@ -41,12 +41,14 @@ class Installed(TypedDict):
     next_steps: list[str]
 
 
-def install(starter: Starter, named: str | None, agent: str, *, remove: bool) -> Installed:
+def install(
+    starter: Starter, named: str | None, agent: str, *, remove: bool, allow: bool = False
+) -> Installed:
     """Set up the starter's folder, which gets a work directory of its own unless one is named."""
     work_dir = Path(starter.cwd, workdir.NAME)
     if named or starter.env.get("LTT_WORK_DIR") or (work_dir.is_dir() and not remove):
         work_dir = workspace.locate(named, starter)  # This refuses a .ltt that came with a clone.
-    installation = _Installation(agent, Path(starter.cwd), work_dir, remove=remove)
+    installation = _Installation(agent, Path(starter.cwd), work_dir, remove=remove, allow=allow)
     if not remove:
         workdir.prepare(str(work_dir), named=bool(named))
         Store(work_dir, starter.env.get("LTT_DATABASE_URL")).close()  # A hook creates no ledger.
@@ -55,14 +57,17 @@ def install(starter: Starter, named: str | None, agent: str, *, remove: bool) ->
         "agent": agent,
         "work_dir": str(work_dir),
         "changes": installation.apply(),
-        "next_steps": installation.steps_left(starter.env),
+        "next_steps": installation.steps_left(starter),
     }
 
 
 class _Installation:
     """Making one reads and checks every file, so a refusal comes before any change."""
 
-    def __init__(self, agent: str, project: Path, work_dir: Path, *, remove: bool) -> None:
+    def __init__(
+        self, agent: str, project: Path, work_dir: Path, *, remove: bool, allow: bool
+    ) -> None:
+        self._allow = allow
         self._agent, self._project, self._work_dir, self._remove = agent, project, work_dir, remove
         self._record, self._digests = _record_in(Path(workdir.own_folder(work_dir)))
         """Of the texts that ltt wrote and the paths that it created, to tell the user's apart."""
@@ -80,22 +85,27 @@ class _Installation:
                 self._delete(path)
             else:
                 self._write(path, after or ("{}\n" if path.suffix == ".json" else ""))
-        if not self._remove:
+        if self._remove:
+            self._digests.discard(self._rule_digest(""))
+        else:
             self._digests |= {_digest(text.encode()) for text in self._files.values()}
+            if self._allow:
+                self._digests.add(self._rule_digest(""))
         if not self._remove or (self._changes and self._record.exists()):
             workdir.write_atomically(self._record, json.dumps(sorted(self._digests)))
         return self._changes
 
-    def steps_left(self, env: Mapping[str, str]) -> list[str]:
+    def steps_left(self, starter: Starter) -> list[str]:
         if self._remove:
             registered = f"In openclaw.json, remove the plugin ltt, its path {_PLUGIN}, and "
             return [f"{registered}mcp.servers.ltt."] if self._agent == "openclaw" else []
-        steps = self._approvals()
+        steps = [*self._approvals(), *self._denials(), *self._second_ledger(starter)]
         if not find_spec("mcp"):
-            steps.append("For the MCP server, run: pip install 'prefect-long-term-task[mcp]'")
-        if not shutil.which("ltt", path=env.get("PATH", "")):
-            steps.append("Put ltt on the agent's PATH. Until then it has the skills' scripts/ltt.")
-        if self._work_dir != self._project / workdir.NAME:
+            steps.append(
+                "For the MCP server, run `pip install 'prefect-long-term-task[mcp]'`, and then "
+                "this command again."
+            )
+        if self._work_dir != _found_from(self._project, starter):
             named = shlex.quote(str(self._work_dir))
             steps.append(f"Start the agent with LTT_WORK_DIR={named}, so that it sees these tasks.")
         return [*steps, "These files hold this machine's paths. Install again in another checkout."]
@@ -109,21 +119,47 @@ class _Installation:
         server = shlex.join(["--command", program, *(f"--arg={each}" for each in arguments)])
         plugin = shlex.quote(str(self._project / _PLUGIN))
         return [
-            f"Run: openclaw plugins install --link {plugin} --force",
-            "Run: openclaw plugins enable ltt",
+            f"Run: openclaw plugins install --link {plugin} --force --accept-capabilities",
             "In openclaw.json, set plugins.entries.ltt.hooks.allowConversationAccess to true.",
             f"Run: openclaw mcp add ltt {server}",
             "Restart the Gateway. It finds the skills if this folder is the agent's workspace.",
         ]
 
+    def _denials(self) -> Iterator[str]:
+        if self._agent == "openclaw":
+            if self._allow:
+                yield "--allow added nothing: OpenClaw's tool policy is in your openclaw.json."
+        elif not self._allow and self._rule_digest("") not in self._digests:
+            denied = "`claude -p` is denied every call of ltt"
+            if self._agent == "codex":
+                denied = "`codex exec` is denied ltt's tools that need an approval"
+            yield (
+                f"With nobody to ask, {denied}. Install with --allow to permit the calls that can "
+                "run no new command."
+            )
+
+    def _second_ledger(self, starter: Starter) -> Iterator[str]:
+        if self._work_dir != self._project / workdir.NAME or starter.env.get("LTT_DATABASE_URL"):
+            return
+        other = _found_from(self._project.parent, starter)
+        if other and other.resolve() != self._work_dir.resolve() and Store.exists(other, {}):
+            sharing = shlex.join(["ltt", "install", self._agent, "--work-dir", str(other)])
+            yield (
+                f"This folder has a second ledger, apart from the one in {other}. A service that "
+                "is up for that one runs none of this one's schedules, so run `ltt up` here too. "
+                f"To share that one instead, run `ltt install {self._agent} --remove`, move "
+                f"{self._work_dir} away, and run `{sharing}`."
+            )
+
     def _command(self, name: str) -> list[str]:
-        return [*_ltt(), name, "--work-dir", str(self._work_dir)]
+        return [*launcher.argv(), name, "--work-dir", str(self._work_dir)]
 
     def _own_files(self) -> Iterator[tuple[str, str]]:
-        skills = _SKILLS[self._agent]
-        yield from _shipped("skills", skills)
+        skills, ltt = _SKILLS[self._agent], shlex.join(launcher.argv())
+        for name, text in _shipped("skills", skills):
+            yield name, _with_program(text, ltt) if name.endswith(".md") else text
         for skill in ("long-term-task", "task-resume"):
-            yield f"{skills}/{skill}/scripts/ltt", f'#!/bin/sh\nexec {shlex.join(_ltt())} "$@"\n'
+            yield f"{skills}/{skill}/scripts/ltt", f'#!/bin/sh\nexec {ltt} "$@"\n'
         if self._agent == "openclaw":
             yield from _shipped("openclaw", _PLUGIN)
             yield f"{_PLUGIN}/command.json", json.dumps(self._command("hook")) + "\n"
@@ -131,13 +167,34 @@ class _Installation:
     def _edits(self) -> Iterator[tuple[str, Callable[[settings.Settings], None]]]:
         hook, mcp = (None, None) if self._remove else (self._command("hook"), self._command("mcp"))
         hooks = partial(settings.set_hooks, command=hook, timeouts=_HOOK_TIMEOUTS)
-        server = partial(settings.set_server, command=mcp)
         if self._agent == "claude-code":
             yield ".claude/settings.json", hooks
-            yield ".mcp.json", partial(server, section="mcpServers")
+            yield ".mcp.json", partial(settings.set_server, command=mcp, section="mcpServers")
+            if self._allow or (self._remove and self._rule_digest("") in self._digests):
+                yield _RULES, self._set_rules
         elif self._agent == "codex":
             yield ".codex/hooks.json", hooks
-            yield ".codex/config.toml", partial(server, section="mcp_servers")
+            server = partial(
+                settings.set_codex_server,
+                command=mcp,
+                is_required=bool(find_spec("mcp")),  # Codex won't start if a required one fails.
+                approved=allowed_calls.TOOLS if self._allow else (),
+            )
+            yield ".codex/config.toml", server
+
+    def _set_rules(self, data: settings.Settings) -> None:
+        """A rule that the user had already is theirs, and outlasts --remove."""
+        present = settings.allowed_rules(data)
+        wanted = [] if self._remove else allowed_calls.claude_code_rules()
+        stale = {rule for rule in present if self._rule_digest(rule) in self._digests} - {*wanted}
+        added = [rule for rule in wanted if rule not in present]
+        settings.set_allowed_rules(data, [rule for rule in present if rule not in stale] + added)
+        self._digests -= set(map(self._rule_digest, stale))
+        self._digests |= set(map(self._rule_digest, added))
+
+    def _rule_digest(self, rule: str) -> str:
+        """With no rule, it records that --allow was given."""
+        return _digest(f"rule:{self._agent}:{self._path_digest(self._project)}:{rule}".encode())
 
     def _edited(
         self, name: str, edit: Callable[[settings.Settings], None]
@@ -230,10 +287,19 @@ def _record_in(own_dir: Path) -> tuple[Path, set[str]]:
     return spare if os.path.lexists(usual) else usual, set()
 
 
-def _ltt() -> list[str]:
-    """This very ltt, whatever the PATH. -P keeps a project's own modules from standing in."""
-    script = Path(sys.executable).with_name("ltt")
-    return [str(script)] if script.is_file() else [sys.executable, "-P", "-m", "long_term_task"]
+def _found_from(folder: Path, starter: Starter) -> Path | None:
+    """The work directory of a command in that folder that names none."""
+    try:
+        return Path(workdir.locate(None, str(folder), {**starter.env, "LTT_WORK_DIR": ""}))
+    except WorkDirError:
+        return None
+
+
+def _with_program(skill: str, ltt: str) -> str:
+    """The skill with `ltt` as the start of each command."""
+    return _SKILL_CODE.sub(
+        lambda code: re.sub(r"(?m)^(`?)ltt ", lambda start: f"{start[1]}{ltt} ", code[0]), skill
+    )
 
 
 def _shipped(folder: str, destination: str) -> Iterator[tuple[str, str]]:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 Record = dict[str, Any]
 Kind = (
     Literal["request", "reply", "tool", "aborted", "summary", "reset", "heartbeat"]
-    | Literal["plan", "todo", "todo_id", "status"]
+    | Literal["failed", "shell", "plan", "todo", "todo_id", "status"]
 )
 
 
@@ -18,14 +18,14 @@ Kind = (
 class Event:
     kind: Kind
     text: str = ""
-    key: str = ""  # the id of a todo, or of the call that made it
+    key: str = ""  # the id of a todo, or of a call
     steps: tuple[tuple[str, str], ...] = ()  # a whole plan: each step with its status
 
 
 _TEXT_CHARS = 40_000
 _AUTOMATED_MESSAGE = re.compile(
     r"<(?:command-|local-command-|bash-|task-notification|system-reminder|environment_context"
-    r"|user_instructions|user_shell_command|hook_prompt|subagent_notification|skill>)"
+    r"|user_instructions|hook_prompt|subagent_notification|skill>)"
     r"|Stop hook feedback:|# AGENTS\.md instructions|Caveat: The messages below"
     r"|Resuming previously interrupted task:"
 )
@@ -36,6 +36,7 @@ _INJECTED = re.compile(
     r"|\A# Context from my IDE setup:.*?## My request for Codex:",
     re.DOTALL | re.MULTILINE,
 )
+_SHELL_TAG = re.compile(r"</?(?:bash-(?:input|stdout|stderr)|user_shell_command)>")
 _STAMP = re.compile(r"\[\w{3} \d{4}-\d\d-\d\d \d\d:\d\d[^\]\n]{0,30}\] *")
 _SUMMARY_PREAMBLE = re.compile(r"\A(?:This session is being continued|Another language model).*\n")
 _TEXT_BLOCKS = ("text", "Text", "input_text", "output_text")
@@ -56,7 +57,7 @@ def events_of(record: Record) -> list[Event]:
 
 def _events(record: Record) -> Iterator[Event]:
     kind = record.get("type")
-    if record.get("isSidechain") or record.get("isMeta"):
+    if record.get("isMeta"):
         return
     if kind == "event_msg":
         yield from _codex_event(record["payload"])
@@ -103,14 +104,14 @@ def _message(role: object, message: Record) -> Iterator[Event]:
         for block in content if isinstance(content, list) else ():
             if block.get("type") in ("tool_use", "toolCall"):
                 yield _call(block)
-        if message.get("stopReason") in ("aborted", "error", "length"):
-            yield Event("aborted")
+        if (ending := message.get("stopReason")) in ("aborted", "error", "length"):
+            yield Event("aborted" if ending == "aborted" else "failed")
 
 
 def _call(call: Record) -> Event:
     name = call.get("name")
     if name not in ("TodoWrite", "update_plan", "progress_card", "TaskCreate", "TaskUpdate"):
-        return Event("tool")
+        return Event("tool", key=str(call.get("call_id", call.get("id"))))
     given: Any = call.get("input", call.get("arguments"))
     given = json.loads(given) if isinstance(given, str) else given
     if name == "TaskCreate":
@@ -130,6 +131,8 @@ def _request(content: object) -> Iterator[Event]:
         yield Event("aborted")
     elif text.startswith(("[OpenClaw heartbeat poll]", "Read HEARTBEAT.md")):
         yield Event("heartbeat")
+    elif _SHELL_TAG.match(text):  # A command that the user ran, or its output.
+        yield Event("shell", _SHELL_TAG.sub("\n", text).strip())
     elif text and not _AUTOMATED_MESSAGE.match(text):
         yield Event("request", text)
 

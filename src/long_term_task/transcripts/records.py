@@ -33,9 +33,13 @@ def read(lines: Lines) -> Log:
     log = Log()
     requests = 0
     known = False
+    of_subagents: list[Event] = []
     for record in _active_branch(_records(lines, log)):
         known = known or formats.is_known(record)
         events = formats.events_of(record)
+        if record.get("isSidechain"):
+            of_subagents += [] if log.events else reversed(events)
+            continue
         if Event("reset") in events and requests:
             break
         for event in reversed(events):
@@ -45,7 +49,7 @@ def read(lines: Lines) -> Log:
                 requests += event.kind == "request" and not turns.is_continuation(event.text)
         if requests >= _REQUESTS:
             break
-    log.events.reverse()
+    log.events = (log.events or of_subagents)[::-1]  # A subagent's own log has nothing else.
     log.last_lines = [] if known else log.last_lines[::-1]
     return log
 

@@ -32,10 +32,20 @@ def of_work(work: Work, has_gap: bool) -> str:
         "None was stated. Check the present state, then carry on with the request.",
         "没有记录。先检查当前状态，再继续处理请求。",
     )
+    heading = say("Unfinished request: ", "未完成的请求：")
+    if turn.looks_finished:
+        heading = say("Last request: ", "最后的请求：")
+        unstated = say(
+            "None. The work looks finished; check that before doing any of it again.",
+            "没有。这项工作看起来已经完成，重做之前请先确认。",
+        )
+    referred_to = shorten(_clean(turn.referred_to), 400)
+    earlier = shorten(_clean(turn.summary), 630 - len(referred_to))
     later = _list([each.request for each in work.later], 280)
     sections = {
-        say("Unfinished request: ", "未完成的请求："): shorten(_clean(turn.request), 950) or unread,
-        say("Earlier summary: ", "此前的摘要："): shorten(_clean(turn.summary), 650),
+        heading: shorten(_clean(turn.request), 950) or unread,
+        say("It refers to: ", "所指的内容："): referred_to,
+        say("Earlier summary: ", "此前的摘要："): earlier,
         say("Done so far: ", "已完成："): "".join(done) or unreported,
         say("Next step: ", "下一步："): "".join(coming) or unstated,
         say("Asked since: ", "之后的请求："): "".join(later),
