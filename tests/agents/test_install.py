@@ -95,6 +95,25 @@ def test_codex_waits_for_the_server_and_the_users_own_approvals_stay(project):
     assert modes == dict.fromkeys(allowed_calls.TOOLS, "approve") | {"brief": "prompt"}
 
 
+@pytest.mark.parametrize(
+    ("theirs", "is_omitted"),
+    [
+        ("", False),
+        ("[features]\nother = true\n", False),
+        ("features.other = true\n", False),
+        ("[features]\nomit_skill_descriptions = false\n", False),
+        ("[features]\nomit_skill_descriptions = true\n", True),
+    ],
+)
+def test_codex_describes_skills_unless_the_user_chose_otherwise(project, theirs, is_omitted):
+    write(project, before := {".codex/config.toml": theirs})
+    ltt_in(project, "install", "codex")
+    features = tomllib.loads((project / ".codex/config.toml").read_text())["features"]
+    assert features["omit_skill_descriptions"] is is_omitted
+    ltt_in(project, "install", "codex", "--remove")
+    assert files_in(project) == before
+
+
 def test_the_printed_openclaw_command_needs_no_terminal(project):
     (line,) = (
         step

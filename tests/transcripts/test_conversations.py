@@ -81,7 +81,13 @@ def test_a_redirected_request_is_only_what_the_new_one_refers_to(tmp_path, asked
 
 
 @pytest.mark.parametrize(
-    "asked", [ASIDE, "Restart the printer first.", "Cancel that meeting with Sales, quickly."]
+    "asked",
+    [
+        ASIDE,
+        "Restart the printer first.",
+        "Cancel that meeting with Sales, quickly.",
+        "我计算了一下，对吗？",
+    ],
 )
 def test_stopping_the_agent_for_an_aside_ends_nothing(tmp_path, asked):
     records = [claude("user", REQUEST), *working(1), STOPPED, claude("user", asked), *working(1)]

@@ -94,12 +94,16 @@ def _on_prompt(ws: Workspace, session: str, event: Mapping[str, Any]) -> str | N
     item_id, title = item["id"], _line(item["title"], 120)
     handing_back = _command(ws, "queue", "done", "--session", session)
     lines = [
-        f"ltt parked the unfinished work “{title}” as {item_id}; when this request is done, "
-        f"`{handing_back}` hands it back. If the message just continues that work, "
-        f"`{_unparking(ws, item)}` unparks it, and `{_finishing(ws, item)}` finishes it.",
-        f"Only if the user says so: `{_command(ws, 'queue', 'cancel', item_id)}` cancels it, "
-        f"`{_command(ws, 'queue', 'defer', item_id, '--until', 'tomorrow')}` (or 2h, or a time) "
-        f"pauses it, and `{_command(ws, 'queue', 'priority', item_id, '1')}` puts it first.",
+        (
+            f"ltt parked the unfinished work “{title}” as {item_id}; when this request is done, "
+            f"`{handing_back}` hands it back. If the message just continues that work, "
+            f"`{_unparking(ws, item)}` unparks it, and `{_finishing(ws, item)}` finishes it."
+        ),
+        (
+            f"Only if the user says so: `{_command(ws, 'queue', 'cancel', item_id)}` cancels it, "
+            f"`{_command(ws, 'queue', 'defer', item_id, '--until', 'tomorrow')}` (or 2h, or a time) "
+            f"pauses it, and `{_command(ws, 'queue', 'priority', item_id, '1')}` puts it first."
+        ),
     ]
     if was_missed:
         lines += [

@@ -55,7 +55,7 @@ def build(workspace: Workspace, *, allow_commands: bool) -> MCPServer[Any]:
 
 
 def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
-    """Clients decide from these what needs the user's approval, so each is its tool's worst case."""
+    """Clients decide from these what needs an approval, so each is its tool's worst case."""
     # These run the user's stored commands, or let them run; task_create only if it can store one.
     runs_commands = name in ("goal_report", "task_control", "plan_change") or (
         name == "task_create" and allow_commands

@@ -13,6 +13,7 @@ from typing import Any
 import tomlkit
 
 Settings = MutableMapping[str, Any]
+_NAMES_ONLY = "omit_skill_descriptions"
 _OUR_HOOK = re.compile(r"((.*/)?ltt|.* -m long_term_task) hook( --work-dir)?")
 
 
@@ -30,7 +31,9 @@ def edited(name: str, text: str, edit: Callable[[Settings], None]) -> str:
         edit(document := tomlkit.parse(text))
         written = tomlkit.dumps(document).rstrip()
         if tomllib.loads(written) != data:  # A table after a dotted key swallows the keys below it.
-            raise ValueError("write its servers as [mcp_servers.NAME] tables")
+            raise ValueError(
+                "write its servers and features as [mcp_servers.NAME] and [features] tables"
+            )
         return written and f"{written}\n"
     indent = found[1] if (found := re.search(r'\n([ \t]+)"', text)) else "  "
     return json.dumps(data, indent=indent, ensure_ascii=False) + "\n" if data else ""
@@ -101,6 +104,24 @@ def set_codex_server(
         tools = _section(entry, "tools")
         if "approval_mode" not in _section(tools, name):
             tools[name] = {**_section(tools, name), "approval_mode": "approve"}
+
+
+def show_skill_descriptions(settings: Settings) -> bool:
+    """Codex lists skills by name alone unless told. False if the user has set this either way."""
+    if _NAMES_ONLY in _section(settings, "features"):
+        return False
+    if "features" in settings:
+        settings["features"][_NAMES_ONLY] = False
+    else:
+        settings["features"] = {_NAMES_ONLY: False}
+    return True
+
+
+def reset_skill_descriptions(settings: Settings) -> None:
+    if (features := _section(settings, "features")).get(_NAMES_ONLY) is False:
+        del features[_NAMES_ONLY]
+        if not features:
+            del settings["features"]
 
 
 def allowed_rules(settings: Settings) -> list[str]:

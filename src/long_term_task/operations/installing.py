@@ -29,6 +29,8 @@ _HOOK_TIMEOUTS = {"SessionStart": 20, "UserPromptSubmit": 20, "Stop": 20, "Sessi
 _LARGEST_BYTES = 16 << 20
 _SET_ASIDE = ".before-ltt"
 _RULES = ".claude/settings.local.json"
+# Entries in the record of what ltt added.
+_ALLOWED, _DESCRIPTIONS = "--allow", "skill descriptions"
 _SKILL_CODE = re.compile(r"```sh\n.*?```|`ltt [^`]*`", re.DOTALL)
 _DIGEST = re.compile("[0-9a-f]{64}")
 
@@ -86,11 +88,11 @@ class _Installation:
             else:
                 self._write(path, after or ("{}\n" if path.suffix == ".json" else ""))
         if self._remove:
-            self._digests.discard(self._rule_digest(""))
+            self._digests -= set(map(self._entry_digest, (_ALLOWED, _DESCRIPTIONS)))
         else:
             self._digests |= {_digest(text.encode()) for text in self._files.values()}
             if self._allow:
-                self._digests.add(self._rule_digest(""))
+                self._digests.add(self._entry_digest(_ALLOWED))
         if not self._remove or (self._changes and self._record.exists()):
             workdir.write_atomically(self._record, json.dumps(sorted(self._digests)))
         return self._changes
@@ -129,7 +131,7 @@ class _Installation:
         if self._agent == "openclaw":
             if self._allow:
                 yield "--allow added nothing: OpenClaw's tool policy is in your openclaw.json."
-        elif not self._allow and self._rule_digest("") not in self._digests:
+        elif not self._allow and self._entry_digest(_ALLOWED) not in self._digests:
             denied = "`claude -p` is denied every call of ltt"
             if self._agent == "codex":
                 denied = "`codex exec` is denied ltt's tools that need an approval"
@@ -170,31 +172,34 @@ class _Installation:
         if self._agent == "claude-code":
             yield ".claude/settings.json", hooks
             yield ".mcp.json", partial(settings.set_server, command=mcp, section="mcpServers")
-            if self._allow or (self._remove and self._rule_digest("") in self._digests):
+            if self._allow or (self._remove and self._entry_digest(_ALLOWED) in self._digests):
                 yield _RULES, self._set_rules
         elif self._agent == "codex":
             yield ".codex/hooks.json", hooks
-            server = partial(
-                settings.set_codex_server,
-                command=mcp,
-                is_required=bool(find_spec("mcp")),  # Codex won't start if a required one fails.
-                approved=allowed_calls.TOOLS if self._allow else (),
-            )
-            yield ".codex/config.toml", server
+            yield ".codex/config.toml", partial(self._set_codex_config, command=mcp)
+
+    def _set_codex_config(self, data: settings.Settings, command: list[str] | None) -> None:
+        is_required = bool(find_spec("mcp"))  # Codex won't start if a required server fails.
+        approved = allowed_calls.TOOLS if self._allow else ()
+        settings.set_codex_server(data, command, is_required, approved)
+        if self._remove and self._entry_digest(_DESCRIPTIONS) in self._digests:
+            settings.reset_skill_descriptions(data)
+        elif not self._remove and settings.show_skill_descriptions(data):
+            self._digests.add(self._entry_digest(_DESCRIPTIONS))
 
     def _set_rules(self, data: settings.Settings) -> None:
         """A rule that the user had already is theirs, and outlasts --remove."""
         present = settings.allowed_rules(data)
         wanted = [] if self._remove else allowed_calls.claude_code_rules()
-        stale = {rule for rule in present if self._rule_digest(rule) in self._digests} - {*wanted}
+        stale = {rule for rule in present if self._entry_digest(rule) in self._digests} - {*wanted}
         added = [rule for rule in wanted if rule not in present]
         settings.set_allowed_rules(data, [rule for rule in present if rule not in stale] + added)
-        self._digests -= set(map(self._rule_digest, stale))
-        self._digests |= set(map(self._rule_digest, added))
+        self._digests -= set(map(self._entry_digest, stale))
+        self._digests |= set(map(self._entry_digest, added))
 
-    def _rule_digest(self, rule: str) -> str:
-        """With no rule, it records that --allow was given."""
-        return _digest(f"rule:{self._agent}:{self._path_digest(self._project)}:{rule}".encode())
+    def _entry_digest(self, entry: str) -> str:
+        """Of a setting that ltt added, where nothing in the file says whose it is."""
+        return _digest(f"entry:{self._agent}:{self._path_digest(self._project)}:{entry}".encode())
 
     def _edited(
         self, name: str, edit: Callable[[settings.Settings], None]

@@ -16,7 +16,8 @@ _CONTINUATION = re.compile(
     re.IGNORECASE,
 )
 _NEXT = re.compile(
-    r"(?:^|, |; |and )(?:next\b(?![./-]\w)|then I|now I(?:['’]ll|['’]m| will| need| am)|remaining|todo:)"
+    r"(?:^|, |; |and )(?:next\b(?![./-]\w)|then I|now I(?:['’]ll|['’]m| will| need| am)"
+    r"|remaining|todo:)"
     r"|\bI(?:['’]ll| will| still need| am going to|['’]m going to)\b|\blet me (?!know)"
     r"|\bnext step|\bstill (?:need|to do|have to)|\bnot yet\b|\bworking on\b|\bleft to do"
     r"|接下来|下一步|还需要|还没|尚未|还剩|正在|我将|我会|我先|然后我|现在开始",
@@ -38,7 +39,7 @@ _WITHDRAWAL = re.compile(
     r"(?:(?:no|ok(?:ay)?|actually|wait|oh|hmm|sorry|please|just|let['’]s)\W+)*"
     r"(?:never ?mind|(?:forget|scrap|scratch|drop|cancel|skip|ignore)(?: about)? (?:that|it|this)"
     r"(?=\s*(?:[^\w\s]|$|and\b|then\b))|don['’]t (?:bother|do (?:that|it|this))|stop(?=[.,!]|$))"
-    r"|.{0,6}?(?:算了|不用了|不要了|别做了|不做了|不用做了|取消吧)",
+    r"|(?:[这那]个?|还是|先|就|哦|嗯|\W){0,6}(?:算了|不用了|不要了|别做了|不做了|不用做了|取消吧)",
     re.IGNORECASE,
 )
 _REDIRECTION = re.compile(r"\A(?:no\b[,.!]|不对|不是)|\binstead\b(?! of)", re.IGNORECASE)
