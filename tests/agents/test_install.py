@@ -70,7 +70,7 @@ def test_the_rules_permit_no_call_that_can_store_or_release_a_command(project):
         return any(fnmatchcase(call, rule) for rule in rules)
 
     for program in ("ltt", LTT):
-        assert permits(f"Bash({program} queue done q1 --session s)")
+        assert permits(f"Bash({program} queue done --session s)")
         for command in (
             *("create", "apply", "run", "exec", "import", "goal add", "goal edit", "resume"),
             *("restore", "approve", "delete", "up", "env", "install", "mcp", "queue recover"),

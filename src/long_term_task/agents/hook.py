@@ -101,8 +101,9 @@ def _on_prompt(ws: Workspace, session: str, event: Mapping[str, Any]) -> str | N
         ),
         (
             f"Only if the user says so: `{_command(ws, 'queue', 'cancel', item_id)}` cancels it, "
-            f"`{_command(ws, 'queue', 'defer', item_id, '--until', 'tomorrow')}` (or 2h, or a time) "
-            f"pauses it, and `{_command(ws, 'queue', 'priority', item_id, '1')}` puts it first."
+            f"`{_command(ws, 'queue', 'defer', item_id, '--until', 'tomorrow')}` (or 2h, or a "
+            f"time) pauses it, and `{_command(ws, 'queue', 'priority', item_id, '1')}` puts it "
+            "first."
         ),
     ]
     if was_missed:
@@ -160,7 +161,7 @@ def _details(ws: Workspace, item: QueueItemView) -> list[str]:
 
 
 def _finishing(ws: Workspace, item: QueueItemView) -> str:
-    return _command(ws, "queue", "done", item["id"], "--session", item["session"])
+    return _command(ws, "queue", "done", "--session", item["session"], "--item", item["id"])
 
 
 def _unparking(ws: Workspace, item: QueueItemView) -> str:

@@ -114,14 +114,11 @@ def start(call: Invocation, /, **work: Any) -> None:
 
 
 @queue.command()
-@click.argument("item_id", metavar="[ID]", required=False)
 @_own_session
+@click.option("--item", "item_id", metavar="ID", help="Finish this item, even if it is parked.")
 @click.pass_obj
 def done(call: Invocation, item_id: str | None, session: str) -> None:
-    """Finish a session's active work, and get its next parked item.
-
-    Work that a message has parked is finished only by its ID.
-    """
+    """Finish a session's active work, and get its next parked item."""
     _show(call, Queue(call.workspace).done(session, item_id))
 
 

@@ -107,7 +107,8 @@ class QueueOperations:
             if following and not finished:
                 answer["reason"] = (
                     f"No work was active, so none was finished. {following.id} was parked, and is "
-                    "active now. If it is the work that you finished, repeat this with its id."
+                    "active now. If it is the work that you finished, repeat this with "
+                    f"`--item {following.id}`."
                 )
             return answer
 
