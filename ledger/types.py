@@ -261,7 +261,7 @@ class QueueAnswer(TypedDict):
     item: NotRequired[QueueItemView]
     finished: NotRequired[QueueItemView | None]
     dropped: NotRequired[list[str]]
-    # When there was no log to recover from:
+    # Why `done` finished nothing, or `recover` found no log, and that log's path:
     reason: NotRequired[str]
     path: NotRequired[str]
 

@@ -133,6 +133,8 @@ def _normalize_value(key: str, value: Any) -> Any:
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
     if key == "env" and isinstance(value, Mapping):
         return {name: "" if text is None else text for name, text in value.items()}
+    if key == "verify" and isinstance(value, str):
+        return {"true": True, "yes": True, "false": False, "no": False}.get(value.lower(), value)
     if key in _ENUM_KEYS and isinstance(value, str):
         return value.strip().lower()
     return value
