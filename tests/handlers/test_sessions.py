@@ -33,7 +33,7 @@ def test_the_session_and_the_log_are_kept_while_the_agent_works(replay, client):
 @pytest.mark.parametrize("was_taken_over", [False, True])
 def test_a_resumed_session_is_told_only_what_it_missed(replay, client, was_taken_over):
     assigned = earlier(client, was_taken_over=was_taken_over)
-    replay(client, recorded(client, "resume"), assigned=assigned)
+    replay(client, recorded(client, "resume"), assigned=assigned, settings={"lang": "en"})
     (call,) = replay.calls
     assert "resume abc-1" in " ".join(call["argv"])
     assert "Carry on" in call["prompt"] and call["env"]["LTT_INPUT"] in call["prompt"]
