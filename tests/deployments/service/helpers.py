@@ -1,6 +1,7 @@
 """A plain HTTP client for Prefect's API, and other ways to look at a service from outside."""
 
 import json
+import ssl
 import subprocess
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,10 @@ from tests.support import LTT, is_alive, wait_for
 PREFECT = str(Path(LTT).with_name("prefect"))
 
 
+# Loading the system's takes longer than a request, and these servers have no TLS.
+_NO_CERTIFICATES = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+
+
 class Api:
     def __init__(self, cli, **options):
         self.variables = cli.in_process.json("env", **options)
@@ -21,7 +26,9 @@ class Api:
 
     def call(self, path, body=None, method=None):
         method = method or ("GET" if body is None else "POST")
-        answer = httpx.request(method, self.url + path, json=body, auth=self._auth, timeout=60)
+        answer = httpx.request(
+            method, self.url + path, json=body, auth=self._auth, timeout=60, verify=_NO_CERTIFICATES
+        )
         return answer.raise_for_status().content and answer.json()
 
     def trigger(self, deployment="long-term-task/advance", **parameters):
