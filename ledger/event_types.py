@@ -130,6 +130,21 @@ class BudgetReached(TypedDict):
     limit: float
 
 
+class QuestionAsked(TypedDict):
+    goal_id: str
+    title: str
+    question_id: str
+    question: str
+    options: list[str]
+
+
+class QuestionAnswered(TypedDict):
+    goal_id: str
+    title: str
+    question_id: str
+    answer: str
+
+
 class NoData(TypedDict):
     pass
 
@@ -159,3 +174,5 @@ class Events(TypedDict, total=False):
     goal_deferred: GoalDeferred
     budget_warning: BudgetReached
     budget_exceeded: BudgetReached
+    question_asked: QuestionAsked
+    question_answered: QuestionAnswered

@@ -29,7 +29,7 @@ _SENDING_SECONDS = 60
 _SHOWN_SECONDS = 7 * 86_400
 _FOR_PEOPLE = (
     "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
-    "budget_exceeded",
+    "budget_exceeded", "question_asked",
 )  # fmt: skip
 
 
@@ -120,7 +120,7 @@ def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, An
     """The task's receivers, and also its parent's when a subtask is blocked."""
     if task.paused_by != "import":  # The user has not yet trusted its receivers.
         yield from task.settings.get("notify", ())
-    is_blocked = event.own_name in ("goal_ready", "executor_orphaned")
+    is_blocked = event.own_name in ("goal_ready", "question_asked", "executor_orphaned")
     if is_blocked and task.parent_id and (parent := tx.get(Task, task.parent_id)):
         yield from _targets(tx, parent, event)
 

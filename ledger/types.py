@@ -8,7 +8,7 @@ TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "faile
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
 Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
 Mark = Literal["new", "corrected", "unchanged"]
-WaitingFor = Literal["caller", "approval", "retry", "subtasks", "place"]
+WaitingFor = Literal["caller", "approval", "question", "retry", "subtasks", "place"]
 
 
 class Usage(TypedDict):
@@ -43,6 +43,22 @@ class FindingView(TypedDict):
     checked_at: str
 
 
+class QuestionView(TypedDict):
+    id: str
+    question: str
+    options: list[str]
+    answer: str | None
+    goal_id: str
+    cycle: int
+    asked_at: str
+
+
+class ResultView(TypedDict):
+    goal_id: str
+    title: str
+    result: Any
+
+
 class GoalView(TypedDict):
     id: str
     title: str
@@ -57,6 +73,9 @@ class GoalView(TypedDict):
     acceptance: str | None
     last_error: str | None
     retry_at: str | None
+    question_id: str | None
+    # For an approval that is open:
+    approving: NotRequired[list[ResultView]]
     # In a task's tree:
     depth: NotRequired[int]
     session_id: NotRequired[str | None]
@@ -149,6 +168,7 @@ class TaskView(Progress):
     deployment: str | None
     next_run: str | None
     slots: SlotsView
+    questions: list[QuestionView]
     usage: Usage
     usage_total: Usage
     config: dict[str, Any]

@@ -224,6 +224,8 @@ class Goal(Base):
     retry_at: Mapped[float | None]
     # Why it waits until `retry_at`, if that is not a failure's backoff.
     deferred_for: Mapped[str | None] = added_column()
+    # The number of the question whose answer it waits for.
+    question: Mapped[int | None] = added_column()
     last_error: Mapped[str | None]
     usual_seconds: Mapped[float | None]
 
@@ -313,6 +315,26 @@ class Attempt(Base):
     usd: Mapped[float | None] = added_column()
     tokens: Mapped[int | None] = added_column(BigInteger)
     agent_runs: Mapped[int | None] = added_column()
+
+
+class Question(Base):
+    """What a goal asked a person. It is open while that goal is `todo` and names it."""
+
+    __tablename__ = "ltt_questions"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    number: Mapped[int] = mapped_column(primary_key=True)
+    cycle: Mapped[int]
+    goal_key: Mapped[int] = mapped_column(BigInteger)
+    text: Mapped[str]
+    options: Mapped[list[str]] = mapped_column(JSON)
+    asked_at: Mapped[float]
+    answer: Mapped[str | None]
+    answered_at: Mapped[float | None]
+
+    @property
+    def id(self) -> str:
+        return f"q{self.number}"
 
 
 class Finding(Base):

@@ -159,14 +159,8 @@ def fail(
     task.retry_count += 1
     final = final or goal.failures > settings.retries or goal.kind == "approval"
     _end(tx, task, attempt, outcome, "failed" if final else "todo")
-    error = shorten(limits.storable(error), limits.ERROR_CHARS)
-    attempt.error = goal.last_error = task.last_error = error
-    failure: Failure = {
-        "error": error,
-        "goal_id": goal.id,
-        "title": goal.title,
-        "attempt": attempt.number,
-    }
+    failure = _store_error(task, goal, attempt, error)
+    error = failure["error"]
     events.emit(tx, task, task_failed=failure)
     if final:
         intent.withdraw(tx, task, "failed")
@@ -187,12 +181,29 @@ def fail(
         goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
 
 
+def send_back(tx: Transaction, task: Task, attempt: Attempt, error: str) -> None:
+    """A no to an approval that is to be asked again, so it is no final failure."""
+    goal = _end(tx, task, attempt, "failed", "failed")
+    events.emit(tx, task, task_failed=_store_error(task, goal, attempt, error))
+
+
+def _store_error(task: Task, goal: Goal, attempt: Attempt, error: str) -> Failure:
+    error = shorten(limits.storable(error), limits.ERROR_CHARS)
+    attempt.error = goal.last_error = task.last_error = error
+    return {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
+
+
+def suspend(tx: Transaction, task: Task, attempt: Attempt, reason: str) -> Goal:
+    """End the attempt of a goal that has to wait. No retry is spent."""
+    attempt.deferred_for = reason
+    return _end(tx, task, attempt, "deferred", "todo")
+
+
 def defer(
     tx: Transaction, task: Task, attempt: Attempt, until: float, reason: str, detail: str = ""
 ) -> None:
     """End the attempt, and try the goal again at `until`. No retry is spent."""
-    goal = _end(tx, task, attempt, "deferred", "todo")
-    attempt.deferred_for = reason
+    goal = suspend(tx, task, attempt, reason)
     attempt.error = shorten(limits.storable(detail), limits.ERROR_CHARS) or None
     postpone(tx, task, goal, until, reason, attempt.error)
     if (

@@ -1,11 +1,11 @@
-"""What callers do with goals: claim them, and report them done, failed or approved."""
+"""What callers do with goals: claim them, and ask about them, and report on them."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import SETTLED, Attempt, Finding, Goal, Task
+from long_term_task.ledger.db.models import SETTLED, Attempt, Finding, Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
@@ -13,7 +13,7 @@ from long_term_task.ledger.errors import (
     LeaseLostError,
     RefusedError,
 )
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import approvals, attempts, questions
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree, waiting
 from long_term_task.ledger.plans import graph
@@ -66,6 +66,11 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
         raise AlreadyRunningError(
             f"Goal {goal.id} is being worked on. If the claim is yours, add --claim TOKEN; "
             "otherwise wait until it ends."
+        )
+    if goal.status == "todo" and goal.question:
+        raise RefusedError(
+            f"Goal {goal.id} waits for an answer. A person gives it with "
+            f"`ltt answer {task.id} q{goal.question} TEXT`."
         )
     if goal.status != "done" and goal.key in task_tree.awaited_by_goal(tx, task):
         raise RefusedError(
@@ -125,21 +130,39 @@ def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str)
         goal.last_error = task.last_error = shorten(limits.storable(error), limits.ERROR_CHARS)
 
 
-def fail(tx: Transaction, task: Task, subject: Subject, error: str) -> Goal:
+def fail(
+    tx: Transaction, task: Task, subject: Subject, error: str, redo: str | None = None
+) -> Goal:
+    """For an approval, the goal `redo`, or else the approval's own `redo`, is done again."""
     goal = find(tx, task, subject)
     if goal.status == "done":
         raise RefusedError(
             f"Goal {goal.id} is done. To have it done again: `ltt goal reopen {task.id} {goal.id}`."
         )
-    if goal.status == "failed":
+    first = approvals.goal_to_redo(tx, task, goal, redo)
+    if goal.status == "failed" and not first:
         raise RefusedError(
             f"Goal {goal.id} has already failed for good. `ltt goal reopen {task.id} {goal.id}` "
             "gives it new tries."
         )
     if not error.strip():
         raise InvalidInputError("The error is empty. Say what went wrong, for the next attempt.")
-    attempts.fail(tx, task, _reported_attempt(tx, task, goal), error)
+    attempt = _reported_attempt(tx, task, goal)
+    if first:
+        approvals.reject(tx, task, attempt, error, first)
+    else:
+        attempts.fail(tx, task, attempt, error)
     return goal
+
+
+def ask(tx: Transaction, task: Task, subject: Subject, asked: questions.Ask) -> Question:
+    goal = find(tx, task, subject)
+    if goal.status == "done" or goal.kind == "approval":
+        raise RefusedError(
+            f"Goal {goal.id} is {'done' if goal.status == 'done' else 'an approval'}, so nothing "
+            f"would use the answer. `ltt next {task.id}` shows the goals that are open."
+        )
+    return questions.ask(tx, task, _reported_attempt(tx, task, goal), asked)
 
 
 def attempt_at(tx: Transaction, task: Task, goal: Goal) -> Attempt | None:
@@ -180,7 +203,9 @@ def _claimed_goal(tx: Transaction, task: Task, token: str, reference: str | None
 
 def _next_for_caller(tx: Transaction, task: Task) -> Goal:
     for status in ("in_progress", "todo", "failed"):
-        for goal in tx.scalars(graph.unblocked(task, status, ("caller",)).limit(1)):
+        for goal in tx.scalars(
+            graph.unblocked(task, status, ("caller",)).filter_by(question=None).limit(1)
+        ):
             if status == "in_progress" and graph.ready(tx, task, ("caller",), limit=1):
                 raise RefusedError(
                     "Some goals are claimed and others are ready, so it is unclear which you "

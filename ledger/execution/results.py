@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import questions
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
@@ -39,6 +40,7 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
         {
             "conclusions": conclusions,
             "last_failure": goal.last_error,
+            "answers": questions.answers(tx, task, goal),
             "subtasks": of_subtasks(tx, task),
         },
         ensure_ascii=False,

@@ -235,7 +235,7 @@ def _unattended(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
     """Work on them was asked for, ltt could do it now, and nobody is running them."""
     has_work = (
         select(Goal.key)
-        .filter_by(task_id=Task.id, status="todo", blockers=0, open_children=0)
+        .filter_by(task_id=Task.id, status="todo", blockers=0, open_children=0, question=None)
         .where(Goal.kind.in_(RUN_BY_LTT), func.coalesce(Goal.retry_at, 0) <= tx.now)
         .exists()
     )

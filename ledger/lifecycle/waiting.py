@@ -49,6 +49,8 @@ def awaited(tx: Transaction, task: Task) -> WaitingFor | None:
         return None
     if first := graph.ready(tx, task, DONE_BY_OTHERS, limit=1):
         return "approval" if first[0].kind == "approval" else "caller"
+    if graph.asking(tx, task):
+        return "question"
     if task_tree.awaited(tx, task):
         return "subtasks"
     return "retry" if graph.delayed(tx, task) else None

@@ -102,7 +102,10 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
 
 
 def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
-    """Set a done, failed or dropped goal and its children back to `todo`."""
+    """Set a done, failed or dropped goal and its children back to `todo`.
+
+    So too the goals that failed after it. If one of those is a rejected approval, it is a `redo`.
+    """
     goals = graph.all_goals(tx, task)
     by_id = {each.id: each for each in goals}
     was_dropped = goal.status == "dropped"
@@ -113,12 +116,39 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
     above = goal
     while was_dropped and above.parent_id and (above := by_id[above.parent_id]).status == "dropped":
         reopened.add(above)
+    _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
+    later = graph.following(task, goals, goal) if task.failed_goals else []
+    failed = [each for each in later if each.status == "failed"]
+    rejections = [each.last_error or "" for each in failed if each.kind == "approval"]
+    if rejections and not was_dropped:
+        redo(tx, task, goal, "\n".join(rejections), reason)
+    else:
+        _reopen_all(tx, task, goals, reopened.union(failed), reason)
+
+
+def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | None = None) -> None:
+    """Reopen a goal and all that follows it. The feedback is that goal's last failure."""
+    goals = graph.all_goals(tx, task)
+    family = _with_descendants(goal, goals)
+    affected = family.union(graph.following(task, goals, goal))
+    keys = {each.key for each in affected}
+    for attempt in attempts.open_attempts(tx, task):  # It began from results that no longer hold.
+        if attempt.goal_key in keys:
+            attempts.stop(tx, task, attempt)
+    for each in family:
+        each.last_error = feedback
+    reopened = {each for each in affected if each.status in ("done", "failed")}
+    _reopen_all(tx, task, goals, reopened, reason)
+
+
+def _reopen_all(
+    tx: Transaction, task: Task, goals: list[Goal], reopened: set[Goal], reason: str | None
+) -> None:
     for each in reopened:
         graph.set_status(tx, task, each, "todo")
         each.revision += 1
         each.failures, each.announced, each.handed_in = 0, False, False
-        each.retry_at = each.result_json = None
-    _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
+        each.retry_at = each.result_json = each.question = None
     graph.link(tx, task, goals)
     _record_change(tx, task, reason, {"reopened": [each.id for each in goals if each in reopened]})
 

@@ -22,6 +22,8 @@ from long_term_task.ledger.specs import spec
 from long_term_task.ledger.types import GoalStatus, Kind
 
 Children = dict[str | None, list[Goal]]
+_Node = tuple[str, str]
+"""A goal's id, and "start" or "end". Its children run between the two."""
 
 
 class PlanError(InvalidInputError):
@@ -69,7 +71,14 @@ def ready(
 ) -> list[Goal]:
     """The goals that can start now, in plan order."""
     due = or_(Goal.retry_at.is_(None), Goal.retry_at <= tx.now)
-    return list(tx.scalars(unblocked(task, kinds=kinds).where(due).limit(limit)))
+    query = unblocked(task, kinds=kinds).filter_by(question=None)
+    return list(tx.scalars(query.where(due).limit(limit)))
+
+
+def asking(tx: Transaction, task: Task) -> list[Goal]:
+    """The goals that wait for an answer."""
+    query = select(Goal).filter_by(task_id=task.id, status="todo").where(Goal.question > 0)
+    return sorted(tx.scalars(query), key=lambda goal: goal.position)
 
 
 def delayed(tx: Transaction, task: Task) -> Goal | None:
@@ -90,9 +99,11 @@ def current(tx: Transaction, task: Task) -> Goal | None:
     # A goal that only waits for its subtasks is still the one that the task is at.
     keys = [*task_tree.awaited_by_goal(tx, task)]
     awaiting = select(Goal).where(Goal.key.in_(keys), Goal.status == "todo").order_by(Goal.position)
-    queries = (awaiting, unblocked(task)) if keys else (unblocked(task),)
+    free = unblocked(task).filter_by(question=None)
+    queries = (awaiting, free) if keys else (free,)
     found = filter(None, (tx.scalar(query.limit(1)) for query in queries))
-    return min(found, key=lambda goal: goal.position, default=None)
+    first = min(found, key=lambda goal: goal.position, default=None)
+    return first or next(iter(asking(tx, task)), None)
 
 
 def is_all_for_caller(tx: Transaction, task: Task) -> bool:
@@ -135,6 +146,7 @@ def reset(tx: Transaction, task: Task) -> None:
             failures=0,
             retry_at=None,
             deferred_for=None,
+            question=None,
             last_error=None,
         )
         .execution_options(synchronize_session="fetch")
@@ -162,7 +174,7 @@ def release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
 
 
 def is_unblocked(goal: Goal) -> bool:
-    return goal.status == "todo" and not goal.blockers and not goal.open_children
+    return goal.status == "todo" and not (goal.blockers or goal.open_children or goal.question)
 
 
 def relink(tx: Transaction, task: Task) -> None:
@@ -253,25 +265,55 @@ def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
                 before = needs
 
 
-def _refuse_cycles(children: Children, in_sequence: bool) -> None:
-    """Each goal is two nodes, since its children run between its start and its end."""
-    graph: TopologicalSorter[tuple[str, str]] = TopologicalSorter()
-    explicit = set()
+def following(task: Task, goals: list[Goal], goal: Goal) -> list[Goal]:
+    """The goals that can't finish before this one, including those above it, in plan order."""
+    after = defaultdict(list)
+    for earlier, later in _order(_children_of(goals), task.spec.order == "sequence"):
+        after[earlier].append(later)
+    reached = _reachable(after, (goal.id, "end"))
+    return [each for each in goals if (each.id, "end") in reached]
+
+
+def preceding(task: Task, goals: list[Goal], goal: Goal) -> list[Goal]:
+    """The goals that finish before this one can, including its children, in plan order."""
+    before = defaultdict(list)
+    for earlier, later in _order(_children_of(goals), task.spec.order == "sequence"):
+        before[later].append(earlier)
+    reached = _reachable(before, (goal.id, "end"))
+    return [each for each in goals if (each.id, "end") in reached]
+
+
+def _reachable(edges: dict[_Node, list[_Node]], start: _Node) -> set[_Node]:
+    reached, left = set[_Node](), [start]
+    while left:
+        new = set(edges.get(left.pop(), ())) - reached
+        reached |= new
+        left += new
+    return reached
+
+
+def _order(children: Children, in_sequence: bool) -> Iterator[tuple[_Node, _Node]]:
+    """(earlier, later) pairs."""
     for parent_id, siblings in children.items():
         before: list[str] = []
         for goal in siblings:
-            if goal.settings.get("needs"):
-                explicit.add(goal.id)
-            needs = goal.settings.get("needs", before if in_sequence else [])
-            graph.add((goal.id, "start"), *((need, "end") for need in needs))
-            graph.add((goal.id, "end"), (goal.id, "start"))
+            for need in goal.settings.get("needs", before if in_sequence else []):
+                yield (need, "end"), (goal.id, "start")
+            yield (goal.id, "start"), (goal.id, "end")
             if parent_id:
-                graph.add((goal.id, "start"), (parent_id, "start"))
-                graph.add((parent_id, "end"), (goal.id, "end"))
+                yield (parent_id, "start"), (goal.id, "start")
+                yield (goal.id, "end"), (parent_id, "end")
             before = [goal.id]
+
+
+def _refuse_cycles(children: Children, in_sequence: bool) -> None:
+    graph: TopologicalSorter[_Node] = TopologicalSorter()
+    for earlier, later in _order(children, in_sequence):
+        graph.add(later, earlier)
     try:
         graph.prepare()
     except CycleError as error:
+        explicit = {g.id for each in children.values() for g in each if g.settings.get("needs")}
         ring = list(dict.fromkeys(goal_id for goal_id, _ in reversed(error.args[1])))
         hint = (
             " A goal without `needs` follows the sibling before it; `needs: []` frees it."

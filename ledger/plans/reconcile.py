@@ -54,6 +54,10 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
         paths = {placed[id(entry)].id: (*path, "needs") for entry, _, path in entries}
         error.path = paths.get(error.goal_id, ())
         raise
+    for entry, _, path in entries:
+        if entry.redo is not None:
+            with spec.located(*path, "redo"):
+                require_before(task, goals, entry.redo, placed[id(entry)])
     tx.add_all(goals)
     return cast("PlanChanged", {change: ids for change, ids in changes.items() if ids})
 
@@ -86,6 +90,16 @@ def insert(
     graph.link(tx, task, goals + added)
     tx.add_all(added)
     return added
+
+
+def require_before(task: Task, goals: list[Goal], goal_id: str, approval: Goal) -> None:
+    """An approval that didn't wait for the goal to redo would ask again before the rework."""
+    earlier = [each.id for each in graph.preceding(task, goals, approval)]
+    if goal_id not in earlier:
+        raise InvalidInputError(
+            f"The approval {approval.title!r} doesn't wait for a goal {goal_id!r}, so it can't "
+            f"have that redone. Use one of: {', '.join(earlier[-20:]) or 'none; add `needs`'}."
+        )
 
 
 def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:

@@ -62,6 +62,8 @@ class GoalSpec:
     """The agent that carries on while this goal's own is limited or down. Default: the task's."""
     approval: bool = False
     """Whether a person completes the goal, with `ltt approve`."""
+    redo: str | None = None
+    """For an approval: the id of the goal from which the work is done again after a no."""
     check: str | None = None
     """A shell line that must succeed before the goal counts as done."""
     verify: bool | str = False
@@ -248,6 +250,11 @@ def validate_goals(goals: list[GoalSpec]) -> None:
         if goal.verify and goal.approval:
             raise InvalidInputError(
                 "A person gives an approval. Remove `verify`.", (*path, "verify")
+            )
+        if goal.redo is not None and not goal.approval:
+            raise InvalidInputError(
+                "`redo` says what follows a no. Add `approval: true`, or remove it.",
+                (*path, "redo"),
             )
         if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
             raise InvalidInputError(

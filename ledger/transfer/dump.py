@@ -40,7 +40,11 @@ _LOCAL = {
 }
 # Each auto-increment key, with the columns that refer to it.
 _SERIALS = {
-    ("goals", "key"): (("attempts", "goal_key"), ("tasks", "parent_goal_key")),
+    ("goals", "key"): (
+        ("attempts", "goal_key"),
+        ("questions", "goal_key"),
+        ("tasks", "parent_goal_key"),
+    ),
     ("runs", "id"): (("attempts", "run_id"), ("tasks", "run_id")),
     ("attempts", "id"): (),
     ("events", "id"): (),

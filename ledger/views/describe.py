@@ -13,7 +13,7 @@ from sqlalchemy import func, select
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import agents, board, budgets, results
+from long_term_task.ledger.execution import agents, approvals, board, budgets, questions, results
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import targets
@@ -29,7 +29,8 @@ from long_term_task.ledger.types import (
 
 Json = dict[str, Any]
 _GoalRow = namedtuple(
-    "_GoalRow", "id title status parent_id result_json run_count kind settings last_error retry_at"
+    "_GoalRow",
+    "id title status parent_id result_json run_count kind settings last_error retry_at question",
 )
 
 
@@ -49,6 +50,7 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
         "acceptance": row.settings.get("acceptance"),
         "last_error": row.last_error,
         "retry_at": iso_or_none(row.retry_at),
+        "question_id": f"q{row.question}" if row.question and row.status == "todo" else None,
     }
 
 
@@ -61,7 +63,13 @@ def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[GoalView]:
 
 
 def ready(tx: Transaction, task: Task) -> list[GoalView]:
-    return [] if task.paused_by else [goal(task, row) for row in graph.ready(tx, task)]
+    rows = [] if task.paused_by else graph.ready(tx, task)
+    return [
+        {**goal(task, row), "approving": approvals.results_under(tx, task, row)}
+        if row.kind == "approval"
+        else goal(task, row)
+        for row in rows
+    ]
 
 
 def claim(tx: Transaction, task: Task, held: Attempt) -> GoalView:
@@ -176,6 +184,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         "deployment": task.deployment,
         "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
         "slots": slots.describe(tx, task),
+        "questions": questions.of_cycle(tx, task),
         "usage": budgets.of_cycle(tx, task),
         "usage_total": budgets.in_total(tx, task),
         "config": config(task, goals),

@@ -23,6 +23,8 @@ def command_to_continue(tx: Transaction, task: Task) -> str:
 
 
 def after_failure(task: Task, goal: Goal) -> str:
+    if goal.kind == "approval":
+        return f"To have the work redone, run `ltt goal reopen {task.id} GOAL` on its first goal."
     if goal.kind == "caller":
         return f"Once you have done it, report it with `ltt done {task.id} {goal.id}`."
     return f"See `ltt logs {task.id} {goal.id}`, fix the cause, and run `ltt exec {task.id}`."
@@ -46,6 +48,8 @@ def next_step(tx: Transaction, task: Task) -> str:
         return f"{about} failed. {after_failure(task, goal)}"
     if count := task_tree.awaited_by_goal(tx, task)[goal.key]:
         return f"{about} waits for its subtasks ({count} open); `ltt status {task.id}` lists them."
+    if goal.question:
+        return f"{about} awaits a person's `ltt answer {task.id} q{goal.question} TEXT`."
     if goal.retry_at and goal.retry_at > tx.now:
         why = _WAITS.get(goal.deferred_for or "", "")
         return f"{about} waits until {iso(goal.retry_at)} to be tried again{why}."

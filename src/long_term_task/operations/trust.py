@@ -41,6 +41,31 @@ def allow_wording(ws: Workspace, task: Task, goal: Goal | None = None) -> None:
         )
 
 
+def require_person(ws: Workspace, what: str, command: str) -> None:
+    if ws.starter.env.get("LTT_GOAL_ID"):
+        raise RefusedError(
+            f"{what} can't be given from inside a running goal. A person runs `ltt {command}` "
+            "in their own terminal."
+        )
+
+
+def allow_answer(ws: Workspace, goal: Goal) -> None:
+    if ws.user == "agent" and goal.kind != "caller":
+        raise RefusedError(
+            "ltt would hand this answer to a program, so it counts as a command. Ask the user to "
+            "give it with `ltt answer`, or in the Prefect UI."
+        )
+
+
+def allow_feedback(ws: Workspace, tx: Transaction, task: Task) -> None:
+    """The reason for a no goes into the prompt of an agent that redoes the work."""
+    if ws.user == "agent" and any(goal.kind == "agent" for goal in graph.all_goals(tx, task)):
+        raise RefusedError(
+            "ltt would hand this reason to an agent, so it counts as a command. Ask the user to "
+            "say no with `ltt fail`, or in the Prefect UI."
+        )
+
+
 def allow_reordering(ws: Workspace, tx: Transaction, task: Task) -> None:
     """Dropping or reordering goals can bypass an approval, which is as good as giving it."""
     for goal in graph.all_goals(tx, task) if ws.user != "person" else ():

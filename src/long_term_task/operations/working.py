@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -17,14 +17,14 @@ from long_term_task.ledger.errors import (
     PausedError,
     RefusedError,
 )
-from long_term_task.ledger.execution import attempts, board, budgets, claims
+from long_term_task.ledger.execution import attempts, board, budgets, claims, questions
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.times import parse_duration
-from long_term_task.ledger.types import GoalView, Whiteboard
+from long_term_task.ledger.types import GoalView, QuestionView, Whiteboard
 from long_term_task.ledger.views import describe
-from long_term_task.operations import briefing, followup
+from long_term_task.operations import briefing, followup, trust
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
 
@@ -69,13 +69,35 @@ def done(
     return _complete(ws, task_id, Subject(goal, claim, cycle), output, carry_on=carry_on)
 
 
-def approve(ws: Workspace, task_id: str, goal: str, cycle: int | None = None) -> GoalView:
-    if ws.starter.env.get("LTT_GOAL_ID"):
-        raise RefusedError(
-            "An approval can't be given from inside a running goal. A person runs `ltt approve` "
-            "in their own terminal."
-        )
-    return _complete(ws, task_id, Subject(goal, cycle=cycle), Output(), approving=True)
+def approve(
+    ws: Workspace, task_id: str, goal: str, cycle: int | None = None, note: str | None = None
+) -> GoalView:
+    """The note is the approval's result."""
+    trust.require_person(ws, "An approval", "approve")
+    return _complete(ws, task_id, Subject(goal, cycle=cycle), Output(note or None), approving=True)
+
+
+def ask(
+    ws: Workspace,
+    task_id: str,
+    goal: str,
+    text: str,
+    options: Sequence[str] = (),
+    claim: str | None = None,
+) -> QuestionView:
+    """The goal waits until a person answers."""
+    asked = questions.parse({"question": text, "options": options})
+    with ws.writing(task_id) as (tx, task):
+        return questions.as_json(tx, claims.ask(tx, task, Subject(goal, claim), asked))
+
+
+def answer(ws: Workspace, task_id: str, question_id: str, text: str) -> QuestionView:
+    trust.require_person(ws, "An answer", "answer")
+    with ws.writing(task_id) as (tx, task):
+        question, goal = questions.find_open(tx, task, question_id)
+        trust.allow_answer(ws, goal)
+        questions.answer(tx, task, question, text)
+        return questions.as_json(tx, question)
 
 
 def fail(
@@ -85,9 +107,13 @@ def fail(
     error: str,
     claim: str | None = None,
     cycle: int | None = None,
+    redo: str | None = None,
 ) -> GoalView:
     with ws.writing(task_id) as (tx, task):
-        return describe.goal(task, claims.fail(tx, task, Subject(goal, claim, cycle), error))
+        failed = claims.fail(tx, task, Subject(goal, claim, cycle), error, redo)
+        if failed.kind == "approval" and failed.status == "todo":
+            trust.allow_feedback(ws, tx, task)
+        return describe.goal(task, failed)
 
 
 def whiteboard(ws: Workspace, task_id: str, agent: str | None, data: Any) -> Whiteboard:

@@ -1,4 +1,4 @@
-"""Columns for unattended runs and agents. All are nullable, so existing rows stay as they are."""
+"""What release 1.1 stores. New columns are nullable, so existing rows stay as they are."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,3 +18,20 @@ def upgrade() -> None:
     op.add_column("ltt_attempts", sa.Column("usd", sa.Double(), nullable=True))
     op.add_column("ltt_attempts", sa.Column("tokens", sa.BigInteger(), nullable=True))
     op.add_column("ltt_attempts", sa.Column("agent_runs", sa.Integer(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("question", sa.Integer(), nullable=True))
+    op.create_table(
+        "ltt_questions",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("cycle", sa.Integer(), nullable=False),
+        sa.Column("goal_key", sa.BigInteger(), nullable=False),
+        sa.Column("text", sa.Text(), nullable=False),
+        sa.Column("options", sa.JSON(), nullable=False),
+        sa.Column("asked_at", sa.Double(), nullable=False),
+        sa.Column("answer", sa.Text(), nullable=True),
+        sa.Column("answered_at", sa.Double(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_questions_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "number", name=op.f("pk_ltt_questions")),
+    )

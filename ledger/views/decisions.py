@@ -1,0 +1,55 @@
+"""The open approvals and questions of all tasks: what only a person can decide."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from sqlalchemy import ColumnElement, select
+
+from long_term_task.ledger.db.models import Goal, Question, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.lifecycle import cycles, task_tree
+
+
+@dataclass(frozen=True)
+class Decision:
+    task: Task
+    goal: Goal
+    question: Question | None
+    since: float
+
+    @property
+    def kind(self) -> Literal["approval", "question"]:
+        return "question" if self.question else "approval"
+
+    @property
+    def key(self) -> str:
+        """The same while it stays open, and another each time that an approval is asked again."""
+        if self.question:
+            return f"{self.task.id}-{self.question.id}"
+        return f"{attempts.idempotency_key(self.task, self.goal)}-{self.goal.attempts}"
+
+
+def open_decisions(tx: Transaction, *only: ColumnElement[bool]) -> list[Decision]:
+    """Oldest first. A paused task has none, nor has one that nobody has started."""
+    is_ready = (Goal.kind == "approval") & (Goal.blockers == 0) & (Goal.open_children == 0)
+    query = (
+        select(Task, Goal)
+        .filter_by(deleted_at=None, paused_by=None)
+        .where(Task.current_step < Task.total_steps, *only)
+        .join(Goal, (Goal.task_id == Task.id) & (Goal.status == "todo"))
+        .where(is_ready | Goal.question.is_not(None))
+    )
+    found = []
+    for task, goal in tx.execute(query).all():
+        if task.parent_id and not task_tree.waiting_parent(tx, task):
+            continue  # Its parent has gone on without it.
+        cycle = cycles.current(tx, task)
+        if goal.question:
+            question = tx.get_one(Question, (task.id, goal.question))
+            found.append(Decision(task, goal, question, question.asked_at))
+        elif goal.announced or cycle.started_at:
+            found.append(Decision(task, goal, None, cycle.progress_at or cycle.opened_at))
+    return sorted(found, key=lambda each: each.since)
