@@ -10,7 +10,7 @@ from functools import partial
 
 from long_term_task import log
 from long_term_task.flows.goal import GoalRun, RunLease
-from long_term_task.ledger.db.models import RUN_BY_LTT, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.ledger.execution import attempts, runs
@@ -86,7 +86,9 @@ class Executor:
         free = parallel - len(self._in_flight) if runs.may_start_goals(task) else 0
         ready = graph.ready(tx, task, RUN_BY_LTT, limit=parallel) if free > 0 else []
         new = [goal for goal in ready if goal.key not in self._in_flight][:free]
-        goal_runs = {goal.key: GoalRun(self._lease, task, goal) for goal in new}
+        goal_runs = {
+            goal.key: GoalRun(self._lease, task, goal, _ordinal(tx, task, goal)) for goal in new
+        }
         return goal_runs, subtasks[: _MOST_SUBTASKS - len(self._subtasks)]
 
     def _wait_for_a_change(self) -> None:
@@ -117,6 +119,12 @@ class Executor:
         wait(self._futures)
         self._lease.write(lambda tx, task: runs.end(tx, task, reason))
         return reason
+
+
+def _ordinal(tx: Transaction, task: Task, goal: Goal) -> str:
+    """Dropped goals have a position too, but are not counted."""
+    dropped = sum(each.position < goal.position for each in graph.with_status(tx, task, "dropped"))
+    return f"goal {int(goal.position) + 1 - dropped} of {task.total_steps}"
 
 
 def _end_if_over(tx: Transaction, task: Task) -> Outcome | None:

@@ -24,7 +24,7 @@ from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import agents, attempts, budgets, places, runs
+from long_term_task.ledger.execution import agents, attempts, budgets, places, questions, runs
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.plans import graph
@@ -89,9 +89,10 @@ class RunLease:
 
 
 class GoalRun:
-    def __init__(self, lease: RunLease, task: Task, goal: Goal) -> None:
+    def __init__(self, lease: RunLease, task: Task, goal: Goal, ordinal: str) -> None:
         self._lease, self._goal = lease, goal
         self._key = attempts.idempotency_key(task, goal)
+        self._ordinal = ordinal
         self._retry = self._was_tried = self._is_queued = False
         self._error: Exception | None = None
         self.token: str | None = None
@@ -166,6 +167,7 @@ class GoalRun:
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
+            logger.info("%s: %s", self._ordinal, self._goal.title)
             store = workspace_of(self._lease.ledger).store
             with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
                 ending = job.run(
@@ -231,6 +233,10 @@ class GoalRun:
                 attempts.fail(tx, task, attempt, error, final=is_final)
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
+            case verdict.Deferred(ask=questions.Ask() as asked):
+                findings.record(tx, task, ending.findings, goal.id)
+                questions.ask(tx, task, attempt, asked)
+                return Cancelled(name="Asked", message=asked.text)
             case verdict.Deferred(retry_after):
                 zone = schedule.local_zone(self._lease.starter.env)
                 until = parse_moment(retry_after, tx.now, zone)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import bisect
+import heapq
 import json
 import re
 from collections import Counter
@@ -10,10 +11,11 @@ from typing import Any
 
 from sqlalchemy import Select, func, select
 
-from long_term_task.ledger.db.models import Finding, Goal, Task
+from long_term_task.ledger.db.models import Attempt, Finding, Goal, Question, Run, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.execution import questions
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
@@ -26,16 +28,19 @@ from long_term_task.templates.renderer import render
 DEFAULT_BUDGET = 4000
 _LEAST_BUDGET = 200
 _SHORTEST_LINE = 12
+_ANSWERS_SHOWN = 30
 _CONCLUSIONS_SEARCHED = 5000
 # Which kind of line is added next, and how many of them, as the budget allows.
 _PRIORITIES = (
     ("failure", 1),
+    ("answers", 5),
     ("conclusions", 5),
     ("left", 5),
     ("results", 3),
     ("others", 5),
     ("conclusions", 20),
     ("left", 20),
+    ("answers", None),
     ("conclusions", None),
     ("left", None),
     ("results", None),
@@ -44,7 +49,7 @@ _PRIORITIES = (
 
 
 def most_recent(tx: Transaction) -> Task | None:
-    """The unfinished task that was worked on last."""
+    """The unfinished task that the user touched last."""
     return next(iter(_open_tasks(tx, 1)), None)
 
 
@@ -64,6 +69,7 @@ def build(
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     command = hints.command_to_continue(tx, task)
+    question = tx.get(Question, (task.id, at.question)) if at and at.question else None
     summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
 
     def text_with(count: int, clip: int = budget) -> tuple[str, dict[str, int]]:
@@ -78,6 +84,7 @@ def build(
             task=summary,
             goal=at and {**describe.goal(task, at), "check": at.spec.check},
             waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
+            question=question and question.text,
             command=command,
             is_background=goal is not None,
             clip=clip,
@@ -113,6 +120,10 @@ def _gather(
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
     lines: dict[str, list[Any]] = {
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
+        "answers": [
+            {"question": each.text, "answer": each.answer}
+            for each in questions.latest_answered(tx, task, _ANSWERS_SHOWN)
+        ],
         "conclusions": _most_relevant(tx, task, at)[:most],
         "left": [row._asdict() for row in tx.execute(left.limit(min(most, 60)))],
         "results": [
@@ -155,6 +166,19 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
 
 
 def _open_tasks(tx: Transaction, limit: int) -> list[Task]:
-    worked_at = func.coalesce(Task.last_end, Task.created_at)
-    query = tasks.unfinished().order_by(Task.paused_by.is_not(None), worked_at.desc())
-    return list(tx.scalars(query.limit(limit)))
+    """Latest first by what a user did. What ran unattended, and the subtasks it made, don't count."""
+    attended = select(func.max(Run.started_at)).where(Run.is_unattended.is_not(True))
+    reported = select(func.max(func.coalesce(Attempt.ended_at, Attempt.started_at)))
+    reported = reported.where(Attempt.run_id.is_(None))
+    query = tasks.unfinished().add_columns(
+        attended.where(Run.task_id == Task.id, Task.parent_id.is_(None)).scalar_subquery(),
+        reported.where(Attempt.task_id == Task.id).scalar_subquery(),
+        select(func.max(Question.answered_at)).filter_by(task_id=Task.id).scalar_subquery(),
+    )
+
+    def rank(row: Any) -> tuple[bool, float, float]:
+        task, *times = row
+        touched_at = max(filter(None, (*times, not task.parent_id and task.created_at)), default=0)
+        return not task.paused_by, touched_at, task.last_end or task.created_at
+
+    return [row[0] for row in heapq.nlargest(limit, tx.execute(query), key=rank)]

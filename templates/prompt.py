@@ -10,7 +10,7 @@ from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.execution import results
+from long_term_task.ledger.execution import questions, results
 from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report
 from long_term_task.templates.renderer import excerpt, render
@@ -30,6 +30,7 @@ class Prompts:
     ) -> None:
         self._work_dir, self._lang = store.work_dir, report.language(tx, task)
         self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
+        self._answers = questions.answers(tx, task, goal)
         self._first: str | TemplateError = ""
         if is_to_work:
             try:
@@ -46,6 +47,7 @@ class Prompts:
             input_path=input_path,
             done_so_far=done_so_far[-_NOTES_CHARS:],
             is_resumed=is_resumed,
+            answers=self._answers,
         )
         return session if is_resumed else f"{self._first}\n{session}"
 

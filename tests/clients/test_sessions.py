@@ -5,7 +5,16 @@ import shutil
 
 import pytest
 
-from tests.clients.goals import CALCULATE, CALCULATED, DONE, MAY_WRITE, WRITE, goal, state_of
+from tests.clients.goals import (
+    CALCULATE,
+    CALCULATED,
+    DONE,
+    MAY_WRITE,
+    WRITE,
+    answer,
+    goal,
+    state_of,
+)
 from tests.clients.model import INPUT_TOKENS, OUTPUT_TOKENS, Answer, Error, Hang, Shell
 from tests.clients.offline import SUBSCRIPTION
 from tests.support import events_named, wait_for
@@ -115,3 +124,23 @@ def test_a_verifiers_no_is_feedback_and_its_yes_completes(client, model, make, r
     assert CALCULATED not in model.shown(2) + model.shown(6)
     assert not (project / "by-verifier").exists()
     assert re.search(f"{CALCULATED}.*Page three is missing", model.shown(4))
+
+
+def test_an_answer_reaches_the_session_that_asked_across_a_restart(client, model, make, cold):
+    asking = answer(success=False, ask={"question": "Which page?", "options": ["2", "3"]})
+    model.play(CALCULATE, asking)
+    task = make([goal(MAY_WRITE[client], retries=0)])
+    try:
+        cold("up")
+        cold("exec", task.id)
+        session = state_of(cold, task)["session_id"]
+        cold("down")
+        cold("up")
+        model.play(DONE)
+        cold.in_process("answer", task.id, "q1", "第三页")
+        wait_for(lambda: task.is_completed)
+    finally:
+        cold("down")
+    assert state_of(cold, task)["session_id"] == session
+    assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Which page.*第三页", model.shown())
+    assert "has been answered" in cold.in_process("answer", task.id, "q1", "2", code=1).err

@@ -14,7 +14,15 @@ from mcp.types import ToolAnnotations
 
 from long_term_task import __version__
 from long_term_task.ledger.errors import InvalidInputError, LongTermTaskError
-from long_term_task.operations import briefing, creating, inspecting, managing, planning, working
+from long_term_task.operations import (
+    briefing,
+    creating,
+    inbox,
+    inspecting,
+    managing,
+    planning,
+    working,
+)
 from long_term_task.operations.resuming import Queue
 from long_term_task.operations.workspace import Workspace
 
@@ -57,14 +65,14 @@ def build(workspace: Workspace, *, allow_commands: bool) -> MCPServer[Any]:
 def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
     """Clients decide from these what needs an approval, so each is its tool's worst case."""
     # These run the user's stored commands, or let them run; task_create only if it can store one.
-    runs_commands = name in ("goal_report", "task_control", "plan_change") or (
+    runs_commands = name in ("goal_report", "question_answer", "task_control", "plan_change") or (
         name == "task_create" and allow_commands
     )
     return ToolAnnotations(
-        read_only_hint=name in ("context", "task_status"),
+        read_only_hint=name in ("context", "inbox", "task_status"),
         # These withdraw or overwrite something, where the rest only add.
         destructive_hint=runs_commands or name in ("conclusions", "queue_work", "queue_manage"),
-        idempotent_hint=name in ("context", "task_status", "task_control", "conclusions"),
+        idempotent_hint=name in ("context", "inbox", "task_status", "task_control", "conclusions"),
         open_world_hint=runs_commands or name == "brief",  # A published brief is sent out.
     )
 
@@ -128,11 +136,19 @@ class _Tools:
         error: str | None = None,
         claim: str | None = None,
         cycle: int | None = None,
+        ask: str | None = None,
     ) -> str:
         """Report a goal done, or with `error` a failed attempt. `result` is for later goals;
         `findings` (text, or {text, key, source}) are for the user's brief. The goal's check must
-        pass. Pass `cycle` and any `claim` from goal_next. It can't give an approval."""
+        pass. Pass `cycle` and any `claim` from goal_next. It can't give an approval. Or `ask` the
+        absent owner a question, if a wrong guess would be costly; the goal then waits."""
         task_id = self._find(task)
+        if ask:
+            if result or findings or error:
+                raise InvalidInputError("A question takes only `ask`. Report the rest apart.")
+            return self._with_next_step(
+                task_id, working.ask(self._ws, task_id, goal, ask, (), claim)
+            )
         if error is None:
             reported = working.done(self._ws, task_id, goal, result, findings, claim, cycle)
         elif result or findings:
@@ -140,6 +156,16 @@ class _Tools:
         else:
             reported = working.fail(self._ws, task_id, goal, error, claim, cycle)
         return self._with_next_step(task_id, reported)
+
+    def inbox(self, since: str | None = None) -> str:
+        """Over all tasks: what needs the user, what changed, what runs, what is due and the cost.
+        `since` is a duration such as 3d; default 24h."""
+        return _json(inbox.inbox(self._ws, since))
+
+    def question_answer(self, task: str, question_id: str, text: str) -> str:
+        """Pass on the user's own answer to an open question. Never answer in their place."""
+        task_id = self._find(task)
+        return self._with_next_step(task_id, working.answer(self._ws, task_id, question_id, text))
 
     def plan_change(
         self,

@@ -13,6 +13,7 @@ from long_term_task.ledger.types import (
     FindingView,
     GoalView,
     Health,
+    QuestionView,
     RunEnding,
     TaskState,
     TaskView,
@@ -156,13 +157,24 @@ class Task:
         error: str,
         claim: str | None = None,
         cycle: int | None = None,
+        redo: str | None = None,
     ) -> GoalView:
-        """Report a failed attempt at a goal, or say no to an approval."""
-        return working.fail(self._workspace, self.id, goal, error, claim, cycle)
+        """Report a failed attempt, or say no to an approval and have the work redone from `redo`."""
+        return working.fail(self._workspace, self.id, goal, error, claim, cycle, redo)
 
-    def approve(self, goal: str, *, cycle: int | None = None) -> GoalView:
-        """A person's yes."""
-        return working.approve(self._workspace, self.id, goal, cycle)
+    def approve(self, goal: str, *, cycle: int | None = None, note: str | None = None) -> GoalView:
+        """A person's yes. Later goals get the note as its result."""
+        return working.approve(self._workspace, self.id, goal, cycle, note)
+
+    def ask(
+        self, goal: str, text: str, *, options: Sequence[str] = (), claim: str | None = None
+    ) -> QuestionView:
+        """Ask the task's owner a question. The goal waits for the answer."""
+        return working.ask(self._workspace, self.id, goal, text, options, claim)
+
+    def answer(self, question_id: str, text: str) -> QuestionView:
+        """A person's answer to an open question."""
+        return working.answer(self._workspace, self.id, question_id, text)
 
     def events(self, after: int = 0) -> list[EventView]:
         """All events with an id above `after`, oldest first."""

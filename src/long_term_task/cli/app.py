@@ -21,11 +21,12 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Tasks": {
         "creating": ("create", "apply"),
         "running": ("run", "exec"),
+        "inbox": ("inbox",),
         "inspecting": ("list", "status", "check", "report", "events", "logs"),
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },
     "Working on goals": {
-        "working": ("next", "done", "fail", "approve", "board"),
+        "working": ("next", "done", "fail", "approve", "ask", "answer", "board"),
         "planning": ("goal",),
         "briefing": ("finding", "brief", "context"),
     },

@@ -13,9 +13,10 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 from long_term_task.ledger.types import GoalView, Whiteboard
 from long_term_task.operations import inspecting, working
-from long_term_task.text import one_line
+from long_term_task.text import one_line, shorten
 
 _LONGEST_ENTRY_CHARS = 1 << 20
+_RESULT_CHARS = 2000
 _claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
 _cycle = click.option("--cycle", type=int, metavar="N", help="Refuse if the cycle is another.")
 
@@ -43,6 +44,10 @@ def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[s
             yield f"  Done when: {goal['acceptance']}"
         if goal["last_error"]:
             yield f"  Last failure: {goal['last_error']}"
+        for each in goal.get("approving", ()):
+            result = each["result"]
+            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+            yield f"  Result of {each['goal_id']}: {shorten(text.strip(), _RESULT_CHARS)}"
         if "claim" in goal:
             yield f"  Yours until {goal['lease_until']}."
             yield f"  Report it with: ltt done {task.id} --claim {goal['claim']}"
@@ -83,26 +88,71 @@ def done(
 @click.argument("task")
 @click.argument("goal", required=False)
 @click.option("--error", required=True, help="What went wrong.")
+@click.option("--redo", metavar="GOAL", help="For an approval: have the work redone from there.")
 @_claim
 @_cycle
 @click.pass_obj
 def fail(
-    call: Invocation, task: str, goal: str | None, error: str, claim: str | None, cycle: int | None
+    call: Invocation,
+    task: str,
+    goal: str | None,
+    error: str,
+    redo: str | None,
+    claim: str | None,
+    cycle: int | None,
 ) -> None:
     """Report a failed attempt at a goal, or say no to an approval."""
     ws, task_id = call.task(task)
-    _show(call, task_id, working.fail(ws, task_id, goal, error, claim, cycle), "Failed")
+    failed = working.fail(ws, task_id, goal, error, claim, cycle, redo)
+    is_redone = failed["kind"] == "approval" and failed["status"] == "todo"
+    _show(call, task_id, failed, "Sent back" if is_redone else "Failed")
 
 
 @app.command()
 @click.argument("task")
 @click.argument("goal")
+@click.option("--note", metavar="TEXT", help="For later goals, as the approval's result.")
 @_cycle
 @click.pass_obj
-def approve(call: Invocation, task: str, goal: str, cycle: int | None) -> None:
+def approve(call: Invocation, task: str, goal: str, note: str | None, cycle: int | None) -> None:
     """Say yes to an approval, as a person."""
     ws, task_id = call.task(task)
-    _show(call, task_id, working.approve(ws, task_id, goal, cycle), "Approved")
+    _show(call, task_id, working.approve(ws, task_id, goal, cycle, note), "Approved")
+
+
+@app.command()
+@click.argument("task")
+@click.argument("goal")
+@click.argument("text")
+@click.option(
+    "--option", "options", metavar="TEXT", multiple=True, help="A suggested answer; repeatable."
+)
+@_claim
+@click.pass_obj
+def ask(
+    call: Invocation, task: str, goal: str, text: str, options: tuple[str, ...], claim: str | None
+) -> None:
+    """Ask the task's owner a question. The goal waits for the answer."""
+    ws, task_id = call.task(task)
+    asked = working.ask(ws, task_id, goal, text, options, claim)
+    said = f"Asked {asked['id']}. A person answers with `ltt answer {task_id} {asked['id']} TEXT`."
+    call.answer({**asked, "task_id": task_id}, lambda: [said])
+
+
+@app.command()
+@click.argument("task")
+@click.argument("question_id")
+@click.argument("text")
+@click.pass_obj
+def answer(call: Invocation, task: str, question_id: str, text: str) -> None:
+    """Answer a goal's question, as a person, so that it goes on."""
+    ws, task_id = call.task(task)
+    answered = working.answer(ws, task_id, question_id, text)
+    after = inspecting.overview(ws, task_id)
+    call.answer(
+        {**answered, "task_id": task_id, "task_status": after.status, "next": after.next_step},
+        lambda: [f"Answered {answered['id']}. {after.next_step}"],
+    )
 
 
 @app.command()

@@ -15,7 +15,7 @@ from long_term_task.ledger.execution.attempts import Output
 
 # Match blocks of every language, or one's closing fence would look like another's opening one.
 _FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")
-_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success)"')
+_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success|ask)"')
 
 
 def strict_object(properties: dict[str, Any]) -> dict[str, Any]:
@@ -31,6 +31,9 @@ def _text_or_null(description: str) -> dict[str, Any]:
     return {"type": ["string", "null"], "description": description}
 
 
+_TEXTS = {"type": "array", "items": {"type": "string"}}
+_ASK = "A question for the owner, only if a wrong guess would be costly."
+_QUESTION = {"question": {"type": "string"}, "options": _TEXTS}
 _FINDING = {
     "text": {"type": "string"},
     "key": _text_or_null("A name for what it is about, the same in every cycle."),
@@ -51,6 +54,7 @@ _SCHEMA = {
         "result": {"description": "What later goals need to know: any JSON value."},
         "findings": {"type": "array", "description": "Each a sentence, or an object with `text`."},
         "goals": {"type": "array", "description": "Titles of further goals."},
+        "ask": {"description": f"{_ASK} Text, or an object with `question` and `options`."},
     },
     "required": ["success"],
 }
@@ -64,7 +68,8 @@ _STRICT_SCHEMA = strict_object(
             "type": "array",
             "items": {"anyOf": [{"type": "string"}, strict_object(_FINDING)]},
         },
-        "goals": {"type": "array", "items": {"type": "string"}},
+        "goals": _TEXTS,
+        "ask": {"anyOf": [{"type": "null"}, strict_object(_QUESTION)], "description": _ASK},
     }
 )
 SCHEMAS = (_SCHEMA, _STRICT_SCHEMA)
@@ -101,7 +106,9 @@ def read_answer(text: str) -> Output | Deferred | Failed:
         return Failed(f"The answer's last block is not valid JSON. Correct it:\n{block}")
     fields = _output_fields(data)
     # An agent that is to wait hasn't done the goal, and the schema makes it say so.
-    if data.get("success") is False and not fields.get("retry_after"):
+    for unused in [name for name in ("retry_after", "ask") if fields.get(name) in ("", {}, None)]:
+        fields.pop(unused, None)
+    if data.get("success") is False and not fields.keys() & {"retry_after", "ask"}:
         return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
     if isinstance(encoded := data.get("result_json"), str) and encoded.strip():
         try:
@@ -110,8 +117,6 @@ def read_answer(text: str) -> Output | Deferred | Failed:
             return Failed(f"`result_json` is not valid JSON. Correct it:\n{encoded[:1000]}")
     if isinstance(fields.get("findings"), list):
         fields["findings"] = [_without_nulls(each) for each in fields["findings"]]
-    if fields.get("retry_after") == "":
-        del fields["retry_after"]
     return verdict.parse_output(fields, text.strip())
 
 

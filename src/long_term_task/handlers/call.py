@@ -8,7 +8,7 @@ from collections.abc import Coroutine
 from functools import reduce
 from typing import Any
 
-OUTPUT_KEYS = {"result", "findings", "goals", "retry_after", "skip_rest"}
+OUTPUT_KEYS = {"result", "findings", "goals", "retry_after", "skip_rest", "ask"}
 USAGE_KEYS = {"usd", "tokens"}
 
 
@@ -30,7 +30,8 @@ def main(target: str) -> None:
     usage = value.get("usage") if keys else None
     if isinstance(usage, dict) and usage and usage.keys() <= USAGE_KEYS:
         keys.remove("usage")
-    is_output = keys and keys <= OUTPUT_KEYS
+    # Likewise an `ask` that is no question, such as a price.
+    is_output = keys and keys <= OUTPUT_KEYS and isinstance(value.get("ask"), str | dict | None)
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)
     except (TypeError, ValueError) as error:

@@ -82,7 +82,7 @@ class Job:
                     self._store, self._task_id, outcome.findings, self._env, warn
                 )
                 if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
-                    warn("New goals are not added along with `skip_rest` or a retry.")
+                    warn("New goals are not added along with `skip_rest`, a question or a retry.")
         except (InvalidInputError, TemplateError) as error:
             outcome = Failed(str(error))
         except OSError as error:

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 from long_term_task.handlers.call import OUTPUT_KEYS, USAGE_KEYS
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.execution import questions
 from long_term_task.ledger.execution.agents import Session, Setback
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
@@ -38,6 +39,8 @@ class Deferred:
     retry_after: str | float = DEFAULT_RETRY_AFTER
     findings: list[Draft] = field(default_factory=list)
     goals: list[GoalSpec] = field(default_factory=list)
+    ask: questions.Ask | None = None
+    """It waits for the answer, and not for `retry_after`."""
 
 
 @dataclass(frozen=True)
@@ -110,7 +113,7 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
     if unknown := sorted(fields.keys() - OUTPUT_KEYS):
         raise InvalidInputError(
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
-            "other keys are findings, goals, retry_after, skip_rest and usage."
+            "other keys are findings, goals, ask, retry_after, skip_rest and usage."
         )
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
@@ -120,6 +123,8 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
         from long_term_task.ledger.specs import taskfile
 
         output.goals = taskfile.parse_goals(fields["goals"])
+    if (asked := fields.get("ask")) is not None:
+        return Deferred(findings=output.findings, goals=output.goals, ask=questions.parse(asked))
     if (retry_after := fields.get("retry_after")) is not None:
         return Deferred(retry_after, output.findings, output.goals)
     return output

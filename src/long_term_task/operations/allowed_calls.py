@@ -13,13 +13,13 @@ from long_term_task.operations import launcher
 # Not `goal`, whose text can be an agent's prompt, nor `queue recover`, which reads any file.
 COMMANDS = (
     "list", "status", "check", "report", "events", "logs", "context", "next", "done", "fail",
-    "finding", "brief", "queue start", "queue done", "queue add", "queue pop", "queue list",
-    "queue status", "queue cancel", "queue defer", "queue priority", "queue restore",
+    "ask", "inbox", "finding", "brief", "queue start", "queue done", "queue add", "queue pop",
+    "queue list", "queue status", "queue cancel", "queue defer", "queue priority", "queue restore",
 )  # fmt: skip
-# The other three store or release commands once the server has --allow-commands.
+# The others store or release commands once the server has --allow-commands.
 TOOLS = (
     "task_status", "context", "goal_next", "goal_report", "finding_add", "conclusions", "brief",
-    "queue_work", "queue_manage",
+    "inbox", "queue_work", "queue_manage",
 )  # fmt: skip
 
 
