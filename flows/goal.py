@@ -204,6 +204,8 @@ class GoalRun:
             places.leave_queue(task)
         attempt = attempts.begin(tx, task, goal, run_id=self._lease.run.id)
         attempt.process_group = group.leader
+        if goal.kind == "agent":  # Counted at once, so that a parallel goal's claim sees it.
+            attempt.agent_runs = 1
         starter = replace(self._lease.starter, stop=self.stop)
         return attempt, Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
 
@@ -225,10 +227,14 @@ class GoalRun:
     ) -> Any:
         attempt = attempts.require_open(tx, claimed.token)
         self._goal = goal = tx.get_one(Goal, attempt.goal_key)
+        if isinstance(ending, verdict.SetBack | verdict.OverBudget) and ending.unverified:
+            agents.keep_unverified(attempt, ending.unverified)
         match ending:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
                 return ending.result
+            case verdict.Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
+                return Cancelled(name="Deferred", message=error)
             case verdict.Failed(error, is_final):
                 attempts.fail(tx, task, attempt, error, final=is_final)
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)

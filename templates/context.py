@@ -166,7 +166,7 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
 
 
 def _open_tasks(tx: Transaction, limit: int) -> list[Task]:
-    """Latest first by what a user did. What ran unattended, and the subtasks it made, don't count."""
+    """Latest first by what a user did. Unattended runs and new subtasks don't count."""
     attended = select(func.max(Run.started_at)).where(Run.is_unattended.is_not(True))
     reported = select(func.max(func.coalesce(Attempt.ended_at, Attempt.started_at)))
     reported = reported.where(Attempt.run_id.is_(None))

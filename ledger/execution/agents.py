@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import json
-import shlex
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import Literal, TypedDict, cast
 
 from sqlalchemy import select
 
+from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts, budgets
+from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs.spec import AGENT_PRESETS
+from long_term_task.ledger.specs.spec import agent_name
 from long_term_task.text import format_duration
 
 Agent = str | list[str]
@@ -36,7 +37,7 @@ class Session(TypedDict):
     """An attempt's conversation with an agent."""
 
     agent: str
-    """Its `name_of`."""
+    """Its `agent_name`."""
     id: str | None
     """None if it can't be resumed."""
     notes: str
@@ -59,20 +60,16 @@ class Assignment:
     """Another agent has worked on the goal since the session to `resume`."""
     usd_left: float | None
     tokens_left: float | None
-
-
-def name_of(agent: Agent) -> str:
-    """Goals share a name, and so a usage limit, if they use one preset or one whole command."""
-    words = shlex.split(agent) if isinstance(agent, str) else agent
-    is_preset = isinstance(agent, str) and words[0].lower() in AGENT_PRESETS
-    return words[0].lower() if is_preset else shlex.join(words)[:200]
+    unverified: Output | None
+    """The last attempt's output, if the work is finished and only awaits its verifier."""
 
 
 def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
     agent = _first_free(tx, _candidates(task, goal))
     verify = goal.spec.verify
-    earlier = [cast(Session, each.session) for each in _tries(tx, task, goal) if each.session]
-    own = next((each for each in earlier if agent and each["agent"] == name_of(agent)), None)
+    tries = _tries(tx, task, goal)
+    earlier = [cast(Session, each.session) for each in tries if each.session]
+    own = next((each for each in earlier if agent and each["agent"] == agent_name(agent)), None)
     notes = dict.fromkeys(each["notes"] for each in reversed(earlier) if each["notes"])
     return Assignment(
         agent,
@@ -80,9 +77,46 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
         own if own and own["id"] else None,
         "\n".join(notes),
         own is not None and own is not earlier[0],
-        budgets.left(tx, task, "usd"),
+        _share_of_dollars(tx, task) if agent or verify else None,
         budgets.left(tx, task, "tokens"),
+        _unverified(task, goal, tries),
     )
+
+
+def _share_of_dollars(tx: Transaction, task: Task) -> float | None:
+    """A run's cost is known only at its end, so goals that run together divide what is left."""
+    if (left := budgets.left(tx, task, "usd")) is None:
+        return None
+    most = task.spec.parallel
+    together = task.active_goals + len(graph.ready(tx, task, ("agent",), limit=most))
+    return left / max(min(together, most), 1)
+
+
+def keep_unverified(attempt: Attempt, output: Output) -> None:
+    """For an attempt that is being deferred, so that the next doesn't do the work again."""
+    attempts.encode_result(output.result)
+    attempt.result_json = limits.storable(json.dumps(asdict(output), ensure_ascii=False))
+
+
+def _unverified(task: Task, goal: Goal, tries: list[Attempt]) -> Output | None:
+    last = next((each for each in tries if each.outcome not in (None, "stopped")), None)
+    if not (last and last.outcome == "deferred" and last.result_json):
+        return None
+    if last.idempotency_key != attempts.idempotency_key(task, goal):  # The goal has been edited.
+        return None
+    from pydantic import TypeAdapter
+
+    return TypeAdapter(Output).validate_python(json.loads(last.result_json))
+
+
+def wait_for_own(tx: Transaction, task: Task, attempt: Attempt, error: str) -> bool:
+    """If it was the fallback that can't work at all, the goal waits for its own agent."""
+    own = next(iter(_candidates(task, tx.get_one(Goal, attempt.goal_key))), None)
+    if not own or _agent_of(attempt) in (None, agent_name(own)):
+        return False
+    until, reason = _wait_for(tx, own) or (tx.now, "unavailable")
+    attempts.defer(tx, task, attempt, until, reason, f"The fallback can't work: {error}")
+    return True
 
 
 def defer_if_none_is_free(tx: Transaction, task: Task, goal: Goal) -> bool:
@@ -105,9 +139,18 @@ def set_back(
 ) -> None:
     """End an attempt without spending a retry, unless it has ended this way for too long."""
     goal = tx.get_one(Goal, attempt.goal_key)
-    before = [each for each in _tries(tx, task, goal) if each is not attempt]
-    streak = list(takewhile(lambda each: each.outcome == "deferred", before))
-    same = [each for each in streak if each.deferred_for == reason]
+    # A setback of the other agent's, or of the verifier's, doesn't end this one's series.
+    before = (
+        each
+        for each in _tries(tx, task, goal)
+        if each is not attempt
+        and not (
+            each.deferred_for in _PAUSES
+            and each.deferred_for != reason
+            and _agent_of(each) != _agent_of(attempt)
+        )
+    )
+    same = list(takewhile(lambda each: each.deferred_for == reason, before))
     if reason == "context_overflow":
         attempt.session = attempt.session and attempt.session | {"id": None}
         if len(same) >= _MOST_OVERFLOWS:
@@ -137,10 +180,11 @@ def try_at_once(tx: Transaction, task: Task) -> None:
     """A person has asked for the task, and may know that the limit or the outage is over."""
     for goal in tx.scalars(graph.unblocked(task).where(Goal.deferred_for.in_(_PAUSES))).all():
         goal.retry_at = goal.deferred_for = None
-    for goal in graph.ready(tx, task, ("agent",), limit=task.spec.parallel):
-        for agent in _candidates(task, goal):
-            if _wait_for(tx, agent):
-                tx.set_setting(f"agent_wait.{name_of(agent)}", "null")
+    waiting = select(Goal).filter_by(task_id=task.id, kind="agent", status="todo")
+    named = {str(each): each for goal in tx.scalars(waiting) for each in _candidates(task, goal)}
+    for agent in named.values():
+        if _wait_for(tx, agent):
+            tx.set_setting(f"agent_wait.{agent_name(agent)}", "null")
 
 
 def session_ids(tx: Transaction, task: Task) -> dict[str, str | None]:
@@ -157,13 +201,17 @@ def _candidates(task: Task, goal: Goal) -> list[Agent]:
     return [agent for agent in named if agent]
 
 
+def _agent_of(attempt: Attempt) -> str | None:
+    return attempt.session["agent"] if attempt.session else None
+
+
 def _first_free(tx: Transaction, agents: list[Agent]) -> Agent | None:
     return min(agents, key=lambda agent: _wait_for(tx, agent) is not None, default=None)
 
 
 def _wait_for(tx: Transaction, agent: Agent) -> tuple[float, str] | None:
     """Until when and why. A wait that began in the future comes from a wrong clock."""
-    began, until, reason = json.loads(tx.setting(f"agent_wait.{name_of(agent)}") or "0") or (
+    began, until, reason = json.loads(tx.setting(f"agent_wait.{agent_name(agent)}") or "0") or (
         0,
         0,
         "",

@@ -72,7 +72,7 @@ def insert(
     after: Goal | None = None,
 ) -> list[Goal]:
     """Add goals under a parent: behind the sibling `after`, or else last."""
-    spec.validate_goals(specs)
+    spec.validate_goals(specs, task.spec)
     goals = graph.all_goals(tx, task)
     taken = {goal.id for goal in goals}
     fresh_ids = _unused_ids(goals, specs)

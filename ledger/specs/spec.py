@@ -205,13 +205,6 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
     for name, limit in spec.budget.items():
         if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
             raise InvalidInputError(f"The budget's `{name}` must be above zero.", ("budget", name))
-    for goal, _, path in walk(spec.goals):
-        if goal.verify is True and not (goal.agent or spec.agent):
-            raise InvalidInputError(
-                f"Goal {goal.title or goal.id!r} has no agent to verify it with. Name one, as in "
-                "`verify: claude`.",
-                (*path, "verify"),
-            )
     if spec.agent and spec.handler:
         raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))
     if not 1 <= spec.parallel <= 64:
@@ -226,10 +219,10 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
                 raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
     if not spec.goals and not may_be_empty:
         raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
-    validate_goals(spec.goals)
+    validate_goals(spec.goals, spec)
 
 
-def validate_goals(goals: list[GoalSpec]) -> None:
+def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
     ids = set[str]()
     for count, (goal, _, path) in enumerate(walk(goals), start=1):
         with located(*path):
@@ -247,6 +240,20 @@ def validate_goals(goals: list[GoalSpec]) -> None:
         _check_agent(goal.agent, (*path, "agent"))
         _check_agent(goal.fallback, (*path, "fallback"))
         _check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
+        agent = goal.agent or task.agent
+        if goal.verify is True and not agent:
+            raise InvalidInputError(
+                f"Goal {goal.title!r} has no agent to verify it with. Name one, as in "
+                "`verify: claude`.",
+                (*path, "verify"),
+            )
+        fallback = goal.fallback or (None if goal.agent else task.fallback)
+        if agent and fallback and agent_name(agent) == agent_name(fallback):
+            raise InvalidInputError(
+                "The fallback shares its agent's limits, so it would never run. Name another "
+                "agent, or another provider with --settings or --profile.",
+                (*path, "fallback") if goal.fallback else ("fallback",),
+            )
         if goal.verify and goal.approval:
             raise InvalidInputError(
                 "A person gives an approval. Remove `verify`.", (*path, "verify")
@@ -277,6 +284,15 @@ def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
                 f"Goal {goal.title!r} has run, call, agent, check, fallback or verify, but goals "
                 f"that an agent adds can't carry commands. {remedy}"
             )
+
+
+def agent_name(agent: str | list[str]) -> str:
+    """Goals share a name, and so a usage limit, with one preset and provider, or one command."""
+    words = shlex.split(agent) if isinstance(agent, str) else agent
+    if isinstance(agent, str) and words[0].lower() in AGENT_PRESETS:
+        provider = re.findall(r"--(?:settings|profile)[ =](\S+)", agent)
+        words = [words[0].lower(), *provider]
+    return shlex.join(words)[:200]
 
 
 def _check_agent(agent: str | list[str] | None, path: Path) -> None:

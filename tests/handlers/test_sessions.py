@@ -6,7 +6,7 @@ import pytest
 
 from long_term_task.handlers.verdict import OverBudget, Stopped
 from tests.handlers.replay import answering, recorded, session_of, unfinished
-from tests.support import wait_for
+from tests.support import events_named, wait_for
 
 NOTES = "> Bash fetch-page-2"
 
@@ -95,3 +95,23 @@ def test_a_limit_a_fallback_and_a_failed_check_each_reach_the_next_prompt(replay
     assert session_of(done) in resumed["argv"] and "only 2 notes" in resumed["prompt"]
     assert task.describe()["goals"][1]["result"] == "written"
     assert [each["text"] for each in task.finding_list()] == ["X is 3."]
+
+
+def test_a_denial_still_counts_when_the_resumed_agent_only_repeats_itself(replay):
+    replay("claude", recorded("claude", "denied"))
+    assigned = {"resume": replay.recorder.sessions[-1]}
+    assert "was denied" in replay("claude", recorded("claude", "prose"), assigned=assigned).error
+
+
+def test_a_fallback_that_cannot_work_leaves_the_goal_waiting_for_its_agent(replay, make, run):
+    task = make([{"title": "Notes", "agent": "claude"}], fallback="codex")
+    replay.script(recorded("claude", "usage_limit"), recorded("codex", "not_logged_in"))
+    assert run(task, replay.env) == "waiting"
+    waited = events_named(task, "goal_deferred")[-1]
+    assert waited["reason"] == "usage_limit" and "codex login" in waited["detail"]
+
+
+def test_a_wrapper_that_writes_only_usage_does_not_finish_the_goal(replay):
+    script = """echo '{"usage": {"tokens": 5}}' > "$LTT_OUTPUT"; echo '{"success": false}'"""
+    assert "could not do it" in replay(["/bin/sh", "-c", script]).error
+    assert replay.usage["tokens"] == 5

@@ -49,3 +49,19 @@ def test_it_does_not_start_after_a_failed_check_or_beyond_the_budget(replay):
     replay.recorder.run_limit = 1
     assert replay("claude", play, verify=True) == OverBudget()
     assert len(replay.calls) == 2
+
+
+def test_finished_work_is_not_done_again_while_it_awaits_its_verifier(replay, make, run, project):
+    output = '{"result": 7, "findings": ["It was sent."], "goals": ["Tidy up"]}'
+    send = f"echo x >> sent; echo '{output}' > $LTT_OUTPUT"
+    task = make([{"id": "send", "run": send, "verify": "claude"}])
+    yes = answering("claude", passed=True, feedback="")
+    replay.script(recorded("claude", "not_logged_in"), recorded("claude", "usage_limit"), yes)
+    for _ in range(3):
+        run(task, replay.env)
+    assert (project / "sent").read_text() == "x\n"
+    assert [(g["title"], g["result"]) for g in task.describe()["goals"]] == [
+        ("send", 7),
+        ("Tidy up", None),
+    ]
+    assert [each["text"] for each in task.finding_list()] == ["It was sent."]

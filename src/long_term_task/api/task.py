@@ -159,7 +159,7 @@ class Task:
         cycle: int | None = None,
         redo: str | None = None,
     ) -> GoalView:
-        """Report a failed attempt, or say no to an approval and have the work redone from `redo`."""
+        """Report a failed attempt, or say no to an approval and have `redo` done again."""
         return working.fail(self._workspace, self.id, goal, error, claim, cycle, redo)
 
     def approve(self, goal: str, *, cycle: int | None = None, note: str | None = None) -> GoalView:

@@ -18,7 +18,8 @@ from long_term_task.handlers.meter import Meter
 from long_term_task.handlers.steps import Steps
 from long_term_task.handlers.verdict import Deferred, Failed, OverBudget, json_or_none
 from long_term_task.ledger import textfile
-from long_term_task.ledger.execution.agents import Agent, Session, name_of
+from long_term_task.ledger.execution.agents import Agent, Session
+from long_term_task.ledger.specs.spec import agent_name
 from long_term_task.ledger.times import parse_duration
 
 _ANSWER_BYTES = 8 << 20
@@ -31,6 +32,7 @@ _NOT_FOUND_STATUS = 127
 class _Session(Session):
     usd: float
     """Like `tokens`, the client's own running count."""
+    denial: str
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class AgentRun:
             setting.runner, secrets=_with_escapes(setting.runner.secrets)
         )
         self._meter, self._folder = setting.meter, setting.folder
-        self._name, self._store_session = name_of(agent), store_session
+        self._name, self._store_session = agent_name(agent), store_session
         self._steps = Steps(runner.log)
         self._plain, self._plain_end = Tail(_ANSWER_BYTES), Tail(_PLAIN_NOTE_BYTES)
         self._driver = drivers.create(
@@ -173,6 +175,7 @@ class AgentRun:
             "notes": self._steps.notes or plain,
             "tokens": self._driver.session_tokens,
             "usd": self._driver.session_usd,
+            "denial": self._driver.denial,
         }
         if session != self._stored:
             self._store_session(session)

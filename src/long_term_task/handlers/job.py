@@ -33,6 +33,7 @@ from long_term_task.handlers.verdict import (
     Failed,
     OverBudget,
     Recorder,
+    SetBack,
     Stopped,
     Verdict,
 )
@@ -118,8 +119,11 @@ class Job:
         return replace(setting, runner=replace(setting.runner, env=env))
 
     def _run_and_check(self, setting: Setting, recorder: Recorder) -> Verdict:
-        has_agent = self.assignment.agent
-        outcome = self._ask_agent(setting, recorder) if has_agent else self._run_handler(setting)
+        outcome = self.assignment.unverified or (
+            self._ask_agent(setting, recorder)
+            if self.assignment.agent
+            else self._run_handler(setting)
+        )
         if isinstance(outcome, Unconfirmed):
             if not self._goal.check:
                 return Failed(outcome.reason)
@@ -130,7 +134,10 @@ class Job:
             return outcome
         elif failure := self._check(setting):
             return failure
-        return self._verify(setting, recorder, outcome.result) or outcome
+        trouble = self._verify(setting, recorder, outcome.result)
+        if isinstance(trouble, SetBack | OverBudget):
+            return replace(trouble, unverified=outcome)
+        return trouble or outcome
 
     def _run_handler(self, setting: Setting) -> Verdict:
         if not (argv := self._argv()):
@@ -152,8 +159,9 @@ class Job:
         if not isinstance(reply, Reply):
             self._count_usage(setting)
             return reply
-        has_written = (setting.folder / _OUTPUT_NAME).exists()
-        outcome = self._read_output(setting, reply.text) if has_written else answer.judge(reply)
+        # A wrapper may write only `usage`, which says nothing about the goal.
+        written = self._read_output(setting, reply.text)
+        outcome = answer.judge(reply) if written == Output(reply.text) else written
         output = outcome.output if isinstance(outcome, Unconfirmed) else outcome
         if isinstance(output, Output):
             spec.require_no_commands(output.goals, "Give only titles.")

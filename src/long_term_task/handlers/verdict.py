@@ -55,11 +55,13 @@ class SetBack:
     reason: Setback
     detail: str
     reset_at: float | None = None
+    unverified: Output | None = field(default=None, compare=False)
+    """The work is finished, and only the verifier has yet to run."""
 
 
 @dataclass(frozen=True)
 class OverBudget:
-    pass
+    unverified: Output | None = field(default=None, compare=False)
 
 
 Verdict = Output | Failed | Deferred | Stopped | SetBack | OverBudget

@@ -2,7 +2,8 @@
 
 import pytest
 
-from long_term_task.ledger.execution import agents
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.execution import agents, attempts
 from tests.ledger.execution.turns import assignment, on_goal, set_back
 from tests.ledger.helpers import goals, statuses
 from tests.support import events_named
@@ -85,3 +86,26 @@ def test_an_overflow_gets_a_fresh_session_but_not_for_ever(task):
     assert events_named(task, "task_failed") == []
     set_back(task, "context_overflow")
     assert "Split the goal" in events_named(task, "task_failed")[0]["error"]
+
+
+def test_outages_between_healthy_attempts_do_not_add_up(task, clock):
+    def not_now(tx, row, goal):
+        attempts.defer(tx, row, attempts.begin(tx, row, goal), tx.now, "requested")
+
+    for _ in range(10):
+        assert set_back(task, "unavailable") == 30
+        on_goal(task, "a", not_now)
+        clock.advance(24 * HOUR)
+
+
+def test_parallel_goals_divide_the_dollars_that_are_left(make):
+    task = make(goals("a", "b"), agent="claude", order="free", parallel=4, budget={"usd": 5})
+    assert assignment(task).usd_left == 2.5
+
+
+def test_a_fallback_must_not_share_its_agents_limit(make):
+    with pytest.raises(InvalidInputError, match="would never run"):
+        make(goals("a"), agent="claude", fallback="claude --model small")
+    task = make(goals("a"), agent="claude", fallback="claude --settings other.json")
+    set_back(task, "usage_limit")
+    assert assignment(task).agent == "claude --settings other.json"

@@ -2,6 +2,7 @@
 
 from long_term_task.ledger.execution import agents, attempts, budgets
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.specs.spec import agent_name
 
 
 def on_goal(task, goal_id, act):
@@ -18,7 +19,7 @@ def set_back(task, reason, reset_at=None, goal_id="a"):
     """One attempt by the agent whose turn it is. Returns the seconds that the goal then waits."""
 
     def act(tx, row, goal):
-        name = agents.name_of(agents.assign(tx, row, goal).agent)
+        name = agent_name(agents.assign(tx, row, goal).agent)
         session = {"agent": name, "id": f"{name}-1", "notes": f"{name} did this", "tokens": 0}
         attempt = attempts.begin(tx, row, goal, session=session, agent_runs=1)
         agents.set_back(tx, row, attempt, reason, "It said no.", reset_at)

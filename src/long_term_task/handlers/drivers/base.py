@@ -58,6 +58,8 @@ class Driver:
         self.session_id: str | None = None
         self.session_tokens = 0
         self.session_usd: float = 0
+        self.denial = ""
+        """The latest in this session, since a resumed agent may give up without trying again."""
         self.usd: float | None = None
         self.tokens: int | None = None
         self.is_answering = False

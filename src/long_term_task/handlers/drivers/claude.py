@@ -19,7 +19,7 @@ _TOKENS = (
 _MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 _EVENTS = ("system", "assistant", "user", "rate_limit_event", "result", "stream_event")
 _OWN_SESSION = ("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr")
-_MODEL_OPTIONS = ("--model", "--fallback-model", "--effort")
+_KEPT_OPTIONS = ("--model", "--fallback-model", "--effort", "--add-dir")
 _READ_ONLY = ("--tools", "Read,Grep,Glob", "--strict-mcp-config", "--permission-mode", "default")
 _EDITING_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _ANSWER_TOOL = "StructuredOutput"
@@ -53,7 +53,7 @@ class Claude(Driver):
 
     def __init__(self, arguments: list[str], request: Request) -> None:
         if request.is_read_only:
-            arguments = [*options.only(arguments, *_MODEL_OPTIONS, flags=("--bare",)), *_READ_ONLY]
+            arguments = [*options.only(arguments, *_KEPT_OPTIONS, flags=("--bare",)), *_READ_ONLY]
         super().__init__(arguments, request)
         self._format = options.value(arguments, "--output-format")
         self.has_events = self._format != "text"
@@ -61,6 +61,7 @@ class Claude(Driver):
         if request.resume and self._is_saved and not options.has(arguments, *_OWN_SESSION):
             self.session_id = self.resumed_id = request.resume["id"]
             self.session_usd = fields.number(dict(request.resume).get("usd")) or 0
+            self.denial = fields.text(dict(request.resume).get("denial"))
         self._usd_before = self.session_usd
         own_cap = fields.number(json_or_none(options.value(arguments, "--max-budget-usd") or ""))
         left = request.usd_left
@@ -109,7 +110,8 @@ class Claude(Driver):
             self._read_whole(stdout)
         if (result := self._result) is None:
             return Reply(stdout)
-        subtype, denied = fields.text(result.get("subtype")), _denied(result)
+        subtype = fields.text(result.get("subtype"))
+        denied = self.denial = _denied(result) or self.denial
         if subtype == "error_max_budget_usd" and self._answer:  # The cap was met by its last step.
             return Reply(self._answer, denied, bool(denied), overrules_status=True)
         if result.get("is_error") or subtype.startswith("error"):
