@@ -18,7 +18,7 @@ from sqlalchemy import insert
 
 from long_term_task import Task, TaskManager
 from long_term_task.ledger.db import models
-from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge import drafts, findings
 
 LTT = str(Path(sys.executable).with_name("ltt"))
 
@@ -93,7 +93,7 @@ class Site:
     def add_findings(self, task: Task, count: int) -> None:
         given = [{"text": f"Server {n} has {n % 97} users", "key": str(n)} for n in range(count)]
         with task._workspace.writing(task.id) as (tx, row):
-            findings.record(tx, row, findings.drafts(given))
+            findings.record(tx, row, drafts.parse(given))
 
 
 def medians(commands: Mapping[str, Command], rounds: int, pause: float = 0) -> dict[str, float]:

@@ -26,7 +26,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
 from long_term_task.ledger.execution import agents, attempts, budgets, places, questions, runs
 from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_moment
@@ -229,6 +229,9 @@ class GoalRun:
         self._goal = goal = tx.get_one(Goal, attempt.goal_key)
         if isinstance(ending, verdict.SetBack | verdict.OverBudget) and ending.unverified:
             agents.keep_unverified(attempt, ending.unverified)
+        if isinstance(ending, verdict.Deferred):
+            findings.record(tx, task, ending.findings, goal.id)
+            revising.apply(tx, task, ending.revisions)
         match ending:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
@@ -240,13 +243,11 @@ class GoalRun:
                 self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
                 return Failed(message=attempt.error)
             case verdict.Deferred(ask=questions.Ask() as asked):
-                findings.record(tx, task, ending.findings, goal.id)
                 questions.ask(tx, task, attempt, asked)
                 return Cancelled(name="Asked", message=asked.text)
             case verdict.Deferred(retry_after):
                 zone = schedule.local_zone(self._lease.starter.env)
                 until = parse_moment(retry_after, tx.now, zone)
-                findings.record(tx, task, ending.findings, goal.id)
                 attempts.defer(tx, task, attempt, until, "requested")
                 return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")
             case verdict.SetBack(reason, detail, reset_at):

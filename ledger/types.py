@@ -30,6 +30,7 @@ class FindingView(TypedDict):
     id: str
     text: str
     key: str | None
+    value: Any
     source: str | None
     mark: Mark
     of: str | None
@@ -210,6 +211,7 @@ class BriefItem(TypedDict):
     id: str
     text: str
     source: str | None
+    value: NotRequired[Any]
     # Among a brief's `items`:
     mark: NotRequired[Mark]
     previous: NotRequired[str | None]

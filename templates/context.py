@@ -16,7 +16,7 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import questions
-from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -157,12 +157,23 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
     """Conclusions, ordered by the words that they share with the goal, and then newest first."""
     query = findings.standing(task).order_by(None).order_by(Finding.number.desc())
     rows = tx.execute(
-        query.with_only_columns(Finding.number, Finding.text).limit(_CONCLUSIONS_SEARCHED)
+        query.with_only_columns(Finding.number, Finding.text, Finding.key).limit(
+            _CONCLUSIONS_SEARCHED
+        )
     )
     about = f"{goal.title} {goal.spec.acceptance or ''}".lower()[:2000] if goal else ""
     terms = {*re.findall(r"[a-z0-9]{4,}", about), *re.findall(r"(?=([\u4e00-\u9fff]{2}))", about)}
     ranked = sorted(rows, key=lambda row: -sum(map(row.text.lower().__contains__, terms)))
-    return [{"id": findings.id_of(number), "text": text} for number, text in ranked]
+    doubts = {new.number: old.number for new, old in tx.execute(revising.doubts(task))}
+    return [
+        {
+            "id": findings.id_of(number),
+            "text": text,
+            "key": key,
+            "may_replace": findings.id_of(doubts[number]) if number in doubts else None,
+        }
+        for number, text, key in ranked
+    ]
 
 
 def _open_tasks(tx: Transaction, limit: int) -> list[Task]:

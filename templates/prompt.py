@@ -11,13 +11,15 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import questions, results
+from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report
 from long_term_task.templates.renderer import excerpt, render
 
-_CONTEXT_CHARS = 6_000
+_CONTEXT_CHARS = 10_000
 _RESULT_CHARS = 12_000
 _RESULTS_SHOWN = 3
+_DOUBTS_SHOWN = 10
 _LEAST_CHARS = 600
 _NOTES_CHARS = 8_000
 
@@ -77,5 +79,10 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
         context=context.build(store, tx, task, _CONTEXT_CHARS, goal=goal)["text"],
         results=[(each.id, excerpt(each.result, _RESULT_CHARS)) for each in reversed(nearest)],
         subtasks=[(excerpt(each["name"]), excerpt(each["result"], share)) for each in shown],
+        doubts=[
+            [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
+            for pair in tx.execute(revising.doubts(task).limit(_DOUBTS_SHOWN))
+        ],
+        is_snapshot=goal.spec.snapshot,
         subtasks_left_out=len(subtasks) - len(shown),
     )

@@ -353,6 +353,7 @@ class Finding(Base):
     text: Mapped[str]
     digest: Mapped[str]
     key: Mapped[str | None]
+    value_json: Mapped[str | None] = added_column()
     source: Mapped[str | None]
     mark: Mapped[Mark] = mapped_column(Text)
     # The number of the conclusion that it corrects or restates.
@@ -367,6 +368,8 @@ class Finding(Base):
     # When it was last confirmed, or else when it was withdrawn.
     checked_tick: Mapped[int]
     checked_at: Mapped[float]
+    # The goal that last confirmed it.
+    checked_by: Mapped[str | None] = added_column()
 
 
 class Brief(Base):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import Literal, TypedDict, cast
@@ -12,10 +13,13 @@ from sqlalchemy import select
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import attempts, budgets
 from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs.spec import agent_name
+from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs.spec import GoalSpec, agent_name
 from long_term_task.text import format_duration
 
 Agent = str | list[str]
@@ -77,7 +81,7 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
         own if own and own["id"] else None,
         "\n".join(notes),
         own is not None and own is not earlier[0],
-        _share_of_dollars(tx, task) if agent or verify else None,
+        _share_of_dollars(tx, task) if task.spec.judge == "agent" or agent or verify else None,
         budgets.left(tx, task, "tokens"),
         _unverified(task, goal, tries),
     )
@@ -117,6 +121,28 @@ def wait_for_own(tx: Transaction, task: Task, attempt: Attempt, error: str) -> b
     until, reason = _wait_for(tx, own) or (tx.now, "unavailable")
     attempts.defer(tx, task, attempt, until, reason, f"The fallback can't work: {error}")
     return True
+
+
+def judge_for(
+    tx: Transaction, task: Task, env: Mapping[str, str], goal: GoalSpec | None = None
+) -> Agent:
+    """The agent that is to judge findings now. Raises `JudgeError` if there is none."""
+    if task.paused_by == "import":
+        raise JudgeError(f"The task was imported. If you trust it, run `ltt resume {task.id}`.")
+    agent = judge_in(env, task.spec.agent or (goal.agent if goal else None))
+    if _wait_for(tx, agent):
+        raise JudgeError(f"{agent_name(agent)} is limited or down.")
+    return agent
+
+
+def judge_in(env: Mapping[str, str], default: Agent | None = None) -> Agent:
+    if not (agent := env.get("LTT_JUDGE_AGENT", "").strip() or default):
+        raise JudgeError("Give the task an `agent`, or set LTT_JUDGE_AGENT.")
+    try:
+        spec.check_agent(agent, ())
+    except InvalidInputError as error:
+        raise JudgeError(f"LTT_JUDGE_AGENT: {error}") from None
+    return agent
 
 
 def defer_if_none_is_free(tx: Transaction, task: Task, goal: Goal) -> bool:

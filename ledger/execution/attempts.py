@@ -14,8 +14,8 @@ from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Findin
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
 from long_term_task.ledger.event_types import Failure, GoalDeferred, GoalRestarted, SubtaskFailed
-from long_term_task.ledger.knowledge import findings
-from long_term_task.ledger.knowledge.findings import Draft
+from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
 from long_term_task.ledger.plans import graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
@@ -34,6 +34,7 @@ class Output:
     findings: list[Draft] = field(default_factory=list)
     goals: list[GoalSpec] = field(default_factory=list)
     skip_rest: bool = False
+    revisions: Revisions = field(default_factory=Revisions)
 
 
 def idempotency_key(task: Task, goal: Goal) -> str:
@@ -124,6 +125,11 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
         )
         events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
     recorded = findings.record(tx, task, output.findings, goal.id)
+    revising.apply(tx, task, output.revisions)
+    if goal.spec.snapshot and (recorded or not output.skip_rest):
+        done = select(func.max(Attempt.ended_at)).filter_by(task_id=task.id, goal_key=goal.key)
+        last_time = tx.scalar(done.filter_by(outcome="done")) or 0
+        revising.retract_omitted(tx, task, goal.id, recorded, last_time)
     _record_duration(tx, task, goal, attempt)
     goal.handed_in = not output.skip_rest and goal.key in task_tree.awaited_by_goal(tx, task)
     _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
@@ -233,7 +239,7 @@ def postpone(
 
 
 def add_check(tx: Transaction, task: Task, goal: Goal) -> Attempt:
-    """A row for what a verifier uses on a caller's report, which is no attempt at the goal."""
+    """A row for what a command's verifier or judge uses, which is no attempt at the goal."""
     tx.add(row := _new(tx, task, goal, outcome="stopped", ended_at=tx.now))
     return row
 

@@ -34,21 +34,25 @@ def in_total(tx: Transaction, task: Task) -> Usage:
 def record(tx: Transaction, task: Task, attempt: Attempt, used: Usage) -> bool:
     """Store all that an attempt has used so far. False if its work must stop for a budget."""
     attempt.usd, attempt.tokens, attempt.agent_runs = used["usd"], used["tokens"], used["runs"]
-    has_room = True
+    may_go_on = True
     for owner, kind, spent, limit in _limits(tx, task):
         cycle = cycles.current(tx, owner)
         if spent >= _WARNING_SHARE * limit and (cycle.warned_limits or {}).get(kind) != limit:
             cycle.warned_limits = {**(cycle.warned_limits or {}), kind: limit}
             events.emit(tx, owner, budget_warning={"kind": kind, "used": spent, "limit": limit})
         # The last run that the budget allows may finish.
-        has_room &= kind == "runs" or spent < limit
-    return has_room
+        may_go_on &= kind == "runs" or spent < limit
+    return may_go_on
 
 
 def left(tx: Transaction, task: Task, kind: _Kind) -> float | None:
     """What the tightest budget above the task still allows, if any limits this."""
     rests = (limit - spent for _, each, spent, limit in _limits(tx, task) if each == kind)
     return min(rests, default=None)
+
+
+def has_room(tx: Transaction, task: Task) -> bool:
+    return all(spent < limit for _, _, spent, limit in _limits(tx, task))
 
 
 def pause_if_spent(tx: Transaction, task: Task, *, needs_run: bool) -> bool:

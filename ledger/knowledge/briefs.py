@@ -6,6 +6,8 @@ since a finding's text never changes.
 
 from __future__ import annotations
 
+import json
+
 from sqlalchemy import select
 
 from long_term_task.ledger import events
@@ -70,7 +72,8 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
             unchanged.append(finding.number)
         else:  # Likewise, but the reader has never been told it.
             changes.append([finding.number, "new", None])
-    doubted = {previous for _, _, previous in changes}
+    unsure = select(Finding.of).filter_by(task_id=task.id, status="standing", certain=False)
+    doubted = {*tx.scalars(unsure), *(previous for _, _, previous in changes)}
     unseen = [n for n, _, checked in earlier if checked <= since_tick and n not in doubted]
     withdrawn = select(Finding).where(
         of_task, Finding.status == "retracted", Finding.checked_tick > since_tick
@@ -88,6 +91,7 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
         content={
             "baseline": tx.scalar(before) is None,
             "changes": changes,
+            "doubts": [each.number for each in recent if each.of and not each.certain],
             "unchanged": unchanged,
             "retracted": [finding.number for finding in published if finding],
             "not_rechecked": len(unseen),
@@ -106,13 +110,19 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
     rows = tx.scalars(query.where(Finding.number.in_(wanted)) if len(wanted) < 5000 else query)
     found = {finding.number: finding for finding in rows}
 
+    def was_doubt(finding: Finding) -> bool:
+        """It may have been settled since. Briefs of release 1.0 don't list their doubts."""
+        if "doubts" in content:
+            return finding.number in content["doubts"]
+        return not finding.certain or finding.mark != "corrected"
+
     def item(number: int, mark: Mark, previous: int | None = None) -> BriefItem:
         return {
             **_item(found[number]),
             "mark": mark,
             "previous": found[previous].text if previous else None,
             "previous_id": f"f{previous}" if previous else None,
-            "certain": mark != "corrected" or found[number].certain,
+            "certain": mark != "corrected" or not was_doubt(found[number]),
         }
 
     items = [item(*change) for change in content["changes"]]
@@ -137,7 +147,10 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
 
 
 def _item(finding: Finding) -> BriefItem:
-    return {"id": f"f{finding.number}", "text": finding.text, "source": finding.source}
+    item: BriefItem = {"id": f"f{finding.number}", "text": finding.text, "source": finding.source}
+    if finding.value_json:
+        item["value"] = json.loads(finding.value_json)
+    return item
 
 
 def _counts(brief: Brief) -> BriefCounts:

@@ -1,76 +1,31 @@
 """Findings, and which of them still stand as conclusions.
 
-An explicit mark decides first, then a key, then the judge. Judging can be slow, so `judged` does
-it outside any transaction, and `record` settles the rest against the ledger as it is by then.
+A value decides first, then an explicit mark, a key and the judge.
+Judging can be slow, so `judged` does it outside any transaction, and `record` settles the rest
+against the ledger as it is by then.
 """
 
 from __future__ import annotations
 
-import hashlib
+import json
 import re
-import unicodedata
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from sqlalchemy import Select, func, select
 
-from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Finding, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
+from long_term_task.ledger.errors import NotFoundError, RefusedError
 from long_term_task.ledger.knowledge import judging
+from long_term_task.ledger.knowledge.drafts import Draft, digest_of
 from long_term_task.ledger.knowledge.judging import openings
+from long_term_task.ledger.knowledge.judging.agent import Ask
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import FindingView, Mark
 
 _LISTING = "`ltt finding list {}` shows the conclusions."
-
-
-@dataclass(frozen=True)
-class Draft:
-    """A finding to be stored. `of` is the number of the conclusion that `mark` is about."""
-
-    text: str
-    key: str | None = None
-    source: str | None = None
-    mark: Mark | None = None
-    of: int | None = None
-    certain: bool = True
-    is_explicit: bool = False
-
-
-def draft(written: object) -> Draft:
-    """From text, or a mapping with `text` and any of key, source, new, corrects and confirms."""
-    given = {"text": written} if isinstance(written, str) else written
-    known = ("text", "key", "source", "new", "corrects", "confirms")
-    fields = {str(k).lower(): v for k, v in given.items()} if isinstance(given, Mapping) else {}
-    if not fields or fields.keys() - known:
-        raise InvalidInputError(f"A finding is text, or a mapping with: {', '.join(known)}.")
-    text = limits.require_title(fields.get("text", ""), "The finding", limits.FINDING_CHARS)
-    key, source = (
-        None
-        if fields.get(name) in (None, "")
-        else limits.require_title(str(fields[name]), f"The {name}", limit)
-        for name, limit in (("key", limits.KEY_CHARS), ("source", limits.FINDING_CHARS))
-    )
-    if fields.get("new") not in (None, True, False):
-        raise InvalidInputError(f"`new` is {fields['new']!r}. Write true or false, unquoted.")
-    marks = [name for name in known[3:] if fields.get(name) not in (None, False)]
-    if not marks:
-        return Draft(text, key, source)
-    if len(marks) > 1:
-        raise InvalidInputError("A finding takes one of new, corrects and confirms. Keep one.")
-    if marks == ["new"]:
-        return Draft(text, key, source, "new", is_explicit=True)
-    mark: Mark = "corrected" if marks == ["corrects"] else "unchanged"
-    return Draft(text, key, source, mark, _number_of(str(fields[marks[0]])), is_explicit=True)
-
-
-def drafts(written: object) -> list[Draft]:
-    listed = written if isinstance(written, list | tuple) else [written] if written else []
-    limits.require_within(len(listed), limits.FINDINGS_AT_ONCE, "The list", "findings", "Split it.")
-    return [draft(each) for each in listed]
 
 
 def judged(
@@ -79,8 +34,9 @@ def judged(
     given: Sequence[Draft],
     env: Mapping[str, str],
     warn: Callable[[str], None] | None = None,
+    ask: Ask | None = None,
 ) -> list[Draft]:
-    """The drafts, with the judge's view of those that need one.
+    """The drafts, with the judge's view of those that need one. `ask` runs an `agent` judge.
 
     Two keys name two things, so a finding with an unknown key is compared only with conclusions
     that have none, unless it calls itself a correction.
@@ -94,19 +50,21 @@ def judged(
     keys = {row.key for row in rows if row.key}
     unmatched = [each for each in unmarked if each.key not in keys]
     keyed = {each: None for each in unmatched if each.key and not _announces_correction(each.text)}
+    judge = task.spec.judge
     marked = {}
-    for group, against in (
-        ([each for each in unmatched if each not in keyed], rows),
-        (list(keyed), [row for row in rows if row.key is None]),
+    for group, against, by in (
+        ([each for each in unmatched if each not in keyed], rows, judge),
+        (list(keyed), [row for row in rows if not row.key], "rules" if judge == "agent" else judge),
     ):
         if not (group and against):
             continue
         views = judging.compare(
             [row.text for row in against],
             [each.text for each in group],
-            task.spec.judge,
+            by,
             model=env.get("LTT_NLI_MODEL"),
             warn=warn,
+            ask=ask,
         )
         for each, view in zip(group, views, strict=True):
             of = None if view.of is None else against[view.of].number
@@ -132,8 +90,9 @@ def record(
             task_id=task.id,
             number=number + 1,
             text=each.text,
-            digest=_digest(each.text),
+            digest=each.digest,
             key=each.key,
+            value_json=each.value_json,
             source=each.source,
             mark=mark,
             of=of and of.number,
@@ -146,10 +105,10 @@ def record(
             checked_tick=task.findings_clock,
             checked_at=tx.now,
         )
-        if of and mark == "unchanged" and not _confirm(tx, task, of, finding):
+        if of and mark == "unchanged" and not confirm(tx, task, of, finding):
             continue
         if of and mark == "corrected" and certain:
-            _retire(tx, task, of, finding)
+            retire(tx, task, of, finding)
         tx.add(finding)
         tx.log("finding_recorded", task=task.id, finding=id_of(finding.number), mark=mark)
         number += 1
@@ -158,7 +117,7 @@ def record(
 
 def is_repeat(tx: Transaction, task: Task, each: Draft, goal_id: str, since: float) -> bool:
     """Whether these words were given since then, and still stand or may have been this goal's."""
-    for finding in tx.scalars(history(task).filter_by(digest=_digest(each.text))).all():
+    for finding in tx.scalars(history(task).filter_by(digest=each.digest)).all():
         is_restatement = finding.status == "restated"
         meant = tx.get_one(Finding, (task.id, finding.of)) if is_restatement else finding
         # A confirmation in the same words leaves no record of which goal made it.
@@ -169,21 +128,28 @@ def is_repeat(tx: Transaction, task: Task, each: Draft, goal_id: str, since: flo
     return False
 
 
-def retract(tx: Transaction, task: Task, finding_id: str, reason: str | None) -> Finding:
-    finding = _standing_by_number(tx, task, _number_of(finding_id))
-    task.findings_clock += 1
-    finding.status, finding.checked_tick = "retracted", task.findings_clock
-    tx.log("finding_retracted", task=task.id, finding=id_of(finding.number))
-    finding.reason = reason and limits.require_title(reason, "The reason")
-    return finding
-
-
 def standing(task: Task) -> Select[Finding]:
     return select(Finding).filter_by(task_id=task.id, status="standing").order_by(Finding.number)
 
 
 def history(task: Task) -> Select[Finding]:
     return select(Finding).filter_by(task_id=task.id).order_by(Finding.number)
+
+
+def value_histories(tx: Transaction, task: Task) -> dict[str, list[tuple[float, float]]]:
+    """For each key that stands and has had several numbers: when it had which, oldest first."""
+    valued = history(task).where(Finding.value_json.is_not(None), Finding.status != "restated")
+    points: dict[str, list[tuple[float, float]]] = {}
+    shown = set()
+    for each in tx.scalars(valued):
+        text = str(json.loads(each.value_json or ""))
+        if each.key and re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
+            points.setdefault(each.key, []).append((each.created_at, float(text)))
+            if each.status == "standing":
+                shown.add(each.key)
+                if each.checked_at > each.created_at and len(points[each.key]) > 1:
+                    points[each.key].append((each.checked_at, float(text)))
+    return {key: series for key, series in points.items() if key in shown and len(series) > 1}
 
 
 def id_of(number: int) -> str:
@@ -198,6 +164,7 @@ def as_json(tx: Transaction, finding: Finding) -> FindingView:
         "id": id_of((confirms or finding).number),
         "text": finding.text,
         "key": finding.key,
+        "value": json.loads(finding.value_json or "null"),
         "source": finding.source,
         "mark": finding.mark,
         "of": id_of(of.number) if of else None,
@@ -213,11 +180,14 @@ def as_json(tx: Transaction, finding: Finding) -> FindingView:
 
 
 def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None, bool]:
+    keyed = _latest(tx, standing(task).filter_by(key=each.key)) if each.key else None
+    if keyed and keyed.value_json and each.value_json:
+        return "unchanged" if keyed.digest == each.digest else "corrected", keyed, True
     if each.is_explicit:
         return *_settle_as_marked(tx, task, each), True
-    digest = _digest(each.text)
-    if each.key and (keyed := _latest(tx, standing(task).filter_by(key=each.key))):
-        return "unchanged" if keyed.digest == digest else "corrected", keyed, True
+    digest = digest_of(each.text)
+    if keyed:
+        return "unchanged" if digest_of(keyed.text) == digest else "corrected", keyed, True
     identical = standing(task).filter_by(digest=digest)
     if same := _latest(tx, identical.filter_by(key=None) if each.key else identical):
         return "unchanged", same, True
@@ -236,15 +206,15 @@ def _settle_as_marked(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, F
     if each.of is None:
         return "new", None
     if each.mark == "unchanged":  # A successor says something else, so it can't stand in here.
-        return "unchanged", _standing_by_number(tx, task, each.of)
-    of = _by_number(tx, task, each.of)
+        return "unchanged", standing_by_number(tx, task, each.of)
+    of = by_number(tx, task, each.of)
     while successor := _successor(tx, task, of):
-        if successor.status == "standing" and successor.digest == _digest(each.text):
+        if successor.status == "standing" and successor.digest == each.digest:
             return "unchanged", successor
         if successor.added_tick == task.findings_clock:  # One conclusion is being split in two.
             return "corrected", of
         of = successor
-    return "corrected", _standing_by_number(tx, task, of.number)
+    return "corrected", standing_by_number(tx, task, of.number)
 
 
 def _successor(tx: Transaction, task: Task, finding: Finding) -> Finding | None:
@@ -264,16 +234,19 @@ def _announces_correction(text: str) -> bool:
     return openings.opens_as_correction(text) or openings.opens_with_actually(text)
 
 
-def _confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
+def confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
     """True if the words are new. Those are kept, in case the judge has overlooked a change."""
     of.checked_tick, of.checked_at = task.findings_clock, tx.now
     of.key, of.source = of.key or finding.key, of.source or finding.source
+    of.checked_by = finding.goal_id or of.checked_by
+    if finding.value_json and not of.value_json and of.key == finding.key:
+        of.value_json, of.digest = finding.value_json, finding.digest
     finding.status = "restated"
     said_before = history(task).filter_by(digest=finding.digest, of=of.number, status="restated")
     return finding.digest != of.digest and _latest(tx, said_before) is None
 
 
-def _retire(tx: Transaction, task: Task, of: Finding, finding: Finding) -> None:
+def retire(tx: Transaction, task: Task, of: Finding, finding: Finding) -> None:
     """This also settles an earlier "possibly" that said the same."""
     finding.key = finding.key or of.key
     doubts = standing(task).filter_by(digest=finding.digest, of=of.number, certain=False)
@@ -286,7 +259,7 @@ def _latest(tx: Transaction, query: Select[Finding]) -> Finding | None:
     return max(tx.scalars(query.order_by(None)), key=lambda each: each.number, default=None)
 
 
-def _by_number(tx: Transaction, task: Task, number: int) -> Finding:
+def by_number(tx: Transaction, task: Task, number: int) -> Finding:
     if finding := tx.get(Finding, (task.id, number)):
         return finding
     raise NotFoundError(
@@ -294,24 +267,9 @@ def _by_number(tx: Transaction, task: Task, number: int) -> Finding:
     )
 
 
-def _standing_by_number(tx: Transaction, task: Task, number: int) -> Finding:
-    if (finding := _by_number(tx, task, number)).status == "standing":
+def standing_by_number(tx: Transaction, task: Task, number: int) -> Finding:
+    if (finding := by_number(tx, task, number)).status == "standing":
         return finding
     raise RefusedError(
         f"Finding {id_of(number)} has been {finding.status}. {_LISTING.format(task.id)}"
     )
-
-
-def _number_of(finding_id: str) -> int:
-    if match := re.fullmatch(r"[fF]?([0-9]{1,9})", str(finding_id).strip()):
-        return int(match[1])
-    raise InvalidInputError(f"{finding_id!r} is not a finding's id. Write one such as f3.")
-
-
-def _digest(text: str) -> str:
-    """The same for texts that differ only in spacing, width or a closing full stop.
-
-    Letter case counts, as it does in 5 MB and 5 Mb, or in a file's name.
-    """
-    widened = re.sub(r"[\uff01-\uff5e]", lambda m: unicodedata.normalize("NFKC", m[0]), text)
-    return hashlib.sha256(" ".join(widened.split()).rstrip(".。").encode()).hexdigest()[:24]

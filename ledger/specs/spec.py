@@ -72,6 +72,8 @@ class GoalSpec:
     """What done means, in prose."""
     needs: list[str] | None = None
     """Ids of the goals that must finish first. Default: as the task's `order` says."""
+    snapshot: bool = False
+    """Whether a keyed conclusion that the goal gave last time, and now omits, is gone."""
     retries: int = 2
     """How many further attempts follow a failed one."""
     retry_delay: str = "1s"
@@ -114,10 +116,10 @@ class TaskSpec:
     """How many ready goals run at once."""
     lang: Literal["en", "zh"] | None = None
     """The language of reports. Default: Chinese if the task's own text is."""
-    brief: Literal["incremental", "full"] = "incremental"
-    """Whether a brief shows only the changes, or every conclusion."""
-    judge: Literal["rules", "nli"] = "rules"
-    """What compares the findings that have no key or mark. nli needs the `nli` extra."""
+    brief: Literal["incremental", "full", "changes"] = "incremental"
+    """What a brief shows: the changes and some of the rest, every conclusion, or only changes."""
+    judge: Literal["rules", "nli", "agent"] = "rules"
+    """What compares findings that have no key or mark: rules, the `nli` extra, or an agent."""
     cwd: str | None = None
     """The folder in which commands run. Default: the task file's."""
     env: dict[str, str] = field(default_factory=dict)
@@ -200,8 +202,8 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
     for index, target in enumerate(spec.notify):
         with located("notify", index):
             targets.validate(target)
-    _check_agent(spec.agent, ("agent",))
-    _check_agent(spec.fallback, ("fallback",))
+    check_agent(spec.agent, ("agent",))
+    check_agent(spec.fallback, ("fallback",))
     for name, limit in spec.budget.items():
         if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
             raise InvalidInputError(f"The budget's `{name}` must be above zero.", ("budget", name))
@@ -237,9 +239,9 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
             with located(*path, "id"):
                 _check_id(goal.id, ids)
         _check_fields(goal, path, "run", "call", "check", "acceptance", *_GOAL_DURATIONS)
-        _check_agent(goal.agent, (*path, "agent"))
-        _check_agent(goal.fallback, (*path, "fallback"))
-        _check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
+        check_agent(goal.agent, (*path, "agent"))
+        check_agent(goal.fallback, (*path, "fallback"))
+        check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
         agent = goal.agent or task.agent
         if goal.verify is True and not agent:
             raise InvalidInputError(
@@ -274,7 +276,7 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
 
 def has_commands(settings: Mapping[str, Any]) -> bool:
     """Whether a task's or goal's `settings_of` can make ltt run something, or change what runs."""
-    return any(settings.get(name) for name in _COMMAND_KEYS)
+    return any(settings.get(name) for name in _COMMAND_KEYS) or settings.get("judge") == "agent"
 
 
 def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
@@ -295,7 +297,7 @@ def agent_name(agent: str | list[str]) -> str:
     return shlex.join(words)[:200]
 
 
-def _check_agent(agent: str | list[str] | None, path: Path) -> None:
+def check_agent(agent: str | list[str] | None, path: Path) -> None:
     if agent is None:
         return
     with located(*path):

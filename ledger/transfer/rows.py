@@ -29,6 +29,7 @@ Json = dict[str, Any]
 class _BriefContent(TypedDict):
     baseline: StrictBool
     changes: list[tuple[StrictInt, Mark, StrictInt | None]]
+    doubts: NotRequired[list[StrictInt]]
     unchanged: list[StrictInt]
     retracted: list[StrictInt]
     not_rechecked: StrictInt

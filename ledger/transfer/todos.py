@@ -16,7 +16,7 @@ from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import attempts
-from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge import drafts, findings
 from long_term_task.ledger.lifecycle import cycles, tasks
 from long_term_task.ledger.plans import graph, reconcile, topics
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -131,7 +131,7 @@ def _restore(tx: Transaction, task: Task, goal: Goal, row: Row) -> None:
     if result or status == "done":
         goal.result_json = json.dumps(result or None, ensure_ascii=False)
     if status == "done":
-        findings.record(tx, task, findings.drafts(topics.conclusion_of(goal, result)), goal.id)
+        findings.record(tx, task, drafts.parse(topics.conclusion_of(goal, result)), goal.id)
     goal.run_count = int(row["run_count"] or 0)
     goal.created_at = parse_past(row["created_at"]) or tx.now
     goal.updated_at = parse_past(row["updated_at"]) or goal.created_at

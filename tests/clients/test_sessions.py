@@ -144,3 +144,15 @@ def test_an_answer_reaches_the_session_that_asked_across_a_restart(client, model
     assert state_of(cold, task)["session_id"] == session
     assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Which page.*第三页", model.shown())
     assert "has been answered" in cold.in_process("answer", task.id, "q1", "2", code=1).err
+
+
+def test_the_judge_can_run_nothing_and_its_verdict_counts(client, model, make, run, cli, project):
+    verdict = {"finding": "n1", "reason": "Later.", "verdict": "corrects", "of": "c1"}
+    found = answer(success=True, findings=["最新版本是 2.6。"])
+    model.play(found, CALCULATE, Answer({"verdicts": [verdict]}))
+    task = make([goal(MAY_WRITE[client])], judge="agent")
+    task.finding_add("The latest release is 2.4.")
+    run(task)
+    assert [each["text"] for each in task.finding_list()] == ["最新版本是 2.6。"]
+    assert "2.4" in model.shown(1) and CALCULATED not in model.shown(2)
+    assert cli.status(task.id)["usage"]["runs"] == 2

@@ -15,3 +15,5 @@ class Recorded:
 
     def may_start_agent(self):
         return not self.usages or self.usages[-1]["runs"] < self.run_limit
+
+    has_budget = may_start_agent

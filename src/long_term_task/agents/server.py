@@ -71,7 +71,8 @@ def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
     return ToolAnnotations(
         read_only_hint=name in ("context", "inbox", "task_status"),
         # These withdraw or overwrite something, where the rest only add.
-        destructive_hint=runs_commands or name in ("conclusions", "queue_work", "queue_manage"),
+        destructive_hint=runs_commands
+        or name in ("conclusions", "finding_settle", "queue_work", "queue_manage"),
         idempotent_hint=name in ("context", "inbox", "task_status", "task_control", "conclusions"),
         open_world_hint=runs_commands or name == "brief",  # A published brief is sent out.
     )
@@ -198,19 +199,38 @@ class _Tools:
         new: bool = False,
         corrects: str | None = None,
         confirms: str | None = None,
+        value: str | float | None = None,
     ) -> str:
         """Record one fact, in one sentence, for the brief. `key` names what it is about, so that
-        a later value is compared with it. If you know, mark it `new`, or give the id of the
-        conclusion that it `corrects` or `confirms`."""
+        a later finding is compared with it, by `value` alone if both have one. If you know, mark it
+        `new`, or give the id of the conclusion that it `corrects` or `confirms`."""
         marks = {"new": new, "corrects": corrects, "confirms": confirms}
-        finding = {"text": text, "key": key, "source": source, **marks}
-        return _json(briefing.add(self._ws, self._find(task), finding))
+        finding = {"text": text, "key": key, "value": value, "source": source, **marks}
+        added = briefing.add(self._ws, self._find(task), finding)
+        doubt = f"It may replace {added['of']}. Both stand until you call finding_settle."
+        return _json({**added, "next": doubt} if added["of"] and not added["certain"] else added)
 
-    def conclusions(self, task: str, retract: str | None = None, reason: str | None = None) -> str:
-        """List the task's standing conclusions with their ids, after withdrawing the one whose id
-        is `retract`, if given."""
+    def finding_settle(
+        self,
+        task: str,
+        finding: str,
+        new: bool = False,
+        corrects: str | None = None,
+        confirms: str | None = None,
+    ) -> str:
+        """Decide a doubt about the id `finding`, or undo a wrong correction: it is `new`, or it
+        `corrects` or `confirms` that other id."""
+        settlement = {"id": finding, "new": new, "corrects": corrects, "confirms": confirms}
+        return _json(briefing.settle(self._ws, self._find(task), settlement))
+
+    def conclusions(
+        self, task: str, retract: str | list[str] | None = None, reason: str | None = None
+    ) -> str:
+        """List the task's standing conclusions with their ids, after withdrawing the id or ids in
+        `retract`, if given."""
         if retract:
-            briefing.retract(self._ws, self._find(task), retract, reason)
+            ids = [retract] if isinstance(retract, str) else retract
+            briefing.retract(self._ws, self._find(task), ids, reason)
         return _json(briefing.conclusions(self._ws, self._find(task)))
 
     def brief(

@@ -232,6 +232,7 @@ class Task:
         text: str,
         *,
         key: str | None = None,
+        value: Any = None,
         source: str | None = None,
         new: bool = False,
         corrects: str | None = None,
@@ -239,9 +240,20 @@ class Task:
     ) -> FindingView:
         """Record a finding. `corrects` and `confirms` take a conclusion's id."""
         marks = {"new": new, "corrects": corrects, "confirms": confirms}
-        return briefing.add(
-            self._workspace, self.id, {"text": text, "key": key, "source": source, **marks}
-        )
+        finding = {"text": text, "key": key, "value": value, "source": source, **marks}
+        return briefing.add(self._workspace, self.id, finding)
+
+    def finding_settle(
+        self,
+        finding_id: str,
+        *,
+        new: bool = False,
+        corrects: str | None = None,
+        confirms: str | None = None,
+    ) -> FindingView:
+        """Decide a doubt, or undo a wrong correction."""
+        settlement = {"id": finding_id, "new": new, "corrects": corrects, "confirms": confirms}
+        return briefing.settle(self._workspace, self.id, settlement)
 
     def finding_list(self, *, all: bool = False) -> list[FindingView]:  # noqa: A002
         """The conclusions. With `all`, also the findings that were replaced or withdrawn."""
@@ -249,7 +261,7 @@ class Task:
 
     def finding_retract(self, finding_id: str, *, reason: str | None = None) -> FindingView:
         """Withdraw a conclusion."""
-        return briefing.retract(self._workspace, self.id, finding_id, reason)
+        return briefing.retract(self._workspace, self.id, [finding_id], reason)[0]
 
     def brief(
         self, *, since: int | None = None, full: bool = False, publish: bool = False

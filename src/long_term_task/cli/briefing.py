@@ -14,21 +14,25 @@ from long_term_task.operations import briefing, inspecting
 from long_term_task.text import one_line
 
 _MARKS = {"new": "🆕", "corrected": "✏️", "unchanged": "➡️"}
+_new = click.option("--new", is_flag=True, help="It is new, whatever it resembles.")
+_corrects = click.option("--corrects", metavar="ID", help="It replaces this conclusion.")
+_confirms = click.option("--confirms", metavar="ID", help="It says the same as this conclusion.")
 
 
 @app.group(cls=Group)
 def finding() -> None:
-    """Record a finding, list the conclusions, or withdraw one."""
+    """Record a finding, list the conclusions, settle a doubt, or withdraw one."""
 
 
 @finding.command()
 @click.argument("task")
 @click.argument("text")
 @click.option("--key", help="What it is about. A later finding with this key is compared with it.")
+@click.option("--value", help="With --key: only this is compared, so rewording is no change.")
 @click.option("--source", help="Where it comes from.")
-@click.option("--new", is_flag=True, help="It is new, whatever it resembles.")
-@click.option("--corrects", metavar="ID", help="It replaces this conclusion.")
-@click.option("--confirms", metavar="ID", help="It says the same as this conclusion.")
+@_new
+@_corrects
+@_confirms
 @click.pass_obj
 def add(call: Invocation, /, task: str, text: str, **options: Any) -> None:
     """Record a finding. With no key or mark, the task's judge compares it."""
@@ -47,7 +51,24 @@ def finding_lines(task_id: str, recorded: FindingView) -> Iterator[str]:
         verb = "may replace" if possibly else "replaces"
         yield f"  {verb} [{recorded['of']}] {one_line(recorded['previous'])}"
     if possibly:
-        yield f"  Both stand. If it does, run: ltt finding retract {task_id} {recorded['of']}"
+        command, of = f"ltt finding settle {task_id} {recorded['id']}", recorded["of"]
+        yield f"  Both stand. Decide with: {command} --corrects {of} | --confirms {of} | --new"
+
+
+@finding.command()
+@click.argument("task")
+@click.argument("finding_id", metavar="ID")
+@_new
+@_corrects
+@_confirms
+@click.pass_obj
+def settle(call: Invocation, /, task: str, finding_id: str, **marks: Any) -> None:
+    """Decide a doubt, or undo a wrong correction."""
+    if sum(map(bool, marks.values())) != 1:
+        raise click.UsageError("Give one of --new, --corrects and --confirms.")
+    ws, task_id = call.task(task)
+    settled = briefing.settle(ws, task_id, {"id": finding_id, **marks})
+    call.answer(settled, lambda: finding_lines(task_id, settled))
 
 
 @finding.command("list")
@@ -61,7 +82,11 @@ def list_(call: Invocation, task: str, history: bool) -> None:
 
 
 def _listed_line(each: FindingView) -> str:
-    notes = [f"{name}: {text}" for name in ("key", "source") if (text := each.get(name))]
+    notes = [
+        f"{name}: {text}"
+        for name in ("key", "value", "source")
+        if (text := each.get(name)) is not None
+    ]
     if each["previous"]:
         notes.append(f"{'replaces' if each['certain'] else 'may replace'} {each['of']}")
     if each["status"] != "standing":
@@ -72,12 +97,18 @@ def _listed_line(each: FindingView) -> str:
 @finding.command()
 @click.argument("task")
 @click.argument("finding_id", metavar="ID")
+@click.argument("more", metavar="[ID]...", nargs=-1)
 @click.option("--reason", help="Why; the next brief shows it.")
 @click.pass_obj
-def retract(call: Invocation, task: str, finding_id: str, reason: str | None) -> None:
-    """Withdraw a conclusion."""
-    retracted = briefing.retract(*call.task(task), finding_id, reason)
-    call.answer(retracted, f"Withdrawn: {one_line(retracted['text'])} [{retracted['id']}]")
+def retract(
+    call: Invocation, task: str, finding_id: str, more: tuple[str, ...], reason: str | None
+) -> None:
+    """Withdraw conclusions. With several ids, the JSON is a list."""
+    retracted = briefing.retract(*call.task(task), [finding_id, *more], reason)
+    call.answer(
+        retracted if more else retracted[0],
+        lambda: [f"Withdrawn: {one_line(each['text'])} [{each['id']}]" for each in retracted],
+    )
 
 
 @app.command()
@@ -101,7 +132,7 @@ def brief(call: Invocation, task: str, since: int | None, full: bool, publish: b
 def context(call: Invocation, task: str | None, budget: int) -> None:
     """Print what an agent needs to carry on, next action first.
 
-    Without TASK, it is for the task that was worked on last, and lists the other open ones.
+    Without TASK, it is for the task that you touched last, and lists the other open ones.
     """
     data = inspecting.context(call.workspace, task and call.task(task)[1], budget)
     call.answer(data, data["text"])

@@ -12,7 +12,7 @@ from typing import Any
 
 from long_term_task.handlers import drivers
 from long_term_task.handlers.command import Ended, Runner
-from long_term_task.handlers.drivers.base import Reply, Request, Trouble, needs_person
+from long_term_task.handlers.drivers.base import Reply, Request, Tools, Trouble, needs_person
 from long_term_task.handlers.logs import Lines, Tail
 from long_term_task.handlers.meter import Meter
 from long_term_task.handlers.steps import Steps
@@ -53,7 +53,7 @@ class AgentRun:
         *,
         resume: Session | None = None,
         store_session: Callable[[Session], None] = lambda _: None,
-        is_read_only: bool = False,
+        tools: Tools = "all",
     ) -> None:
         runner = self._runner = replace(
             setting.runner, secrets=_with_escapes(setting.runner.secrets)
@@ -73,7 +73,7 @@ class AgentRun:
                 self._steps.show,
                 resume,
                 self._meter.usd_left,
-                is_read_only,
+                tools,
             ),
         )
         self._stored: Session | None = None

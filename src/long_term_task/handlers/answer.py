@@ -34,13 +34,34 @@ def _text_or_null(description: str) -> dict[str, Any]:
 _TEXTS = {"type": "array", "items": {"type": "string"}}
 _ASK = "A question for the owner, only if a wrong guess would be costly."
 _QUESTION = {"question": {"type": "string"}, "options": _TEXTS}
-_FINDING = {
-    "text": {"type": "string"},
-    "key": _text_or_null("A name for what it is about, the same in every cycle."),
-    "source": _text_or_null("Where it comes from."),
-    "corrects": _text_or_null("The id of a conclusion that it corrects."),
-    "confirms": _text_or_null("The id of a conclusion that it confirms."),
+_MARKS = {
+    "new": {"type": ["boolean", "null"], "description": "True if no conclusion is about this."},
+    "corrects": _text_or_null("The id of the conclusion that it replaces."),
+    "confirms": _text_or_null("The id of the conclusion that says the same."),
 }
+_ID = {"id": {"type": "string"}}
+# The keys of each list's entries. Only the first is required.
+_LISTS = {
+    "findings": {
+        "text": {"type": "string", "description": "One fact."},
+        **_MARKS,
+        "key": _text_or_null("A name for what it is about, the same in every cycle."),
+        "value": {"type": ["string", "number", "null"], "description": "With `key`: its value."},
+        "source": _text_or_null("Where it comes from."),
+    },
+    "retract": {**_ID, "reason": _text_or_null("Why the conclusion no longer holds.")},
+    "settle": {**_ID, **_MARKS},
+}
+
+
+def _lists(*, is_strict: bool) -> dict[str, Any]:
+    schemas = {}
+    for name, keys in _LISTS.items():
+        entry = strict_object(keys) | ({} if is_strict else {"required": [*keys][:1]})
+        schemas[name] = {"type": "array", "items": {"anyOf": [entry, {"type": "string"}]}}
+    return schemas
+
+
 _COMMON = {
     "success": {"type": "boolean", "description": "True only if the goal is really done."},
     "error": _text_or_null("Why it is not done."),
@@ -52,7 +73,7 @@ _SCHEMA = {
     "properties": {
         **_COMMON,
         "result": {"description": "What later goals need to know: any JSON value."},
-        "findings": {"type": "array", "description": "Each a sentence, or an object with `text`."},
+        **_lists(is_strict=False),
         "goals": {"type": "array", "description": "Titles of further goals."},
         "ask": {"description": f"{_ASK} Text, or an object with `question` and `options`."},
     },
@@ -64,10 +85,7 @@ _STRICT_SCHEMA = strict_object(
         **_COMMON,
         "result": _text_or_null("What later goals need to know, if that is text."),
         "result_json": _text_or_null("Or else, any other JSON value, written as JSON."),
-        "findings": {
-            "type": "array",
-            "items": {"anyOf": [{"type": "string"}, strict_object(_FINDING)]},
-        },
+        **_lists(is_strict=True),
         "goals": _TEXTS,
         "ask": {"anyOf": [{"type": "null"}, strict_object(_QUESTION)], "description": _ASK},
     }
@@ -115,8 +133,9 @@ def read_answer(text: str) -> Output | Deferred | Failed:
             fields["result"] = json.loads(encoded, strict=False)
         except (ValueError, RecursionError):
             return Failed(f"`result_json` is not valid JSON. Correct it:\n{encoded[:1000]}")
-    if isinstance(fields.get("findings"), list):
-        fields["findings"] = [_without_nulls(each) for each in fields["findings"]]
+    for name in _LISTS:
+        if isinstance(fields.get(name), list):
+            fields[name] = [_without_nulls(each) for each in fields[name]]
     return verdict.parse_output(fields, text.strip())
 
 
@@ -136,4 +155,4 @@ def _output_fields(data: dict[str, Any]) -> dict[str, Any]:
 def _without_nulls(finding: Any) -> Any:
     if not isinstance(finding, dict):
         return finding
-    return {key: value for key, value in finding.items() if value is not None}
+    return {key: value for key, value in finding.items() if value not in (None, "")}

@@ -8,7 +8,16 @@ from collections.abc import Coroutine
 from functools import reduce
 from typing import Any
 
-OUTPUT_KEYS = {"result", "findings", "goals", "retry_after", "skip_rest", "ask"}
+OUTPUT_KEYS = {
+    "result",
+    "findings",
+    "retract",
+    "settle",
+    "goals",
+    "ask",
+    "retry_after",
+    "skip_rest",
+}
 USAGE_KEYS = {"usd", "tokens"}
 
 

@@ -17,7 +17,7 @@ _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNE
 
 
 def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str]) -> dict[str, str]:
-    env = _without_prefect_credentials(dict(inherited)) | task.spec.env
+    env = without_prefect_credentials(dict(inherited)) | task.spec.env
     env.pop("LTT_DATABASE_URL", None)
     return env | {
         **({"LTT_DATABASE_URL": store.url} if store.url else {}),
@@ -50,7 +50,7 @@ def _passwords(store: Store) -> list[str]:
     return secrets
 
 
-def _without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:
+def without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:
     has_login = "@" in env.get("PREFECT_API_URL", "")
     if has_login or env.get("PREFECT_API_KEY") or env.get("PREFECT_API_AUTH_STRING"):
         env.pop("PREFECT_API_URL", None)  # On its own it would only lead to a 401.

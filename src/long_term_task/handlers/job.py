@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from long_term_task.handlers import (
@@ -17,6 +18,7 @@ from long_term_task.handlers import (
     call,
     drivers,
     environment,
+    judge,
     scratch,
     verdict,
     verifier,
@@ -44,6 +46,7 @@ from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.execution import agents, results
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.specs import spec
 from long_term_task.log import ignoring
 from long_term_task.starter import Starter
@@ -78,12 +81,13 @@ class Job:
         try:
             with self._setting(group, log, recorder) as setting:
                 outcome = self._run_and_check(setting, recorder)
-            if isinstance(outcome, Output | Deferred):
-                outcome.findings = findings.judged(
-                    self._store, self._task_id, outcome.findings, self._env, warn
-                )
-                if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
-                    warn("New goals are not added along with `skip_rest`, a question or a retry.")
+                if isinstance(outcome, Output | Deferred):
+                    ask = partial(self._ask_judge, setting, recorder)
+                    outcome.findings = findings.judged(
+                        self._store, self._task_id, outcome.findings, self._env, warn, ask
+                    )
+                    if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
+                        warn("New goals are not added with `skip_rest`, a question or a retry.")
         except (InvalidInputError, TemplateError) as error:
             outcome = Failed(str(error))
         except OSError as error:
@@ -111,7 +115,15 @@ class Job:
                 self._stop,
                 self._umask,
             )
-            yield Setting(runner, Meter(recorder, self.assignment), folder)
+            meter = Meter(recorder.usage, self.assignment.usd_left, self.assignment.tokens_left)
+            yield Setting(runner, meter, folder)
+
+    def _ask_judge(self, setting: Setting, recorder: Recorder, prompt: str) -> dict[str, Any]:
+        with self._store.read() as tx:
+            chosen = agents.judge_for(tx, tx.get_one(Task, self._task_id), self._env, self._goal)
+        if not recorder.has_budget():
+            raise JudgeError("The budget is spent.")
+        return judge.ask(self._for_agents(setting), chosen, prompt)
 
     def _for_agents(self, setting: Setting) -> Setting:
         inherited = drivers.SESSION_VARIABLES - self._task.env.keys()
@@ -147,7 +159,7 @@ class Job:
             output = self._read_output(setting, "")
             if isinstance(output, Deferred):
                 return output
-            return Deferred(findings=output.findings, goals=output.goals)
+            return verdict.deferred(output)
         declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
         if failure := declared or ended.failure:
             self._count_usage(setting)

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TypeVar
 
-from long_term_task.handlers.verdict import Recorder
-from long_term_task.ledger.execution.agents import Assignment
+from long_term_task.ledger.types import Usage
 
 _Amount = TypeVar("_Amount", int, float)
 
 
 class Meter:
-    def __init__(self, recorder: Recorder, assignment: Assignment) -> None:
-        self._recorder, self._assignment = recorder, assignment
+    def __init__(
+        self,
+        store: Callable[[Usage], bool],
+        usd_left: float | None = None,
+        tokens_left: float | None = None,
+    ) -> None:
+        """`store` is given all the usage so far, and says whether the work may go on."""
+        self._store, self._usd_left, self._tokens_left = store, usd_left, tokens_left
         self._runs = 0
         self._usd: float | None = None
         self._tokens: int | None = None
@@ -20,11 +26,11 @@ class Meter:
 
     @property
     def usd_left(self) -> float | None:
-        left = self._assignment.usd_left
+        left = self._usd_left
         return None if left is None else left - (self._usd or 0)
 
     def would_exhaust(self, tokens: int | None) -> bool:
-        left = self._assignment.tokens_left
+        left = self._tokens_left
         return left is not None and (self._tokens or 0) + (tokens or 0) >= left
 
     def count_run(self) -> None:
@@ -36,7 +42,7 @@ class Meter:
 
     def report(self, usd: float | None, tokens: int | None) -> None:
         """What the running command has used so far."""
-        self.has_room = self._recorder.usage(
+        self.has_room = self._store(
             {"usd": _sum(self._usd, usd), "tokens": _sum(self._tokens, tokens), "runs": self._runs}
         )
 

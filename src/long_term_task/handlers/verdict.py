@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -15,8 +15,8 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import questions
 from long_term_task.ledger.execution.agents import Session, Setback
 from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.knowledge import findings
-from long_term_task.ledger.knowledge.findings import Draft
+from long_term_task.ledger.knowledge import drafts
+from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.types import Usage
 
@@ -39,6 +39,7 @@ class Deferred:
     retry_after: str | float = DEFAULT_RETRY_AFTER
     findings: list[Draft] = field(default_factory=list)
     goals: list[GoalSpec] = field(default_factory=list)
+    revisions: Revisions = field(default_factory=Revisions)
     ask: questions.Ask | None = None
     """It waits for the answer, and not for `retry_after`."""
 
@@ -74,6 +75,9 @@ class Recorder(Protocol):
 
     def usage(self, used: Usage) -> bool:
         """`used` is all of this attempt's so far. False if the work must stop for a budget."""
+
+    def has_budget(self) -> bool:
+        """Like `may_start_agent`, for a run that can be done without. It pauses nothing."""
 
     def may_start_agent(self) -> bool:
         """False if the budget allows no further run, such as the verifier's."""
@@ -115,21 +119,27 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
     if unknown := sorted(fields.keys() - OUTPUT_KEYS):
         raise InvalidInputError(
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
-            "other keys are findings, goals, ask, retry_after, skip_rest and usage."
+            "other keys are findings, retract, settle, goals, ask, retry_after, skip_rest and "
+            "usage."
         )
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
     output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
-    output.findings = findings.drafts(fields.get("findings"))
+    output.findings = drafts.parse(fields.get("findings"))
+    output.revisions = drafts.revisions(fields.get("retract"), fields.get("settle"))
     if fields.get("goals"):
         from long_term_task.ledger.specs import taskfile
 
         output.goals = taskfile.parse_goals(fields["goals"])
     if (asked := fields.get("ask")) is not None:
-        return Deferred(findings=output.findings, goals=output.goals, ask=questions.parse(asked))
+        return replace(deferred(output), ask=questions.parse(asked))
     if (retry_after := fields.get("retry_after")) is not None:
-        return Deferred(retry_after, output.findings, output.goals)
+        return deferred(output, retry_after)
     return output
+
+
+def deferred(output: Output, retry_after: str | float = DEFAULT_RETRY_AFTER) -> Deferred:
+    return Deferred(retry_after, output.findings, output.goals, output.revisions)
 
 
 def declared_failure(stdout: str) -> Failed | None:

@@ -18,7 +18,7 @@ _SCHEMA = answer.strict_object(
 
 def verify(setting: Setting, verifier: Agent, prompt: str) -> Trouble | None:
     setting.runner.log(b"The verifier starts.\n")
-    match ending := AgentRun(setting, verifier, (_SCHEMA, _SCHEMA), is_read_only=True).run(prompt):
+    match ending := AgentRun(setting, verifier, (_SCHEMA, _SCHEMA), tools="reading").run(prompt):
         case Reply(text):
             data = answer.data_in(text)
             if data.get("passed") is True:

@@ -19,7 +19,7 @@ COMMANDS = (
 # The others store or release commands once the server has --allow-commands.
 TOOLS = (
     "task_status", "context", "goal_next", "goal_report", "finding_add", "conclusions", "brief",
-    "inbox", "queue_work", "queue_manage",
+    "finding_settle", "inbox", "queue_work", "queue_manage",
 )  # fmt: skip
 
 

@@ -3,25 +3,49 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.knowledge import briefs, findings
-from long_term_task.ledger.knowledge.findings import Draft
+from long_term_task.ledger.execution import agents, attempts, budgets
+from long_term_task.ledger.knowledge import briefs, drafts, findings, revising
+from long_term_task.ledger.knowledge.drafts import Draft
+from long_term_task.ledger.knowledge.judging.agent import JudgeError
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import BriefView, FindingView
+from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
 
 
 def add(ws: Workspace, task_id: str, finding: Mapping[str, Any]) -> FindingView:
-    """`finding` has `text`, and any of key, source, new, corrects and confirms."""
-    drafts = judge(ws, task_id, [findings.draft(finding)])
+    """`finding` has `text`, and any of key, value, source, new, corrects and confirms."""
+    given = judge(ws, task_id, [drafts.draft(finding)])
     with ws.writing(task_id) as (tx, task):
-        return findings.as_json(tx, *findings.record(tx, task, drafts))
+        return findings.as_json(tx, *findings.record(tx, task, given))
 
 
-def judge(ws: Workspace, task_id: str, drafts: Sequence[Draft]) -> list[Draft]:
+def judge(ws: Workspace, task_id: str, given: Sequence[Draft]) -> list[Draft]:
     """Call it outside any transaction, as a judge can be slow."""
-    return findings.judged(ws.store, task_id, drafts, ws.starter.env, ws.starter.warn)
+    ask = partial(_ask_agent, ws, task_id)
+    return findings.judged(ws.store, task_id, given, ws.starter.env, ws.starter.warn, ask)
+
+
+def _ask_agent(ws: Workspace, task_id: str, prompt: str) -> dict[str, Any]:
+    from long_term_task.handlers import judge
+    from long_term_task.handlers.meter import Meter
+
+    with ws.writing(task_id) as (tx, task):
+        chosen, settings = agents.judge_for(tx, task, ws.starter.env), task.spec
+        if not budgets.has_room(tx, task):
+            raise JudgeError("The budget is spent.")
+        if not (goals := graph.all_goals(tx, task, limit=1)):
+            raise JudgeError("The task has no goal on which to count its use.")
+        token = attempts.add_check(tx, task, goals[0]).token
+        left = budgets.left(tx, task, "usd"), budgets.left(tx, task, "tokens")
+    meter = Meter(AttemptRecorder.of_task(ws, task_id, token).usage, *left)
+    starter = replace(ws.starter, cwd=settings.cwd or ws.starter.cwd)
+    return judge.ask_outside_a_goal(starter, settings.env, meter, chosen, prompt)
 
 
 def conclusions(ws: Workspace, task_id: str, *, with_history: bool = False) -> list[FindingView]:
@@ -30,9 +54,20 @@ def conclusions(ws: Workspace, task_id: str, *, with_history: bool = False) -> l
         return [findings.as_json(tx, finding) for finding in tx.scalars(query).all()]
 
 
-def retract(ws: Workspace, task_id: str, finding_id: str, reason: str | None) -> FindingView:
+def retract(
+    ws: Workspace, task_id: str, finding_ids: Sequence[str], reason: str | None
+) -> list[FindingView]:
+    """All of them, or none if one doesn't stand."""
+    given = drafts.retractions([{"id": each, "reason": reason} for each in finding_ids])
     with ws.writing(task_id) as (tx, task):
-        return findings.as_json(tx, findings.retract(tx, task, finding_id, reason))
+        return [findings.as_json(tx, each) for each in revising.retract(tx, task, given)]
+
+
+def settle(ws: Workspace, task_id: str, settlement: Mapping[str, Any]) -> FindingView:
+    """`settlement` has the finding's `id`, and one of new, corrects and confirms."""
+    given = drafts.settlement(settlement)
+    with ws.writing(task_id) as (tx, task):
+        return findings.as_json(tx, revising.settle(tx, task, given))
 
 
 def brief(

@@ -13,6 +13,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import budgets
 from long_term_task.ledger.execution.agents import Session
 from long_term_task.ledger.types import Usage
+from long_term_task.operations.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,16 @@ class AttemptRecorder:
     write: Callable[[Callable[[Transaction, Task], Any]], Any]
     token: str
 
+    @classmethod
+    def of_task(cls, ws: Workspace, task_id: str, token: str) -> AttemptRecorder:
+        """For a verifier or a judge that a command starts, outside any run."""
+
+        def write(change: Callable[[Transaction, Task], Any]) -> Any:
+            with ws.writing(task_id) as opened:
+                return change(*opened)
+
+        return cls(write, token)
+
     def session(self, session: Session) -> None:
         def store(tx: Transaction, _: Task) -> None:
             self._attempt(tx).session = dict(session)
@@ -30,6 +41,9 @@ class AttemptRecorder:
 
     def usage(self, used: Usage) -> bool:
         return bool(self.write(lambda tx, task: budgets.record(tx, task, self._attempt(tx), used)))
+
+    def has_budget(self) -> bool:
+        return bool(self.write(budgets.has_room))
 
     def may_start_agent(self) -> bool:
         return not self.write(lambda tx, task: budgets.pause_if_spent(tx, task, needs_run=True))

@@ -5,19 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.db import models
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError
+from long_term_task.ledger.execution import agents
 from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.knowledge import briefs, findings, judging
+from long_term_task.ledger.knowledge import briefs, drafts, findings, judging
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.plans import edits, graph, topics
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.operations import briefing, working
 from long_term_task.operations.workspace import Workspace
+from long_term_task.starter import Starter
 
 
 @dataclass
@@ -86,7 +88,7 @@ def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
     if status == "done" != goal.status and (goal.spec.check or goal.spec.verify):
         working.done(ws, task.id, goal.id, result or None, conclusion)
         return
-    output = Output(result or None, briefing.judge(ws, task.id, findings.drafts(conclusion)))
+    output = Output(result or None, briefing.judge(ws, task.id, drafts.parse(conclusion)))
     with ws.writing(task.id) as (tx, task):
         topics.set_status(tx, task, topics.find_item(tx, item_id)[1], status, output)
 
@@ -94,14 +96,14 @@ def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
 def brief(ws: Workspace, topic: str, new_findings: Sequence[str], *, record: bool) -> str:
     from long_term_task.templates import report
 
-    drafts = findings.drafts(new_findings)
+    given = drafts.parse(new_findings)
     with ws.store.read() as tx:
         task = _topic(tx, topic)
-    drafts = briefing.judge(ws, task.id, drafts) if task else drafts
+    given = briefing.judge(ws, task.id, given) if task else given
     with ws.store.write() as tx:
         task = _topic(tx, topic) or _create(ws, tx, topic, [])
         since = task.findings_clock
-        findings.record(tx, task, drafts)
+        findings.record(tx, task, given)
         shown = report.brief(ws.work_dir, tx, task, briefs.draft(tx, task, since), sections=True)
         if not record:
             tx.rollback()
@@ -109,10 +111,25 @@ def brief(ws: Workspace, topic: str, new_findings: Sequence[str], *, record: boo
 
 
 def compare_findings(
-    standing: Sequence[str], findings: Sequence[str], judge: Literal["rules", "nli"] = "rules"
+    standing: Sequence[str],
+    findings: Sequence[str],
+    judge: Literal["rules", "nli", "agent"] = "rules",
 ) -> list[judging.Judgement]:
-    """For each finding: its `mark`, the index `of` the conclusion meant, and whether `certain`."""
-    return judging.compare(standing, findings, judge, model=os.environ.get("LTT_NLI_MODEL"))
+    """For each finding: its `mark`, the index `of` the conclusion meant, and whether `certain`.
+
+    The `agent` judge is the one that LTT_JUDGE_AGENT names.
+    """
+    model = os.environ.get("LTT_NLI_MODEL")
+    return judging.compare(standing, findings, judge, model=model, ask=_ask_agent)
+
+
+def _ask_agent(prompt: str) -> dict[str, Any]:
+    from long_term_task.handlers import judge
+    from long_term_task.handlers.meter import Meter
+
+    starter = Starter.this_process()
+    chosen = agents.judge_in(starter.env)
+    return judge.ask_outside_a_goal(starter, {}, Meter(lambda _: True), chosen, prompt)
 
 
 def _create(ws: Workspace, tx: Transaction, topic: str, goals: list[GoalSpec]) -> models.Task:

@@ -21,7 +21,8 @@ _INERT_SETTINGS = {
 def allow_task(ws: Workspace, settings: spec.TaskSpec) -> None:
     if ws.user == "agent":
         spec.require_no_commands(settings.goals, _ASK_THE_USER)
-        if active := sorted(spec.settings_of(settings).keys() - _INERT_SETTINGS):
+        inert = _INERT_SETTINGS - {"judge"} if settings.judge == "agent" else _INERT_SETTINGS
+        if active := sorted(spec.settings_of(settings).keys() - inert):
             raise RefusedError(f"This server can't store `{active[0]}`. {_ASK_THE_USER}")
 
 

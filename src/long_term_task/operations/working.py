@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import Task
-from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     CheckFailedError,
     InvalidInputError,
@@ -20,7 +18,7 @@ from long_term_task.ledger.errors import (
 from long_term_task.ledger.execution import attempts, board, budgets, claims, questions
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
-from long_term_task.ledger.knowledge import findings
+from long_term_task.ledger.knowledge import drafts, findings
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import GoalView, QuestionView, Whiteboard
 from long_term_task.ledger.views import describe
@@ -65,7 +63,7 @@ def done(
     carry_on: bool = True,
 ) -> GoalView:
     """Report a goal done, with the findings `found`. With `carry_on`, ltt does what follows."""
-    output = Output(result, findings.drafts(found))
+    output = Output(result, drafts.parse(found))
     return _complete(ws, task_id, Subject(goal, claim, cycle), output, carry_on=carry_on)
 
 
@@ -149,10 +147,6 @@ def _complete(
     output.findings = briefing.judge(ws, task_id, output.findings)
     passed = None
 
-    def write(change: Callable[[Transaction, Task], object]) -> object:
-        with ws.writing(task_id) as opened:
-            return change(*opened)
-
     while True:
         with ws.writing(task_id) as (tx, task):
             goal = claims.find(tx, task, subject)
@@ -181,12 +175,13 @@ def _complete(
             job = Job(ws.store, tx, task, goal, ws.starter)
             subject, passed = replace(subject, goal=goal.id, cycle=task.cycle), gates
             token = attempts.add_check(tx, task, goal).token if goal.spec.verify else ""
+        recorder = AttemptRecorder.of_task(ws, task_id, token)
         with ws.starter.stop.watched():
-            failure = job.check(AttemptRecorder(write, token))
+            failure = job.check(recorder)
         if failure and ws.starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
         if isinstance(failure, verdict.OverBudget):
-            write(partial(budgets.pause_if_spent, needs_run=True))
+            recorder.write(partial(budgets.pause_if_spent, needs_run=True))
             raise PausedError(
                 f"Task {task.id} has no budget left for its verifier. Raise `budget`."
             )

@@ -19,6 +19,8 @@ def upgrade() -> None:
     op.add_column("ltt_attempts", sa.Column("tokens", sa.BigInteger(), nullable=True))
     op.add_column("ltt_attempts", sa.Column("agent_runs", sa.Integer(), nullable=True))
     op.add_column("ltt_goals", sa.Column("question", sa.Integer(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("value_json", sa.Text(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("checked_by", sa.Text(), nullable=True))
     op.create_table(
         "ltt_questions",
         sa.Column("task_id", sa.Text(), nullable=False),

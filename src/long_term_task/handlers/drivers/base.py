@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
 from long_term_task.ledger.execution.agents import Session
+
+Tools = Literal["all", "reading", "none"]
+"""For all but `all`, the driver drops the user's arguments that grant permissions."""
 
 
 @dataclass(frozen=True)
@@ -27,7 +30,7 @@ class Request:
     """Takes a step's kind (`says`, `calls`, `gets` or `client`) and its text."""
     resume: Session | None = None
     usd_left: float | None = None
-    is_read_only: bool = False
+    tools: Tools = "all"
 
 
 @dataclass(frozen=True)

@@ -20,7 +20,8 @@ _MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cac
 _EVENTS = ("system", "assistant", "user", "rate_limit_event", "result", "stream_event")
 _OWN_SESSION = ("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr")
 _KEPT_OPTIONS = ("--model", "--fallback-model", "--effort", "--add-dir")
-_READ_ONLY = ("--tools", "Read,Grep,Glob", "--strict-mcp-config", "--permission-mode", "default")
+_TOOLS = {"reading": "Read,Grep,Glob", "none": ""}
+_NOTHING_ELSE = ("--strict-mcp-config", "--permission-mode", "default")
 _EDITING_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _ANSWER_TOOL = "StructuredOutput"
 _LOG_IN = "Run `claude` and `/login`, or correct its API key."
@@ -52,8 +53,9 @@ class Claude(Driver):
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`, or correct PATH."
 
     def __init__(self, arguments: list[str], request: Request) -> None:
-        if request.is_read_only:
-            arguments = [*options.only(arguments, *_KEPT_OPTIONS, flags=("--bare",)), *_READ_ONLY]
+        if request.tools != "all":
+            kept = options.only(arguments, *_KEPT_OPTIONS, flags=("--bare",))
+            arguments = [*kept, "--tools", _TOOLS[request.tools], *_NOTHING_ELSE]
         super().__init__(arguments, request)
         self._format = options.value(arguments, "--output-format")
         self.has_events = self._format != "text"

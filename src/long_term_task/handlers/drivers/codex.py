@@ -16,6 +16,7 @@ from long_term_task.handlers.verdict import Failed, SetBack
 _EVENT = re.compile(r"(thread|turn|item)\.\w+|error")
 _SUBCOMMANDS = {"resume", "fork", "review"}
 _MODEL_OPTIONS = ("-m", "--model", "--local-provider", "-C", "--cd")
+_NO_TOOLS = ("-c", "features.shell_tool=false", "-c", 'web_search="disabled"')
 _OFFLINE_SECONDS, _OFFLINE_NOTICES = 15, 3
 # A failed turn has only a message. Each of these matches the client's words at its start.
 _LIMITED = re.compile(r"You.ve hit your usage limit")
@@ -49,7 +50,9 @@ class Codex(Driver):
     how_to_install = "Install it with `npm install -g @openai/codex`, or correct PATH."
 
     def __init__(self, arguments: list[str], request: Request) -> None:
-        super().__init__(_read_only(arguments) if request.is_read_only else arguments, request)
+        if request.tools != "all":
+            arguments = [*_read_only(arguments), *(_NO_TOOLS if request.tools == "none" else ())]
+        super().__init__(arguments, request)
         self.has_events = True
         self._is_saved = "--ephemeral" not in self.arguments
         self._has_subcommand = bool(_SUBCOMMANDS.intersection(self.arguments))

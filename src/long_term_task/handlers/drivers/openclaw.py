@@ -22,7 +22,7 @@ class OpenClaw(Driver):
 
     def argv(self) -> list[str]:
         request, extra = self.request, self.arguments
-        if request.is_read_only:
+        if request.tools != "all":
             extra = options.only(extra, "--model", "--thinking", "--fallback")
         where = ["--cwd", request.cwd, "--timeout", str(max(round(request.timeout), 1))]
         return ["openclaw", "agent", "exec", "--message-file", "-", *where, "--json", *extra]

@@ -1,0 +1,113 @@
+"""Changing what stands after it was recorded: settling, retracting, and what a snapshot omits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from sqlalchemy import Select, func, select, update
+from sqlalchemy.orm import aliased
+
+from long_term_task.ledger.db.models import Finding, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.knowledge import briefs, findings
+from long_term_task.ledger.knowledge.drafts import Retraction, Revisions, Settlement, digest_of
+
+GONE = "gone"
+"""The reason for a conclusion that a snapshot no longer has."""
+
+
+def doubts(task: Task) -> Select[Finding, Finding]:
+    """Each conclusion that may replace another that still stands, with that one. Newest first."""
+    old = aliased(Finding)
+    return (
+        select(Finding, old)
+        .filter_by(task_id=task.id, status="standing", mark="corrected", certain=False)
+        .join(old, (old.task_id == task.id) & (old.number == Finding.of))
+        .where(old.status == "standing")
+        .order_by(Finding.number.desc())
+    )
+
+
+def retract(tx: Transaction, task: Task, given: Sequence[Retraction]) -> list[Finding]:
+    found = [findings.standing_by_number(tx, task, each.number) for each in given]
+    task.findings_clock += bool(given)
+    for finding, each in zip(found, given, strict=True):
+        finding.status, finding.reason = "retracted", each.reason
+        finding.checked_tick = task.findings_clock
+        tx.log("finding_retracted", task=task.id, finding=findings.id_of(finding.number))
+    return found
+
+
+def settle(tx: Transaction, task: Task, given: Settlement) -> Finding:
+    """Give a conclusion another mark. What it had wrongly replaced stands again."""
+    finding = findings.standing_by_number(tx, task, given.number)
+    if given.of == finding.number:
+        raise InvalidInputError("A finding can't correct or confirm itself. Name the other one.")
+    if (finding.mark, finding.of, finding.certain) == (given.mark, given.of, True):
+        return finding
+    last = briefs.latest(tx, task)
+    was_published = last is not None and finding.added_tick <= last.until_tick
+    task.findings_clock += 1
+    if (restored := _undo_correction(tx, task, finding)) and was_published:
+        restored.checked_tick = task.findings_clock
+    of = findings.standing_by_number(tx, task, given.of) if given.of else None
+    finding.mark, finding.of, finding.certain = given.mark, given.of, True
+    if of and given.mark == "corrected":
+        findings.retire(tx, task, of, finding)
+        finding.added_tick = task.findings_clock  # So that the next brief shows the correction.
+    elif of:
+        findings.confirm(tx, task, of, finding)
+        of_it = update(Finding).filter_by(task_id=task.id, of=finding.number, status="standing")
+        tx.execute(of_it.filter_by(certain=False).values(of=of.number))
+        if of.of == of.number:  # It was itself a doubt about this finding.
+            of.mark, of.of, of.certain = "new", None, True
+    finding.checked_tick = task.findings_clock
+    tx.log("finding_settled", task=task.id, finding=findings.id_of(finding.number), mark=given.mark)
+    return finding
+
+
+def apply(tx: Transaction, task: Task, given: Revisions) -> None:
+    """For a goal's output, after its findings, which may have made some of this needless."""
+
+    def stands(number: int) -> bool:
+        return findings.by_number(tx, task, number).status == "standing"
+
+    for each in given.settle:
+        if stands(each.number) and (each.of is None or stands(each.of)):
+            settle(tx, task, each)
+    retract(tx, task, [each for each in given.retract if stands(each.number)])
+
+
+def retract_omitted(
+    tx: Transaction, task: Task, goal_id: str, given: Sequence[Finding], since: float
+) -> None:
+    """Retract the keyed conclusions that a goal gave up to `since`, and that nobody has since."""
+    keys = {each.key for each in given}
+    confirmed = {each.of for each in given if each.mark == "unchanged"}
+    own = findings.standing(task).where(
+        Finding.key.is_not(None),
+        func.coalesce(Finding.checked_by, Finding.goal_id) == goal_id,
+        Finding.checked_at <= since,
+    )
+    gone = [
+        Retraction(each.number, GONE)
+        for each in tx.scalars(own)
+        if each.key not in keys and each.number not in confirmed and each not in given
+    ]
+    retract(tx, task, gone)
+
+
+def _undo_correction(tx: Transaction, task: Task, finding: Finding) -> Finding | None:
+    """The conclusion that it had replaced, unless another correction has replaced that too."""
+    if not (finding.mark == "corrected" and finding.certain and finding.of):
+        return None
+    old = findings.by_number(tx, task, finding.of)
+    others = findings.history(task).filter_by(of=old.number, mark="corrected", certain=True)
+    if old.status != "replaced" or tx.scalar(others.where(Finding.number != finding.number)):
+        return None
+    old.status = "standing"
+    if finding.key == old.key:  # A key names one conclusion.
+        finding.key = finding.value_json = None
+        finding.digest = digest_of(finding.text)
+    return old
