@@ -197,27 +197,38 @@ def elapsed_seconds(tx: Transaction, task: Task) -> float:
 
 
 def remaining_seconds(tx: Transaction, task: Task) -> float | None:
-    """Each open goal takes its usual time, or the average goal's if it has never finished."""
+    """Each open goal takes its usual time, or the average goal's if it has never finished.
+
+    None where that says nothing: the work has stopped, a person has to decide first, or a goal
+    has already taken longer.
+    """
     if task.is_complete:
         return 0.0
+    if task.status not in ("idle", "running") or task.failed_goals or graph.asking(tx, task):
+        return None
     settings = task.spec
     work = (Goal.task_id == task.id, Goal.kind != "group")
+    running = graph.with_status(tx, task, "in_progress")
     average = tx.scalar(select(func.avg(Goal.usual_seconds)).where(*work))
     if average is None:
         if not settings.estimate:
             return None
-        return round(parse_duration(settings.estimate) * (1 - task.percent / 100), 1)
-    total, count = tx.execute(
-        select(func.sum(func.coalesce(Goal.usual_seconds, average)), func.count()).where(
-            *work, Goal.status.in_(("todo", "in_progress", "failed"))
-        )
+        left = parse_duration(settings.estimate) * (1 - task.percent / 100)
+        left -= max((tx.now - goal.updated_at for goal in running), default=0)
+        return round(left, 1) if left > 0 else None
+    total, count, approvals = tx.execute(
+        select(
+            func.sum(func.coalesce(Goal.usual_seconds, average)),
+            func.count(),
+            func.count().filter(Goal.kind == "approval"),
+        ).where(*work, Goal.status.in_(("todo", "in_progress")))
     ).one()
-    spent = sum(
-        min(tx.now - goal.updated_at, goal.usual_seconds or average)
-        for goal in graph.with_status(tx, task, "in_progress")
-    )
+    times = [(tx.now - goal.updated_at, goal.usual_seconds or average) for goal in running]
+    if approvals or any(spent > usual for spent, usual in times):
+        return None
     lanes = max(min(settings.parallel, count), 1)
-    return round(max((total or 0) - spent, 0) / lanes, 1)
+    shared = ((total or 0) - sum(spent for spent, _ in times)) / lanes
+    return round(max([shared, *(usual - spent for spent, usual in times)]), 1)
 
 
 def announce(tx: Transaction, task: Task, goals: list[Goal]) -> None:

@@ -2,6 +2,9 @@
 
 from datetime import datetime
 
+import pytest
+
+from long_term_task.operations import working
 from tests.ledger.helpers import claim, goals
 from tests.support import events_named
 
@@ -102,3 +105,35 @@ def test_events_are_read_in_order_from_any_id(make):
     assert task.events(after=events[1]["id"]) == events[2:]
     assert task.get_recent_events(2) == events[-2:]
     assert (task.events(after=10**30), task.get_recent_events(10**30)) == ([], events)
+
+
+@pytest.mark.parametrize("why", ["overdue", "failed", "paused", "orphaned", "question"])
+def test_there_is_no_eta_without_a_basis(make, manager, clock, why):
+    task = make(["a", {"id": "b", "title": "b", "retries": 0 if why == "failed" else 2}, "c"])
+    token = claim(task)
+    clock.advance(10)
+    task.done(claim=token)
+    token = claim(task, lease="1m")
+    clock.advance(4)
+    assert eta(task) == 16
+    if why == "failed":
+        task.fail(claim=token, error="no")
+    elif why == "paused":
+        manager.pause_task(task.id)
+    elif why == "question":
+        working.ask(task._workspace, task.id, "b", "Which?", claim=token)
+    else:
+        clock.advance(7 if why == "overdue" else 3600)
+    assert eta(task) is None
+    assert "Remaining" not in task.report()
+
+
+def test_the_users_estimate_runs_out_and_a_decision_is_not_timed(make, clock):
+    task = make(["a", "b", {"title": "Agree", "approval": True}], estimate="1m")
+    token = claim(task)
+    clock.advance(20)
+    assert eta(task) == 40
+    clock.advance(41)
+    assert eta(task) is None
+    task.done(claim=token)
+    assert eta(task) is None
