@@ -19,7 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.templates import markdown
-from long_term_task.text import format_duration
+from long_term_task.text import format_duration, readable, shorten_lines, without_codes
 
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
@@ -52,6 +52,21 @@ def render(work_dir: Path | None, name: str, lang: str, /, **values: Any) -> str
 def excerpt(value: Any, length: int = 300) -> str:
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
     return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def output(value: Any, length: int = 300) -> str:
+    """A result or an error for a person to read. Its end is kept, where the outcome is."""
+    value = _readable(value)
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return shorten_lines(text, length)
+
+
+def _readable(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _readable(each) for name, each in value.items()}
+    if isinstance(value, list):
+        return [*map(_readable, value)]
+    return readable(value) if isinstance(value, str) else value
 
 
 class _Loader(jinja2.BaseLoader):
@@ -87,15 +102,25 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "duration": format_duration,
         "local": _local,
         "excerpt": excerpt,
+        "output": output,
+        "after_label": markdown.after_label,
+        "paragraphs": _paragraphs,
         "in_words": _in_words,
         "word_diff": _word_diff,
-        "one_line": lambda text: " ".join(text.split()),
+        "one_line": lambda text: " ".join(without_codes(text).split()),
     }
     return environment
 
 
 def _as_markdown_text(value: Any) -> Any:
-    return markdown.escape(value) if isinstance(value, str) else value
+    is_text = isinstance(value, str) and not isinstance(value, markdown.Source)
+    return markdown.escape(value) if is_text else value
+
+
+def _paragraphs(text: str) -> list[list[str]]:
+    """The lines of each paragraph."""
+    blocks = (block.strip() for block in readable(text).split("\n\n"))
+    return [block.splitlines() for block in blocks if block]
 
 
 def _in_words(value: Any) -> str:
@@ -106,7 +131,8 @@ def _in_words(value: Any) -> str:
 
 
 def _listed(value: Any) -> str:
-    return ", ".join(map(excerpt, value if value and isinstance(value, list) else [value]))
+    items = value if value and isinstance(value, list) else [value]
+    return ", ".join(output(each, limits.RESULT_BYTES) for each in items)
 
 
 def _local(moment: float | str, timezone: str | None) -> str:

@@ -10,7 +10,7 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import board, budgets
+from long_term_task.ledger.execution import board, budgets, questions
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import graph
@@ -92,6 +92,9 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
         "used": format_usage(budgets.of_cycle(tx, task), lang),
         "used_in_total": format_usage(budgets.in_total(tx, task), lang),
         "goals": describe.tree(task, goals),
+        "questions": {
+            each["goal_id"]: each for each in questions.of_cycle(tx, task) if not each["answer"]
+        },
         "subtasks": [describe.summary(child) for child in task_tree.of_this_cycle(tx, task)],
         "whiteboard": board.read(tx, task)["agents"],
         "goals_left_out": max(task.total_steps - len(goals), 0),

@@ -1,9 +1,16 @@
 """Fitting values into a line of text, for the ledger and the front ends alike."""
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
 _UNITS = (("d", 86_400), ("h", 3_600), ("m", 60), ("s", 1))
+# A terminal's sequences (CSI, OSC and short ones), then all controls but tab, newline and return.
+_CODES = re.compile(
+    r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[ -/]*[0-~])"
+    r"|[\x00-\x08\x0e-\x1f\x7f-\x84\x86-\x9f]"
+)
+_TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
 
 
 def one_line(text: str) -> str:
@@ -16,6 +23,31 @@ def shorten(text: str, limit: int) -> str:
         return text
     head = limit // 4
     return f"{text[:head]} … {text[head + 3 - limit :]}"
+
+
+def without_codes(text: str) -> str:
+    return _CODES.sub("", text)
+
+
+def readable(output: str) -> str:
+    """What a program printed, without its colours, and with only a progress bar's last state."""
+    lines = without_codes(_TO_FIRST_COLUMN.sub("\r", output)).split("\n")
+    last_states = (line.rstrip().rpartition("\r")[2] for line in lines)
+    return "\n".join("\n".join(last_states).splitlines()).strip("\n")
+
+
+def shorten_lines(text: str, limit: int) -> str:
+    """As `shorten`, but between lines where that loses little."""
+    if len(text) <= limit:
+        return text
+    if limit < 8:
+        return "…"
+    size = limit // 4
+    head, tail = text[:size], text[size + 3 - limit :]
+    if (start := tail.find("\n", 0, len(tail) // 2)) < 0:
+        return f"{head} … {tail}"
+    whole_lines = head.rpartition("\n")[0]
+    return f"{whole_lines or head}\n…{tail[start:]}"
 
 
 def format_duration(seconds: float) -> str:

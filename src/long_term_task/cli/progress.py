@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from long_term_task.cli.invocation import Invocation, printable
 from long_term_task.ledger.types import EventView
 from long_term_task.operations.running import RunProgress
-from long_term_task.text import format_duration, one_line, shorten
+from long_term_task.text import format_duration, one_line, readable, shorten
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -88,6 +88,6 @@ def _line_for(event: EventView) -> str | None:
     if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
         return f"– Skipped, as {data['by']} asked: {shorten(', '.join(skipped), 200)}"
     if event["event"] == "task_failed":
-        cause = data["error"].partition("\n")[0]
+        cause = readable(data["error"]).partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"
     return None
