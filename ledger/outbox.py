@@ -27,6 +27,10 @@ FEWEST_TRIES = 10
 _LONGEST_BACKOFF_SECONDS = 600
 _SENDING_SECONDS = 60
 _SHOWN_SECONDS = 7 * 86_400
+_GONE = (
+    "it answered 410, so nothing more is sent to it; change its address, or pause and resume the "
+    "task to try it again"
+)
 _FOR_PEOPLE = (
     "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
     "budget_exceeded", "question_asked",
@@ -34,15 +38,21 @@ _FOR_PEOPLE = (
 
 
 def enqueue(tx: Transaction, task: Task, event: Event) -> None:
-    wanting = [each for each in _targets(tx, task, event) if _wants(each, task, event)]
-    for receiver, target in {_receiver(each): each for each in wanting}.items():
+    listed = list(_targets(tx, task, event))
+    if event.own_name == "task_resumed":
+        disabled = update(Delivery).where(Delivery.receiver.in_([*map(_receiver, listed)]))
+        tx.execute(disabled.filter_by(error=_GONE).values(error="it answered 410"))
+    wanting = {_receiver(each): each for each in listed if _wants(each, task, event)}
+    for receiver, target in wanting.items():
         tx.flush()  # For the event's id.
-        tx.add(
-            Delivery(
-                event_id=event.id, receiver=receiver, task_id=task.id, target=target, next_at=tx.now
-            )
+        delivery = Delivery(
+            event_id=event.id, receiver=receiver, task_id=task.id, target=target, next_at=tx.now
         )
-        tx.has_deliveries = True
+        if _is_disabled(tx, receiver):  # It is still recorded, so that `check` keeps saying so.
+            delivery.gave_up_at, delivery.error = tx.now, _GONE
+        else:
+            tx.has_deliveries = True
+        tx.add(delivery)
 
 
 def next_deliveries(tx: Transaction, receiver: str | None = None) -> list[Delivery]:
@@ -64,7 +74,14 @@ def take(tx: Transaction, delivery: Delivery) -> None:
     delivery.next_at = tx.now + _backoff(delivery)
 
 
-def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: bool = False) -> None:
+def settle(
+    tx: Transaction,
+    taken: Delivery,
+    error: str | None,
+    *,
+    is_final: bool = False,
+    retry_after: float = 0,
+) -> None:
     """Record a try's result: delete the delivery, schedule its retry, or give up on it."""
     if (delivery := tx.get(Delivery, (taken.receiver, taken.event_id))) is None:
         return
@@ -72,7 +89,7 @@ def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: boo
         tx.delete(delivery)
         return
     delivery.error, delivery.sender = limits.storable(error)[: limits.ERROR_CHARS], None
-    delivery.next_at = tx.now + _backoff(delivery)
+    delivery.next_at = tx.now + max(_backoff(delivery), min(retry_after, GIVE_UP_SECONDS))
     if is_final:
         delivery.gave_up_at = tx.now
     elif delivery.tries >= FEWEST_TRIES:
@@ -82,6 +99,15 @@ def settle(tx: Transaction, taken: Delivery, error: str | None, *, is_final: boo
         )
         waiting = update(Delivery).filter_by(receiver=delivery.receiver, gave_up_at=None)
         tx.execute(waiting.where(is_old.exists()).values(gave_up_at=tx.now, error=delivery.error))
+    if retry_after:  # It holds for the receiver, so also for the next event if this one is dropped.
+        behind = update(Delivery).filter_by(receiver=delivery.receiver, gave_up_at=None)
+        tx.execute(behind.values(next_at=delivery.next_at))
+
+
+def disable(tx: Transaction, taken: Delivery) -> None:
+    """The receiver is gone. Give up on what waits for it, and on later events too."""
+    waiting = update(Delivery).filter_by(receiver=taken.receiver, gave_up_at=None)
+    tx.execute(waiting.values(gave_up_at=tx.now, error=_GONE, sender=None))
 
 
 def undelivered(tx: Transaction, task: Task | None = None) -> list[Undelivered]:
@@ -147,6 +173,11 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
 def _receiver(target: Mapping[str, Any]) -> str:
     address = sorted((key, value) for key, value in target.items() if key != "events")
     return hashlib.sha256(ascii(address).encode()).hexdigest()[:16]
+
+
+def _is_disabled(tx: Transaction, receiver: str) -> bool:
+    errors = select(Delivery.error).filter_by(receiver=receiver)
+    return tx.scalar(errors.order_by(Delivery.event_id.desc()).limit(1)) == _GONE
 
 
 def _backoff(delivery: Delivery) -> float:

@@ -3,21 +3,28 @@
 from __future__ import annotations
 
 import logging
+import re
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from jinja2 import UndefinedError
+from sqlalchemy import select
 
-from long_term_task.ledger.db.models import Event, Task
+from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
+from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.views import hints
-from long_term_task.templates import report
+from long_term_task.templates import markdown, report
 from long_term_task.templates.renderer import excerpt, render
+from long_term_task.text import shorten_lines, without_codes
 
-# Apprise sends a long text as it is, and a service that refuses it would block all later ones.
-_BRIEF_CHARS = 1500
+# Characters of users' text in each draft. Even where more would fit, a chat is no place for it.
+_ROOMS = (1500, 1200, 950, 750, 600, 480, 380, 300, 200, 120, 60)
+_CHANGE = re.compile("• [🆕✏🗑]")
 # What a `ProgressTracker` sends. Others are shown as raw data, so they can't imitate ltt's own.
 _TRACKERS_EVENTS = (
     "task_started", "task_completed", "task_failed", "progress_milestone", "progress_periodic",
@@ -26,38 +33,86 @@ _TRACKERS_EVENTS = (
 
 
 def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
-    """The subject and the body. If the user's template fails, the built-in one is used."""
-    try:
-        text = _render(store.work_dir, tx, event)
-    except TemplateError as error:  # The receiver sees the error.
-        text = f"{_render(None, tx, event)}\n({error})"
-    subject, _, body = text.partition("\n")
-    return subject, body.strip() or subject
+    """The subject and the body, as plain text."""
+    return next(drafts(store, tx, event))
 
 
-def _render(work_dir: Path | None, tx: Transaction, event: Event) -> str:
+def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
+    """Ever shorter forms of the message, which all keep its commands. They need no transaction.
+
+    If the user's template fails, the built-in one is used, and the receiver sees the error.
+    """
     task = tx.get_one(Task, event.task_id)
-    as_data = f"{task.id}: {event.name}\n{excerpt(event.data, _BRIEF_CHARS)}"
+    lang, fault = report.language(tx, task), ""
+    try:
+        brief = _brief(store.work_dir, tx, task, event, lang)
+    except TemplateError as error:
+        brief, fault = _brief(None, tx, task, event, lang), f"({error})"
+    values = {
+        "timezone": task.timezone,
+        "command": hints.command_to_continue(tx, task),
+        **_approval(tx, task, event),
+    }
+
+    def draft(room: int) -> tuple[str, str]:
+        fitted = {
+            **values,
+            "room": room,
+            "brief": excerpt(brief, room),
+            "is_cut": len(brief) > room,
+        }
+        try:
+            text = _render(store.work_dir, event, lang, fitted) + excerpt(fault, room)
+        except TemplateError as error:
+            text = _render(None, event, lang, fitted) + excerpt(f"({error})", room)
+        subject, _, body = without_codes(text).partition("\n")
+        return subject, body.strip() or subject
+
+    def shorter_and_shorter() -> Iterator[tuple[str, str]]:
+        yield from map(draft, _ROOMS)
+        # For a text message, or a user's template that takes no account of `room`.
+        subject, body = draft(_ROOMS[-1])
+        lines = body.splitlines()
+        commands = [line for line in lines if re.search(rf"ltt \w+ {event.task_id}", line)][-3:]
+        rest = "\n".join(line for line in lines if line and line not in commands)
+        for room in (*_ROOMS, 0):
+            short = "\n".join([shorten_lines(rest, room), *commands]).strip()
+            yield excerpt(subject, 20 + room), short
+
+    return shorter_and_shorter()
+
+
+def _render(work_dir: Path | None, event: Event, lang: str, values: dict[str, Any]) -> str:
+    as_data = f"{event.task_id}: {event.name}\n{excerpt(event.data, values['room'])}\n"
     if event.own_name is None and event.name not in _TRACKERS_EVENTS:
         return as_data
-    brief = ""
-    if event.name == "brief_published":
-        shown = briefs.numbered(tx, task, event.data["number"])
-        brief = report.brief(work_dir, tx, task, shown)["text"].partition("\n")[2].strip()
     try:
-        return render(
-            work_dir,
-            "message.txt",
-            report.language(tx, task),
-            event=event.name,
-            data=event.data,
-            brief=excerpt(brief, _BRIEF_CHARS),
-            is_cut=len(brief) > _BRIEF_CHARS,
-            timezone=task.timezone,
-            command=hints.command_to_continue(tx, task),
-        )
+        return render(work_dir, "message.txt", lang, event=event.name, data=event.data, **values)
     except (UndefinedError, TypeError) as error:
         if event.own_name:
             raise
         logging.getLogger(__name__).debug("Event %s is sent as raw data: %s", event.id, error)
         return as_data
+
+
+def _brief(work_dir: Path | None, tx: Transaction, task: Task, event: Event, lang: str) -> str:
+    """As plain text without its title. The changes come first, since its end may be cut off."""
+    if event.own_name != "brief_published":
+        return ""
+    shown = briefs.numbered(tx, task, event.data["number"])
+    source = report.brief(work_dir, tx, task, shown)["text"].partition("\n")[2]
+    summary, *sections = markdown.as_text(source)
+    sections.sort(key=lambda lines: not any(map(_CHANGE.match, lines)))
+    colon = "：" if lang == "zh" else ":"
+    headed = ([lines[0] + colon, *lines[1:]] for lines in sections if lines)
+    return "\n\n".join("\n".join(lines) for lines in (summary, *headed) if lines)
+
+
+def _approval(tx: Transaction, task: Task, event: Event) -> dict[str, Any]:
+    goal = None
+    if event.own_name == "goal_ready" and event.data["kind"] == "approval":
+        goal = tx.scalar(select(Goal).filter_by(task_id=task.id, id=event.data["goal_id"]))
+    # A message that was held up must not show a later cycle's results.
+    if goal is None or event.data["cycle"] != task.cycle:
+        return {"acceptance": None, "results": []}
+    return {"acceptance": goal.spec.acceptance, "results": approvals.results_under(tx, task, goal)}

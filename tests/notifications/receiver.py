@@ -27,6 +27,7 @@ class Receiver(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.status, self.requests, self.release = 200, [], threading.Event()
+        self.headers, self.answer = {}, b""
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.apprise_url = f"json://127.0.0.1:{self.server_port}"
         threading.Thread(target=self.serve_forever, args=[0.01], daemon=True).start()
@@ -54,8 +55,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.server.release.wait()
             return
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
+        self.send_header("Content-Length", str(len(self.server.answer)))
         self.end_headers()
+        self.wfile.write(self.server.answer)
 
     def log_message(self, *_):
         pass

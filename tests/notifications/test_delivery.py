@@ -1,6 +1,8 @@
 import socket
 import subprocess
 import sys
+import time
+from email.utils import formatdate
 
 import pytest
 from standardwebhooks.webhooks import Webhook
@@ -96,12 +98,58 @@ def test_a_long_sleep_and_one_failure_lose_nothing(make, receiver, deliver, cloc
     assert receiver.accepted == task.events()
 
 
-def test_a_receiver_that_is_gone_is_asked_once_for_each_event(make, receiver, deliver):
+@pytest.fixture(params=["webhook", "apprise"])
+def target(request, receiver):
+    address = receiver.url if request.param == "webhook" else receiver.apprise_url
+    return {request.param: address, "events": ["goal_completed"]}
+
+
+def test_a_receiver_that_is_gone_gets_nothing_until_the_task_is_resumed(
+    make, manager, target, receiver, deliver
+):
     receiver.status = 410
-    task = make(["a"], notify=[{"webhook": receiver.url}])
+    task = make(list("abcd"), notify=[target])
+    task.done()
     task.done()
     deliver()
-    assert task.check()["undelivered"][0]["given_up"] == len(receiver.requests) > 1
+    receiver.status = 200
+    task.done()
+    deliver()
+    assert len(receiver.requests) == 1
+    assert "0 waiting, 3 given up on (it answered 410, so nothing" in task.check()["issues"][0]
+    manager.pause_task(task.id)
+    manager.resume_task(task.id)
+    task.done()
+    deliver()
+    assert len(receiver.accepted) == 1
+
+
+def test_an_event_that_is_too_large_is_dropped_alone(make, target, receiver, deliver):
+    receiver.status = 413
+    task = make(["a", "b"], notify=[target])
+    task.done()
+    task.done()
+    deliver()
+    assert task.check()["undelivered"][0]["given_up"] == len(receiver.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("asked", "wait"),
+    [("3600", 3600), ("date", 3600), ("9" * 400, outbox.GIVE_UP_SECONDS), ("soon", 1), ("-5", 1)],
+    ids=["seconds", "date", "huge", "word", "negative"],
+)
+def test_retry_after_is_kept_to(make, target, receiver, deliver, clock, asked, wait):
+    asked = formatdate(time.time() + wait, usegmt=True) if asked == "date" else asked
+    receiver.status, receiver.headers = 429, {"Retry-After": asked}
+    make(["a"], notify=[target]).done()
+    deliver()
+    receiver.status = 200
+    clock.advance(wait * 0.75)
+    deliver()
+    assert not receiver.accepted
+    clock.advance(wait * 0.26)
+    deliver()
+    assert len(receiver.accepted) == 1
 
 
 def test_nothing_goes_unsigned_while_the_secret_is_missing(make, receiver, deliver):

@@ -3,7 +3,9 @@ import re
 import pytest
 
 from long_term_task import FileReporter
+from long_term_task.ledger import events
 from long_term_task.ledger.specs import targets
+from long_term_task.operations import working
 from tests.support import AWKWARD_TITLE, REPOSITORY
 
 APPROVAL = {"id": "ok", "title": "Approve", "approval": True}
@@ -79,11 +81,21 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
         child.fail(error="no")
     child.goal_reopen("child")
     child.done()
+    working.ask(task._workspace, task.id, "a", "Which?")
+    working.answer(task._workspace, task.id, "q1", "This.")
     task.done("a", findings=["It holds."])
     task.fail("ok", error="no")
     task.goal_reopen("ok")
     task.approve("ok")
     task.done()
+    goal, spent = {"goal_id": "g1", "title": "a"}, {"kind": "usd", "used": 1, "limit": 1}
+    until = {"until": "2026-01-06T00:00:00+00:00", "detail": None}
+    with task._workspace.writing(task.id) as (tx, row):  # These come only from ltt's own runs.
+        events.emit(tx, row, goal_restarted=goal | {"attempt": 2, "reason": "lost"})
+        events.emit(tx, row, goal_deferred=goal | until | {"reason": "usage_limit"})
+        events.emit(tx, row, budget_warning=spent)
+        events.emit(tx, row, budget_exceeded=spent)
+        events.emit(tx, row, run_cancelled={"flow_run_id": None, "slot": None})
     deliver()
     assert {each["event"] for each in task.events()} == set(targets.EVENTS)
     passed_up = [each for each in child.events() if each["event"] == "goal_ready"]

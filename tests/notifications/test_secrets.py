@@ -10,6 +10,7 @@ from long_term_task.handlers.logs import Mask
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter
+from tests.handlers.recorder import Recorded
 from tests.notifications.receiver import SECRET
 from tests.support import wait_for
 
@@ -31,7 +32,7 @@ def result_of(store, made):
         task = tasks.find(tx, made.id)
         job = Job(store, tx, task, graph.all_goals(tx, task)[0], Starter.this_process())
     with ProcessGroup() as group:
-        return job.run(group, lambda _: None).result
+        return job.run(group, lambda _: None, Recorded()).result
 
 
 def test_addresses_are_in_no_view_and_no_log(make, notify, receiver, deliver, caplog):
@@ -119,4 +120,4 @@ def test_what_a_handler_hands_in_is_masked_too(make, store, notify):
         task = tasks.find(tx, made.id)
         job = Job(store, tx, task, graph.current(tx, task), Starter.this_process())
     with ProcessGroup() as group:
-        assert job.run(group, print).result == ["***"]
+        assert job.run(group, print, Recorded()).result == ["***"]

@@ -17,15 +17,15 @@ from long_term_task.ledger.db.models import Delivery, Event
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LedgerError
 from long_term_task.ledger.specs import targets
-from long_term_task.notifications import senders
-from long_term_task.notifications.senders import NotDelivered
+from long_term_task.notifications import chats, senders
+from long_term_task.notifications.answers import NotDelivered
 
 _EXIT_WAIT_SECONDS = 2
 _LONGEST_WAIT_SECONDS = 30
 
 _logger = logging.getLogger(__name__)
 
-SendThroughBlock = Callable[[str, str, str], None]
+SendThroughBlock = Callable[[str, chats.Drafts], None]
 
 
 class Courier:
@@ -101,16 +101,24 @@ class Courier:
             time.sleep(min(wait, 1))
             self._backing_off.discard(receiver)
             return True
-        error, is_final = None, False
+        refusal = None
         try:
             with senders.without_library_logs():
                 self._send(delivery)
-        except NotDelivered as refusal:
-            error, is_final = str(refusal), refusal.is_final
+        except NotDelivered as refused:
+            refusal = refused
         except Exception as fault:  # Its text could hold the address.
-            error = f"sending failed with {type(fault).__name__}"
+            refusal = NotDelivered(f"sending failed with {type(fault).__name__}")
+        error = str(refusal) if refusal else None
         with self._store.write() as tx:
-            outbox.settle(tx, delivery, error, is_final=is_final)
+            if refusal is None:
+                outbox.settle(tx, delivery, None)
+            elif refusal.is_gone:
+                outbox.disable(tx, delivery)
+            else:
+                outbox.settle(
+                    tx, delivery, error, is_final=refusal.is_final, retry_after=refusal.retry_after
+                )
             tx.log(
                 "delivery_failed" if error else "delivery_sent",
                 task=delivery.task_id,
@@ -133,13 +141,13 @@ class Courier:
         elif kind == "openclaw":
             senders.openclaw(target[kind], variable(target["token_env"]), event)
         elif kind == "block" and self._send_through_block:
-            self._send_through_block(target[kind], *self._message(event))
+            self._send_through_block(target[kind], self._drafts(event))
         else:
             url = target.get("apprise") or variable(target["apprise_env"])
-            senders.chat(url, *self._message(event))
+            chats.send(url, self._drafts(event))
 
-    def _message(self, event: Event) -> tuple[str, str]:
+    def _drafts(self, event: Event) -> chats.Drafts:
         from long_term_task.templates import message
 
         with self._store.read() as tx:
-            return message.build(self._store, tx, event)
+            return message.drafts(self._store, tx, event)

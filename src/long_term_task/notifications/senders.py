@@ -1,26 +1,23 @@
-"""Send one message to each kind of receiver. Errors omit the address, which may be secret."""
+"""Send one event to a webhook or a gateway. Errors omit the address, which may be secret."""
 
 from __future__ import annotations
 
 import json
 import logging
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
 from long_term_task.ledger.db.models import Event
+from long_term_task.notifications.answers import NotDelivered, refusal_in
+
+__all__ = ["NotDelivered", "openclaw", "variable", "webhook", "without_library_logs"]
 
 _REQUEST_SECONDS = 15
 _is_sending = ContextVar("is_sending", default=False)
-
-
-class NotDelivered(Exception):
-    def __init__(self, cause: str, *, is_final: bool = False) -> None:
-        super().__init__(cause)
-        self.is_final = is_final
 
 
 @contextmanager
@@ -72,6 +69,8 @@ def openclaw(url: str, token: str, event: Event) -> None:
         text = (
             f"ltt: goal {goal} of task {task} awaits the user's approval. See `ltt context {task}`."
         )
+    elif event.own_name == "question_asked":
+        text = f"ltt: goal {goal} of task {task} has a question for the user. See `ltt inbox`."
     else:
         command = "brief" if event.own_name == "brief_published" else "check"
         text = f"ltt: {event.name} on task {task}. See `ltt {command} {task}`."
@@ -80,36 +79,27 @@ def openclaw(url: str, token: str, event: Event) -> None:
     _post(address, json.dumps({"text": text, "mode": "now"}), {"Authorization": f"Bearer {token}"})
 
 
-def chat(url: str, subject: str, body: str) -> None:
-    import apprise
-
-    # Either default would use a thread pool, which takes no work while a command exits.
-    # The sockets keep their own time-outs.
-    service = apprise.Apprise(asset=apprise.AppriseAsset(async_mode=False, service_timeout=0))
-    if not service.add(url):
-        raise NotDelivered("Apprise doesn't accept the URL; check it against Apprise's manual")
-    if not service.notify(body, subject, body_format=apprise.NotifyFormat.TEXT):
-        raise NotDelivered("the service refused it or can't be reached")
-
-
 def _post(url: str, body: str, headers: dict[str, str]) -> None:
     import httpx
 
     is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
     try:
-        # Streamed, so that an endless answer is never read.
+        # Streamed, so that an endless answer is never read to its end.
         with httpx.stream(
             "POST",
             url,
             content=body,
-            headers={"Content-Type": "application/json", **headers},
+            headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **headers},
             timeout=_REQUEST_SECONDS,
             trust_env=not is_local,
         ) as response:
-            status = response.status_code
+            start = b""
+            if "json" in response.headers.get("Content-Type", ""):
+                with suppress(httpx.HTTPError):  # The status has come, and stands.
+                    start = next(response.iter_raw(), b"")
     except httpx.TimeoutException:
         raise NotDelivered(f"no answer in {_REQUEST_SECONDS} s") from None
     except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
         raise NotDelivered(f"it can't be reached: {type(error).__name__}") from None
-    if not 200 <= status < 300:
-        raise NotDelivered(f"it answered {status}", is_final=status in (410, 413))
+    if refusal := refusal_in(response.status_code, response.headers, start):
+        raise refusal
