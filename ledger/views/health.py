@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from shlex import quote
 
 from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
@@ -13,12 +14,13 @@ from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import Health
-from long_term_task.ledger.views import hints
-from long_term_task.text import format_duration
+from long_term_task.ledger.views import decisions, hints
+from long_term_task.text import format_duration, one_line, shorten
 
 STALLED_SECONDS = 24 * 3600
 _DELIVERY_REMEDY = "Check the receiver. The service, or `ltt watchdog`, tries each event for a day."
 _SLOT_GRACE_SECONDS = 300
+_WAITS_SHOWN = 5
 
 
 def check(tx: Transaction, task: Task) -> Health:
@@ -55,6 +57,43 @@ def schedule_warning(tx: Transaction, task: Task) -> str | None:
         f"Its next slot is at {iso(task.next_slot_at)}, but nothing would run it: the service is "
         "not up. Run `ltt up`, or `ltt deploy` if you have workers of your own."
     )
+
+
+def waits_for_person(tx: Transaction, task: Task) -> list[tuple[str, str]]:
+    """Pairs of what the task or its subtasks wait for, and the command for it. None is a fault."""
+    ids = [task.id, *(each.id for each in task_tree.unfinished_descendants(tx, task))]
+    found = decisions.open_decisions(tx, Task.id.in_(ids))
+    waits = []
+    for each in found[:_WAITS_SHOWN]:
+        goal = f"Goal {each.goal.title!r}"
+        if each.task.id != task.id:
+            goal += f" of subtask {each.task.name!r}"
+        asked = each.question and shorten(one_line(each.question.text), 300)
+        what = f"an answer: {asked}" if asked else "approval."
+        waited = format_duration(max(tx.now - each.since, 0))
+        waits.append(
+            (f"{goal} has waited {waited} for {what}", f"Run `{command_to_decide(each)}`.")
+        )
+    if more := len(found[_WAITS_SHOWN:]):
+        waits.append((f"{more} more wait for a person.", "See `ltt inbox --format md`."))
+    if task.status == "waiting" and task.waiting_for == "caller":
+        waits.append(("It waits for a goal that ltt doesn't run.", f"See `ltt next {task.id}`."))
+    return waits
+
+
+def command_to_decide(decision: decisions.Decision) -> str:
+    task = decision.task
+    if decision.question:
+        return f"ltt answer {task.id} {decision.question.id} TEXT"
+    return f"ltt approve {task.id} {quote(decision.goal.id)} --cycle {task.cycle}"
+
+
+def unrun_slot(tx: Transaction, task: Task) -> float | None:
+    """The slot that has come, unless the service is about to run it."""
+    if not (due := task.due_slot_at):
+        return None
+    is_late = tx.now - due > _SLOT_GRACE_SECONDS and not task.is_queued
+    return due if is_late or not locks.is_held(tx, locks.SERVICE) else None
 
 
 def _is_orphan(task: Task) -> bool:
@@ -94,10 +133,7 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             f"Subtask {child.name!r} failed: {child.last_error}",
             f"See `ltt logs {child.id}`, fix the cause, and run `{command()}`.",
         )
-    if (due := task.due_slot_at) and (
-        (tx.now - due > _SLOT_GRACE_SECONDS and not task.is_queued)
-        or not locks.is_held(tx, locks.SERVICE)
-    ):
+    if due := unrun_slot(tx, task):
         yield (
             f"The slot at {iso(due)} has come, and nothing has run it.",
             f"Run `{command()}` now, and `ltt up` to have slots run by themselves.",
@@ -110,14 +146,14 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
     progress_at = cycles.current(tx, task).progress_at
     if task.is_complete or not progress_at or tx.now - progress_at <= STALLED_SECONDS:
         return
-    if (quiet := tx.now - _last_progress(tx, task)) > STALLED_SECONDS:
+    if (quiet := tx.now - last_progress(tx, task)) > STALLED_SECONDS:
         yield (
             f"There has been no progress for {format_duration(quiet)}.",
             f"See what is open with `ltt next {task.id}`, or `ltt pause {task.id}` if it can wait.",
         )
 
 
-def _last_progress(tx: Transaction, task: Task) -> float:
+def last_progress(tx: Transaction, task: Task) -> float:
     """Its own, or that of any subtask below it."""
-    below = (_last_progress(tx, child) for child in task_tree.of_this_cycle(tx, task))
+    below = (last_progress(tx, child) for child in task_tree.of_this_cycle(tx, task))
     return max([cycles.current(tx, task).progress_at or 0, *below])

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
 from long_term_task.api.task import Task
 from long_term_task.deployments import workspaces
 from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.inbox_types import InboxView
 from long_term_task.ledger.specs.spec import TaskSpec
 from long_term_task.ledger.types import TaskSummary
-from long_term_task.operations import creating, inspecting, managing
+from long_term_task.operations import creating, inbox, inspecting, managing
 from long_term_task.operations.resuming import Queue
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
@@ -96,6 +98,13 @@ class TaskManager:
     def list_tasks(self, status: str | None = None) -> list[Task]:
         """Newest first."""
         return [self._task(each["id"]) for each in inspecting.summaries(self._workspace, status)]
+
+    def inbox(self, since: str | datetime | timedelta | None = None) -> InboxView:
+        """What needs you in all tasks, and what has happened in the last 24 hours.
+
+        `since` is another duration, such as `"3d"`, or a moment.
+        """
+        return inbox.inbox(self._workspace, since)
 
     def pause_task(self, task_id: str) -> bool:
         """Let the running goal finish, and start no other. False if there is no such task."""

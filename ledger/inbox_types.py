@@ -1,0 +1,107 @@
+"""The JSON of `ltt inbox`. As in `types`, a released key is never removed or changed."""
+
+from __future__ import annotations
+
+from typing import Literal, NotRequired, TypedDict
+
+from long_term_task.ledger.types import Usage
+
+NeedKind = Literal[
+    "approval", "question", "failed", "budget", "interrupted", "orphaned", "missed_slot",
+    "undelivered", "stalled", "stale_queue_item",
+]  # fmt: skip
+Activity = Literal[
+    "running", "usage_limit", "unavailable", "place", "retry", "deferred", "ready", "caller"
+]
+
+
+class Named(TypedDict):
+    task_id: str
+    task_name: str
+
+
+class Excerpt(TypedDict):
+    goal_id: str
+    title: str
+    excerpt: str
+
+
+class Need(TypedDict):
+    """Something that waits for the user. `top` is the top-level task, if this is a subtask's."""
+
+    kind: NeedKind
+    task_id: str | None
+    task_name: str | None
+    top: Named | None
+    goal_id: str | None
+    title: str | None
+    question_id: str | None
+    text: str
+    since: str
+    command: str
+    other_command: str | None
+    # How many more of this kind, in subtasks of the same task, this entry stands for.
+    more: int
+    # For an approval:
+    acceptance: NotRequired[str | None]
+    results: NotRequired[list[Excerpt]]
+    # For a question:
+    options: NotRequired[list[str]]
+    # For a failure:
+    rejected: NotRequired[bool]
+    # For a spent budget:
+    used: NotRequired[Usage]
+    # For undelivered messages:
+    receiver: NotRequired[str]
+    count: NotRequired[int]
+    error: NotRequired[str]
+
+
+class ChangedItem(TypedDict):
+    mark: str
+    text: str
+    previous: str | None
+    certain: bool
+
+
+class Change(Named):
+    """The briefs of a task and its subtasks, taken together. `items` has only the first few."""
+
+    published_at: str
+    new: int
+    corrected: int
+    retracted: int
+    items: list[ChangedItem]
+    command: str
+
+
+class Moment(Named):
+    at: str
+
+
+class Running(Named):
+    state: Activity
+    title: str | None
+    since: str
+    until: str | None
+    steps: str
+    subtasks: str | None
+
+
+class Cost(Named, Usage):
+    pass
+
+
+class InboxView(TypedDict):
+    checked_at: str
+    since: str
+    needs_you: list[Need]
+    changes: list[Change]
+    finished: list[Moment]
+    running: list[Running]
+    upcoming: list[Moment]
+    usage: Usage
+    unpriced_runs: int
+    costs: list[Cost]
+    quiet: int
+    service_up: bool

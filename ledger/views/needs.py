@@ -1,0 +1,221 @@
+"""What waits for the user in all tasks, however old it is, with the command that deals with it."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Iterator
+from shlex import quote
+from typing import get_args
+
+from sqlalchemy import case, func, select
+
+from long_term_task.ledger import outbox
+from long_term_task.ledger.db.models import Cycle, Delivery, Event, Goal, Slot, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import approvals, budgets
+from long_term_task.ledger.inbox_types import Need, NeedKind
+from long_term_task.ledger.lifecycle import slots
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.resume import queue
+from long_term_task.ledger.specs import targets
+from long_term_task.ledger.times import iso
+from long_term_task.ledger.views import decisions, health, hints
+from long_term_task.ledger.views.decisions import Decision
+from long_term_task.ledger.views.roster import IS_ACTIVE, IS_OPEN, Roster
+from long_term_task.text import shorten
+
+_EXCERPT_CHARS = 400
+_DECISIONS = ("approval", "question")
+_RANKS = {kind: max(rank, 1) for rank, kind in enumerate(get_args(NeedKind))}
+
+
+def find(tx: Transaction, roster: Roster, busy: Collection[str]) -> list[Need]:
+    """Decisions first, then each other kind; the oldest first. `busy` tasks are not stalled."""
+    found = [
+        *(_decision(tx, each) for each in decisions.open_decisions(tx)),
+        *_failures(tx, roster),
+        *_stopped(tx, roster),
+        *_missed_slots(tx),
+    ]
+    explained = {*busy, *(roster.top(each["task_id"]).id for each in found if each["task_id"])}
+    found += [*_stalled(tx, explained), *_undelivered(tx), *_stale_queue_items(tx)]
+    found.sort(key=lambda each: (_RANKS[each["kind"]], each["since"]))
+    return _folded(roster, found)
+
+
+def paused_at(tx: Transaction, task: Task) -> float:
+    pauses = select(Event.at).filter_by(task_id=task.id, name="task_paused")
+    return tx.scalar(pauses.order_by(Event.id.desc()).limit(1)) or task.created_at
+
+
+def _folded(roster: Roster, found: list[Need]) -> list[Need]:
+    """One entry stands for like troubles in a task's subtasks. Each decision needs its own."""
+    kept: dict[object, Need] = {}
+    for number, need in enumerate(found):
+        key: object = number
+        if (task_id := need["task_id"]) and roster.rows[task_id].parent_id:
+            need["top"] = roster.named(task_id)
+            if need["kind"] not in _DECISIONS:
+                key = (roster.top(task_id).id, need["kind"], need.get("rejected"))
+        if (first := kept.setdefault(key, need)) is not need:
+            first["more"] += 1
+    return list(kept.values())
+
+
+def _need(
+    kind: NeedKind,
+    task: Task | None,
+    text: str,
+    since: float,
+    command: str,
+    other_command: str | None = None,
+    goal: Goal | None = None,
+) -> Need:
+    return {
+        "kind": kind,
+        "task_id": task.id if task else None,
+        "task_name": task.name if task else None,
+        "top": None,
+        "goal_id": goal.id if goal else None,
+        "title": goal.title if goal else None,
+        "question_id": None,
+        "text": text,
+        "since": iso(since),
+        "command": command,
+        "other_command": other_command,
+        "more": 0,
+    }
+
+
+def _decision(tx: Transaction, decision: Decision) -> Need:
+    task, goal, since = decision.task, decision.goal, decision.since
+    command = health.command_to_decide(decision)
+    if question := decision.question:
+        need = _need("question", task, question.text, since, command, goal=goal)
+        need["question_id"], need["options"] = question.id, question.options
+        return need
+    results, settings = approvals.results_under(tx, task, goal), goal.spec
+    reject = f"ltt fail {task.id} {quote(goal.id)} --error TEXT"
+    if results and not settings.redo:
+        reject += f" [--redo {quote(results[-1]['goal_id'])}]"
+    text = ": ".join(filter(None, (goal.title, settings.acceptance)))
+    need = _need("approval", task, text, since, command, reject, goal)
+    need["acceptance"] = settings.acceptance
+    need["results"] = [
+        {
+            "goal_id": each["goal_id"],
+            "title": each["title"],
+            "excerpt": _excerpt(each["result"]),
+        }
+        for each in results
+    ]
+    return need
+
+
+def _excerpt(result: object) -> str:
+    text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+    return text if len(text) <= _EXCERPT_CHARS else text[: _EXCERPT_CHARS - 1] + "…"
+
+
+def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    failed = select(Task, Goal).where(IS_ACTIVE, Task.failed_goals > 0)
+    failed = failed.join(Goal, (Goal.task_id == Task.id) & (Goal.status == "failed"))
+    for task, goal in tx.execute(failed.order_by(Goal.updated_at, Goal.position)).all():
+        if not roster.is_awaited(task.id):
+            continue
+        logs = None
+        if goal.kind == "approval":
+            command = f"ltt goal reopen {task.id} {quote(_work_before(tx, task, goal).id)}"
+        elif goal.kind == "caller":
+            command = f"ltt context {task.id}"
+        else:
+            top = tx.get_one(Task, roster.top(task.id).id)
+            # On a task of the caller's goals, `exec` would report them done.
+            retried = task if top is task or graph.is_all_for_caller(tx, top) else top
+            command, logs = f"ltt exec {retried.id}", f"ltt logs {task.id} {quote(goal.id)}"
+        error = shorten(goal.last_error or "", _EXCERPT_CHARS)
+        need = _need("failed", task, error, goal.updated_at, command, logs, goal)
+        need["rejected"] = goal.kind == "approval"
+        yield need
+
+
+def _work_before(tx: Transaction, task: Task, approval: Goal) -> Goal:
+    earlier = reversed(graph.preceding(task, graph.all_goals(tx, task), approval))
+    done = (each for each in earlier if each.status == "done")
+    return next((each for each in done if each.kind not in ("approval", "group")), approval)
+
+
+def _stopped(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    is_stopped = Task.paused_by.in_(("budget", "interrupt")) | Task.orphaned
+    for task in tx.scalars(select(Task).where(IS_OPEN, is_stopped)).all():
+        if not roster.is_awaited(task.id):
+            continue
+        resume = f"ltt resume {task.id}"
+        if task.paused_by == "budget":
+            text = "This cycle has spent its budget. Raise `budget` in the task file, and apply it."
+            need = _need("budget", task, text, paused_at(tx, task), resume)
+            need["used"] = budgets.of_cycle(tx, task)
+            yield need
+        elif task.paused_by == "interrupt":
+            text, keep = "Its run was interrupted.", f"ltt pause {task.id}"
+            yield _need("interrupted", task, text, paused_at(tx, task), resume, keep)
+        elif task.status == "orphaned":
+            text, since = "Whoever was working on it is gone.", task.last_end or task.created_at
+            yield _need("orphaned", task, text, since, hints.command_to_continue(tx, task))
+
+
+def _missed_slots(tx: Transaction) -> Iterator[Need]:
+    skipped = select(Slot.task_id).filter_by(reason="max_lateness")
+    suspects = select(Task).filter_by(deleted_at=None, paused_by=None)
+    suspects = suspects.where(Task.due_slot_at.is_not(None) | Task.id.in_(skipped))
+    for task in tx.scalars(suspects).all():
+        if due := health.unrun_slot(tx, task):
+            command = hints.command_to_continue(tx, task)
+        elif task.next_slot_at and (slot := slots.skipped_last(tx, task)):
+            due, command = slot.due_at, hints.command_to_continue(tx, task)
+            if task.is_complete and command.startswith("ltt exec"):
+                command += " --again"
+        else:
+            continue
+        text = f"Nothing ran the slot at {iso(due)}."
+        yield _need("missed_slot", task, text, due, command, "ltt up")
+
+
+def _stalled(tx: Transaction, explained: Collection[str]) -> Iterator[Need]:
+    """A scheduled task is left out, as its next slot takes it up again."""
+    long_ago = tx.now - health.STALLED_SECONDS
+    query = select(Task, Cycle.progress_at).filter_by(parent_id=None, next_slot_at=None)
+    query = query.join(Cycle, (Cycle.task_id == Task.id) & (Cycle.number == Task.cycle))
+    for task, own in tx.execute(query.where(IS_ACTIVE, Cycle.progress_at < long_ago)).all():
+        if task.id in explained:
+            continue
+        since = health.last_progress(tx, task) if task.has_subtasks else own
+        if since and since < long_ago:
+            text = "There has been no progress for over a day."
+            yield _need("stalled", task, text, since, f"ltt next {task.id}", f"ltt pause {task.id}")
+
+
+def _undelivered(tx: Transaction) -> Iterator[Need]:
+    """One entry for each receiver, under the task of its oldest waiting event, or else its last."""
+    if not (troubles := outbox.undelivered(tx)):
+        return
+    oldest = func.min(case((Delivery.gave_up_at.is_(None), Delivery.event_id)))
+    chosen = select(Delivery.receiver, func.coalesce(oldest, func.max(Delivery.event_id)))
+    events = {
+        targets.describe(tx.get_one(Delivery, (receiver, event_id)).target): event_id
+        for receiver, event_id in tx.execute(chosen.group_by(Delivery.receiver)).all()
+    }
+    for trouble in troubles:
+        event = tx.get_one(Event, events[trouble["receiver"]])
+        task, text = tx.get(Task, event.task_id), outbox.in_words(trouble)
+        command = "ltt watchdog" if trouble["waiting"] else "ltt doctor"
+        need = _need("undelivered", task, text, event.at, command)
+        need["receiver"], need["error"] = trouble["receiver"], trouble["error"]
+        need["count"] = trouble["waiting"] + trouble["given_up"]
+        yield need
+
+
+def _stale_queue_items(tx: Transaction) -> Iterator[Need]:
+    for item in queue.stale(tx):
+        cancel = f"ltt queue cancel {quote(item['id'])}"
+        yield _need("stale_queue_item", None, item["title"], item["created_at"], cancel)

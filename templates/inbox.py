@@ -1,0 +1,177 @@
+"""The inbox in words. It is worded once, and then laid out for a terminal, Markdown or HTML."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.inbox_types import Change, InboxView, Moment, Need, Running
+from long_term_task.ledger.lifecycle import tasks
+from long_term_task.templates import inbox_screen, report
+from long_term_task.templates.inbox_screen import Entry, Page, Section
+from long_term_task.templates.inbox_words import NEEDS, WORDS
+from long_term_task.templates.renderer import render
+from long_term_task.text import format_duration, format_usage
+
+_TASKS_SAMPLED = 9
+_ROWS_SHOWN = 20
+_COSTS_SHOWN = 3
+_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+
+
+def language(tx: Transaction) -> str:
+    """That of most of the newest top-level tasks."""
+    newest = tx.scalars(tasks.listed().filter_by(parent_id=None).limit(_TASKS_SAMPLED)).all()
+    counts = Counter(report.language(tx, task) for task in newest)
+    return "zh" if counts["zh"] >= max(counts["en"], 1) else "en"
+
+
+def show(work_dir: Path, view: InboxView, form: str, lang: str, timezone: str) -> str:
+    page = Wording(lang, timezone, view["checked_at"]).page(view)
+    if form == "text":
+        return inbox_screen.fit(page, WORDS[lang])
+    return render(work_dir, f"inbox.{form}", lang, page=page, words=WORDS[lang], inbox=view)
+
+
+def _plain(text: str) -> str:
+    return " ".join(_CONTROL.sub(" ", _COLOUR.sub("", text)).split())
+
+
+@dataclass
+class Wording:
+    lang: str
+    timezone: str
+    now: str
+    words: dict[str, str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.words = WORDS[self.lang]
+
+    def page(self, view: InboxView) -> Page:
+        words = self.words
+
+        def section(key: str, count: int, entries: list[Entry]) -> Section:
+            return Section(key, words[key], count, entries)
+
+        changes, finished, running, upcoming = (
+            view["changes"], view["finished"], view["running"], view["upcoming"]
+        )  # fmt: skip
+        news = [
+            section("changes", len(changes), [*map(self._change, changes[:_ROWS_SHOWN])]),
+            section("finished", len(finished), [*map(self._finished, finished[:_ROWS_SHOWN])]),
+            section("under_way", len(running), [*map(self._running, running[:_ROWS_SHOWN])]),
+            section("upcoming", len(upcoming), [*map(self._upcoming, upcoming[:_ROWS_SHOWN])]),
+        ]
+        span = {"since": self._at(view["since"]), "now": self._at(self.now), "zone": self.timezone}
+        return Page(
+            span=words["span"].format(**span),
+            needs=self.needs(view["needs_you"]),
+            need_count=sum(1 + need["more"] for need in view["needs_you"]),
+            sections=[each for each in news if each.count],
+            notes=list(self._notes(view)),
+        )
+
+    def needs(self, needs: list[Need]) -> list[Entry]:
+        """Entries of one kind in one top-level task go under the first of them."""
+        firsts: dict[tuple[str, str | None], Entry] = {}
+        for need in needs:
+            entry = self._need(need)
+            key = (entry.kind, need["top"]["task_id"] if need["top"] else need["task_id"])
+            if (first := firsts.setdefault(key, entry)) is not entry:
+                first.others.append(entry)
+        return list(firsts.values())
+
+    def _need(self, need: Need) -> Entry:
+        words, kind = self.words, "rejected" if need.get("rejected") else need["kind"]
+        label, sentence, *labels = NEEDS[self.lang][kind]
+        used = format_usage(need["used"], self.lang) if "used" in need else ""
+        details = [(words["acceptance"], need.get("acceptance"))]
+        details += [(each["title"], each["excerpt"]) for each in reversed(need.get("results", []))]
+        details += [(words["options"], " / ".join(need.get("options", ())))]
+        names = (need["top"] and need["top"]["task_name"], need["task_name"])
+        commands = zip(labels, (need["command"], need["other_command"]), strict=True)
+        return Entry(
+            name=_plain(" › ".join(filter(None, names))),
+            text=_plain(sentence.format_map({**need, "used": used, "at": self._at(need["since"])})),
+            kind=kind,
+            label=label,
+            note=words["waited"].format(self._between(need["since"], self.now)),
+            details=[_plain(name + words["colon"] + text) for name, text in details if text],
+            commands=[(name, command) for name, command in commands if command],
+            folded=need["more"],
+        )
+
+    def _change(self, change: Change) -> Entry:
+        words = self.words
+        counts = {key: change[key] for key in ("new", "corrected", "retracted")}  # type: ignore[literal-required]
+        tallies = (
+            words["tally"].format(count=n, mark=words[key]) for key, n in counts.items() if n
+        )
+        details = [
+            words[item["mark"] if item["certain"] else "possibly"]
+            + words["colon"]
+            + _plain(words["was"].format_map(item) if item["previous"] else item["text"])
+            for item in change["items"]
+        ]
+        return Entry(
+            _plain(change["task_name"]),
+            words["comma"].join(tallies),
+            details=details,
+            commands=[(words["read"], change["command"])],
+        )
+
+    def _finished(self, moment: Moment) -> Entry:
+        return Entry(_plain(moment["task_name"]), self._at(moment["at"]))
+
+    def _running(self, running: Running) -> Entry:
+        words, until = self.words, running["until"]
+        state = words[running["state"]].format(
+            waited=self._between(running["since"], self.now), until=until and self._at(until)
+        )
+        parts = (
+            state,
+            words["steps"].format(running["steps"]),
+            running["subtasks"] and words["subtasks"].format(running["subtasks"]),
+        )
+        text = " · ".join(
+            filter(None, (words["comma"].join(filter(None, parts)), running["title"]))
+        )
+        return Entry(_plain(running["task_name"]), _plain(text))
+
+    def _upcoming(self, moment: Moment) -> Entry:
+        left = self._between(self.now, moment["at"])
+        due = self.words["due"].format(at=self._at(moment["at"]), left=left)
+        return Entry(_plain(moment["task_name"]), due)
+
+    def _notes(self, view: InboxView) -> Iterator[str]:
+        words = self.words
+        states = {each["state"] for each in view["running"]} - {"running", "caller"}
+        if not view["service_up"] and (view["upcoming"] or states):
+            yield words["no_service"]
+        used = format_usage(view["usage"], self.lang) or words["no_usage"]
+        if view["unpriced_runs"]:
+            used += words["comma"] + words["unpriced"].format(view["unpriced_runs"])
+        yield words["cost"] + words["colon"] + used
+        if len(view["costs"]) > 1 and (priced := [each for each in view["costs"] if each["usd"]]):
+            yield " · ".join(
+                f"{_plain(each['task_name'])} {format_usage({**each, 'tokens': None, 'runs': 0})}"
+                for each in priced[:_COSTS_SHOWN]
+            )
+        if view["quiet"]:
+            yield words["quiet"].format(view["quiet"])
+
+    def _at(self, moment: str) -> str:
+        local = datetime.fromisoformat(moment).astimezone(ZoneInfo(self.timezone))
+        is_near = abs(local - datetime.fromisoformat(self.now)).days < 180
+        return local.strftime("%m-%d %H:%M" if is_near else "%Y-%m-%d %H:%M")
+
+    def _between(self, start: str, end: str) -> str:
+        seconds = (datetime.fromisoformat(end) - datetime.fromisoformat(start)).total_seconds()
+        return format_duration(seconds // 60 * 60 if seconds > 60 else max(seconds, 1))
