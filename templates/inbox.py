@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
+from collections import Counter, UserString
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -37,7 +37,15 @@ def show(work_dir: Path, view: InboxView, form: str, lang: str, timezone: str) -
     page = Wording(lang, timezone, view["checked_at"]).page(view)
     if form == "text":
         return inbox_screen.fit(page, WORDS[lang])
-    return render(work_dir, f"inbox.{form}", lang, page=page, words=WORDS[lang], inbox=view)
+    return render(
+        work_dir, f"inbox.{form}", lang, page=page, words=WORDS[lang], inbox=view, code=code_span
+    )
+
+
+def code_span(command: str) -> UserString:
+    """A Markdown code span. It is no `str`, so that the renderer doesn't escape its underscores."""
+    ticks = "`" * (1 + max(map(len, re.findall("`+", command)), default=0))
+    return UserString(f"{ticks}{command}{ticks}")
 
 
 def _plain(text: str) -> str:
@@ -95,7 +103,8 @@ class Wording:
         details = [(words["acceptance"], need.get("acceptance"))]
         details += [(each["title"], each["excerpt"]) for each in reversed(need.get("results", []))]
         details += [(words["options"], " / ".join(need.get("options", ())))]
-        names = (need["top"] and need["top"]["task_name"], need["task_name"])
+        top = need["top"]["task_name"] if need["top"] else ""
+        names = (top, (need["task_name"] or "").removeprefix(top and f"{top}: "))
         commands = zip(labels, (need["command"], need["other_command"]), strict=True)
         return Entry(
             name=_plain(" › ".join(filter(None, names))),
@@ -104,13 +113,13 @@ class Wording:
             label=label,
             note=words["waited"].format(self._between(need["since"], self.now)),
             details=[_plain(name + words["colon"] + text) for name, text in details if text],
-            commands=[(name, command) for name, command in commands if command],
+            commands=[(name, _plain(command)) for name, command in commands if command],
             folded=need["more"],
         )
 
     def _change(self, change: Change) -> Entry:
         words = self.words
-        counts = {key: change[key] for key in ("new", "corrected", "retracted")}  # type: ignore[literal-required]
+        counts = {key: change[key] for key in ("new", "corrected", "retracted")}
         tallies = (
             words["tally"].format(count=n, mark=words[key]) for key, n in counts.items() if n
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -98,18 +99,20 @@ def _lines(page: Page, words: Mapping[str, str], level: _Detail) -> Iterator[str
 
 
 def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> Iterator[str]:
-    like_it = more and words["like_it"].format(more)
+    like_it = words["like_it"].format(more) if more else ""
     heading = "  " + " · ".join(
         filter(None, (entry.label, _cut(entry.name, 36), entry.note, like_it))
     )
     one_line = heading + words["colon"] + entry.text
+    is_error = entry.kind == "failed"
     if not level.text_lines or cell_len(one_line) <= COLUMNS:
-        yield _cut(one_line, keep_end=entry.kind == "failed")
+        yield _cut(one_line, keep_end=is_error)
     else:
         yield heading
-        room = (COLUMNS - 5) * level.text_lines
-        text = _cut(entry.text, room, keep_end=entry.kind == "failed")
-        yield from (f"    {line}" for line in chop_cells(text, COLUMNS - 4))
+        room = (COLUMNS - 12) * min(level.text_lines, 2 if is_error else LINES)
+        text = _cut(entry.text, room, keep_end=is_error)
+        wrap = textwrap.wrap if cell_len(text) == len(text) else chop_cells
+        yield from (f"    {line}" for line in wrap(text, COLUMNS - 4))
     if level.details == 1 and len(entry.details) > 1:
         yield "    " + " · ".join(_cut(each, COLUMNS // 2 - 4) for each in entry.details[:2])
     else:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
-from shlex import quote
 
 from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
@@ -85,7 +84,7 @@ def command_to_decide(decision: decisions.Decision) -> str:
     task = decision.task
     if decision.question:
         return f"ltt answer {task.id} {decision.question.id} TEXT"
-    return f"ltt approve {task.id} {quote(decision.goal.id)} --cycle {task.cycle}"
+    return f"ltt approve {task.id} {decision.goal.id} --cycle {task.cycle}"
 
 
 def unrun_slot(tx: Transaction, task: Task) -> float | None:

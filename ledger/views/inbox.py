@@ -117,14 +117,14 @@ def _doings(tx: Transaction) -> Iterator[_Doing]:
     for task_id, title, started_at in tx.execute(attempts):
         yield _Doing(task_id, "running", title, started_at)
 
-    is_asked = Task.intent.is_not(None) | Task.run_id.is_not(None) | Task.waiting_for.is_not(None)
-    asked = select(Task.id).where(IS_ACTIVE, is_asked)
+    active = select(Task.id).where(IS_ACTIVE)
     delayed = select(Goal).filter_by(status="todo", blockers=0, open_children=0)
     waiting = set()
-    for goal in tx.scalars(delayed.where(Goal.task_id.in_(asked), Goal.retry_at > tx.now)):
+    for goal in tx.scalars(delayed.where(Goal.task_id.in_(active), Goal.retry_at > tx.now)):
         state = _DEFERRALS.get(goal.deferred_for, "deferred")
         waiting.add(goal.task_id)
         yield _Doing(goal.task_id, state, goal.title, goal.updated_at, goal.retry_at)
+    is_asked = Task.intent.is_not(None) | Task.run_id.is_not(None) | Task.waiting_for.is_not(None)
     for task in tx.scalars(select(Task).where(IS_ACTIVE, is_asked, Task.active_goals == 0)):
         if task.is_queued:
             yield _Doing(task.id, "place", since=task.queued_at)
@@ -158,7 +158,7 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
     for task_id, number, at, content in tx.execute(
         published.order_by(Brief.published_at, Brief.number)
     ):
-        entries = [*content["changes"], *([n, "retracted", None] for n in content["retracted"])]
+        entries = content["changes"] + [[n, "retracted", None] for n in content["retracted"]]
         if not entries or roster.rows[task_id].deleted_at:
             continue
         top_id = roster.top(task_id).id

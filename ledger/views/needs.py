@@ -95,9 +95,9 @@ def _decision(tx: Transaction, decision: Decision) -> Need:
         need["question_id"], need["options"] = question.id, question.options
         return need
     results, settings = approvals.results_under(tx, task, goal), goal.spec
-    reject = f"ltt fail {task.id} {quote(goal.id)} --error TEXT"
+    reject = f"ltt fail {task.id} {goal.id} --error TEXT"
     if results and not settings.redo:
-        reject += f" [--redo {quote(results[-1]['goal_id'])}]"
+        reject += f" [--redo {results[-1]['goal_id']}]"
     text = ": ".join(filter(None, (goal.title, settings.acceptance)))
     need = _need("approval", task, text, since, command, reject, goal)
     need["acceptance"] = settings.acceptance
@@ -125,14 +125,14 @@ def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
             continue
         logs = None
         if goal.kind == "approval":
-            command = f"ltt goal reopen {task.id} {quote(_work_before(tx, task, goal).id)}"
+            command = f"ltt goal reopen {task.id} {_work_before(tx, task, goal).id}"
         elif goal.kind == "caller":
             command = f"ltt context {task.id}"
         else:
             top = tx.get_one(Task, roster.top(task.id).id)
             # On a task of the caller's goals, `exec` would report them done.
             retried = task if top is task or graph.is_all_for_caller(tx, top) else top
-            command, logs = f"ltt exec {retried.id}", f"ltt logs {task.id} {quote(goal.id)}"
+            command, logs = f"ltt exec {retried.id}", f"ltt logs {task.id} {goal.id}"
         error = shorten(goal.last_error or "", _EXCERPT_CHARS)
         need = _need("failed", task, error, goal.updated_at, command, logs, goal)
         need["rejected"] = goal.kind == "approval"
@@ -190,7 +190,8 @@ def _stalled(tx: Transaction, explained: Collection[str]) -> Iterator[Need]:
         if task.id in explained:
             continue
         since = health.last_progress(tx, task) if task.has_subtasks else own
-        if since and since < long_ago:
+        # A rejection is no progress, but it has just set the task going again.
+        if (since := max(since or 0, task.last_end or 0)) < long_ago:
             text = "There has been no progress for over a day."
             yield _need("stalled", task, text, since, f"ltt next {task.id}", f"ltt pause {task.id}")
 

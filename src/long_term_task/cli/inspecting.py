@@ -11,7 +11,7 @@ import click
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.working import board_lines
-from long_term_task.ledger.types import AttemptView, EventView, TaskStatus, TaskView
+from long_term_task.ledger.types import AttemptView, EventView, Health, TaskStatus, TaskView
 from long_term_task.operations import inspecting
 from long_term_task.text import format_duration, format_usage, one_line, shorten
 
@@ -22,16 +22,30 @@ _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "d
 @click.option("--status", type=click.Choice(get_args(TaskStatus)), help="Only tasks in this state.")
 @click.pass_obj
 def list_(call: Invocation, status: str | None) -> None:
-    """List the tasks, newest first."""
-    tasks = inspecting.summaries(call.workspace, status)
-    row = "{id:8}  {status:9}  {steps:>7}  {progress:>8}  {name}"
-    header = {key: key.upper() for key in ("id", "status", "steps", "progress", "name")}
-    call.answer(
-        tasks,
-        (lambda: (one_line(row.format(**each)) for each in (header, *tasks)))
-        if tasks
-        else f"No {status + ' ' if status else ''}tasks. `ltt create` and `ltt apply` make one.",
+    """List the tasks, newest first.
+
+    Subtasks are counted under their parent; --json lists each.
+    """
+    tasks = inspecting.summaries(call.workspace, status) if call.as_json else None
+    call.answer(tasks, lambda: _list_lines(call, status))
+
+
+def _list_lines(call: Invocation, status: str | None) -> Iterator[str]:
+    if not (tasks := inspecting.folded(call.workspace, status)):
+        yield f"No {status + ' ' if status else ''}tasks. `ltt create` and `ltt apply` make one."
+        return
+    row = "{id:8}  {status:9}  {steps:>7}  {progress:>8}  {since:>6}  {name}"
+    yield row.format(
+        **{k: k.upper() for k in ("id", "status", "steps", "progress", "since", "name")}
     )
+    for task in tasks:
+        since = format_duration(task.seconds // 60 * 60) if task.seconds >= 60 else "now"
+        parts = (
+            row.format(**task.summary, since=since),
+            task.subtasks and f"{task.subtasks} subtasks",
+            shorten(" ".join(task.why.split()), 70),
+        )
+        yield one_line(" · ".join(filter(None, parts)))
 
 
 @app.command()
@@ -91,16 +105,18 @@ def check(call: Invocation, task: str, form: str | None) -> int:
     """Say whether a task needs attention; exit 2 if it does."""
     call.as_json |= form == "json"
     data = inspecting.check(*call.task(task))
-    steps = "{current_step}/{total_steps} goals".format(**data["progress"])
-    problems = zip(data["issues"], data["recommendations"], strict=True)
-    call.answer(
-        data,
-        lambda: [
-            f"{one_line(data['task_name'])} ({data['task_id']}): {data['status']}, {steps}",
-            *([f"! {issue}\n  {remedy}" for issue, remedy in problems] or ["All is well."]),
-        ],
-    )
+    call.answer(data, lambda: _check_lines(call, data))
     return 2 if data["needs_attention"] else 0
+
+
+def _check_lines(call: Invocation, data: Health) -> Iterator[str]:
+    steps = "{current_step}/{total_steps} goals".format(**data["progress"])
+    yield f"{one_line(data['task_name'])} ({data['task_id']}): {data['status']}, {steps}"
+    waits = inspecting.waits_for_person(call.workspace, data["task_id"])
+    problems = zip(data["issues"], data["recommendations"], strict=True)
+    lines = [f"? {wait}\n  {command}" for wait, command in waits]
+    lines += [f"! {issue}\n  {remedy}" for issue, remedy in problems]
+    yield from lines or ["All is well."]
 
 
 @app.command()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, get_args
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from long_term_task.ledger import events
 from long_term_task.ledger.errors import InvalidInputError
@@ -23,6 +23,9 @@ from long_term_task.ledger.types import (
 )
 from long_term_task.ledger.views import describe, health, hints
 from long_term_task.operations.workspace import Workspace
+
+if TYPE_CHECKING:
+    from long_term_task.ledger.views.listing import Listed
 
 
 @dataclass(frozen=True)
@@ -49,12 +52,26 @@ def find(ws: Workspace, reference: str, *, deleted: bool = False) -> str:
 
 def summaries(ws: Workspace, status: str | None = None) -> list[TaskSummary]:
     """Newest first."""
-    if status not in (None, *(known := get_args(TaskStatus))):
-        raise InvalidInputError(f"{status!r} is no status. Use one of: {', '.join(known)}.")
+    _require_status(status)
     catch_up.catch_up_all(ws.store)
     with ws.store.read() as tx:
         listed = tx.scalars(tasks.listed())
         return [describe.summary(task) for task in listed if status in (None, task.status)]
+
+
+def folded(ws: Workspace, status: str | None = None) -> list[Listed]:
+    """`summaries` for a person to read."""
+    from long_term_task.ledger.views import listing  # Every command imports this module.
+
+    _require_status(status)
+    catch_up.catch_up_all(ws.store)
+    with ws.store.read() as tx:
+        return listing.build(tx, status)
+
+
+def _require_status(status: str | None) -> None:
+    if status not in (None, *(known := get_args(TaskStatus))):
+        raise InvalidInputError(f"{status!r} is no status. Use one of: {', '.join(known)}.")
 
 
 def overview(ws: Workspace, task_id: str) -> Overview:
@@ -95,6 +112,11 @@ def check(ws: Workspace, task_id: str) -> Health:
     if checked["undelivered"]:  # A cron job that only checks is enough to retry them.
         ws.store.courier.deliver_if_no_service()
     return checked
+
+
+def waits_for_person(ws: Workspace, task_id: str) -> list[tuple[str, str]]:
+    with ws.reading(task_id) as (tx, task):
+        return health.waits_for_person(tx, task)
 
 
 def cycle_results(ws: Workspace, task_id: str, cycle: int | None) -> dict[str, Any]:
