@@ -9,6 +9,7 @@ import re
 from long_term_task.text import without_codes
 
 _ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?]|[^\s<]+@)|&(?=#?\w+;)|(?<=\])[(\[:]"
+_CODE = r"(?<!`)`[^`\s](?:[^`]{0,200}[^`\s])?`(?!`)"
 _IN_PAIRS = (r"\*", "`", "~", r"(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -44,12 +45,18 @@ def as_text(source: str) -> list[list[str]]:
     return sections
 
 
-def escape(text: str) -> str:
-    """`text` on one line, so that it renders as itself."""
+def with_code(text: str) -> Source:
+    """As `escape`, but what is between single backticks is shown as code."""
+    return Source(escape(text, kept=_CODE))
+
+
+def escape(text: str, kept: str = "(?!)") -> str:
+    """`text` on one line, so that it renders as itself. What matches `kept` stays markup."""
     line = " ".join(filter(None, map(str.strip, without_codes(text).splitlines())))
     paired = [mark for mark in _IN_PAIRS if len(re.findall(mark, line)) > 1]
     body = line.rstrip("#")  # A heading would lose its closing signs.
     closing = r"\#" * (len(line) - len(body))
-    line = re.sub("|".join([_ALWAYS, *paired]), r"\\\g<0>", body) + closing
+    marks = "|".join([f"({kept})", _ALWAYS, *paired])
+    line = re.sub(marks, lambda found: found[1] or f"\\{found[0]}", body) + closing
     line = re.sub(r"^(#+(?= )|>|[-+*](?= |$)|-(?=[- ]*$)|=(?==*$))", r"\\\1", line)
     return re.sub(r"^(\d+)([.)])(?= |$)", r"\1\\\2", line)

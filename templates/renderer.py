@@ -102,6 +102,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "duration": format_duration,
         "local": _local,
         "excerpt": excerpt,
+        "with_code": markdown.with_code,
         "output": output,
         "after_label": markdown.after_label,
         "paragraphs": _paragraphs,

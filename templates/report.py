@@ -21,14 +21,20 @@ from long_term_task.text import format_usage
 
 _UNCHANGED_SHOWN = 8
 _CYCLES_SHOWN = 30
+_CHARTS_SHOWN, _POINTS_SHOWN = 20, 100
 
 
 def language(tx: Transaction, task: Task) -> str:
-    """Samples the first goals and latest conclusions, so that it is quick on a large task."""
-    titles = select(Goal.title).filter_by(task_id=task.id).order_by(Goal.position).limit(50)
-    latest = findings.standing(task).order_by(None).order_by(Finding.number.desc()).limit(50)
-    texts = (tx.scalars(titles), tx.scalars(latest.with_only_columns(Finding.text)))
-    return language_of(task.spec.lang, [task.name, *texts[0], *texts[1]])
+    """By the task's own text, or else by most of its first findings. Later ones change nothing."""
+    titles = select(Goal.title).filter_by(task_id=task.id).where(Goal.origin != "cycle")
+    own = [task.name, *tx.scalars(titles.order_by(Goal.position).limit(50))]
+    if task.spec.lang or language_of(None, own) == "zh" or not task.findings_clock:
+        return language_of(task.spec.lang, own)
+    first = select(Finding.text).filter_by(task_id=task.id, added_tick=1).limit(50)
+    languages = [language_of(None, [text]) for text in tx.scalars(first)]
+    # One finding is too little to overrule the goals.
+    needed = max(len(languages) // 2 + 1, 2 if task.total_steps else 1)
+    return "zh" if languages.count("zh") >= needed else "en"
 
 
 def markdown(store: Store, tx: Transaction, task: Task, most_goals: int | None = None) -> str:
@@ -46,7 +52,24 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
         **_progress(tx, task, lang, None),
         cycles=describe.timeline(tx, task, _CYCLES_SHOWN),
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
+        only_changes=task.spec.brief == "changes",
+        charts=[_chart(*each) for each in findings.value_histories(tx, task).items()][
+            :_CHARTS_SHOWN
+        ],
     )
+
+
+def _chart(key: str, history: list[tuple[float, float]]) -> dict[str, Any]:
+    """The points lie in a box of 100 by 30, evenly spaced."""
+    history = history[-_POINTS_SHOWN:]
+    values = [value for _, value in history]
+    low, high = min(values), max(values)
+    points = (
+        f"{100 * n / (len(values) - 1):.1f},{30 - 30 * (value - low) / (high - low or 1):.1f}"
+        for n, value in enumerate(values)
+    )
+    ends = {"first": f"{values[0]:.15g}", "last": f"{values[-1]:.15g}"}
+    return {"key": key, "points": " ".join(points), "since": history[0][0], **ends}
 
 
 def brief(
@@ -71,6 +94,8 @@ def brief(
         changed=[item for item in data["items"] if item["mark"] != "unchanged"],
         unchanged=unchanged if full else unchanged[:_UNCHANGED_SHOWN],
         full=full,
+        sections=sections,
+        only_changes=task.spec.brief == "changes" and not full,
         is_quiet=not (data["changes"] or full or sections),
     )
     return {**data, "text": text}

@@ -46,7 +46,7 @@ def test_up_says_when_the_port_is_not_the_one_asked_for(warm):
 def test_no_time_is_promised_while_a_person_is_awaited(warm):
     task = warm.apply([*noting("a", a="sleep 0.2"), {"title": "Agree", "approval": True}])
     warm("exec", task)
-    assert warm.json("status", task)["estimated_remaining_seconds"]
+    assert warm.json("status", task)["estimated_remaining_seconds"] is None
     for command in (["status"], ["report"], ["report", "--format", "html"]):
         assert not re.search(r"about \d", warm(*command, task).out)
 

@@ -9,6 +9,7 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.progress import ProgressDisplay
 from long_term_task.ledger.types import RunEnding
 from long_term_task.operations import briefing, creating, inspecting, running
+from long_term_task.text import readable
 
 
 @app.command("exec")
@@ -62,5 +63,5 @@ def _in_words(ending: RunEnding) -> str:
 
 def _exit_code(call: Invocation, ending: RunEnding) -> int:
     if not ending["success"]:
-        call.warn(f"Error: {ending['error']}")
+        call.warn(f"Error: {readable(ending['error'] or ending['next'])}")
     return 0 if ending["success"] else 1

@@ -13,7 +13,7 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 from long_term_task.ledger.types import GoalView, Whiteboard
 from long_term_task.operations import inspecting, working
-from long_term_task.text import one_line, shorten
+from long_term_task.text import one_line, readable, shorten
 
 _LONGEST_ENTRY_CHARS = 1 << 20
 _RESULT_CHARS = 2000
@@ -43,7 +43,7 @@ def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[s
         if goal["acceptance"]:
             yield f"  Done when: {goal['acceptance']}"
         if goal["last_error"]:
-            yield f"  Last failure: {goal['last_error']}"
+            yield f"  Last failure: {readable(goal['last_error'])}"
         for each in goal.get("approving", ()):
             result = each["result"]
             text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

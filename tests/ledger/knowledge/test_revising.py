@@ -174,3 +174,18 @@ def test_thirty_cycles_of_marked_findings_leave_exactly_what_is_true(make, store
                 truth[subject] = text
         cycle(task, findings=found, retract=retract)
     assert sorted(standing(task)) == sorted(truth.values())
+
+
+def test_the_page_draws_a_numbers_history(make):
+    task = make(goals("a"))
+    for price in (10, "30", 20.0):
+        task.finding_add(f"It costs {price}.", key="price", value=price)
+        task.finding_add(f"It is at v{price}.", key="version", value=f"v{price}")
+    page = task.report("html")
+    assert page.count("<polyline") == 1 and 'points="0.0,30.0 50.0,0.0 100.0,15.0"' in page
+
+
+def test_code_in_a_finding_is_shown_as_code(make):
+    task = make(goals("a"))
+    task.finding_add("It sets `__all__` and `a*b*c`, but *not* ` alone.")
+    assert "It sets `__all__` and `a*b*c`, but \\*not\\* " in task.brief()["text"]
