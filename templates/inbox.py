@@ -19,7 +19,7 @@ from long_term_task.templates.inbox_words import NEEDS, WORDS
 from long_term_task.templates.renderer import render
 from long_term_task.text import format_duration, format_usage
 
-_TASKS_SAMPLED = 9
+_TASKS_SAMPLED = 5
 _ROWS_SHOWN = 20
 _COSTS_SHOWN = 3
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import textwrap
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from rich.cells import cell_len, chop_cells
@@ -70,7 +71,7 @@ _LEVELS = (
 
 def fit(page: Page, words: Mapping[str, str]) -> str:
     """With the most detail that fits. A command is never cut."""
-    layouts = (list(_lines(page, words, level)) for level in _LEVELS)
+    layouts = (list(islice(_lines(page, words, level), LINES + 1)) for level in _LEVELS)
     return "\n".join(next(lines for lines in layouts if len(lines) <= LINES)) + "\n"
 
 
