@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -19,6 +20,10 @@ from long_term_task.flows import user_actions
 from long_term_task.flows.names import plain_name
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.specs import schedule
+from long_term_task.templates import markdown
+from long_term_task.templates.renderer import excerpt
+
+_DESCRIPTION_CHARS = 4000
 
 
 @dataclass(frozen=True)
@@ -58,9 +63,11 @@ def for_standing(entry: dict[str, Any], name: str, found: DeploymentResponse | N
 
 def for_task(task: Task) -> Definition:
     cron, paused = schedule.cron_line(task.spec.schedule), task.paused_by is not None
+    about = re.split(r"\n\s*\n", excerpt(task.spec.description, _DESCRIPTION_CHARS))
+    about.append(f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.")
     return Definition(
         name_of(task),
-        f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.",
+        "\n\n".join(filter(None, map(markdown.escape, about))),
         standing()[0]["entrypoint"],
         {"task": task.id},
         [cron_schedule(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
@@ -70,7 +77,8 @@ def for_task(task: Task) -> Definition:
 
 def inputs_of(task: Task) -> tuple[object, ...]:
     """All that `for_task` depends on, besides the name. It is far cheaper to compare."""
-    return task.settings.get("schedule"), task.timezone, task.paused_by is not None
+    written = task.settings.get("schedule"), task.settings.get("description")
+    return *written, task.timezone, task.paused_by is not None
 
 
 @cache

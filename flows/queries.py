@@ -10,6 +10,8 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 
 PAGE = 200
+ANY_TIME = 2**33
+"""As `now`, it takes in the runs that are not due yet."""
 
 
 def due_runs(now: float, *states: str, since: float = 0, **criteria: Any) -> list[FlowRun]:

@@ -8,7 +8,7 @@ from typing import Literal
 from sqlalchemy import Select, delete, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import Cycle, Finding, Goal, Record, Run, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, Cycle, Finding, Goal, Record, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, AmbiguousError, NotFoundError
 from long_term_task.ledger.event_types import PlanChanged
@@ -33,12 +33,13 @@ def unfinished() -> Select[Task]:
 
 
 def deployed(tx: Transaction) -> list[Task]:
-    """The tasks that get a Prefect deployment: those that have a schedule or have run.
+    """The tasks that get a Prefect deployment: those with a schedule, a run or work for one.
 
     A subtask runs under its parent, and gets one only if it is run by itself.
     """
     has_run = select(Run.id).filter_by(task_id=Task.id).exists()
-    is_in_use = Task.next_slot_at.is_not(None) | Task.last_end.is_not(None) | has_run
+    has_work = select(Goal.key).filter_by(task_id=Task.id).where(Goal.kind.in_(RUN_BY_LTT)).exists()
+    is_in_use = Task.next_slot_at.is_not(None) | Task.last_end.is_not(None) | has_run | has_work
     wanted = (Task.parent_id.is_(None) & is_in_use) | Task.deployment.is_not(None)
     return list(tx.scalars(listed().where(wanted)))
 
@@ -79,6 +80,7 @@ def create(
     _reschedule(tx, task)
     cycles.open_first(tx, task)
     reconcile.replace(tx, task, settings.goals)
+    _note_if_runnable(tx, task)
     return task
 
 
@@ -94,16 +96,20 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     settings.timezone = settings.timezone or task.spec.timezone
     spec.validate(settings)
     timing = task.spec.schedule, task.spec.timezone
+    if task.deployment and settings.description != task.spec.description:
+        note_deployment_change(tx)
     _configure(task, settings)
     if timing != (settings.schedule, settings.timezone):
         _reschedule(tx, task)
     if changes := reconcile.replace(tx, task, settings.goals):
         record_plan_change(tx, task, changes)
+    _note_if_runnable(tx, task)  # A new `agent` or `handler` changes no goal.
 
 
 def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None:
     """Emit `plan_changed`, and update the cycle, the subtasks and the parent to match."""
     events.emit(tx, task, plan_changed=change)
+    _note_if_runnable(tx, task)
     task_tree.withdraw_unawaited(tx, task)
     # Editing a cycle that had ended doesn't end it again.
     has_ended = task.is_complete and cycles.has_ended(tx, task)
@@ -234,6 +240,13 @@ def _configure(task: Task, settings: TaskSpec) -> None:
 def _reschedule(tx: Transaction, task: Task) -> None:
     slots.reschedule(tx, task)
     if task.next_slot_at or task.last_end or task.deployment:
+        note_deployment_change(tx)
+
+
+def _note_if_runnable(tx: Transaction, task: Task) -> None:
+    """With a deployment, it can be started in the UI."""
+    work = select(Goal.key).filter_by(task_id=task.id).where(Goal.kind.in_(RUN_BY_LTT))
+    if not (task.deployment or task.parent_id) and tx.scalar(work.limit(1)):
         note_deployment_change(tx)
 
 

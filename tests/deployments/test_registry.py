@@ -7,6 +7,8 @@ import sys
 import pytest
 
 from long_term_task import TaskManager
+from long_term_task.flows import upcoming
+from long_term_task.ledger.lifecycle import tasks
 from tests.support import AWKWARD_TITLE, REPOSITORY, noting
 
 
@@ -40,6 +42,37 @@ def test_a_deployment_follows_its_task_from_create_to_delete(
     manager.delete_task(task.id)
     registry.sync()
     assert first["id"] not in [str(each.id) for each in registry._own_deployments()]
+
+
+def test_a_task_with_goals_to_run_has_a_deployment_once_applied(
+    make, store, registry, deployment_of
+):
+    def revision():
+        with store.read() as tx:
+            return tx.setting(tasks.DEPLOYMENTS_REVISION)
+
+    task, seen = make(["Mine"]), [revision()]
+    registry.sync()
+    assert task.describe()["deployment"] is None
+    for about, shown in (("One\n\n<b>two</b>", "One\n\n\\<b>two\\</b>"), ("Three", "Three")):
+        make(["Mine", *noting("a")], description=about)
+        assert revision() not in seen  # So the service syncs at once.
+        seen.append(revision())
+        assert deployment_of(task)["description"].startswith(f"{shown}\n\nRuns task {task.id}.")
+
+
+def test_upcoming_runs_are_named_after_their_task(make, store, deployment_of, on_prefect):
+    deployment = deployment_of(make(noting("a"), name=AWKWARD_TITLE, schedule="daily"))["id"]
+    path = f"/deployments/{deployment}/create_flow_run"
+    later = {"type": "SCHEDULED", "state_details": {"scheduled_time": "2100-01-01T09:00:00Z"}}
+    on_prefect.post(path, json={"state": later, "tags": ["auto-scheduled"]}).raise_for_status()
+    own = on_prefect.post(path, json={"state": later, "name": "The user's"}).json()["id"]
+    upcoming.name_runs(store)
+    ours = {"flow_runs": {"deployment_id": {"any_": [deployment]}}}
+    found = on_prefect.post("/flow_runs/filter", json=ours).json()
+    names = [run["name"] for run in found if run["expected_start_time"].startswith("2100")]
+    assert sorted(names) == ["The user's", AWKWARD_TITLE]
+    on_prefect.delete(f"/flow_runs/{own}")
 
 
 @pytest.mark.parametrize("schedule", ["0 9 LW * *", "0 9 * * 5L"])
