@@ -28,6 +28,22 @@ def run_flow(
     return state  # type: ignore[no-any-return]
 
 
+def outlive_lost_leases() -> None:
+    """Have this process's runs go on if the server loses their deployment's concurrency lease.
+
+    A sleep or a restart of the server loses it, and by default the engine then ends the run. The
+    server adds the lease to each state, so it can't be taken off a run beforehand.
+    """
+    from prefect import flow_engine
+    from prefect.concurrency._leases import maintain_concurrency_lease
+
+    def maintain(*args: Any, **options: Any) -> Any:
+        options["raise_on_lease_renewal_failure"] = False
+        return maintain_concurrency_lease(*args, **options)
+
+    flow_engine.maintain_concurrency_lease = maintain  # type: ignore[attr-defined]
+
+
 def use_module_entrypoint(deployment: RunnerDeployment, entrypoint: str) -> None:
     from prefect.types.entrypoint import EntrypointType
 

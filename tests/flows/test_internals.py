@@ -5,17 +5,21 @@ import threading
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import httpx
 import prefect
 import pytest
+from prefect import flow_engine
 from prefect.client.orchestration import get_client
+from prefect.concurrency import _leases
 from prefect.context import FlowRunContext
 from prefect.flows import load_flow_from_entrypoint
 from prefect.states import Pending
 
 from long_term_task.flows import internals
 from long_term_task.flows.advance import advance
+from tests.support import wait_for
 
 
 @prefect.flow(persist_result=False)
@@ -58,6 +62,34 @@ def test_run_flow_makes_a_run_if_given_none_and_returns_a_failure_as_its_state(o
     assert state.is_failed() and "as asked" in state.message
     found = on_prefect.get(f"/flow_runs/{state.state_details.flow_run_id}").json()
     assert (found["state_type"], found["parameters"]) == ("FAILED", {"fail": True})
+
+
+def test_outlive_lost_leases_lets_a_run_finish_without_its_lease(
+    on_prefect, deployment_id, monkeypatch, caplog
+):
+    monkeypatch.setattr(_leases, "_RENEWAL_FRACTION", 0.0003)
+    monkeypatch.setattr(_leases, "_RENEWAL_MAX_ATTEMPTS", 1)
+    monkeypatch.setattr(  # Only so that it is put back.
+        flow_engine, "maintain_concurrency_lease", flow_engine.maintain_concurrency_lease
+    )
+    on_prefect.patch(f"/deployments/{deployment_id}", json={"concurrency_limit": 1})
+    client = get_client(sync_client=True)
+    flow_run = client.create_flow_run_from_deployment(deployment_id)
+    flow_run.state = client.set_flow_run_state(flow_run.id, Pending()).state
+    lease = flow_run.state.state_details.deployment_concurrency_lease_id
+
+    @prefect.flow(persist_result=False)
+    def loses_its_lease():
+        path = "/v2/concurrency_limits/decrement-with-lease"
+        on_prefect.post(path, json={"lease_id": str(lease)}).raise_for_status()
+        wait_for(lambda: not any(str(lease) in each.name for each in threading.enumerate()))
+        wait_for(lambda: "lease renewal failed" in caplog.text, 10)
+        return "finished"
+
+    internals.outlive_lost_leases()
+    with ThreadPoolExecutor() as pool:
+        ended = pool.submit(copy_context().run, internals.run_flow, loses_its_lease, flow_run, {})
+    assert ended.result().result() == "finished" and "Terminating" not in caplog.text
 
 
 def test_use_module_entrypoint_gives_a_deployment_that_needs_no_folder(on_prefect):

@@ -67,7 +67,12 @@ def task(script, project):
     goals = noting("long", long=TICKING)
     file = write_task(project, goals, project.parent.name, schedule="0 0 29 2 *")
     task = script.json("apply", file)["task_id"]
-    Api(script).trigger(wait_for(lambda: script.json("status", task)["deployment"], pause=0.5))
+    api = Api(script)
+    name = wait_for(lambda: script.json("status", task)["deployment"], pause=0.5)
+    # The first release set this limit, and a run can start before the service has removed it.
+    path = f"/deployments/{api.call(f'/deployments/name/{name}')['id']}"
+    api.call(path, {"concurrency_limit": 1}, "PATCH")
+    api.trigger(name)
     wait_for((project / "ticks").exists)
     return task
 
