@@ -21,7 +21,7 @@ from long_term_task.flows import mirror, recovery, requests
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import FLOW_NAME, load_ledger
-from long_term_task.flows.run_page import RunPage, suspend_if_paused
+from long_term_task.flows.run_page import RunPage, name_after, plan_of, suspend_if_paused
 from long_term_task.handlers import logs, scratch
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
@@ -124,6 +124,9 @@ def run_unattended(
         workspace = replace(workspace, starter=replace(workspace.starter, stop=served.stop))
     store, starter = workspace.store, workspace.starter
     try:
+        with store.read() as tx:
+            found = tasks.find(tx, task)
+        name_after(found, _flow_run())  # Also if it is refused, or has nothing to do.
         request = requests.request_for(store, _flow_run(), task, step, is_report=bool(goal))
         outcome: Outcome = "stepped"
         if goal:
@@ -166,6 +169,8 @@ def execute(
         run = runs.begin(
             tx, task, starter.pid, str(flow_run.id), seconds, is_unattended=is_unattended
         )
+        plan = plan_of(tx, task)
+    prefect.get_run_logger().info("%s", plan)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
     in_service = bool(
@@ -235,7 +240,7 @@ def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
         message = f"{task.current_step}/{task.total_steps} goals. {hints.next_step(tx, task)}"
-    if outcome == "paused":
+    if outcome == "paused" or (outcome == "completed" and task.paused_by):
         suspend_if_paused(store, _flow_run(), message)
     if outcome == "failed":
         message += f"\n{task.last_error}"

@@ -28,7 +28,7 @@ def watchdog(ledger: str | None = None) -> list[str]:
 
     found = running.watchdog(workspace, wake)
     text = running.watchdog_text(workspace, found)
-    create_markdown_artifact(text, key=f"ltt-watchdog-{workspace.store.id}")
+    create_markdown_artifact(text, f"ltt-watchdog-{workspace.store.id}", "The watchdog's report")
     return found["continued"]
 
 

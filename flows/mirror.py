@@ -1,12 +1,14 @@
 """Bringing Prefect up to date with what happened in the ledger alone.
 
 Every event becomes a Prefect event, and each goal that a caller did becomes a task run with its
-result, and each brief an artifact. A cursor in the ledger says how far that has got.
+result, and each brief an artifact. A task's report follows what is decided between its runs. A
+cursor in the ledger says how far that has got.
 """
 
 from __future__ import annotations
 
 import json
+import logging
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -20,21 +22,25 @@ from prefect.client.schemas.actions import ArtifactCreate
 from prefect.events import Event as PrefectEvent
 from sqlalchemy import func, select
 
+from long_term_task import log
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
+from long_term_task.flows import artifacts
 from long_term_task.flows.goal import as_prefect_task
 from long_term_task.flows.names import FLOW_NAME, artifact_key
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.models import MIRRORED_EVENT, Attempt, Event, Run
+from long_term_task.ledger.db.models import MIRRORED_EVENT, Attempt, Event, Run, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.errors import NotFoundError, TemplateError
 from long_term_task.operations import followup
+from long_term_task.templates import markdown
 
 _BATCH = 200
 # Older events are history, to which no automation should react.
 _OLDEST_SECONDS = 7 * 86_400
+_IN_THE_REPORT = ("goal_completed", "task_failed", "plan_changed")
 
 
 def catch_up(ledger: Ledger) -> None:
@@ -56,6 +62,9 @@ def catch_up(ledger: Ledger) -> None:
                 if event.own_name == "brief_published":
                     with _skipping_if_refused(store, event):
                         _show_brief(store, event)
+            for event in {e.task_id: e for e in batch if e.own_name in _IN_THE_REPORT}.values():
+                with _skipping_if_refused(store, event):
+                    _show_report(store, event)
             with store.write() as tx:
                 tx.set_setting(MIRRORED_EVENT, str(last_id))
         is_more = len(batch) == _BATCH
@@ -140,6 +149,19 @@ def _show_reported(ledger: Ledger, task_name: str, attempts: list[Attempt]) -> N
         reported(attempts[0].task_id)
 
 
+def _show_report(store: Store, event: Event) -> None:
+    """Unless a run shows it: one that is under way, or that has ended since."""
+    last_run = select(Run).filter_by(task_id=event.task_id).order_by(Run.id.desc()).limit(1)
+    shown: list[ArtifactCreate] = []
+    with store.read() as tx, log.ignoring("write the report", TemplateError, level=logging.WARNING):
+        task, run = tx.get(Task, event.task_id), tx.scalar(last_run)
+        if not (task and run and run.ended_at and run.ended_at < event.at):
+            return
+        shown += [artifacts.progress_of(task), artifacts.report_of(store, tx, task)]
+    for artifact in shown:
+        get_client(sync_client=True).create_artifact(artifact)
+
+
 def _show_brief(store: Store, event: Event) -> None:
     """As an artifact, on the page of the run that published it if one did."""
     during = select(Run.flow_run_id).where(
@@ -154,6 +176,7 @@ def _show_brief(store: Store, event: Event) -> None:
             key=artifact_key("brief", event.task_id),
             type="markdown",
             data=followup.brief_text(store, event.task_id, event.data["number"]),
+            description=markdown.escape(f"Brief {event.data['number']}: {event.data['task_name']}"),
             flow_run_id=UUID(flow_run_id) if flow_run_id else None,
         )
         get_client(sync_client=True).create_artifact(artifact)

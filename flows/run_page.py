@@ -13,23 +13,24 @@ from typing import Any, Self
 from uuid import UUID
 
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
+from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import Pause
 from prefect.states import Paused, Running, Suspended
+from sqlalchemy import select, update
 
 from long_term_task import log
-from long_term_task.flows import recovery
-from long_term_task.flows.names import artifact_key
-from long_term_task.ledger.db.models import Task
+from long_term_task.flows import artifacts
+from long_term_task.ledger.db.models import DONE_BY_OTHERS, Goal, Run, Task
 from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Stop
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.starter import StopToken
-from long_term_task.templates import report
 
 _POLL_SECONDS = 1
-_GOALS_IN_REPORT = 200
+_GOALS_IN_PLAN = 40
 _tolerating_errors = partial(
     log.ignoring, "update the run's page in Prefect", Exception, level=logging.WARNING
 )
@@ -45,7 +46,7 @@ class RunPage:
         self._closed = threading.Event()
         self._progress_id: UUID | None = None
         self._is_paused = False
-        self._shown: float | None = None
+        self._shown: str | None = None
         self._thread = threading.Thread(
             target=contextvars.copy_context().run, args=[self._watch], daemon=True
         )
@@ -69,8 +70,8 @@ class RunPage:
             self._show_progress()
             with self._store.read() as tx:
                 task = tasks.find(tx, self._task.id, deleted=True)
-                text = report.markdown(self._store, tx, task, most_goals=_GOALS_IN_REPORT)
-            self._create("report", "markdown", text)
+                report = artifacts.report_of(self._store, tx, task, self._flow_run.id)
+            self._client.create_artifact(report)
 
     def why_terminated(self, error: BaseException) -> Stop:
         """A worker sends the same signal for a Cancel as for its own shutdown."""
@@ -84,9 +85,7 @@ class RunPage:
         return self._stop.reason or "shutdown"
 
     def _watch(self) -> None:
-        if self._flow_run.name != self._task.name:
-            with _tolerating_errors():
-                self._client.set_flow_run_name(self._flow_run.id, self._task.name)
+        name_after(self._task, self._flow_run)
         pause = _POLL_SECONDS / 4
         while not self._closed.wait(pause):
             pause = _POLL_SECONDS
@@ -114,23 +113,35 @@ class RunPage:
     def _show_progress(self) -> None:
         with self._store.read() as tx:
             task = tasks.find(tx, self._task.id, deleted=True)
-        percent, about = round(task.percent, 1), f"{task.current_step}/{task.total_steps} goals"
+        progress = artifacts.progress_of(task, self._flow_run.id)
         if self._progress_id is None:
-            self._progress_id = self._create("progress", "progress", percent, about)
-        elif percent != self._shown:
-            update = ArtifactUpdate(data=percent, description=about)
-            self._client.update_artifact(self._progress_id, update)
-        self._shown = percent
+            self._progress_id = self._client.create_artifact(progress).id
+        elif progress.description != self._shown:
+            change = ArtifactUpdate(data=progress.data, description=progress.description)
+            self._client.update_artifact(self._progress_id, change)
+        self._shown = progress.description
 
-    def _create(self, kind: str, form: str, data: Any, description: str | None = None) -> UUID:
-        artifact = ArtifactCreate(
-            key=artifact_key(kind, self._task.id),
-            type=form,
-            data=data,
-            description=description,
-            flow_run_id=self._flow_run.id,
-        )
-        return self._client.create_artifact(artifact).id
+
+def name_after(task: Task, flow_run: FlowRun) -> None:
+    if flow_run.name != task.name:
+        with _tolerating_errors():
+            get_client(sync_client=True).set_flow_run_name(flow_run.id, task.name)
+            flow_run.name = task.name
+
+
+def plan_of(tx: Transaction, task: Task) -> str:
+    """For the start of a run's log. Of a long plan, it gives the part where the work is."""
+    live = select(Goal).filter_by(task_id=task.id).where(Goal.status != "dropped")
+    skipped = min(task.current_step, max(task.total_steps - _GOALS_IN_PLAN, 0))
+    goals = tx.scalars(live.order_by(Goal.position).offset(skipped).limit(_GOALS_IN_PLAN)).all()
+    lines = [f"Plan of {task.name}, cycle {task.cycle}:"]
+    for number, goal in enumerate(goals, skipped + 1):
+        notes: list[str] = [goal.kind] if goal.kind in DONE_BY_OTHERS else []
+        notes += [goal.status.replace("_", " ")] if goal.status != "todo" else []
+        lines.append(f"{number}. {goal.title}" + (f" ({', '.join(notes)})" if notes else ""))
+    if others := task.total_steps - len(goals):
+        lines.append(f"… and {others} other goals")
+    return "\n".join(lines)
 
 
 def suspend_if_paused(store: Store, flow_run: FlowRun, message: str) -> None:
@@ -139,7 +150,11 @@ def suspend_if_paused(store: Store, flow_run: FlowRun, message: str) -> None:
     if client.read_flow_run(flow_run.id).state_type != "PAUSED":
         return
     if flow_run.deployment_id and not flow_run.parent_task_run_id:
+        with store.write() as tx:
+            # The pause came during the last goal. Resume must still lift it.
+            completed = update(Run).filter_by(flow_run_id=str(flow_run.id), outcome="completed")
+            tx.execute(completed.values(outcome="paused"))
+            runs.leave_in_prefect(tx, str(flow_run.id))
         state: State[Any] = Suspended(message=message)
         client.set_flow_run_state(flow_run.id, state, force=True)
-        recovery.leave_in_prefect(store, flow_run)
         raise Pause(state=state)

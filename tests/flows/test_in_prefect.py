@@ -51,6 +51,23 @@ def test_a_run_shows_goals_logs_moving_progress_and_the_report(
     wait_for(lambda: {r["name"] for r in find("task_runs", task)} == {AWKWARD_TITLE, "Goal b"})
     of_run = {"logs": {"flow_run_id": {"any_": [flow_run["id"]]}}}
     wait_for(lambda: "100%s {done}" in on_prefect.post("/logs/filter", json=of_run).text)
+    lines = [each["message"] for each in on_prefect.post("/logs/filter", json=of_run).json()]
+    plan = lines.index(f"Plan of {name}, cycle 1:\n1. {AWKWARD_TITLE}\n2. Goal b")
+    assert plan < lines.index(f"goal 1 of 2: {AWKWARD_TITLE}")
+
+
+@pytest.mark.parametrize("approved", [True, False])
+def test_the_report_follows_a_decision_made_after_the_run(
+    make, run, store, cli, on_prefect, approved
+):
+    task = make([*noting("a"), {"id": "ok", "title": "Check it", "approval": True}])
+    assert run(task) == "waiting"
+    cli("approve", task.id, "ok") if approved else cli("fail", task.id, "ok", "--error", "Too long")
+    mirror.catch_up(saved_block(Ledger, store))
+    report = on_prefect.get(f"/artifacts/ltt-report-{task.id}/latest").json()
+    assert ("✅ Check it" if approved else "Too long") in report["data"]
+    status = "completed" if approved else "failed"
+    assert report["description"] == f"Report on job: {status}, cycle 1"
 
 
 @pytest.mark.slow
@@ -84,6 +101,7 @@ def test_a_published_brief_becomes_an_artifact(make, store, on_prefect):
     mirror.catch_up(saved_block(Ledger, store))
     artifact = on_prefect.get(f"/artifacts/ltt-brief-{task.id}/latest").raise_for_status().json()
     assert (artifact["type"], artifact["data"]) == ("markdown", task.brief()["text"])
+    assert artifact["description"] == "Brief 1: job"
 
 
 def test_cancel_stops_the_handler_and_its_children_and_spends_no_retry(

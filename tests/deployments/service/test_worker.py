@@ -125,6 +125,22 @@ def test_pausing_a_run_pauses_the_task_and_resume_continues_it(warm, api, projec
     assert api.ending(run)["type"] == "COMPLETED" and ran(project) == ["a", "b"]
 
 
+@pytest.mark.parametrize("resumed", ["in Prefect", "by ltt"])
+def test_a_pause_during_the_last_goal_leaves_a_run_to_resume(warm, api, project, resumed):
+    task = warm.apply(noting("a", a=GATED))
+    run = api.trigger(task=task)
+    wait_for(lambda: ran(project))
+    pause = {"type": "PAUSED", "name": "Suspended", "state_details": {"pause_reschedule": True}}
+    api.call(f"/flow_runs/{run}/set_state", {"state": pause})
+    reach(warm, task, status="paused")
+    (project / "go").touch()
+    wait_for(lambda: "1/1 goals" in str(state_of(api, run)["message"]), pause=0.2)
+    assert state_of(api, run)["name"] == "Suspended"
+    warm("resume", task) if resumed == "by ltt" else api.call(f"/flow_runs/{run}/resume", {})
+    assert api.ending(run)["type"] == "COMPLETED"
+    assert reach(warm, task, status="completed")["cycle"] == 1 and ran(project) == ["a"]
+
+
 def test_a_restart_is_an_event_with_its_cause(warm, api, project):
     once = (
         f"{NOTE}; [ -e failed ] || {{ touch failed; exit 1; }}; {sys.executable} -c pass; {GATED}"
