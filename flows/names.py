@@ -8,6 +8,7 @@ from long_term_task.blocks.base import saved_block, workspace_of
 FLOW_NAME = "long-term-task"
 WORK_POOL = "ltt"
 CONTINUATION_TAG = "ltt-continuation"
+FORM_TAG = "ltt-needs-you"
 # The ledger's setting that holds the id of the `advance` deployment.
 ADVANCE_DEPLOYMENT = "advance_deployment"
 

@@ -10,7 +10,8 @@ from sqlalchemy import select
 from long_term_task.blocks.base import workspace_of
 from long_term_task.deployments.registry import Registry
 from long_term_task.deployments.service.worker import Worker
-from long_term_task.flows import mirror, recovery, user_actions
+from long_term_task.flows import mirror, recovery, upcoming, user_actions
+from long_term_task.flows.forms import Forms
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
@@ -19,6 +20,7 @@ from long_term_task.ledger.lifecycle import catch_up, tasks
 _PRESENCE_SECONDS = 60
 _SYNC_SECONDS = 10
 _DROP_SECONDS = 60
+_FORMS_SECONDS = 2
 _LONGEST_WAKE_PAUSE_SECONDS = 300
 
 
@@ -27,6 +29,7 @@ class Chores:
         self._registry, self._worker = registry, worker
         self._store = workspace_of(registry.ledger).store
         self._present_at = self._dropped_at = self._sync_at = 0.0
+        self._forms, self._forms_at, self._name_at = Forms(registry.ledger), 0.0, 0.0
         self._synced_revision: str | None = None
         self._is_pool_gone = False
         self._wake_ups: dict[str, tuple[float, float]] = {}
@@ -77,6 +80,16 @@ class Chores:
     def send_events(self) -> None:
         mirror.catch_up(self._registry.ledger)
 
+    def show_forms(self) -> None:
+        if time.monotonic() >= self._forms_at:
+            self._forms.sync()
+            self._forms_at = time.monotonic() + _FORMS_SECONDS
+
+    def name_runs(self) -> None:
+        if (started := time.monotonic()) >= self._name_at:
+            upcoming.name_runs(self._store)
+            self._name_at = _after_a_pause(started)
+
     def sync(self) -> None:
         with self._store.read() as tx:
             revision, server = tx.setting(tasks.DEPLOYMENTS_REVISION), tx.setting(tasks.DEPLOYED_TO)
@@ -89,6 +102,10 @@ class Chores:
             if ours:
                 self._registry.sync()
                 self._synced_revision = revision
-        # Looking for edits made in the UI stays a small share of the time, however many tasks.
-        took = time.monotonic() - started
-        self._sync_at = time.monotonic() + min(max(_SYNC_SECONDS, 100 * took), 120)
+        self._sync_at = _after_a_pause(started)
+
+
+def _after_a_pause(started: float) -> float:
+    """When to look at Prefect again, so that it is a small share of the time with many tasks."""
+    now = time.monotonic()
+    return now + min(max(_SYNC_SECONDS, 100 * (now - started)), 120)

@@ -88,6 +88,8 @@ class Service:
                 chores.wake,
                 chores.sync,
                 chores.send_events,
+                chores.show_forms,
+                chores.name_runs,
                 courier.dispatch,
             ):
                 threading.Thread(
