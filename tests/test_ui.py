@@ -23,6 +23,18 @@ STEPS = {
     "publish": ("Publish the notes", "cp notes.md site/ && echo 'Published site/notes.md.'"),
 }
 
+DRAFT = """
+def write(job):
+    first = "This week:\\n- <b>Tea</b> costs *$4*\\n  and is back\\n- New hours\\n- 茶会"
+    return f"Redone after: {job['last_error']}" if job.get("last_error") else first
+"""
+SEND = """
+def send(job):
+    if not job.get("answers"):
+        return {"ask": {"question": "Which list gets it?", "options": ["Everyone", "Members"]}}
+    open("sent", "w").write(job["answers"][0]["answer"])
+"""
+
 
 @pytest.fixture
 def service(cold):
@@ -96,6 +108,95 @@ def test_retry_in_the_ui_continues_at_the_failed_goal(cold, service, page, proje
     page.get_by_role("tab", name="Artifacts").click()
     expect(page.get_by_text("4/4 goals", exact=True)).to_be_visible()
     page.screenshot(path=shots / "completed.png")
+
+
+def test_the_owner_starts_rejects_approves_and_answers_with_no_terminal(
+    cold, service, page, project, tmp_path
+):
+    from playwright.sync_api import expect
+
+    shots, api = Path(os.environ.get("LTT_TEST_SCREENSHOTS") or tmp_path), Api(cold)
+    (project / "draft.py").write_text(DRAFT)
+    (project / "send.py").write_text(SEND)
+    approval = {"id": "ok", "title": "Check the newsletter", "approval": True}
+    goals = [
+        {"id": "draft", "title": "Write the draft", "call": "draft:write"},
+        approval | {"acceptance": "Three items, and no prices."},
+        {"id": "send", "title": "Send it", "call": "send:send"},
+    ]
+    task = cold.apply(goals, "newsletter", description="The weekly letter to our *readers*.")
+    api.trigger(task=cold.apply(noting("copy"), "backup"))
+    api.trigger(task=cold.apply([{"title": "Fetch", "run": "exit 3", "retries": 0}], "prices"))
+    cold.apply(noting("list"), "daily-papers", schedule="daily")
+    cold.apply(["Sort the receipts"], "taxes")
+
+    def answer(name, *shown, shot):
+        """From the inbox to the form."""
+        wait_for(lambda: name in api.call(f"/artifacts/{inbox_id}")["data"], pause=0.5)
+        page.goto(service["inbox_url"])
+        expect(link := page.get_by_role("link", name=name)).to_be_visible()
+        page.screenshot(path=shots / f"{shot}-inbox.png")
+        page.goto(link.get_attribute("href"))
+        expect(page.get_by_text("choose Resume").first).to_be_visible()
+        page.get_by_role("button", name="Open menu").click()
+        page.get_by_role("menuitem", name="Resume").click()
+        for text in shown:
+            expect(dialog.get_by_text(text)).to_be_visible()
+
+    def choose(field, option):
+        dialog.get_by_label(field).click()
+        page.get_by_role("option", name=option).click()
+
+    def send(shot, ending):
+        page.screenshot(path=shots / f"{shot}.png")
+        dialog.get_by_role("button", name="Resume").click()
+        assert api.ending(page.url.partition("?")[0].rpartition("/")[2])["name"] == ending
+
+    dialog, inbox_id = page.get_by_role("dialog").first, service["inbox_url"].rpartition("/")[2]
+    page.goto(f"{service['ui_url']}/v2/deployments")
+    page.locator("input[type=password]").fill(service["PREFECT_API_AUTH_STRING"])
+    page.keyboard.press("Enter")
+    expect(page.locator("input[type=password]")).to_be_hidden()
+    wait_for(lambda: cold.status(task)["deployment"], pause=0.3)
+    page.goto(f"{service['ui_url']}/v2/deployments")
+    page.get_by_role("link", name=f"newsletter-{task}").click()
+    page.get_by_role("tab", name="Description").click()
+    expect(page.get_by_text("The weekly letter to our *readers*.")).to_be_visible()
+    page.screenshot(path=shots / "deployment.png")
+    page.get_by_role("button", name="Run", exact=True).click()
+    page.get_by_role("menuitem", name="Quick run").click()
+
+    name = "Approve: Check the newsletter (newsletter)"
+    wait_for(lambda: api.runs(task, "PAUSED"), pause=0.5)
+    page.goto(f"{service['ui_url']}/v2/runs")
+    expect(page.get_by_role("link", name=name)).to_be_visible()
+    page.screenshot(path=shots / "runs.png")
+    answer(name, "Three items, and no prices.", "<b>Tea</b> costs *$4*", shot="no")
+    choose("Do you approve?", "No")
+    choose("After a no, redo from", "Write the draft")
+    dialog.get_by_role("button", name="Resume").click()
+    expect(page.get_by_text("'reason' is a required property")).to_be_visible()
+    dialog.get_by_label("Reason").fill("Leave out the price.")
+    send("no", "Rejected")
+
+    (second,) = wait_for(lambda: api.runs(task, "PAUSED"), pause=0.5)
+    wait_for(lambda: second["id"] in api.call(f"/artifacts/{inbox_id}")["data"], pause=0.5)
+    answer(name, "Redone after: Leave out the price.", shot="yes")
+    choose("Do you approve?", "Yes")
+    send("yes", "Approved")
+
+    answer("Question: Which list gets it? (newsletter)", "Which list gets it?", shot="question")
+    choose("Choose an answer", "Members")
+    send("question", "Answered")
+    wait_for(lambda: cold.status(task)["status"] == "completed", pause=0.3)
+    assert (project / "sent").read_text() == "Members"
+    page.reload()
+    expect(page.get_by_text("Answered: Members")).to_be_visible()
+    page.screenshot(path=shots / "answered.png")
+    endings = [run["state_name"] for run in api.runs(task, "COMPLETED") if run["deployment_id"]]
+    assert endings.count("Waiting") == 3
+    upcoming = cold.status("daily-papers")["id"]
+    wait_for(lambda: {r["name"] for r in api.runs(upcoming, "SCHEDULED")} == {"daily-papers"})
 
 
 def test_a_cancelled_run_and_a_switched_off_schedule_run_nothing(cold, service, page, project):

@@ -12,6 +12,7 @@ from long_term_task.deployments.registry import Registry
 from long_term_task.deployments.service.worker import Worker
 from long_term_task.flows import mirror, recovery, upcoming, user_actions
 from long_term_task.flows.forms import Forms
+from long_term_task.flows.inbox_page import InboxPage
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
@@ -25,8 +26,8 @@ _LONGEST_WAKE_PAUSE_SECONDS = 300
 
 
 class Chores:
-    def __init__(self, registry: Registry, worker: Worker) -> None:
-        self._registry, self._worker = registry, worker
+    def __init__(self, registry: Registry, worker: Worker, inbox: InboxPage) -> None:
+        self._registry, self._worker, self._inbox = registry, worker, inbox
         self._store = workspace_of(registry.ledger).store
         self._present_at = self._dropped_at = self._sync_at = 0.0
         self._forms, self._forms_at, self._name_at = Forms(registry.ledger), 0.0, 0.0
@@ -84,6 +85,9 @@ class Chores:
         if time.monotonic() >= self._forms_at:
             self._forms.sync()
             self._forms_at = time.monotonic() + _FORMS_SECONDS
+
+    def show_inbox(self) -> None:
+        self._inbox.update(self._forms.links)
 
     def name_runs(self) -> None:
         if (started := time.monotonic()) >= self._name_at:

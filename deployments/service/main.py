@@ -59,6 +59,7 @@ class Service:
             from long_term_task.deployments.registry import Registry
             from long_term_task.deployments.service.chores import Chores
             from long_term_task.deployments.service.worker import Worker
+            from long_term_task.flows.inbox_page import InboxPage
 
             self._wait_for_server(used)
             # One client for all threads, as making one costs more than most requests.
@@ -70,6 +71,12 @@ class Service:
             queues = [registry.label, *(["default"] if registry.has_plain_names else [])]
             self._worker = Worker(registry.ledger, queues, self._stop)
             stack.callback(self._stop_runs)
+            # Without this prefix, ltt's own server shows its older UI.
+            pages_url = used.ui_url + ("/v2" if self._state.own_server else "")
+            self._inbox = InboxPage(registry.ledger, pages_url)
+            with log.ignoring("create the inbox's artifact", Exception, level=logging.WARNING):
+                self._inbox.find_or_create()
+            self._state.inbox_url = self._inbox.url
 
             context = contextvars.copy_context()
             launcher = Launcher(used, registry, in_service=True)
@@ -78,7 +85,7 @@ class Service:
             )
             stack.enter_context(serve(served))
             chores, courier = (
-                Chores(registry, self._worker),
+                Chores(registry, self._worker, self._inbox),
                 workspace_of(registry.ledger).store.courier,
             )
             chores.keep_ledger()
@@ -89,6 +96,7 @@ class Service:
                 chores.sync,
                 chores.send_events,
                 chores.show_forms,
+                chores.show_inbox,
                 chores.name_runs,
                 courier.dispatch,
             ):
@@ -178,7 +186,9 @@ class Service:
         if state_file.is_removed(self._lock):
             self._end_at_once()
         supervisor.trim(state_file.log_path(self._store.work_dir, "service"))
-        if [child for child in self._children if child.restart_if_dead()]:
+        restarted = [child for child in self._children if child.restart_if_dead()]
+        if restarted or self._state.inbox_url != self._inbox.url:
+            self._state.inbox_url = self._inbox.url
             self._save_state(ready=True)
 
     def _save_state(self, *, ready: bool) -> None:

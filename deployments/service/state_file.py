@@ -21,6 +21,7 @@ class ServiceState:
     version: str
     ready: bool = False
     children: dict[str, int] = field(default_factory=dict)
+    inbox_url: str | None = None
 
     @property
     def pid(self) -> int:

@@ -5,6 +5,7 @@ import pytest
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows.forms import Forms
+from long_term_task.flows.inbox_page import InboxPage
 from tests.support import AWKWARD_TITLE, events_named
 
 APPROVAL = {"id": "ok", "title": "Check the draft", "approval": True, "acceptance": "Under a page"}
@@ -158,6 +159,25 @@ def test_users_text_is_no_markup_on_a_form(make, ui):
     html = MarkdownIt().render(ui.read(ui.paused()[0], "description"))
     assert "<h3>&lt;b&gt;*ok*&lt;/b&gt;</h3>" in html
     assert " <br>".join(lines).replace("<img src=x>", "&lt;img src=x&gt;") in html
+
+
+def test_the_inbox_keeps_its_address_and_links_to_the_forms(task, ui, store, cli):
+    def shown():
+        ui.forms.sync()
+        page.update(ui.forms.links)
+        return ui.api.get(f"/artifacts/{page.url.rpartition('/')[2]}").json()
+
+    page, (run,) = InboxPage(saved_block(Ledger, store), "/v2"), ui.paused()
+    first = shown()
+    assert f"[{run['name']}](/v2/runs/flow-run/{run['id']})" in first["data"]
+    assert f"ltt approve {task.id} ok" in first["data"] and shown() == first
+    cli("approve", task.id, "ok")
+    assert "ltt approve" not in shown()["data"]
+    page = InboxPage(saved_block(Ledger, store), "/v2")
+    assert shown()["id"] == first["id"]
+    ui.api.delete(f"/artifacts/{first['id']}")
+    cli("pause", task.id)
+    assert shown()["description"] == "Inbox"
 
 
 def test_waiting_costs_one_request_a_pass_and_none_with_nothing_open(task, ui, cli):

@@ -80,15 +80,16 @@ def _serve(call: Invocation, port: int | None) -> None:
 def _show_service(call: Invocation, found: state_file.ServiceState) -> None:
     used = Connection(found.settings)
     lines = [f"The service is up (process {found.pid}).", f"Prefect UI: {used.ui_url}"]
+    if found.inbox_url:
+        lines.append(f"Inbox: {found.inbox_url}")
     if found.own_server:
         where = f"--work-dir {shlex.quote(call.work_dir)} " if call.work_dir else ""
         lines += [
             f"Sign in with the value of PREFECT_API_AUTH_STRING that `ltt {where}env` prints.",
             f'To point the prefect command at it: eval "$(ltt {where}env)"',
         ]
-    call.answer(
-        {"api_url": used.shown_url, "ui_url": used.ui_url, "pid": found.pid}, "\n".join(lines)
-    )
+    addresses = {"api_url": used.shown_url, "ui_url": used.ui_url, "inbox_url": found.inbox_url}
+    call.answer({**addresses, "pid": found.pid}, "\n".join(lines))
 
 
 @app.command()
