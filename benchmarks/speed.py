@@ -141,6 +141,41 @@ def inbox(folder: Path) -> None:
         compare(30)
 
 
+def batch(folder: Path) -> None:
+    print("A batch of 2,000 items against one of 200, service up")
+    site = Site(folder / "batch")
+    commands = {}
+    for size in ("200", "2000"):
+        goals = [
+            {"id": "list", "run": f"seq {size}"},
+            {"id": "each", "for_each": "list", "run": "true"},
+        ]
+        site.manager.create_task(size, goals)
+        commands[size] = site.ltt("exec", size, "--again")
+    with site.service():
+        time.sleep(10)
+        times = medians(commands, 1, pause=10)
+    show("exec", times["2000"], times["200"], 12)
+
+
+def seen(folder: Path) -> None:
+    print("Filtering 100 items with 100,000 seen, against 100 seen")
+    times = {}
+    for size in (100, 100_000):
+        task = Site(folder / f"seen-{size}").manager.create_task(
+            "feed", [{"id": "a", "only_new": True}]
+        )
+        known = [range(start, min(start + 10_000, size)) for start in range(0, size, 10_000)]
+        samples = []
+        for items in (*known, *[range(100)] * 9):
+            began = time.perf_counter()
+            task.done("a", [*items, f"new {len(samples)}"])
+            samples.append(time.perf_counter() - began)
+            task.run(again=True)
+        times[size] = median(samples[-9:])
+    show("done", times[100_000], times[100], 1.5)
+
+
 def tenfold(folder: Path) -> None:
     print("Ten times the goals, findings and events, for commands that read them all")
     sites = {}
@@ -165,7 +200,7 @@ def tenfold(folder: Path) -> None:
 
 SECTIONS = {
     each.__name__: each
-    for each in (cold, warm, running, large, inbox, tenfold, trigger, crowd, idle)
+    for each in (cold, warm, running, large, inbox, batch, seen, tenfold, trigger, crowd, idle)
 }
 
 if __name__ == "__main__":

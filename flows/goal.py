@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import time
 from collections.abc import Callable
@@ -32,6 +33,7 @@ from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_moment
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.starter import Starter, StopToken
+from long_term_task.text import label_of
 
 T = TypeVar("T")
 _logger = logging.getLogger(__name__)
@@ -93,6 +95,8 @@ class GoalRun:
         self._lease, self._goal = lease, goal
         self._key = attempts.idempotency_key(task, goal)
         self._ordinal = ordinal
+        item = goal.item_json and label_of(json.loads(goal.item_json))
+        self._name = f"{goal.title}: {item}" if item else goal.title
         self._retry = self._was_tried = self._is_queued = False
         self._error: Exception | None = None
         self.token: str | None = None
@@ -103,7 +107,7 @@ class GoalRun:
             as_prefect_task(
                 self._try_once,
                 self._lease.ledger,
-                self._goal.title,
+                self._name,
                 self._key,
                 retries=self._goal.spec.retries,
                 retry_condition_fn=lambda *_: self._retry,
@@ -167,7 +171,7 @@ class GoalRun:
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
-            logger.info("%s: %s", self._ordinal, self._goal.title)
+            logger.info("%s: %s", self._ordinal, self._name)
             store = workspace_of(self._lease.ledger).store
             with closing(logs.create(store, attempt, lambda text: logger.info("%s", text))) as log:
                 ending = job.run(
@@ -235,7 +239,7 @@ class GoalRun:
         match ending:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
-                return ending.result
+                return goal.result
             case verdict.Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
                 return Cancelled(name="Deferred", message=error)
             case verdict.Failed(error, is_final):

@@ -22,6 +22,9 @@ class TaskCompleted(TypedDict):
     elapsed_seconds: float
     total_steps: int
     completed_steps: int
+    # How many items or goals failed and were passed over:
+    failed: int
+    nothing_new: bool
 
 
 class Failure(TypedDict):
@@ -145,6 +148,15 @@ class QuestionAnswered(TypedDict):
     answer: str
 
 
+class ItemGivenUp(TypedDict):
+    """`goal_id` is the goal with `only_new`, and `item` the item's title or start."""
+
+    goal_id: str
+    title: str
+    item: str
+    error: str
+
+
 class NoData(TypedDict):
     pass
 
@@ -176,3 +188,4 @@ class Events(TypedDict, total=False):
     budget_exceeded: BudgetReached
     question_asked: QuestionAsked
     question_answered: QuestionAnswered
+    item_given_up: ItemGivenUp

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal, NotRequired, TypedDict
 
-from long_term_task.ledger.types import Usage
+from long_term_task.ledger.types import Tally, Usage
 
 NeedKind = Literal[
     "approval", "question", "failed", "budget", "interrupted", "orphaned", "missed_slot",
-    "undelivered", "stalled", "stale_queue_item",
+    "given_up", "undelivered", "stalled", "stale_queue_item",
 ]  # fmt: skip
 Activity = Literal[
     "running", "usage_limit", "unavailable", "place", "retry", "deferred", "ready", "caller"
@@ -49,6 +49,7 @@ class Need(TypedDict):
     options: NotRequired[list[str]]
     # For a failure:
     rejected: NotRequired[bool]
+    tally: NotRequired[Tally]
     # For a spent budget:
     used: NotRequired[Usage]
     # For undelivered messages:

@@ -33,7 +33,7 @@ _GONE = (
 )
 _FOR_PEOPLE = (
     "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
-    "budget_exceeded", "question_asked",
+    "budget_exceeded", "question_asked", "item_given_up",
 )  # fmt: skip
 
 
@@ -157,6 +157,8 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
         return True
     if name == "brief_published" and not data.get("changes"):
         return False
+    if name == "task_completed" and data.get("nothing_new"):
+        return False
     if "events" in target:
         return name in target["events"]
     if event.own_name is None:
@@ -164,7 +166,7 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
     if name == "goal_ready":
         return "openclaw" in target or data["kind"] == "approval"
     if name == "task_completed":
-        return task.spec.schedule == "manual"
+        return task.spec.schedule == "manual" or bool(data.get("failed"))
     if name == "task_failed_final":
         return not task.is_failing
     return name in _FOR_PEOPLE

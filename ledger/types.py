@@ -6,7 +6,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
-Kind = Literal["run", "call", "agent", "handler", "approval", "caller", "group"]
+Kind = Literal["run", "call", "agent", "handler", "fetch", "approval", "caller", "group", "batch"]
 Mark = Literal["new", "corrected", "unchanged"]
 WaitingFor = Literal["caller", "approval", "question", "retry", "subtasks", "place"]
 
@@ -60,6 +60,27 @@ class ResultView(TypedDict):
     result: Any
 
 
+class FailureView(TypedDict):
+    goal_id: str
+    title: str
+    item: Any
+    error: str
+
+
+class Tally(TypedDict):
+    """How a cycle with `on_failure: continue` went."""
+
+    done: int
+    failed: int
+    failures: list[FailureView]
+
+
+class BatchView(TypedDict):
+    items: int
+    done: int
+    failed: int
+
+
 class GoalView(TypedDict):
     id: str
     title: str
@@ -75,6 +96,11 @@ class GoalView(TypedDict):
     last_error: str | None
     retry_at: str | None
     question_id: str | None
+    # In a batch:
+    item: NotRequired[Any]
+    item_id: NotRequired[str]
+    # For a batch that has its items, in a task's tree:
+    batch: NotRequired[BatchView]
     # For an approval that is open:
     approving: NotRequired[list[ResultView]]
     # In a task's tree:
@@ -170,6 +196,7 @@ class TaskView(Progress):
     next_run: str | None
     slots: SlotsView
     questions: list[QuestionView]
+    failures: list[FailureView]
     usage: Usage
     usage_total: Usage
     config: dict[str, Any]
@@ -239,6 +266,7 @@ class BriefView(BriefCounts):
     retracted: list[BriefItem]
     not_rechecked: int
     earlier: list[BriefItem]
+    tally: Tally | None
     text: NotRequired[str]
 
 

@@ -15,10 +15,10 @@ from long_term_task.ledger.db.models import Attempt, Finding, Goal, Question, Ru
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import questions
+from long_term_task.ledger.execution import failures, questions
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.lifecycle import tasks
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import ContextView
 from long_term_task.ledger.views import describe, hints
@@ -34,6 +34,7 @@ _CONCLUSIONS_SEARCHED = 5000
 _PRIORITIES = (
     ("failure", 1),
     ("answers", 5),
+    ("failures", 3),
     ("conclusions", 5),
     ("left", 5),
     ("results", 3),
@@ -41,6 +42,7 @@ _PRIORITIES = (
     ("conclusions", 20),
     ("left", 20),
     ("answers", None),
+    ("failures", None),
     ("conclusions", None),
     ("left", None),
     ("results", None),
@@ -66,11 +68,13 @@ def build(
     if budget < _LEAST_BUDGET:
         raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
     at = goal or graph.current(tx, task)
-    lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others)
+    lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others, bool(goal))
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     command = hints.command_to_continue(tx, task)
     question = tx.get(Question, (task.id, at.question)) if at and at.question else None
     summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
+
+    counted = [] if goal else describe.batches_of(tx, task)
 
     def text_with(count: int, clip: int = budget) -> tuple[str, dict[str, int]]:
         taken = Counter(order[:count])
@@ -84,6 +88,7 @@ def build(
             task=summary,
             goal=at and {**describe.goal(task, at), "check": at.spec.check},
             waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
+            batches=counted,
             question=question and question.text,
             command=command,
             is_background=goal is not None,
@@ -108,18 +113,20 @@ def build(
 
 
 def _gather(
-    tx: Transaction, task: Task, at: Goal | None, most: int, with_others: bool
+    tx: Transaction, task: Task, at: Goal | None, most: int, with_others: bool, is_background: bool
 ) -> tuple[dict[str, list[Any]], dict[str, int]]:
     most = min(most, 2000)
-    of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id)
+    of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id, item_id=None)
     open_goals = of_task.where(Goal.status.in_(("todo", "in_progress", "failed")))
     left = open_goals.where(Goal.key != (at.key if at else None)).order_by(Goal.position)
     done = of_task.add_columns(Goal.result_json.label("result"))
     done = done.filter_by(status="done", blockers=0, open_children=0)  # As the index is ordered.
     results = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
+    tally = None if is_background else failures.short_tally(tx, task)
     lines: dict[str, list[Any]] = {
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
+        "failures": tally["failures"] if tally else [],
         "answers": [
             {"question": each.text, "answer": each.answer}
             for each in questions.latest_answered(tx, task, _ANSWERS_SHOWN)
@@ -134,6 +141,9 @@ def _gather(
     }
     totals = {kind: len(each) for kind, each in lines.items()}
     totals["left"] = max(task.total_steps - task.current_step - 1, 0)
+    if batches.of_task(tx, task):
+        totals["left"] = _count(tx, left)
+    totals["failures"] = tally["failed"] if tally else 0
     totals["results"] = _count(tx, results)
     totals["conclusions"] = _count(tx, findings.standing(task))
     if len(others) > 20:

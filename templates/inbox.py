@@ -98,11 +98,13 @@ class Wording:
 
     def _need(self, need: Need) -> Entry:
         words, kind = self.words, "rejected" if need.get("rejected") else need["kind"]
-        label, sentence, *labels = NEEDS[self.lang][kind]
+        label, sentence, *labels = NEEDS[self.lang]["tally" if "tally" in need else kind]
         used = format_usage(need["used"], self.lang) if "used" in need else ""
         details = [(words["acceptance"], need.get("acceptance"))]
         details += [(each["title"], each["excerpt"]) for each in reversed(need.get("results", []))]
         details += [(words["options"], " / ".join(need.get("options", ())))]
+        failed = need["tally"]["failures"] if "tally" in need else []
+        details += [(each["item"] or each["title"], each["error"]) for each in failed]
         top = need["top"]["task_name"] if need["top"] else ""
         names = (top, (need["task_name"] or "").removeprefix(top and f"{top}: "))
         commands = zip(labels, (need["command"], need["other_command"]), strict=True)

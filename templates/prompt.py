@@ -10,8 +10,9 @@ from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.execution import questions, results
+from long_term_task.ledger.execution import failures, questions, results
 from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.views import describe
 from long_term_task.templates import context, report
 from long_term_task.templates.renderer import excerpt, render
@@ -32,6 +33,7 @@ class Prompts:
     ) -> None:
         self._work_dir, self._lang = store.work_dir, report.language(tx, task)
         self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
+        self._item = goal.item_json and excerpt(goal.item_json, _RESULT_CHARS)
         self._answers = questions.answers(tx, task, goal)
         self._first: str | TemplateError = ""
         if is_to_work:
@@ -55,7 +57,9 @@ class Prompts:
 
     def to_verify(self, input_path: str, result: Any) -> str:
         claimed = "" if result is None else excerpt(result, _RESULT_CHARS)
-        return self._render("prompt-verify.txt", input_path=input_path, result=claimed)
+        return self._render(
+            "prompt-verify.txt", input_path=input_path, result=claimed, item=self._item
+        )
 
     def _render(self, name: str, **values: Any) -> str:
         return render(self._work_dir, name, self._lang, **self._values, **values)
@@ -66,7 +70,18 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
     done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.result_json != "null")
     if needs := goal.spec.needs:
         done = done.where(Goal.id.in_(needs))
-    nearest = tx.scalars(done.order_by(Goal.position.desc()).limit(_RESULTS_SHOWN)).all()
+    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
+    if batch and isinstance(source := batch.settings.get("for_each"), str):
+        done = done.where(Goal.id != source)  # It is to work on its own item, not the whole list.
+    found = (
+        each
+        for item in {None, goal.item_id}
+        for each in tx.scalars(
+            done.filter_by(item_id=item).order_by(Goal.position.desc()).limit(_RESULTS_SHOWN)
+        )
+    )
+    nearest = sorted(found, key=lambda each: -each.position)[:_RESULTS_SHOWN]
+    failed = failures.seen_by(tx, task, goal)
     subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
     share = max(_RESULTS_SHOWN * _RESULT_CHARS // max(len(subtasks), _RESULTS_SHOWN), _LEAST_CHARS)
     shown = subtasks[-(_RESULTS_SHOWN * _RESULT_CHARS // share) :]
@@ -83,6 +98,10 @@ def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
             [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
             for pair in tx.execute(revising.doubts(task).limit(_DOUBTS_SHOWN))
         ],
+        item=goal.item_json and excerpt(goal.item_json, _RESULT_CHARS),
+        is_list=batches.feeds_one(tx, task, goal),
+        failures=[excerpt(failures.as_json(each), _LEAST_CHARS) for each in failed[:_DOUBTS_SHOWN]],
+        failures_left_out=max(len(failed) - _DOUBTS_SHOWN, 0),
         is_snapshot=goal.spec.snapshot,
         subtasks_left_out=len(subtasks) - len(shown),
     )

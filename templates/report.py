@@ -1,4 +1,4 @@
-"""The progress report, the brief and the watchdog's report."""
+"""The progress report and the brief."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import board, budgets, questions
+from long_term_task.ledger.execution import board, budgets, failures, questions
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree
-from long_term_task.ledger.plans import graph
-from long_term_task.ledger.types import BriefView, WatchdogReport
+from long_term_task.ledger.plans import batches, graph
+from long_term_task.ledger.types import BriefView
 from long_term_task.ledger.views import describe
 from long_term_task.templates.renderer import language_of, render
 from long_term_task.text import format_usage
@@ -101,13 +101,9 @@ def brief(
     return {**data, "text": text}
 
 
-def watchdog(store: Store, data: WatchdogReport) -> str:
-    lang = language_of(None, (task["name"] for task in data["tasks"]))
-    return render(store.work_dir, "watchdog.md", lang, **data)
-
-
 def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) -> dict[str, Any]:
-    goals = [goal for goal in graph.all_goals(tx, task, most_goals) if goal.status != "dropped"]
+    rows = graph.all_goals(tx, task, None if batches.of_task(tx, task) else most_goals)
+    goals = describe.folded(describe.tree(task, [row for row in rows if row.status != "dropped"]))
     return {
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
         "description": task.spec.description,
@@ -116,11 +112,12 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
         "progress": cycles.progress(tx, task),
         "used": format_usage(budgets.of_cycle(tx, task), lang),
         "used_in_total": format_usage(budgets.in_total(tx, task), lang),
-        "goals": describe.tree(task, goals),
+        "goals": goals[:most_goals],
+        "tally": failures.short_tally(tx, task),
         "questions": {
             each["goal_id"]: each for each in questions.of_cycle(tx, task) if not each["answer"]
         },
         "subtasks": [describe.summary(child) for child in task_tree.of_this_cycle(tx, task)],
         "whiteboard": board.read(tx, task)["agents"],
-        "goals_left_out": max(task.total_steps - len(goals), 0),
+        "goals_left_out": max(task.total_steps - len(rows), len(goals) - len(goals[:most_goals])),
     }

@@ -22,6 +22,7 @@ from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
 from long_term_task.starter import Starter
+from tests.site import Site
 from tests.support import LTT, REPOSITORY, Cli, InProcessCli, write_task
 
 # Prefect reads its settings when it is imported, which a test module may do as it is collected.
@@ -282,3 +283,10 @@ def run(store, on_prefect, project):
         return in_process.run(ledger, starter, RunRequest(task.id, **order))
 
     return run
+
+
+@pytest.fixture
+def site(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    with closing(Site()) as site:
+        yield site

@@ -1,8 +1,8 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
@@ -12,13 +12,14 @@ PAPERS = REPOSITORY / "examples" / "daily-papers"
 
 
 @pytest.mark.slow
-def test_fan_out_merges_what_its_subtasks_counted(cli, on_prefect, project):
+def test_fan_out_merges_its_counts(cli, on_prefect, project):
     (project / "a.md").write_text("Ledger ledger goal")
     (project / "it's $(b).md").write_text("ledger goal brief")
+    (project / "z.md").write_bytes(b"\xff")
     file = REPOSITORY / "examples" / "fan-out" / "task.yaml"
     assert cli.json("run", file, env={"FOLDER": str(project)})["status"] == "completed"
     status = cli.status("fan-out")
-    assert len(status["subtasks"]) == 2
+    assert [each["item"] for each in status["failures"]] == [str(project / "z.md")]
     assert status["goals"][-1]["result"] == {"ledger": 3, "goal": 2, "brief": 1}
 
 
@@ -46,63 +47,33 @@ def test_repo_watch_inspects_a_repository(cli, on_prefect, project):
     assert "main.py" in results["files"] and "main.py" in results["todos"]
 
 
+STAND_IN = """#!/bin/sh
+case "$LTT_GOAL_ID" in
+top) grep -q 'JSON list' && echo '{"success": true, "result": [{"id": "2601.2"}]}';;
+*) echo '{"success": true, "result": "Notes.", "findings": [{"text": "It works.", "new": true}]}';;
+esac
+"""
+
+
 @pytest.fixture
-def papers(monkeypatch, project):
-    """A local stand-in for Hugging Face. Set its `status` and `body`."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_response(server.status)
-            self.send_header("Retry-After", "3600")
-            self.end_headers()
-            self.wfile.write(json.dumps(server.body).encode())
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.status = 200
-        server.body = [
-            {
-                "title": f"Paper\n  {votes}",
-                "publishedAt": "2026-01-05T08:00:00.000Z",
-                "paper": {
-                    "id": f"2601.{votes:05}",
-                    "summary": f"Abstract {votes}.",
-                    "upvotes": votes,
-                    "authors": [{"name": "Test Author"}],
-                },
-            }
-            for votes in (9, 120, 3, 45)
-        ]
-        monkeypatch.setenv("PAPERS_URL", f"http://127.0.0.1:{server.server_port}/api/daily_papers")
-        monkeypatch.setenv("NOTES_DIR", str(project / "notes"))
-        monkeypatch.setenv("no_proxy", "127.0.0.1")
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        yield server
-        server.shutdown()
+def papers(site, project):
+    """A copy of the example, with a local server for Hugging Face and a script for the agent."""
+    site.give([{"title": "A", "paper": {"id": f"2601.{n}", "upvotes": n}} for n in range(3)])
+    shutil.copytree(PAPERS, project, dirs_exist_ok=True)
+    (agent := project / "agent").write_text(STAND_IN)
+    agent.chmod(0o755)
+    written = re.sub(r"https://\S+", site.url, (project / "task.yaml").read_text())
+    (project / "task.yaml").write_text(written.replace("agent: claude", f"agent: {agent}"))
 
 
-def test_daily_papers_writes_notes_on_the_top_three(cli, on_prefect, papers, project):
-    assert cli.json("run", PAPERS / "task.yaml")["status"] == "completed"
-    (notes,) = [path.read_text() for path in (project / "notes").iterdir()]
-    headings = [line for line in notes.splitlines() if line.startswith("## ")]
-    assert headings == ["## Paper 120", "## Paper 45", "## Paper 9"]
-    assert "Abstract 120." in notes and "Test Author" in notes
-    items = cli.json("brief", "daily-papers")["items"]
-    assert [each["text"].rpartition(": ")[2] for each in items] == [h[3:] for h in headings]
+def test_daily_papers_has_notes_written_on_new_papers_only(cli, on_prefect, papers):
+    assert "It works." in cli.json("run", "task.yaml")["brief"]["text"]
+    assert cli.json("run", "task.yaml")["completed_goals"] == ["papers"]
 
 
 @pytest.mark.slow
 def test_daily_papers_runs_inside_a_users_flow(on_prefect, papers):
     done = subprocess.run(
-        [sys.executable, PAPERS / "my_flow.py"], capture_output=True, text=True, check=False
+        [sys.executable, "my_flow.py"], capture_output=True, text=True, check=False
     )
-    assert done.returncode == 0 and "120 upvotes: Paper 120" in done.stderr, done.stderr
-
-
-@pytest.mark.slow
-@pytest.mark.parametrize(("status", "ends_as"), [(429, "waiting"), (200, "completed")])
-def test_daily_papers_takes_a_quota_or_an_empty_day_calmly(
-    cli, on_prefect, papers, project, status, ends_as
-):
-    papers.status, papers.body = status, []
-    assert cli.json("run", PAPERS / "task.yaml")["status"] == ends_as
-    assert not cli.events("daily-papers", "task_failed") and not (project / "notes").exists()
+    assert done.returncode == 0 and "- Notes." in done.stderr, done.stderr

@@ -12,8 +12,8 @@ from long_term_task.blocks import Ledger
 def morning_digest() -> None:
     task = TaskManager().apply(Path(__file__).with_name("task.yaml"))
     task.to_flow()()
-    for paper in Ledger().results(task.id).get("pick") or ():
-        print(f"{paper['upvotes']} upvotes: {paper['title']}")
+    for notes in Ledger().results(task.id).get("notes") or ():
+        print(notes or "The notes on one paper failed.")
 
 
 if __name__ == "__main__":

@@ -1,16 +1,18 @@
 name: daily-papers
-description: Notes on the three most upvoted of Hugging Face's daily papers.
+description: Notes on the three of Hugging Face's daily papers that matter most for agent research.
 schedule: daily
-unfinished: restart   # yesterday's half-done list is of no use today
+brief: changes
+judge: agent
+budget: {runs: 15}
+agent: claude
 goals:
-  - id: fetch
-    title: Download today's list
-    call: daily_papers:fetch
-    retry_delay: 5s
-    timeout: 2m
-  - id: pick
-    title: Pick the top three
-    call: daily_papers:pick
+  - id: papers
+    fetch: https://huggingface.co/api/daily_papers
+    select: "[].{id: paper.id, title: title, upvotes: paper.upvotes, summary: paper.summary}"
+    only_new: id
+  - id: top
+    title: Pick the three that matter most for agent research
   - id: notes
-    title: Write notes on them
-    call: daily_papers:notes
+    title: Write notes on the paper, and give its main claim as a finding
+    for_each: top
+    on_failure: continue

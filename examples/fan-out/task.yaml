@@ -1,9 +1,15 @@
 name: fan-out
-description: The commonest words in a folder of Markdown files, with one subtask for each file.
+description: The commonest words in a folder of Markdown files.
+parallel: 4
 goals:
-  - id: split
-    title: Make a subtask for each file
-    call: fan_out:split
+  - id: files
+    title: List the files
+    run: ls "${FOLDER:-../../docs}"/*.md
+  - id: count
+    title: Count a file's words
+    for_each: files
+    call: fan_out:count
+    on_failure: continue
   - id: merge
     title: Add up their counts
     call: fan_out:merge

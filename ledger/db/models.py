@@ -9,13 +9,13 @@ from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Met
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from long_term_task.ledger.processes import Identity
-from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
 from long_term_task.ledger.types import GoalStatus, Kind, Mark, TaskStatus, WaitingFor
 
 Intent = Literal["step", "end"]
 QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
 
-RUN_BY_LTT = ("run", "call", "agent", "handler")
+RUN_BY_LTT = ("run", "call", "agent", "handler", "fetch")
 DONE_BY_OTHERS = ("caller", "approval")
 SETTLED = ("done", "dropped")
 
@@ -189,6 +189,8 @@ class Goal(Base):
         Index(None, "task_id", "position"),
         Index(None, "task_id", "parent_id"),
         Index(None, "task_id", "kind"),
+        Index(None, "task_id", "item_id"),
+        Index(None, "has_failed", "task_id"),
         Index("ix_ltt_goals_ready", "task_id", "status", "blockers", "open_children", "position"),
         # A key is never given out twice, since idempotency keys are made from it.
         {"sqlite_autoincrement": True},
@@ -207,6 +209,10 @@ class Goal(Base):
     created_at: Mapped[float]
     updated_at: Mapped[float]
 
+    # In a batch: the id of its item's own goal, and the item.
+    item_id: Mapped[str | None] = added_column()
+    item_json: Mapped[str | None] = added_column()
+
     # Derived from the plan's shape by `graph.link`.
     kind: Mapped[Kind] = mapped_column(Text, default="caller")
     blockers: Mapped[int] = mapped_column(default=0)
@@ -214,8 +220,10 @@ class Goal(Base):
     open_children: Mapped[int] = mapped_column(default=0)
 
     status: Mapped[GoalStatus] = mapped_column(Text, default="todo")
-    # Its own work is done, and it is only waiting for the subtasks that it made.
+    # Its own work is done, and it is only waiting for the subtasks or the items that it made.
     handed_in: Mapped[bool] = mapped_column(default=False)
+    # It failed for good, and counts as done because of `on_failure: continue`. Never False.
+    has_failed: Mapped[bool | None] = added_column()
     # `goal_ready` has been emitted for it.
     announced: Mapped[bool] = mapped_column(default=False)
     run_count: Mapped[int] = mapped_column(default=0)
@@ -235,7 +243,7 @@ class Goal(Base):
 
     @property
     def spec(self) -> GoalSpec:
-        return GoalSpec(title=self.title, id=self.id, **self.settings)
+        return goal_from({**self.settings, "title": self.title, "id": self.id})
 
     @property
     def result(self) -> Any:
@@ -335,6 +343,23 @@ class Question(Base):
     @property
     def id(self) -> str:
         return f"q{self.number}"
+
+
+class SeenItem(Base):
+    """An item that a goal with `only_new` has had. `source` names that goal."""
+
+    __tablename__ = "ltt_seen"
+    __table_args__ = (Index(None, "state", "task_id", "source"),)
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    source: Mapped[str] = mapped_column(primary_key=True)
+    digest: Mapped[str] = mapped_column(primary_key=True)
+    state: Mapped[Literal["pending", "seen", "given_up"]] = mapped_column(Text)
+    item_json: Mapped[str | None]
+    position: Mapped[int]
+    failures: Mapped[int] = mapped_column(default=0)
+    failed_cycle: Mapped[int | None]
+    updated_at: Mapped[float]
 
 
 class Finding(Base):

@@ -14,10 +14,11 @@ from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Findin
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
 from long_term_task.ledger.event_types import Failure, GoalDeferred, GoalRestarted, SubtaskFailed
+from long_term_task.ledger.execution import failures, novelty
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
-from long_term_task.ledger.plans import graph, reconcile
+from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import GoalStatus
@@ -117,8 +118,8 @@ def encode_result(result: Any) -> str:
 
 def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> list[Finding]:
     """Store the result, findings and new goals, and release what waited, all or nothing."""
-    result_json = encode_result(output.result)
     goal = tx.get_one(Goal, attempt.goal_key)
+    result_json = encode_result(_final_result(tx, task, goal, output))
     if output.goals and not output.skip_rest:
         added = reconcile.insert(
             tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
@@ -139,14 +140,26 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
     if not goal.handed_in:
         cycles.emit_goal_completed(tx, task, goal, attempt)
-    freed = _skip_rest(tx, task, goal) if output.skip_rest else _release(tx, task, goal)
+    nothing_new = bool(goal.settings.get("only_new")) and novelty.is_nothing_new(tx, task, goal)
+    skips = output.skip_rest or nothing_new
+    freed = _skip_rest(tx, task, goal) if skips else _release(tx, task, goal)
     if task.intent == "step" and not goal.handed_in:
         intent.withdraw(tx, task, "step_done")
     cycles.record_work(tx, task)
-    cycles.record_progress(tx, task)
+    cycles.record_progress(tx, task, nothing_new=nothing_new)
     if attempt.run_id is not None or goal.kind == "approval":
         cycles.announce(tx, task, freed)
     return recorded
+
+
+def _final_result(tx: Transaction, task: Task, goal: Goal, output: Output) -> Any:
+    result = output.result
+    if not output.skip_rest and batches.feeds_one(tx, task, goal):
+        result = batches.as_list(goal, result)
+    if goal.settings.get("only_new"):
+        limits.require_json(result := batches.list_in(result), "The result")
+        result = novelty.keep_new(tx, task, goal, result)
+    return result
 
 
 def fail(
@@ -168,8 +181,11 @@ def fail(
     failure = _store_error(task, goal, attempt, error)
     error = failure["error"]
     events.emit(tx, task, task_failed=failure)
-    if final:
-        intent.withdraw(tx, task, "failed")
+    if final and (ended := failures.ended_by(tx, task, goal)):
+        _pass_over(tx, task, ended)
+    elif final:
+        if task.intent == "step" or not has_work_left(tx, task):
+            intent.withdraw(tx, task, "failed")
         events.emit(tx, task, task_failed_final=failure)
         task.is_failing = True
         below: SubtaskFailed = {
@@ -185,6 +201,27 @@ def fail(
         first = parse_duration(settings.retry_delay)
         longest = max(first, _LONGEST_BACKOFF_SECONDS)
         goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
+
+
+def has_work_left(tx: Transaction, task: Task) -> bool:
+    """Whether ltt has a goal to go on with, now or later, in spite of a failed one."""
+    waiting = graph.unblocked(task, kinds=RUN_BY_LTT).limit(1)
+    return bool(task.active_goals or tx.scalar(waiting))
+
+
+def _pass_over(tx: Transaction, task: Task, ended: list[Goal]) -> None:
+    family = graph.with_descendants(ended[-1], graph.all_goals(tx, task)) if len(ended) > 1 else ()
+    keys = {goal.key for goal in family}
+    for attempt in open_attempts(tx, task):
+        if attempt.goal_key in keys:
+            stop(tx, task, attempt)
+    failures.end(tx, task, ended)
+    task_tree.withdraw_unawaited(tx, task)
+    if not task.failed_goals:
+        task.retry_count, task.last_error = 0, None
+    if task.intent == "step":
+        intent.withdraw(tx, task, "step_done")
+    cycles.record_progress(tx, task)
 
 
 def send_back(tx: Transaction, task: Task, attempt: Attempt, error: str) -> None:

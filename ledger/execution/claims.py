@@ -67,6 +67,11 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
             f"Goal {goal.id} is being worked on. If the claim is yours, add --claim TOKEN; "
             "otherwise wait until it ends."
         )
+    if goal.has_failed:
+        raise RefusedError(
+            f"Goal {goal.id} failed, and the plan went on without it. To report on it, first run "
+            f"`ltt goal reopen {task.id} {goal.id}`."
+        )
     if goal.status == "todo" and goal.question:
         raise RefusedError(
             f"Goal {goal.id} waits for an answer. A person gives it with "

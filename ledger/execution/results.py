@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import questions
+from long_term_task.ledger.execution import failures, questions
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
@@ -17,16 +17,19 @@ from long_term_task.ledger.types import SubtaskView
 
 
 def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
-    """The JSON text that a goal's handler and check are given."""
-    rows = tx.execute(
-        select(Goal.id, Goal.result_json, Goal.previous_json)
-        .where(Goal.task_id == task.id)
-        .where(Goal.result_json.is_not(None) | Goal.previous_json.is_not(None))
-        .order_by(Goal.position)
-    ).all()
+    """The JSON text that a goal's handler and check are given. Other items' goals are not in it."""
+    with_results = select(Goal.position, Goal.id, Goal.result_json, Goal.previous_json)
+    with_results = with_results.filter_by(task_id=task.id).where(
+        Goal.result_json.is_not(None) | Goal.previous_json.is_not(None)
+    )
+    rows = sorted(
+        (position, goal_id.removeprefix(f"{goal.item_id}."), now, before)
+        for item_id in {None, goal.item_id}
+        for position, goal_id, now, before in tx.execute(with_results.filter_by(item_id=item_id))
+    )
     # An id has no character that JSON escapes.
-    results = ", ".join(f'"{goal_id}": {now}' for goal_id, now, _ in rows if now)
-    previous = ", ".join(f'"{goal_id}": {before}' for goal_id, _, before in rows if before)
+    results = ", ".join(f'"{goal_id}": {now}' for _, goal_id, now, _ in rows if now)
+    previous = ", ".join(f'"{goal_id}": {before}' for _, goal_id, _, before in rows if before)
     columns = (Finding.number, Finding.text, Finding.key, Finding.source)
     conclusions = [
         {"id": findings.id_of(number), "text": text, "key": key, "source": source}
@@ -41,6 +44,8 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
             "conclusions": conclusions,
             "last_failure": goal.last_error,
             "answers": questions.answers(tx, task, goal),
+            "failures": [failures.as_json(each) for each in failures.seen_by(tx, task, goal)],
+            **({"item": json.loads(goal.item_json)} if goal.item_json else {}),
             "subtasks": of_subtasks(tx, task),
         },
         ensure_ascii=False,
@@ -71,5 +76,8 @@ def of_cycle(tx: Transaction, task: Task, cycle: int) -> dict[str, Any]:
     done = select(Attempt.goal_id, Attempt.result_json).filter_by(
         task_id=task.id, cycle=cycle, outcome="done"
     )
-    rows = tx.execute(done.order_by(Attempt.id))
+    rows = [*tx.execute(done.order_by(Attempt.id))]
+    if cycle == task.cycle:  # No attempt makes a batch's result.
+        batch = select(Goal.id, Goal.result_json).filter_by(task_id=task.id, kind="batch")
+        rows += tx.execute(batch.where(Goal.result_json.is_not(None)))
     return {goal_id: json.loads(result or "null") for goal_id, result in rows}

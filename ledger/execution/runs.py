@@ -139,7 +139,7 @@ def renew(tx: Transaction, run: Run, lease: float) -> None:
 
 
 def may_start_goals(task: Task) -> bool:
-    return bool(task.intent) and not (task.paused_by or task.deleted_at or task.failed_goals)
+    return bool(task.intent) and not (task.paused_by or task.deleted_at)
 
 
 def is_worth_waiting_for(tx: Transaction, goal: Goal) -> bool:
@@ -153,16 +153,13 @@ def outcome_if_over(tx: Transaction, task: Task) -> Outcome | None:
         return "completed"
     if task.paused_by or task.deleted_at:
         return "paused"
-    if task.failed_goals:
-        return "failed"
     if not task.intent:
-        return "stepped"
+        return "failed" if task.failed_goals else "stepped"
     if graph.ready(tx, task, RUN_BY_LTT, limit=1) or runnable_subtasks(tx, task):
         return None
-    if task_tree.failure_below(tx, task):
-        return "failed"
-    delayed = graph.delayed(tx, task)
-    return None if delayed and is_worth_waiting_for(tx, delayed) else "waiting"
+    if (delayed := graph.delayed(tx, task)) and is_worth_waiting_for(tx, delayed):
+        return None
+    return "failed" if task.failed_goals or task_tree.failure_below(tx, task) else "waiting"
 
 
 def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
@@ -175,7 +172,7 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     run = _close(tx, task, outcome)
     if outcome == "failed" and not task.failed_goals:
         task.last_error = task_tree.failure_below(tx, task)
-    if outcome in ("cancelled", "failed"):
+    if outcome == "cancelled" or (outcome == "failed" and not graph.delayed(tx, task)):
         intent.withdraw(tx, task, outcome)
     if outcome == "cancelled":
         events.emit(tx, task, run_cancelled={"flow_run_id": run.flow_run_id, "slot": None})
@@ -240,7 +237,7 @@ def _unattended(tx: Transaction, *only: ColumnElement[bool]) -> list[Task]:
         .exists()
     )
     query = select(Task).filter_by(run_id=None, paused_by=None, deleted_at=None)
-    asked = Task.intent.is_not(None) & (Task.failed_goals == 0) & has_work
+    asked = Task.intent.is_not(None) & has_work
     return list(tx.scalars(query.where(Task.due_slot_at.is_not(None) | asked, *only)))
 
 

@@ -14,6 +14,7 @@ from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Brief, Finding, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.execution import failures
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import BriefCounts, BriefItem, BriefView, Mark
 
@@ -23,6 +24,10 @@ _EARLIER_SHOWN = 5
 def latest(tx: Transaction, task: Task) -> Brief | None:
     query = select(Brief).filter_by(task_id=task.id).order_by(Brief.number.desc())
     return tx.scalar(query.limit(1))
+
+
+def last_had_failures(tx: Transaction, task: Task) -> bool:
+    return bool((last := latest(tx, task)) and "tally" in last.content)
 
 
 def numbered(tx: Transaction, task: Task, number: int) -> Brief:
@@ -96,6 +101,7 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
             "retracted": [finding.number for finding in published if finding],
             "not_rechecked": len(unseen),
             "earlier": unseen[-_EARLIER_SHOWN:],
+            **({"tally": tally} if (tally := failures.short_tally(tx, task)) else {}),
         },
     )
 
@@ -142,6 +148,7 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
         "retracted": [{**_item(found[n]), "reason": found[n].reason} for n in content["retracted"]],
         "not_rechecked": content["not_rechecked"],
         "earlier": [_item(finding) for finding in earlier],
+        "tally": content.get("tally"),
         **_counts(brief),  # type: ignore[typeddict-item]  # mypy wants the optional `text` here
     }
 

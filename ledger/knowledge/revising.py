@@ -22,7 +22,7 @@ def doubts(task: Task) -> Select[Finding, Finding]:
     old = aliased(Finding)
     return (
         select(Finding, old)
-        .filter_by(task_id=task.id, status="standing", mark="corrected", certain=False)
+        .where(Finding.task_id == task.id, Finding.status == "standing", ~Finding.certain)
         .join(old, (old.task_id == task.id) & (old.number == Finding.of))
         .where(old.status == "standing")
         .order_by(Finding.number.desc())

@@ -15,9 +15,10 @@ from long_term_task.ledger.db.models import (
 )
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.event_types import GoalCompleted, Milestone, TaskCompleted
+from long_term_task.ledger.execution import failures, novelty
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import intent, slots, task_tree, waiting
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import Progress
@@ -54,9 +55,12 @@ def open_next(tx: Transaction, task: Task) -> None:
     """Start the plan over. The caller has made sure that no attempt is open."""
     for left_behind in task_tree.unfinished_descendants(tx, task):
         intent.withdraw(tx, left_behind, "parent_restarted")
+    if not current(tx, task).completed_at:
+        novelty.close_cycle(tx, task, is_complete=False)
     graph.reset(tx, task)
     task.cycle += 1
     graph.relink(tx, task)
+    batches.advance(tx, task)
     task.retry_count, task.orphaned = 0, False
     task.last_error = task.report_due_at = None
     waiting.end(tx, task)
@@ -81,12 +85,13 @@ def record_work(tx: Transaction, task: Task) -> None:
     task.report_due_at = task.report_due_at or tx.now + parse_duration(task.spec.report_every)
 
 
-def record_progress(tx: Transaction, task: Task) -> None:
+def record_progress(tx: Transaction, task: Task, *, nothing_new: bool = False) -> None:
     """Emit milestones. If the task is complete, close the cycle and publish the brief."""
+    batches.advance(tx, task)
     cycle = current(tx, task)
     cycle.progress_at = tx.now
     for milestone in task.spec.milestones:
-        if cycle.milestone < milestone <= task.percent:
+        if cycle.milestone < milestone <= task.percent and not nothing_new:
             cycle.milestone = milestone
             reached: Milestone = {
                 "milestone_percent": milestone,
@@ -101,13 +106,17 @@ def record_progress(tx: Transaction, task: Task) -> None:
     # A goal added to a completed cycle makes it end twice; the event is still sent once.
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
     queue.finish_with_task(tx, task)
-    if task.findings_clock:
+    novelty.close_cycle(tx, task, is_complete=True)
+    failed = len(failures.of_cycle(tx, task))
+    if task.findings_clock or failed or briefs.last_had_failures(tx, task):
         briefs.publish(tx, task)
     if first_time:
         totals: TaskCompleted = {
             "elapsed_seconds": elapsed_seconds(tx, task),
             "total_steps": task.total_steps,
             "completed_steps": task.current_step,
+            "failed": failed,
+            "nothing_new": nothing_new,
         }
         events.emit(tx, task, task_completed=totals)
     update_parent(tx, task, has_finished=True)
@@ -207,7 +216,7 @@ def remaining_seconds(tx: Transaction, task: Task) -> float | None:
     if task.status not in ("idle", "running") or task.failed_goals or graph.asking(tx, task):
         return None
     settings = task.spec
-    work = (Goal.task_id == task.id, Goal.kind != "group")
+    work = (Goal.task_id == task.id, Goal.kind.not_in(("group", "batch")))
     running = graph.with_status(tx, task, "in_progress")
     average = tx.scalar(select(func.avg(Goal.usual_seconds)).where(*work))
     if average is None:

@@ -13,7 +13,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, AmbiguousError, NotFoundError
 from long_term_task.ledger.event_types import PlanChanged
 from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, waiting
-from long_term_task.ledger.plans import graph, reconcile
+from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import TaskSpec
 
@@ -80,6 +80,7 @@ def create(
     _reschedule(tx, task)
     cycles.open_first(tx, task)
     reconcile.replace(tx, task, settings.goals)
+    batches.advance(tx, task)
     _note_if_runnable(tx, task)
     return task
 
@@ -102,6 +103,7 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     if timing != (settings.schedule, settings.timezone):
         _reschedule(tx, task)
     if changes := reconcile.replace(tx, task, settings.goals):
+        batches.refresh(tx, task)
         record_plan_change(tx, task, changes)
     _note_if_runnable(tx, task)  # A new `agent` or `handler` changes no goal.
 
@@ -109,6 +111,7 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
 def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None:
     """Emit `plan_changed`, and update the cycle, the subtasks and the parent to match."""
     events.emit(tx, task, plan_changed=change)
+    batches.advance(tx, task)
     _note_if_runnable(tx, task)
     task_tree.withdraw_unawaited(tx, task)
     # Editing a cycle that had ended doesn't end it again.

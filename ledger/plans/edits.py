@@ -11,9 +11,9 @@ from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import attempts, failures
 from long_term_task.ledger.lifecycle import tasks
-from long_term_task.ledger.plans import graph, reconcile
+from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
@@ -63,10 +63,11 @@ def edit(
     if acceptance is not None:
         entry.acceptance = limits.require_text(acceptance, "The acceptance") or None
     reconcile.revise(tx, goal, entry)
+    batches.refresh(tx, task)
     goals = graph.all_goals(tx, task)
     if parent is not None:
         above = _live_parent(tx, task, parent) if parent else None
-        if above in _with_descendants(goal, goals):
+        if above in graph.with_descendants(goal, goals):
             raise InvalidInputError("A goal can't go under itself or its own child. Pick another.")
         if above and above.origin == "cycle" and goal.origin != "cycle":
             raise RefusedError(f"Goal {above.id} ends with this cycle. Pick a lasting parent.")
@@ -79,7 +80,7 @@ def edit(
 def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
     """Drop a goal and its children. What is done stays done, and leaves with this cycle."""
     goals = graph.all_goals(tx, task)
-    family = _with_descendants(goal, goals)
+    family = graph.with_descendants(goal, goals)
     if all(each in family or each.status == "dropped" for each in goals):
         raise RefusedError(
             f"That would leave no goal. Add another first, or run `ltt delete {task.id}`."
@@ -110,13 +111,13 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
     by_id = {each.id: each for each in goals}
     was_dropped = goal.status == "dropped"
     undone = ("dropped",) if was_dropped else ("done", "failed")
-    reopened = {each for each in _with_descendants(goal, goals) if each.status in undone}
+    reopened = {each for each in graph.with_descendants(goal, goals) if each.status in undone}
     if not reopened:
         raise RefusedError(f"Goal {goal.id} is still open, so there is nothing to reopen.")
     above = goal
     while was_dropped and above.parent_id and (above := by_id[above.parent_id]).status == "dropped":
         reopened.add(above)
-    _keep_for_later_cycles(tx, task, _with_descendants(goal, goals), by_id)
+    _keep_for_later_cycles(tx, task, graph.with_descendants(goal, goals), by_id)
     later = graph.following(task, goals, goal) if task.failed_goals else []
     failed = [each for each in later if each.status == "failed"]
     rejections = [each.last_error or "" for each in failed if each.kind == "approval"]
@@ -129,7 +130,7 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
 def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | None = None) -> None:
     """Reopen a goal and all that follows it. The feedback is that goal's last failure."""
     goals = graph.all_goals(tx, task)
-    family = _with_descendants(goal, goals)
+    family = graph.with_descendants(goal, goals)
     affected = family.union(graph.following(task, goals, goal))
     keys = {each.key for each in affected}
     for attempt in attempts.open_attempts(tx, task):  # It began from results that no longer hold.
@@ -138,13 +139,31 @@ def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | N
     for each in family:
         each.last_error = feedback
     reopened = {each for each in affected if each.status in ("done", "failed")}
-    _reopen_all(tx, task, goals, reopened, reason)
+    # A batch above the goal keeps its items. `link` opens it again.
+    above = goal.item_id and goal.item_id.rpartition(".")[0]
+    _reopen_all(tx, task, goals, {each for each in reopened if each.id != above}, reason)
+
+
+def retry_failed(tx: Transaction, task: Task) -> None:
+    """Reopen what `on_failure: continue` passed over. The steps that had succeeded stay done."""
+    if not (ended := failures.of_cycle(tx, task)):
+        return
+    goals = graph.all_goals(tx, task)
+    ids = {each.id for each in ended}
+    starved = [each for each in batches.of_task(tx, task) if str(each.settings["for_each"]) in ids]
+    left = {each for goal in (*ended, *starved) for each in graph.with_descendants(goal, goals)}
+    undone = {each for each in left if each.status == "done" and not each.result_json}
+    _reopen_all(tx, task, goals, undone.union(starved), None)
 
 
 def _reopen_all(
     tx: Transaction, task: Task, goals: list[Goal], reopened: set[Goal], reason: str | None
 ) -> None:
+    by_id = {each.id: each for each in goals}
     for each in reopened:
+        above: Goal | None = each
+        while above and above.has_failed:
+            above.has_failed, above = None, by_id.get(above.parent_id or "")
         graph.set_status(tx, task, each, "todo")
         each.revision += 1
         each.failures, each.announced, each.handed_in = 0, False, False
@@ -181,6 +200,8 @@ def _record_change(tx: Transaction, task: Task, reason: str | None, change: Plan
 
 def _live_parent(tx: Transaction, task: Task, reference: str) -> Goal:
     parent = graph.find(tx, task, reference)
+    if parent.kind == "batch":
+        raise RefusedError(f"Goal {parent.id} is a batch. Change its steps in the task file.")
     if parent.status == "dropped":
         raise RefusedError(f"Goal {parent.id} was dropped. Reopen it, or pick another parent.")
     return parent
@@ -190,12 +211,3 @@ def _ids(tx: Transaction, task: Task, references: Sequence[str]) -> list[str]:
     listed = [references] if isinstance(references, str) else references
     spec.require_size(len(listed))
     return list(dict.fromkeys(graph.find(tx, task, each).id for each in listed))
-
-
-def _with_descendants(goal: Goal, goals: list[Goal]) -> set[Goal]:
-    """`goals` is in plan order, so each parent comes before its children."""
-    family = {goal.id: goal}
-    for each in goals:
-        if each.parent_id in family:
-            family[each.id] = each
-    return set(family.values())

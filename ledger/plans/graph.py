@@ -107,9 +107,10 @@ def current(tx: Transaction, task: Task) -> Goal | None:
 
 
 def is_all_for_caller(tx: Transaction, task: Task) -> bool:
-    """Whether the plan has no approval, and no goal that ltt runs."""
+    """Whether the plan has no approval, no batch, and no goal that ltt runs."""
+    kinds = (*RUN_BY_LTT, "approval", "batch")
     others = select(Goal.key).where(
-        Goal.task_id == task.id, Goal.kind.in_((*RUN_BY_LTT, "approval")), Goal.status != "dropped"
+        Goal.task_id == task.id, Goal.kind.in_(kinds), Goal.status != "dropped"
     )
     return tx.scalar(others.limit(1)) is None
 
@@ -147,6 +148,7 @@ def reset(tx: Transaction, task: Task) -> None:
             retry_at=None,
             deferred_for=None,
             question=None,
+            has_failed=None,
             last_error=None,
         )
         .execution_options(synchronize_session="fetch")
@@ -205,6 +207,8 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
                 tx.execute(held.values(outcome="stopped", ended_at=tx.now))
                 tx.log("attempt_ended", task=task.id, goal=goal.id, outcome="stopped")
             goal.status = "todo" if goal.open_children else "done"
+        elif goal.kind == "batch" and goal.status == "done" and goal.open_children:
+            goal.status, goal.result_json = "todo", None
 
     waits = set(_waits(children, in_sequence))
     blockers = Counter(goal_id for _, goal_id in waits)
@@ -239,14 +243,21 @@ def _parents_first(children: Children, parent_id: str | None, level: int) -> Ite
 
 
 def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
+    if goal.settings.get("for_each"):
+        return "batch"
     if goal.handed_in:
         return "group"
-    workers: tuple[Kind, ...] = ("run", "call", "agent", "approval")
+    workers: tuple[Kind, ...] = ("run", "call", "fetch", "agent", "approval")
     if named := next((kind for kind in workers if goal.settings.get(kind)), None):
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
         return "run" if goal.settings.get("check") or goal.settings.get("verify") else "group"
     return "agent" if task.agent else "handler" if task.handler else "caller"
+
+
+def _needs(goal: Goal, default: list[str]) -> list[str]:
+    needs: list[str] = goal.settings.get("needs", default)
+    return [*needs, source] if isinstance(source := goal.settings.get("for_each"), str) else needs
 
 
 def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
@@ -257,12 +268,21 @@ def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
     for siblings in children.values():
         before: list[str] = []
         for goal in siblings:
-            needs = goal.settings.get("needs", before if in_sequence else [])
+            needs = _needs(goal, before if in_sequence else [])
             if goal.id in unfinished:
                 yield from ((need, goal.id) for need in needs if need in unfinished)
                 before = [goal.id]
             else:  # What followed a settled goal still follows what that one waited for.
                 before = needs
+
+
+def with_descendants(goal: Goal, goals: list[Goal]) -> set[Goal]:
+    """`goals` is in plan order, so each parent comes before its children."""
+    family = {goal.id: goal}
+    for each in goals:
+        if each.parent_id in family:
+            family[each.id] = each
+    return set(family.values())
 
 
 def following(task: Task, goals: list[Goal], goal: Goal) -> list[Goal]:
@@ -297,7 +317,7 @@ def _order(children: Children, in_sequence: bool) -> Iterator[tuple[_Node, _Node
     for parent_id, siblings in children.items():
         before: list[str] = []
         for goal in siblings:
-            for need in goal.settings.get("needs", before if in_sequence else []):
+            for need in _needs(goal, before if in_sequence else []):
                 yield (need, "end"), (goal.id, "start")
             yield (goal.id, "start"), (goal.id, "end")
             if parent_id:
@@ -313,7 +333,7 @@ def _refuse_cycles(children: Children, in_sequence: bool) -> None:
     try:
         graph.prepare()
     except CycleError as error:
-        explicit = {g.id for each in children.values() for g in each if g.settings.get("needs")}
+        explicit = {g.id for each in children.values() for g in each if _needs(g, [])}
         ring = list(dict.fromkeys(goal_id for goal_id, _ in reversed(error.args[1])))
         hint = (
             " A goal without `needs` follows the sibling before it; `needs: []` frees it."

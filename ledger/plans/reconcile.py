@@ -19,7 +19,7 @@ from long_term_task.ledger.specs.spec import GoalSpec
 def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     """Replace the task file's goals. Returns the ids that were added, changed and dropped."""
     goals = graph.all_goals(tx, task)
-    entries = list(spec.walk(specs))
+    entries = list(spec.walk(specs, patterns=False))
     matched = _match(goals, [entry for entry, _, _ in entries])
     fresh_ids = _unused_ids(goals, specs)
     changes: dict[str, list[str]] = defaultdict(list)
@@ -55,7 +55,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
         error.path = paths.get(error.goal_id, ())
         raise
     for entry, _, path in entries:
-        if entry.redo is not None:
+        if entry.redo is not None and not entry.for_each:
             with spec.located(*path, "redo"):
                 require_before(task, goals, entry.redo, placed[id(entry)])
     tx.add_all(goals)
@@ -78,7 +78,7 @@ def insert(
     fresh_ids = _unused_ids(goals, specs)
     start = after.position if after else len(goals)
     placed: dict[int, Goal] = {}
-    for count, (entry, parent, _) in enumerate(spec.walk(specs), start=1):
+    for count, (entry, parent, _) in enumerate(spec.walk(specs, patterns=False), start=1):
         if entry.id in taken:
             raise InvalidInputError(f"The plan already has a goal {entry.id!r}. Use another id.")
         goal = _new_goal(tx, task, entry, entry.id or next(fresh_ids), origin)
@@ -86,6 +86,9 @@ def insert(
         goal.position = start + count / (count + 1)
         placed[id(entry)] = goal
     added = list(placed.values())
+    if (above := next((g for g in goals if g.id == parent_id), None)) and above.item_id:
+        for goal in added:
+            goal.item_id, goal.item_json = above.item_id, above.item_json
     _require_known_needs(added, goals + added)
     graph.link(tx, task, goals + added)
     tx.add_all(added)
@@ -106,6 +109,8 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:
     settings = _settings(entry)
     if (goal.title, goal.settings) == (entry.title, settings):
         return False
+    if goal.settings.get("for_each") and not settings.get("for_each"):
+        goal.handed_in = False
     goal.title, goal.settings, goal.updated_at = entry.title, settings, tx.now
     goal.revision += 1
     goal.retry_at = None
@@ -113,7 +118,7 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:
 
 
 def _settings(entry: GoalSpec) -> dict[str, Any]:
-    return spec.settings_of(entry, "id", "title")
+    return spec.goal_settings(entry, "id", "title")
 
 
 def _new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin: str) -> Goal:
@@ -135,7 +140,8 @@ def _match(goals: list[Goal], entries: list[GoalSpec]) -> dict[int, Goal]:
     matched = {id(entry): unclaimed.pop(entry.id) for entry in entries if entry.id in unclaimed}
     by_title = defaultdict(list)
     for goal in reversed(unclaimed.values()):
-        by_title[goal.title].append(goal)
+        if not goal.item_id:
+            by_title[goal.title].append(goal)
     for entry in entries:
         if id(entry) not in matched and by_title[entry.title]:
             matched[id(entry)] = by_title[entry.title].pop()
@@ -163,10 +169,20 @@ def _unused_ids(goals: list[Goal], specs: list[GoalSpec]) -> Iterator[str]:
     return (name for number in itertools.count(1) if (name := f"g{number}") not in taken)
 
 
+def _outside_needs(goal: Goal) -> list[str]:
+    """Its `needs`. For a batch also its source, and what its steps need besides each other."""
+    if not (source := goal.settings.get("for_each")):
+        return list(goal.settings.get("needs", ()))
+    steps = [each for each, _, _ in spec.walk([goal.spec])]
+    own = {each.id for each in steps[1:]}
+    needs = [need for each in steps for need in each.needs or () if need not in own]
+    return [source, *needs] if isinstance(source, str) else needs
+
+
 def _require_known_needs(checked: Iterable[Goal], goals: list[Goal]) -> None:
     ids = {goal.id: None for goal in goals}
     for goal in checked:
-        for need in goal.settings.get("needs", ()):
+        for need in _outside_needs(goal):
             if need not in ids:
                 raise graph.PlanError(
                     f"Goal {goal.title!r} needs {need!r}, but no goal has that id. Use one of: "

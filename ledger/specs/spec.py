@@ -11,6 +11,7 @@ import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import MISSING, dataclass, field, fields
+from string import Template
 from typing import Any, Literal
 
 from typing_extensions import TypedDict
@@ -22,7 +23,8 @@ from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
 AGENT_PRESETS = ("claude", "codex", "openclaw")
-_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env", "fallback", "verify")
+_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env", "fallback", "verify", "fetch")
+OnFailure = Literal["fail", "continue"]
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
 _GOAL_DURATIONS = ("timeout", "retry_delay")
 PYDANTIC_CONFIG = {"extra": "forbid", "use_attribute_docstrings": True}
@@ -44,7 +46,7 @@ class Budget(TypedDict, total=False):
 
 @dataclass
 class GoalSpec:
-    """One node of the plan. With no run, call, agent or approval, it is the caller's to do."""
+    """One node of the plan. With no run, call, fetch, agent or approval, it is the caller's."""
 
     __pydantic_config__ = PYDANTIC_CONFIG
 
@@ -56,6 +58,12 @@ class GoalSpec:
     """A shell line that does the goal."""
     call: str | None = None
     """A Python function that does the goal, as module:function."""
+    fetch: str | None = None
+    """An address whose feed, JSON or page becomes the result."""
+    select: str | None = None
+    """What `fetch` keeps: a JMESPath for JSON or a feed, or a CSS selector for a page."""
+    headers: dict[str, str] = field(default_factory=dict)
+    """For `fetch`. ${NAME} is taken from the environment, and stays secret."""
     agent: str | list[str] | None = None
     """A headless agent: claude, codex or openclaw with any further arguments, or a list: argv."""
     fallback: str | list[str] | None = None
@@ -72,6 +80,12 @@ class GoalSpec:
     """What done means, in prose."""
     needs: list[str] | None = None
     """Ids of the goals that must finish first. Default: as the task's `order` says."""
+    for_each: str | list[Any] | None = None
+    """A goal's id, or a list. This goal, with its children, is done once for each item."""
+    only_new: bool | str = False
+    """Whether to keep only what earlier cycles have not had; or the path of an item's id."""
+    on_failure: OnFailure | None = None
+    """Whether a final failure fails the task, or ends only this goal or item."""
     snapshot: bool = False
     """Whether a keyed conclusion that the goal gave last time, and now omits, is gone."""
     retries: int = 2
@@ -114,6 +128,8 @@ class TaskSpec:
     """Whether a goal without `needs` follows the sibling before it."""
     parallel: int = 1
     """How many ready goals run at once."""
+    on_failure: OnFailure = "fail"
+    """Whether a final failure fails the task, or ends only that goal or item."""
     lang: Literal["en", "zh"] | None = None
     """The language of reports. Default: Chinese if the task's own text is."""
     brief: Literal["incremental", "full", "changes"] = "incremental"
@@ -151,6 +167,20 @@ def settings_of(spec: TaskSpec | GoalSpec, *omitted: str) -> dict[str, Any]:
     }
 
 
+def goal_settings(goal: GoalSpec, *omitted: str) -> dict[str, Any]:
+    """A batch's children are only a pattern, so they are stored with it."""
+
+    def whole(step: GoalSpec) -> dict[str, Any]:
+        return settings_of(step) | ({"goals": [*map(whole, step.goals)]} if step.goals else {})
+
+    pattern = {"goals": [*map(whole, goal.goals)]} if goal.for_each and goal.goals else {}
+    return settings_of(goal, *omitted) | pattern
+
+
+def goal_from(settings: Mapping[str, Any]) -> GoalSpec:
+    return GoalSpec(**{**settings, "goals": [*map(goal_from, settings.get("goals", ()))]})
+
+
 def report_minutes_for(estimate_minutes: float | None) -> int:
     if estimate_minutes is None:
         return 30
@@ -160,15 +190,19 @@ def report_minutes_for(estimate_minutes: float | None) -> int:
 
 
 def walk(
-    goals: list[GoalSpec], parent: GoalSpec | None = None, path: Path = ()
+    goals: list[GoalSpec], parent: GoalSpec | None = None, path: Path = (), *, patterns: bool = True
 ) -> Iterator[tuple[GoalSpec, GoalSpec | None, Path]]:
-    """Each goal with its parent and its path in the file, parents first."""
+    """Each goal with its parent and its path in the file, parents first.
+
+    Without `patterns`, the children of a batch are left out.
+    """
     for index, goal in enumerate(goals):
         here = (*path, "goals", index)
         with located(*here):
             require_depth(len(here) // 2)
         yield goal, parent, here
-        yield from walk(goal.goals, goal, here)
+        if patterns or not goal.for_each:
+            yield from walk(goal.goals, goal, here, patterns=patterns)
 
 
 def require_depth(levels: int) -> None:
@@ -230,15 +264,18 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
         with located(*path):
             require_size(count)
             goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
-            if sum(map(bool, (goal.run, goal.call, goal.agent, goal.approval))) > 1:
+            if sum(map(bool, (goal.run, goal.call, goal.fetch, goal.agent, goal.approval))) > 1:
                 raise InvalidInputError(
-                    f"Goal {goal.title!r} has more than one of run, call, agent and approval. "
-                    "Keep one, or make it several goals."
+                    f"Goal {goal.title!r} has more than one of run, call, fetch, agent and "
+                    "approval. Keep one, or make it several goals."
                 )
         if goal.id is not None:
             with located(*path, "id"):
                 _check_id(goal.id, ids)
-        _check_fields(goal, path, "run", "call", "check", "acceptance", *_GOAL_DURATIONS)
+        texts = ("run", "call", "fetch", "select", "check", "acceptance")
+        _check_fields(goal, path, *texts, *_GOAL_DURATIONS)
+        _check_fetch(goal, path)
+        _check_items(goal, path)
         check_agent(goal.agent, (*path, "agent"))
         check_agent(goal.fallback, (*path, "fallback"))
         check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
@@ -276,15 +313,19 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
 
 def has_commands(settings: Mapping[str, Any]) -> bool:
     """Whether a task's or goal's `settings_of` can make ltt run something, or change what runs."""
-    return any(settings.get(name) for name in _COMMAND_KEYS) or settings.get("judge") == "agent"
+    return (
+        any(settings.get(name) for name in _COMMAND_KEYS)
+        or settings.get("judge") == "agent"
+        or any(map(has_commands, settings.get("goals", ())))
+    )
 
 
 def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
     for goal, _, _ in walk(goals):
-        if has_commands(vars(goal)):
+        if has_commands(settings_of(goal)):
             raise InvalidInputError(
-                f"Goal {goal.title!r} has run, call, agent, check, fallback or verify, but goals "
-                f"that an agent adds can't carry commands. {remedy}"
+                f"Goal {goal.title!r} has run, call, fetch, agent, check, fallback or verify, but "
+                f"goals that an agent adds can't carry commands. {remedy}"
             )
 
 
@@ -314,6 +355,47 @@ def check_agent(agent: str | list[str] | None, path: Path) -> None:
                 f"{agent!r} is not an agent. Write claude, codex or openclaw, with any further "
                 "arguments, or a program's path, or a whole command as a list."
             )
+
+
+def _check_fetch(goal: GoalSpec, path: Path) -> None:
+    if goal.fetch:
+        with located(*path, "fetch"):
+            targets.require_web_address(goal.fetch, "`fetch`")
+    elif goal.select is not None or goal.headers:
+        raise InvalidInputError("`select` and `headers` are for `fetch`. Add that.", path)
+    for name, value in goal.headers.items():
+        if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and Template(value).is_valid()):
+            raise InvalidInputError(
+                f"The header {name!r} is not valid. Write NAME: value, with ${{NAME}} for a "
+                "variable and $$ for a dollar sign.",
+                (*path, "headers", name),
+            )
+
+
+def _check_items(goal: GoalSpec, path: Path) -> None:
+    if isinstance(goal.only_new, str):
+        import jmespath
+
+        try:
+            jmespath.compile(goal.only_new)
+        except jmespath.exceptions.JMESPathError:
+            raise InvalidInputError(
+                "`only_new` takes true, or the path of an item's id, such as paper.id.",
+                (*path, "only_new"),
+            ) from None
+    if goal.for_each is None:
+        return
+    with located(*path, "for_each"):
+        limits.require_json(goal.for_each, "`for_each`")
+        steps = [each for each, _, _ in walk(goal.goals)]
+        if not goal.for_each:
+            raise InvalidInputError("`for_each` is empty. Give a goal's id, or a list.")
+        if any(each.for_each for each in steps):
+            raise InvalidInputError("A `for_each` can't be inside another. Make it a later goal.")
+        if any(each.snapshot for each in (goal, *steps)):
+            raise InvalidInputError("An item can't be a `snapshot`. Put that on a later goal.")
+        if len(goal.id or "") + max((len(each.id or "") for each in steps), default=0) > 50:
+            raise InvalidInputError("A batch's id and a child's may have 50 characters together.")
 
 
 def _check_id(goal_id: str, taken: set[str]) -> None:

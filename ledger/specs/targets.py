@@ -64,14 +64,14 @@ def validate(target: Mapping[str, Any]) -> None:
             raise InvalidInputError(f"{name!r} is not an event. Use some of: {', '.join(EVENTS)}.")
 
 
-def require_web_address(url: object) -> None:
+def require_web_address(url: object, what: str = "A webhook") -> None:
     try:
         parts = urlsplit(url if isinstance(url, str) and url.isprintable() else "")
         is_address = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
     except ValueError:
         is_address = False
     if not is_address:
-        raise InvalidInputError("A webhook needs an address that begins with http:// or https://.")
+        raise InvalidInputError(f"{what} needs an address that begins with http:// or https://.")
 
 
 def masked(target: Mapping[str, Any]) -> dict[str, Any]:

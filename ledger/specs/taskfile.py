@@ -23,7 +23,7 @@ from long_term_task.ledger.textfile import plain_key
 
 # Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
 _building = threading.Lock()
-_ENUM_KEYS = ("per_slot", "unfinished", "order", "lang", "brief", "judge")
+_ENUM_KEYS = ("per_slot", "unfinished", "order", "lang", "brief", "judge", "on_failure")
 _EXPECTED = {
     "string_type": "text. Put it in quotes",
     "list_type": "a list, such as [a, b]",
@@ -90,7 +90,7 @@ def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, An
         if key in out:
             raise InvalidInputError(f"`{key}` is given twice. Keep one.", here)
         if value is None:
-            if key in ("run", "call", "check", "agent", "handler", "approval"):
+            if key in ("run", "call", "check", "agent", "handler", "approval", "fetch", "for_each"):
                 raise InvalidInputError(f"`{key}` is empty. Fill it in or remove it.", here)
         elif key == "goals" and isinstance(value, list | tuple):
             with spec.located(*here):
@@ -133,7 +133,7 @@ def _normalize_value(key: str, value: Any) -> Any:
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
     if key == "env" and isinstance(value, Mapping):
         return {name: "" if text is None else text for name, text in value.items()}
-    if key == "verify" and isinstance(value, str):
+    if key in ("verify", "only_new") and isinstance(value, str):
         return {"true": True, "yes": True, "false": False, "no": False}.get(value.lower(), value)
     if key in _ENUM_KEYS and isinstance(value, str):
         return value.strip().lower()
@@ -159,5 +159,8 @@ def _explain(fault: Mapping[str, Any]) -> InvalidInputError:
     if "agent" in path:  # pydantic adds the name of each type that it tried.
         path = path[: path.index("agent") + 1]
         return InvalidInputError("`agent` must be a name such as claude, or a list of words.", path)
+    for name, forms in (("for_each", "a goal's id, or a list"), ("only_new", "true, or a path")):
+        if name in path:
+            return InvalidInputError(f"`{name}` must be {forms}.", path[: path.index(name) + 1])
     expected = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
     return InvalidInputError(f"`{key}` must be {expected}.", path)

@@ -26,6 +26,19 @@ from long_term_task.ledger.types import Mark
 Json = dict[str, Any]
 
 
+class _Failure(TypedDict):
+    goal_id: str
+    title: str
+    item: str | None
+    error: str
+
+
+class _Tally(TypedDict):
+    done: StrictInt
+    failed: StrictInt
+    failures: list[_Failure]
+
+
 class _BriefContent(TypedDict):
     baseline: StrictBool
     changes: list[tuple[StrictInt, Mark, StrictInt | None]]
@@ -34,6 +47,7 @@ class _BriefContent(TypedDict):
     retracted: list[StrictInt]
     not_rechecked: StrictInt
     earlier: list[StrictInt]
+    tally: NotRequired[_Tally]
 
 
 class _Process(TypedDict):

@@ -13,9 +13,17 @@ from sqlalchemy import func, select
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import agents, approvals, board, budgets, questions, results
+from long_term_task.ledger.execution import (
+    agents,
+    approvals,
+    board,
+    budgets,
+    failures,
+    questions,
+    results,
+)
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
 from long_term_task.ledger.types import (
@@ -26,25 +34,29 @@ from long_term_task.ledger.types import (
     TaskView,
     WaitingFor,
 )
+from long_term_task.text import label_of
 
 Json = dict[str, Any]
+_EXCEPTIONS_SHOWN = 10
 _GoalRow = namedtuple(
     "_GoalRow",
-    "id title status parent_id result_json run_count kind settings last_error retry_at question",
+    "id title status parent_id result_json run_count kind settings last_error retry_at question "
+    "has_failed item_id item_json",
 )
 
 
 def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
-    return {
+    is_done = row.status == "done" and not row.has_failed
+    view: GoalView = {
         "id": row.id,
         "title": row.title,
-        "status": row.status,
+        "status": "failed" if row.has_failed else row.status,
         "parent_id": row.parent_id,
         "result": row.result_json and json.loads(row.result_json),
         "run_count": row.run_count,
         "kind": row.kind,
         # Every goal that someone did has a result, if only `null`.
-        "skipped": row.status == "done" and row.result_json is None and row.kind != "group",
+        "skipped": is_done and row.result_json is None and row.kind != "group",
         "cycle": task.cycle,
         "needs": row.settings.get("needs"),
         "acceptance": row.settings.get("acceptance"),
@@ -52,6 +64,9 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
         "retry_at": iso_or_none(row.retry_at),
         "question_id": f"q{row.question}" if row.question and row.status == "todo" else None,
     }
+    if row.item_id:
+        view["item_id"], view["item"] = row.item_id, json.loads(row.item_json or "null")
+    return view
 
 
 def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[GoalView]:
@@ -59,7 +74,43 @@ def tree(task: Task, goals: Sequence[Goal | _GoalRow]) -> list[GoalView]:
     depths: dict[str | None, int] = {}
     for row in goals:
         depths[row.id] = depths.get(row.parent_id, -1) + 1
-    return [{**goal(task, row), "depth": depths[row.id]} for row in goals]
+    views: list[GoalView] = [{**goal(task, row), "depth": depths[row.id]} for row in goals]
+    items = [each for each in views if each.get("item_id") == each["id"]]
+    for batch in (each for each in views if each["kind"] == "batch"):
+        own = (each for each in items if each["parent_id"] == batch["id"])
+        counts = Counter("dropped" if each["skipped"] else each["status"] for each in own)
+        if total := counts.total() - counts["dropped"]:
+            batch["batch"] = {"items": total, "done": counts["done"], "failed": counts["failed"]}
+    return views
+
+
+def batches_of(tx: Transaction, task: Task) -> list[GoalView]:
+    """Those that have their items."""
+    goals = tree(task, _goal_rows(tx, task)) if batches.of_task(tx, task) else []
+    return [each for each in goals if "batch" in each]
+
+
+def folded(goals: list[GoalView]) -> list[GoalView]:
+    """A `tree` for people. Of a batch's goals it has the first few that failed, run or ask."""
+    by_id = {each["id"]: each for each in goals}
+    shown, counts, last = [], Counter[str | None](), None
+    for each in reversed(goals):  # A step comes before its item, and stands for it.
+        if (item_id := each.get("item_id")) is None:
+            shown.append(each)
+        elif item_id != last and (
+            each["status"] in ("failed", "in_progress") or each["question_id"]
+        ):
+            item, last = by_id[item_id], item_id
+            title = f"{each['title']}: {label_of(each['item'])}"
+            shown.append(
+                {**each, "title": title, "parent_id": item["parent_id"], "depth": item["depth"]}
+            )
+    kept = []
+    for each in reversed(shown):
+        counts[each["parent_id"]] += "item_id" in each
+        if "item_id" not in each or counts[each["parent_id"]] <= _EXCEPTIONS_SHOWN:
+            kept.append(each)
+    return kept
 
 
 def ready(tx: Transaction, task: Task) -> list[GoalView]:
@@ -111,7 +162,7 @@ def timeline(tx: Transaction, task: Task, limit: int) -> list[Json]:
         .where(Attempt.outcome.in_(("failed", "lost")))
         .group_by(Attempt.cycle)
     )
-    failures = {number: count for number, count in tx.execute(failed)}  # noqa: C416
+    counts = {number: count for number, count in tx.execute(failed)}  # noqa: C416
     changes = Counter[int]()
     for brief in tx.scalars(select(Brief).where(Brief.task_id == task.id, Brief.cycle >= first)):
         changes[brief.cycle] += len(brief.content["changes"]) + len(brief.content["retracted"])
@@ -125,7 +176,7 @@ def timeline(tx: Transaction, task: Task, limit: int) -> list[Json]:
             if cycle.number == task.cycle
             else bool(cycle.completed_at),
             "changes": changes.get(cycle.number),
-            "failures": failures.get(cycle.number, 0),
+            "failures": counts.get(cycle.number, 0),
         }
         for cycle in tx.scalars(recent.order_by(Cycle.number.desc()))
     ]
@@ -184,6 +235,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         "deployment": task.deployment,
         "next_run": None if task.paused_by else iso_or_none(task.next_slot_at),
         "slots": slots.describe(tx, task),
+        "failures": [failures.as_json(each) for each in failures.of_cycle(tx, task)],
         "questions": questions.of_cycle(tx, task),
         "usage": budgets.of_cycle(tx, task),
         "usage_total": budgets.in_total(tx, task),

@@ -9,6 +9,7 @@ from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import failures
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -75,6 +76,9 @@ def waits_for_person(tx: Transaction, task: Task) -> list[tuple[str, str]]:
         )
     if more := len(found[_WAITS_SHOWN:]):
         waits.append((f"{more} more wait for a person.", "See `ltt inbox --format md`."))
+    if tally := failures.short_tally(tx, task):
+        text = f"This cycle has {tally['done']} done, {tally['failed']} failed."
+        waits.append((text, f"See `ltt status {task.id}`, and run `ltt exec {task.id} --failed`."))
     if task.status == "waiting" and task.waiting_for == "caller":
         waits.append(("It waits for a goal that ltt doesn't run.", f"See `ltt next {task.id}`."))
     return waits

@@ -2,6 +2,7 @@
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import failures
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -37,6 +38,11 @@ def next_step(tx: Transaction, task: Task) -> str:
         return f"The task has spent its budget; raise `budget`, and run `ltt resume {task.id}`."
     if task.paused_by:
         return f"The task is paused; `ltt resume {task.id}` lifts that."
+    if goal is None and (tally := failures.short_tally(tx, task)):
+        return (
+            f"This cycle ended with {tally['done']} done, {tally['failed']} failed; "
+            f"`ltt exec {task.id} --failed` retries just those."
+        )
     if goal is None and task.next_slot_at:
         return f"This cycle is complete, and the next is due at {iso(task.next_slot_at)}."
     if goal is None:

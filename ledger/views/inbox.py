@@ -134,7 +134,7 @@ def _doings(tx: Transaction) -> Iterator[_Doing]:
             yield _Doing(task.id, "running", since=tx.now)
         elif task.waiting_for == "caller":
             yield _Doing(task.id, "caller")
-        elif task.intent and task.waiting_for in (None, "retry") and not task.failed_goals:
+        elif task.intent and task.waiting_for in (None, "retry"):
             yield _Doing(task.id, "ready")
 
 

@@ -10,9 +10,9 @@ from typing import get_args
 from sqlalchemy import case, func, select
 
 from long_term_task.ledger import outbox
-from long_term_task.ledger.db.models import Cycle, Delivery, Event, Goal, Slot, Task
+from long_term_task.ledger.db.models import Cycle, Delivery, Event, Goal, SeenItem, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, budgets
+from long_term_task.ledger.execution import approvals, budgets, failures
 from long_term_task.ledger.inbox_types import Need, NeedKind
 from long_term_task.ledger.lifecycle import slots
 from long_term_task.ledger.plans import graph
@@ -25,6 +25,7 @@ from long_term_task.ledger.views.roster import IS_ACTIVE, IS_OPEN, Roster
 from long_term_task.text import shorten
 
 _EXCERPT_CHARS = 400
+_GIVEN_UP_SHOWN_SECONDS = 3 * 86_400
 _DECISIONS = ("approval", "question")
 _RANKS = {kind: max(rank, 1) for rank, kind in enumerate(get_args(NeedKind))}
 
@@ -34,6 +35,8 @@ def find(tx: Transaction, roster: Roster, busy: Collection[str]) -> list[Need]:
     found = [
         *(_decision(tx, each) for each in decisions.open_decisions(tx)),
         *_failures(tx, roster),
+        *_passed_over(tx, roster),
+        *_given_up(tx, roster),
         *_stopped(tx, roster),
         *_missed_slots(tx),
     ]
@@ -139,10 +142,47 @@ def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
         yield need
 
 
+def _passed_over(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    """One entry for all that `on_failure: continue` has passed over in a task's cycle."""
+    with_any = Task.id.in_(select(Goal.task_id).filter_by(has_failed=True))
+    for task in tx.scalars(
+        select(Task).filter_by(deleted_at=None, paused_by=None).where(with_any)
+    ).all():
+        if roster.is_of_this_cycle(roster.rows[task.id]) and (
+            tally := failures.short_tally(tx, task)
+        ):
+            causes = (
+                f"{each['item'] or each['title']}: {each['error']}" for each in tally["failures"]
+            )
+            text = f"{tally['done']} done, {tally['failed']} failed. {'; '.join(causes)}"
+            retry, since = f"ltt exec {task.id} --failed", task.last_end or task.created_at
+            need = _need("failed", task, text, since, retry, f"ltt status {task.id}")
+            need["tally"] = tally
+            yield need
+
+
+def _given_up(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    """Nothing is left to decide, so each task's latest is shown for a few days only."""
+    recent = select(SeenItem.task_id).filter_by(state="given_up")
+    recent = recent.where(SeenItem.updated_at > tx.now - _GIVEN_UP_SHOWN_SECONDS).distinct()
+    for task_id in tx.scalars(recent).all():
+        query = select(Event).filter_by(task_id=task_id, name="item_given_up")
+        query = query.where(Event.at > tx.now - _GIVEN_UP_SHOWN_SECONDS).order_by(Event.id.desc())
+        found = [each for each in tx.scalars(query) if each.own_name]
+        if found and not roster.rows[task_id].deleted_at:
+            text = shorten("{item}: {error}".format_map(found[0].data), _EXCERPT_CHARS)
+            task = tx.get_one(Task, task_id)
+            need = _need("given_up", task, text, found[0].at, f"ltt events {task_id}")
+            need["more"] = len(found) - 1
+            yield need
+
+
 def _work_before(tx: Transaction, task: Task, approval: Goal) -> Goal:
     earlier = reversed(graph.preceding(task, graph.all_goals(tx, task), approval))
     done = (each for each in earlier if each.status == "done")
-    return next((each for each in done if each.kind not in ("approval", "group")), approval)
+    return next(
+        (each for each in done if each.kind not in ("approval", "group", "batch")), approval
+    )
 
 
 def _stopped(tx: Transaction, roster: Roster) -> Iterator[Need]:

@@ -30,7 +30,7 @@ class Roster:
         )
         self._below = defaultdict[str, list[Row]](list)
         for row in self.rows.values():
-            if row.parent_id and self._is_of_this_cycle(row):
+            if row.parent_id and self.is_of_this_cycle(row):
                 self._below[self.top(row.id).id].append(row)
 
     def top(self, task_id: str) -> Row:
@@ -49,7 +49,7 @@ class Roster:
         row = self.rows[task_id]
         if not row.parent_id:
             return True
-        is_wanted = row.parent_goal_key in self._open_goals and self._is_of_this_cycle(row)
+        is_wanted = row.parent_goal_key in self._open_goals and self.is_of_this_cycle(row)
         return is_wanted and self.is_awaited(row.parent_id)
 
     def subtasks(self, top_id: str) -> str | None:
@@ -58,8 +58,8 @@ class Roster:
         done = sum(row.current_step >= row.total_steps for row in below)
         return f"{done}/{len(below)}" if below else None
 
-    def _is_of_this_cycle(self, row: Row) -> bool:
+    def is_of_this_cycle(self, row: Row) -> bool:
         if row.deleted_at or not row.parent_id:
             return not row.deleted_at
         parent = self.rows[row.parent_id]
-        return parent.cycle == row.parent_cycle and self._is_of_this_cycle(parent)
+        return parent.cycle == row.parent_cycle and self.is_of_this_cycle(parent)

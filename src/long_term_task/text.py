@@ -1,5 +1,6 @@
 """Fitting values into a line of text, for the ledger and the front ends alike."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
@@ -71,3 +72,13 @@ def format_usage(used: Mapping[str, Any], lang: str = "en") -> str:
         used["runs"] and (f"智能体运行 {used['runs']} 次" if lang == "zh" else runs),
     )
     return ("，" if lang == "zh" else ", ").join(part for part in parts if part)
+
+
+def label_of(item: Any) -> str:
+    """A short name for an item of a batch or a feed."""
+    if isinstance(item, dict):
+        item = next((item[key] for key in ("title", "name", "id") if item.get(key)), item)
+    text = " ".join(
+        (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)).split()
+    )
+    return text if len(text) <= 80 else f"{text[:79]}…"

@@ -51,14 +51,13 @@ def test_no_time_is_promised_while_a_person_is_awaited(warm):
         assert not re.search(r"about \d", warm(*command, task).out)
 
 
-def test_the_manuals_monitor_acts_on_a_change_and_says_what_it_skipped(warm, project):
-    section = (REPOSITORY / "docs/task-files.md").read_text().partition("## A monitor")[2]
-    task_file, code = re.findall(r"^```\w+\n(.*?)^```", section, re.DOTALL | re.MULTILINE)
-    (project / "task.yaml").write_text(re.sub("notify:\n.*\n", "", task_file))
-    (project / "watch.py").write_text(code)
+def test_the_manuals_monitor_acts_on_a_change_and_says_what_it_skipped(warm, project, site):
+    section = (REPOSITORY / "docs/feeds.md").read_text().partition("## A monitor")[2]
+    task_file = re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1]
+    (project / "task.yaml").write_text(re.sub(r"https://\S+", site.url, task_file))
     for version, is_skipped in (("1.0", False), ("1.0", True), ("1.1", False)):
-        (project / "VERSION").write_text(version)
-        assert ("Skipped, as look asked: rebuild" in warm("run", "task.yaml").err) == is_skipped
+        site.give(version, "text/plain")
+        assert ("Skipped after look: rebuild" in warm("run", "task.yaml").err) == is_skipped
     assert (project / "rebuilds.log").read_text().split() == ["rebuilt"] * 2
 
 

@@ -91,7 +91,8 @@ def test_an_imported_task_starts_no_judge(judge, make, cli, tmp_path):
     prompts = judge(("n1", "new", None))
     tracker(make)
     elsewhere = ("--work-dir", tmp_path / "other")
-    cli(*elsewhere, "import", "-", stdin=cli("export").out)
+    (tmp_path / "export").write_text(cli("export").out)
+    cli(*elsewhere, "import", tmp_path / "export")
     assert "imported" in cli(*elsewhere, "finding", "add", "job", "Tea is green.").err
     assert prompts() == []
 

@@ -89,7 +89,7 @@ class _Tools:
         acceptance, needs: [ids], goals: [children], approval: true}; goals follow each other.
         Settings: description, schedule (hourly, daily, weekly or a cron line), timezone,
         report_every (such as 30m), order (sequence or free), lang (en or zh). Commands (run, call,
-        agent, check, handler, env) are refused unless the user has allowed them."""
+        fetch, agent, check, handler, env) are refused unless the user has allowed them."""
         written = {**(settings or {}), "name": name, "goals": goals}
         task_id = creating.create_from_mapping(self._ws, written)
         return self._with_next_step(task_id, {"name": inspecting.overview(self._ws, task_id).name})
@@ -99,10 +99,10 @@ class _Tools:
         goals."""
         if not task:
             return _json(inspecting.summaries(self._ws))
-        task_id, shown = self._find(task), ("id", "title", "status", "kind", "parent_id")
+        task_id, shown = self._find(task), ("id", "title", "status", "kind", "parent_id", "batch")
         goals = [
             {key: value for key, value in goal.items() if key in shown}
-            for goal in inspecting.status(self._ws, task_id)["goals"]
+            for goal in inspecting.for_people(inspecting.status(self._ws, task_id)["goals"])
         ]
         return _json({**inspecting.check(self._ws, task_id), "goals": goals})
 

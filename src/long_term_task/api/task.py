@@ -117,9 +117,9 @@ class Task:
         """The whiteboard, `{"agents": {…}}`. With `agent`, that one's entry is first replaced."""
         return working.whiteboard(self._workspace, self.id, agent, data)
 
-    def run(self, step: bool = False, *, again: bool = False) -> RunEnding:
+    def run(self, step: bool = False, *, again: bool = False, failed: bool = False) -> RunEnding:
         """As `ltt exec`. A goal that fails raises nothing: `success` is false in the answer."""
-        return running.execute(self._workspace, self.id, step=step, again=again)
+        return running.execute(self._workspace, self.id, step=step, again=again, failed=failed)
 
     def to_flow(self) -> prefect.Flow[..., Any]:
         """The task as a Prefect flow, to call, nest or serve under your own Prefect settings."""

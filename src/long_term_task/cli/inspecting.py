@@ -13,7 +13,7 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.working import board_lines
 from long_term_task.ledger.types import AttemptView, EventView, Health, TaskStatus, TaskView
 from long_term_task.operations import inspecting
-from long_term_task.text import format_duration, format_usage, one_line, shorten
+from long_term_task.text import format_duration, format_usage, one_line, readable, shorten
 
 _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
 
@@ -72,9 +72,10 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
     if data["deployment"]:
         yield f"Deployment: {data['deployment']}"
     yield ""
-    last_child = {goal["parent_id"]: goal["id"] for goal in data["goals"]}
+    goals = inspecting.for_people(data["goals"])
+    last_child = {goal["parent_id"]: goal["id"] for goal in goals}
     indents: dict[str | None, str] = {}
-    for goal in data["goals"]:
+    for goal in goals:
         indent = branch = ""
         if goal["parent_id"]:
             is_last = last_child[goal["parent_id"]] == goal["id"]
@@ -82,8 +83,12 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
             indent = indents[goal["parent_id"]] + ("   " if is_last else "│  ")
         indents[goal["id"]] = indent
         mark = "↷" if goal["skipped"] else _MARKS[goal["status"]]
-        session = f"  session {session_id}" if (session_id := goal.get("session_id")) else ""
-        yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]{one_line(session)}"
+        note = f"  session {session_id}" if (session_id := goal.get("session_id")) else ""
+        if "batch" in goal:
+            note = "  {done} done, {failed} failed, of {items} items".format(**goal["batch"])
+        elif goal["status"] == "failed" and data["failures"]:
+            note += f"  {shorten(readable(goal['last_error'] or ''), 160)}"
+        yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]{one_line(note)}"
     if data["subtasks"]:
         yield "\nSubtasks:"
         yield from (
@@ -92,7 +97,7 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
     if entries := board_lines(data["whiteboard"]):
         yield "\nWhiteboard:"
         yield from (shorten(entry, 200) for entry in entries)
-    if error := data["state"]["last_error"]:
+    if error := readable(data["state"]["last_error"] or ""):
         yield f"\nLast failure: {error}"
     yield f"\n{inspecting.overview(call.workspace, data['id']).next_step}"
 

@@ -86,7 +86,7 @@ def _line_for(event: EventView) -> str | None:
     if event["event"] in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
     if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
-        return f"– Skipped, as {data['by']} asked: {shorten(', '.join(skipped), 200)}"
+        return f"– Skipped after {data['by']}: {shorten(', '.join(skipped), 200)}"
     if event["event"] == "task_failed":
         cause = readable(data["error"]).partition("\n")[0]
         return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"

@@ -16,15 +16,16 @@ from long_term_task.text import readable
 @click.argument("task")
 @click.option("--step", is_flag=True, help="Do one goal.")
 @click.option("--again", is_flag=True, help="Open a new cycle if the task is complete.")
+@click.option("--failed", is_flag=True, help="Retry what `on_failure: continue` passed over.")
 @click.pass_obj
-def exec_(call: Invocation, task: str, step: bool, again: bool) -> int:
+def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) -> int:
     """Continue a task from its first unfinished goal.
 
     On a goal for the caller, --step reports it done. On a task with only such goals, plain
     exec reports them all, and --again only opens the cycle. Ctrl-C stops the running goal and
     pauses the task.
     """
-    ending = _execute(call, call.task(task)[1], step=step, again=again)
+    ending = _execute(call, call.task(task)[1], step=step, again=again, failed=failed)
     call.answer(ending, _in_words(ending))
     return _exit_code(call, ending)
 
@@ -58,7 +59,8 @@ def _in_words(ending: RunEnding) -> str:
         count = f"Nothing was run: recorded as done by the caller. {count}"
     elif not ending["ran"]:
         count = f"Nothing was run. {count}"
-    return f"{count} {ending['next']}"
+    is_tally = ending["ran"] and "--failed" in ending["next"] and ending["status"] == "completed"
+    return ending["next"] if is_tally else f"{count} {ending['next']}"
 
 
 def _exit_code(call: Invocation, ending: RunEnding) -> int:

@@ -40,6 +40,8 @@ def next_(
 def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[str]:
     for goal in goals:
         yield f"{goal['id']}  {one_line(goal['title'])}  ({goal['kind']}, cycle {goal['cycle']})"
+        if "item" in goal:
+            yield f"  Item: {shorten(json.dumps(goal['item'], ensure_ascii=False), _RESULT_CHARS)}"
         if goal["acceptance"]:
             yield f"  Done when: {goal['acceptance']}"
         if goal["last_error"]:

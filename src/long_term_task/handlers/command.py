@@ -27,6 +27,8 @@ class Ended:
     stdout: str
     failure: Failed | None
     timed_out: bool = False
+    is_cut: bool = False
+    """`stdout` is only the end of what it printed."""
     missing: str = ""
     """Why the program could not be started, if the fault is the program's."""
 
@@ -91,6 +93,6 @@ class Runner:
         else:
             how = f"exited with status {ended.code}"
         if ended.code == 0 and not ended.timed_out and not self.stop.reason:
-            return Ended(0, stdout.text, None)
+            return Ended(0, stdout.text, None, is_cut=stdout.total > _RESULT_TAIL_BYTES)
         failure = Failed(f"{what} {how}.\n{both.text}".strip())
         return Ended(None if ended.timed_out else ended.code, stdout.text, failure, ended.timed_out)

@@ -47,6 +47,7 @@ from long_term_task.ledger.execution import agents, results
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
+from long_term_task.ledger.plans import batches
 from long_term_task.ledger.specs import spec
 from long_term_task.log import ignoring
 from long_term_task.starter import Starter
@@ -73,6 +74,8 @@ class Job:
         self._input = results.handler_input(tx, task, goal)
         self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
+        self._secrets += environment.secrets_of_headers(self._env, goal)
+        self._is_read_whole = bool(self._goal.only_new) or batches.feeds_one(tx, task, goal)
 
     def run(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Verdict:
         def warn(text: str) -> None:
@@ -154,7 +157,7 @@ class Job:
     def _run_handler(self, setting: Setting) -> Verdict:
         if not (argv := self._argv()):
             return Output()
-        ended = setting.runner.run(argv, "The command")
+        ended = setting.runner.run(argv, "The fetch" if self._goal.fetch else "The command")
         if ended.code == os.EX_TEMPFAIL:
             output = self._read_output(setting, "")
             if isinstance(output, Deferred):
@@ -164,7 +167,12 @@ class Job:
         if failure := declared or ended.failure:
             self._count_usage(setting)
             return failure
-        return self._read_output(setting, ended.stdout)
+        output = self._read_output(setting, ended.stdout)
+        if self._is_read_whole and ended.is_cut and getattr(output, "result", None) == ended.stdout:
+            return Failed(
+                'It printed over 64 KiB, so items would be lost. Write them to "$LTT_OUTPUT".'
+            )
+        return output
 
     def _ask_agent(self, setting: Setting, recorder: Recorder) -> Verdict | Unconfirmed:
         reply = agent.ask(self._for_agents(setting), self.assignment, self._prompts, recorder)
@@ -212,6 +220,8 @@ class Job:
             return ["/bin/sh", "-c", self._goal.run]
         if self._goal.call:
             return [sys.executable, "-P", "-u", call.__file__, self._goal.call]
+        if self._goal.fetch:
+            return [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "fetch.py")]
         if self._kind == "handler" and self._task.handler:
             return [*_program(self._task.handler, self._cwd), self._task_id, self._goal.title]
         return []

@@ -15,6 +15,7 @@ from long_term_task.ledger.types import (
     AttemptView,
     ContextView,
     EventView,
+    GoalView,
     Health,
     TaskState,
     TaskStatus,
@@ -94,6 +95,11 @@ def overview(ws: Workspace, task_id: str) -> Overview:
 def status(ws: Workspace, task_id: str) -> TaskView:
     with ws.reading(task_id) as (tx, task):
         return describe.status(tx, task)
+
+
+def for_people(goals: list[GoalView]) -> list[GoalView]:
+    """`status`'s goals, with each batch folded into a line and its exceptions."""
+    return describe.folded(goals)
 
 
 def config(ws: Workspace, task_id: str) -> dict[str, Any]:

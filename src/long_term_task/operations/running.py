@@ -15,6 +15,7 @@ from long_term_task.ledger.db.models import RUN_BY_LTT, Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     AlreadyRunningError,
+    InvalidInputError,
     LedgerError,
     NotFoundError,
     RefusedError,
@@ -22,7 +23,7 @@ from long_term_task.ledger.errors import (
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, intent, task_tree, tasks
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.types import EventView, RunEnding, WatchdogReport
 from long_term_task.ledger.views import hints
 from long_term_task.ledger.views import watchdog as watchdog_view
@@ -60,16 +61,23 @@ def execute(
     *,
     step: bool = False,
     again: bool = False,
+    failed: bool = False,
     reporting: bool = True,
 ) -> RunEnding:
     """With `reporting`, the call itself can count as the caller's report on their goals."""
     store = workspace.store
+    if failed:
+        if again:
+            raise InvalidInputError("A new cycle has no failures to retry. Keep one of the two.")
+        with catch_up.writing(store, task_id) as (tx, task):
+            runs.require_free(tx, task)
+            edits.retry_failed(tx, task)
     with catch_up.writing(store, task_id) as (tx, task):
         last_seen = first_seen = events.last_id(tx)
         opens_cycle = again and cycles.can_open_next(tx, task)
         request = RunRequest(task.id, step, after_cycle=task.cycle if opens_cycle else None)
         has_subtasks = bool(task_tree.of_this_cycle(tx, task))
-        route = _choose_route(tx, task, request, reporting=reporting)
+        route = _choose_route(tx, task, request, reporting=reporting and not failed)
         if route == "report" and again and not step:  # Asking for a new cycle reports no work.
             route = "waiting"
         if route == "flow":
@@ -132,9 +140,10 @@ def watchdog(
 
 
 def watchdog_text(workspace: Workspace, found: WatchdogReport) -> str:
-    from long_term_task.templates import report
+    from long_term_task.templates import watchdog as template
 
-    return report.watchdog(workspace.store, found)
+    with workspace.store.read() as tx:
+        return template.text(workspace.work_dir, tx, found, workspace.timezone)
 
 
 def _wake_up(workspace: Workspace, task_id: str) -> None:
@@ -244,6 +253,14 @@ def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[E
         "cycle": task.cycle,
         "current_step": task.current_step,
         "total_steps": task.total_steps,
-        "error": task.last_error if gave_up else stopped,
+        "error": _last_error(tx, task) if gave_up else stopped,
         "next": hints.next_step(tx, task),
     }
+
+
+def _last_error(tx: Transaction, task: Task) -> str | None:
+    """The task's own is cleared when another goal succeeds, or its retries are reset."""
+    goal = graph.current(tx, task)
+    return (
+        task.last_error or task_tree.failure_below(tx, task) or (goal.last_error if goal else None)
+    )

@@ -14,7 +14,7 @@ _ASK_THE_USER = "Ask the user to put it in a task file, or to use `ltt mcp --all
 _INERT_SETTINGS = {
     "name", "description", "schedule", "timezone", "per_slot", "unfinished", "max_lateness",
     "report_every", "milestones", "order", "parallel", "lang", "brief", "judge", "estimate",
-    "metadata", "budget",
+    "metadata", "budget", "on_failure",
 }  # fmt: skip
 
 

@@ -1,0 +1,94 @@
+"""`on_failure: continue`: a final failure that ends only one item or goal.
+
+Such a goal is stored as done, with `has_failed`, so that nothing waits for it. Views show it as
+failed.
+"""
+
+from __future__ import annotations
+
+import json
+
+from sqlalchemy import ColumnElement, func, select
+
+from long_term_task.ledger.db.models import SETTLED, Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.plans import graph
+from long_term_task.ledger.types import FailureView, Tally
+from long_term_task.text import label_of, shorten
+
+_CAUSES_SHOWN, _CAUSE_CHARS = 10, 300
+
+
+def ended_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
+    """The goal and those above it, up to the one that its failure ends. Empty if it fails the task.
+
+    That is the nearest with an `on_failure`. By the task's default it is the item, or the goal.
+    """
+    line = [goal]
+    while line[-1].parent_id and (parent := graph.by_id(tx, task, line[-1].parent_id)):
+        line.append(parent)
+    ids = [each.id for each in line]
+    for count, each in enumerate(line, start=1):
+        if chosen := each.settings.get("on_failure"):
+            return line[:count] if chosen == "continue" else []
+    if task.spec.on_failure != "continue":
+        return []
+    if goal.item_id in ids:
+        return line[: ids.index(goal.item_id) + 1]
+    return [] if goal.kind == "approval" else [goal]  # A no must not let the plan go on.
+
+
+def end(tx: Transaction, task: Task, ended: list[Goal]) -> None:
+    """For `ended_by`'s goals. Their other steps are skipped; the caller has stopped any attempt."""
+    for goal in ended:
+        goal.has_failed, goal.last_error = True, ended[0].last_error
+    goals = graph.all_goals(tx, task)
+    left = [g for g in graph.with_descendants(ended[-1], goals) if g.status not in SETTLED]
+    graph.set_statuses(left, "done")
+    graph.link(tx, task, goals)
+
+
+def of_cycle(tx: Transaction, task: Task, *only: ColumnElement[bool]) -> list[Goal]:
+    """The items and goals that were ended, in plan order."""
+    failed = list(tx.scalars(select(Goal).filter_by(has_failed=True, task_id=task.id).where(*only)))
+    ids = {goal.id for goal in failed}
+    return sorted((g for g in failed if g.parent_id not in ids), key=lambda goal: goal.position)
+
+
+def seen_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
+    """An item is not told of the failures in its own batch."""
+    own = goal.item_id and goal.item_id.rpartition(".")[0]
+    return of_cycle(tx, task, *([~Goal.id.startswith(f"{own}.", autoescape=True)] if own else []))
+
+
+def as_json(goal: Goal) -> FailureView:
+    return {
+        "goal_id": goal.id,
+        "title": goal.title,
+        "item": json.loads(goal.item_json or "null"),
+        "error": goal.last_error or "",
+    }
+
+
+def short_tally(tx: Transaction, task: Task) -> Tally | None:
+    """None if nothing failed. `done` counts items if one of those failed, and otherwise goals."""
+    if not (failed := of_cycle(tx, task)):
+        return None
+    done = select(func.count()).select_from(Goal).filter_by(task_id=task.id, status="done")
+    done = done.where(Goal.has_failed.is_(None))
+    if any(goal.item_id for goal in failed):
+        done = done.where(Goal.item_id == Goal.id)
+    else:
+        done = done.where(Goal.result_json.is_not(None), Goal.item_id.is_(None))
+    return {
+        "done": tx.scalar(done) or 0,
+        "failed": len(failed),
+        "failures": [
+            {
+                **as_json(goal),
+                "item": goal.item_json and label_of(json.loads(goal.item_json)),
+                "error": shorten(goal.last_error or "", _CAUSE_CHARS),
+            }
+            for goal in failed[:_CAUSES_SHOWN]
+        ],
+    }
