@@ -52,6 +52,8 @@ def parameters(text):
 
 def accepts_every_call_of(new, old):
     """Whether `new` is the Python signature `old` with, at most, more that is optional."""
+    if new.startswith("ltt "):  # Likewise a command's arguments.
+        return bool(re.fullmatch(rf"{re.escape(old)}( \[\w+\]\.*)+", new))
     lines = [SIGNATURE.fullmatch(each) for each in (new, old)]
     if not all(lines) or lines[0][1] != lines[1][1]:
         return False
