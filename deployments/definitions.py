@@ -44,8 +44,15 @@ def standing() -> list[dict[str, Any]]:
     return list(yaml.safe_load(text)["deployments"])
 
 
+def parameter_schema(desired: Definition) -> dict[str, Any]:
+    """The UI's Quick run shows a form if any parameter is required, even one that has a value."""
+    schema = _schema_of(desired.entrypoint)
+    unset = [name for name in schema.get("required", ()) if name not in desired.parameters]
+    return schema | {"required": unset}
+
+
 @cache
-def parameter_schema(entrypoint: str) -> dict[str, Any]:
+def _schema_of(entrypoint: str) -> dict[str, Any]:
     return load_flow_from_entrypoint(entrypoint).parameters.model_dump_for_openapi()
 
 

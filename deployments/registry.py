@@ -279,7 +279,7 @@ class Registry:
             description=desired.description,
             entrypoint=desired.entrypoint,
             parameters=desired.parameters | {"ledger": self.label},
-            parameter_openapi_schema=definitions.parameter_schema(desired.entrypoint),
+            parameter_openapi_schema=definitions.parameter_schema(desired),
             schedules=desired.schedules,
             job_variables=desired.job_variables,
             paused=desired.paused,

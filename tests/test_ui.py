@@ -26,11 +26,11 @@ STEPS = {
 DRAFT = """
 def write(job):
     first = "This week:\\n- <b>Tea</b> costs *$4*\\n  and is back\\n- New hours\\n- 茶会"
-    return f"Redone after: {job['last_error']}" if job.get("last_error") else first
+    return f"Redone after: {job['last_failure']}" if job['last_failure'] else first
 """
 SEND = """
 def send(job):
-    if not job.get("answers"):
+    if not job["answers"]:
         return {"ask": {"question": "Which list gets it?", "options": ["Everyone", "Members"]}}
     open("sent", "w").write(job["answers"][0]["answer"])
 """
