@@ -21,7 +21,7 @@ NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
 	streams lint tree docs bench chaos
 
 help:
-	@echo 'make demo      watch two revisions of this checkout, and print what changed'
+	@echo 'make demo      watch two days of offers, and print the brief and the inbox'
 	@echo 'make test      run the tests that need only Python and git'
 	@echo 'make test-all  also those that need PostgreSQL, a browser, Claude Code or Codex'
 	@echo 'make lint      run ruff, mypy and import-linter'
@@ -64,7 +64,7 @@ $(OPENCLAW_STAMP):
 
 demo: $(STAMP)
 	@rm -rf build/demo
-	@examples/repo-watch/demo.sh "$(BIN)/ltt" . build/demo
+	@"$(BIN)/python" examples/price-watch/demo.py build/demo
 
 test: $(STAMP)
 	"$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup -m 'not ($(HEAVY) or $(REAL_CLIENTS))'

@@ -72,14 +72,9 @@ def deployments(on_prefect):
         on_prefect.delete(f"/deployments/{each['id']}")
 
 
-@pytest.mark.slow
-def test_what_the_release_stored_works_after_an_upgrade(
-    deployments, project, tmp_path, monkeypatch
-):
-    from prefect.flows import load_flow_from_entrypoint
-
-    from long_term_task.blocks import Ledger, ResumeQueue
-
+@pytest.fixture
+def installation(database, tmp_path, monkeypatch):
+    """An installation of the release."""
     monkeypatch.delenv("LTT_WORK_DIR")
     (release := tmp_path / "release").mkdir()
     if run("git", "-C", REPOSITORY, "rev-parse", "--is-shallow-repository").strip() == "true":
@@ -87,14 +82,23 @@ def test_what_the_release_stored_works_after_an_upgrade(
     run("git", "-C", REPOSITORY, "archive", "--output", tmp_path / "release.tar", RELEASE)
     run("tar", "-xf", tmp_path / "release.tar", "-C", release)
     installation = Installation(tmp_path / "venv")
-    ltt = Cli(project, os.environ, script=installation.script)
-
     installation.install(release)
+    return installation
+
+
+@pytest.mark.slow
+def test_what_the_release_stored_works_after_an_upgrade(deployments, installation, project):
+    from prefect.flows import load_flow_from_entrypoint
+
+    from long_term_task.blocks import Ledger, ResumeQueue
+
+    ltt = Cli(project, os.environ, script=installation.script)
     for agent in ("claude-code", "codex"):
         ltt("install", agent)
     goals = [{"id": "one", "title": "One"}, {"id": "two", "title": "Two"}, *noting("last")]
     task = ltt.json("apply", write_task(project, goals, schedule="0 0 29 2 *"))["task_id"]
     ltt("done", task, "--result", "first", "--finding", "The plan costs $20 a month")
+    brief = ltt.json("brief", task)
     (claimed,) = ltt.json("next", task, "--claim", "--agent", "early")
     ltt("queue", "add", "--title", "导出", "--context", "第 3 页")
     units = [ltt("up", "--port", 4321, "--print-unit", kind).out for kind in ("systemd", "launchd")]
@@ -106,6 +110,8 @@ def test_what_the_release_stored_works_after_an_upgrade(
     # Block documents.
     assert Ledger.load(deployed["work_queue"]).results(task)["one"] == "first"
     assert ResumeQueue.load(deployed["work_queue"]).list()["items"][0]["title"] == "导出"
+
+    assert ltt.json("brief", task)["text"] == brief["text"]
 
     # The ledger: the claim holds, and the open cycle goes on to its end.
     ltt("done", task, "two", "--claim", claimed["claim"], "--result", "second")
@@ -138,3 +144,19 @@ def test_what_the_release_stored_works_after_an_upgrade(
         assert argv[0] == str(installation.python) and "--foreground" in argv
         again = plistlib.loads(run(*argv, "--print-unit", "launchd").encode())["ProgramArguments"]
         assert {str(project / ".ltt"), "4321"} <= set(again)
+
+
+@pytest.mark.slow
+def test_an_upgrade_under_the_older_service_is_refused_until_it_is_down(
+    on_prefect, installation, project
+):
+    ltt = Cli(project, os.environ, script=installation.script)
+    task = ltt.json("apply", write_task(project, [{"id": "one"}, *noting("last")]))["task_id"]
+    ltt("up")
+    try:
+        installation.install(REPOSITORY)
+        assert "Run `ltt down`" in ltt("done", task, "one", code=1).err
+    finally:
+        ltt("down")
+    ltt("done", task, "one")
+    assert ltt.json("exec", task)["success"] and ran(project) == ["last"]

@@ -82,6 +82,9 @@ class Task(Base):
     # Since when it has waited for one of the places for unattended agents.
     queued_at: Mapped[float | None] = added_column()
 
+    # The interpreter that it was made with.
+    python: Mapped[str | None] = added_column()
+
     # A subtask belongs to one goal of its parent, in one cycle.
     parent_id: Mapped[str | None] = mapped_column(
         ForeignKey("ltt_tasks.id", ondelete="CASCADE"), index=True
@@ -209,6 +212,13 @@ class Goal(Base):
     created_at: Mapped[float]
     updated_at: Mapped[float]
 
+    # Its box is ticked in a checklist, so it counts as done in every cycle.
+    is_ticked: Mapped[bool | None] = added_column()
+    # It was dropped when it was done, and counts as dropped from the next cycle on.
+    is_leaving: Mapped[bool | None] = added_column()
+    # The id of a goal that it was put before or after. Unlike `needs`, `apply` keeps this.
+    comes_before: Mapped[str | None] = added_column()
+    comes_after: Mapped[str | None] = added_column()
     # In a batch: the id of its item's own goal, and the item.
     item_id: Mapped[str | None] = added_column()
     item_json: Mapped[str | None] = added_column()

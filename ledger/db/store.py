@@ -21,6 +21,7 @@ import sqlalchemy as sa
 
 from long_term_task import log
 from long_term_task.ledger import workdir
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Setting
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
@@ -222,6 +223,7 @@ class Store:
                     connection.exec_driver_sql("PRAGMA journal_mode = WAL")
             with self.write() as tx:
                 if not self._is_current(tx):
+                    _refuse_under_older_service(tx)
                     migrations.upgrade(tx.connection())
                     tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
             if self._is_sqlite and not os.fstat(lock.fileno()).st_size:
@@ -264,6 +266,15 @@ class Store:
         if "locked" in cause:
             return "Another process is holding it, perhaps a suspended one. End that process."
         return "Make the file and its folder writable for this user."
+
+
+def _refuse_under_older_service(tx: Transaction) -> None:
+    """It would go on with the old code, on rows that it can't read."""
+    if sa.inspect(tx.connection()).has_table(VERSION_TABLE) and locks.is_held(tx, locks.SERVICE):
+        raise LedgerError(
+            "ltt has been upgraded, but the older release's service is still up. Run `ltt down`, "
+            "on each machine that has one, and then `ltt up`. Nothing was changed."
+        )
 
 
 def _file_in(work_dir: Path) -> Path:

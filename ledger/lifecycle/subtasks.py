@@ -45,7 +45,8 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
 
 def _inheriting(parent: Task, settings: TaskSpec) -> TaskSpec:
     above = parent.spec
-    settings = replace(settings, env=above.env, lang=above.lang, judge=above.judge)
+    settings = replace(settings, env=settings.env | above.env, lang=above.lang, judge=above.judge)
+    settings.python = above.python
     settings.timezone = settings.timezone or above.timezone
     if not (settings.handler or settings.agent):
         settings.handler, settings.agent = above.handler, above.agent

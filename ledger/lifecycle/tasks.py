@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import sys
 from typing import Literal
 
 from sqlalchemy import Select, delete, select
@@ -72,7 +73,7 @@ def create(
     tx: Transaction, settings: TaskSpec, task_id: str | None = None, *, may_be_empty: bool = False
 ) -> Task:
     spec.validate(settings, may_be_empty=may_be_empty)
-    task = Task(id=task_id or _unused_id(tx), created_at=tx.now)
+    task = Task(id=task_id or _unused_id(tx), created_at=tx.now, python=sys.executable)
     _configure(task, settings)
     tx.add(task)
     tx.flush()

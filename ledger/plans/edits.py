@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from sqlalchemy import select
 
@@ -18,17 +19,27 @@ from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
 
+@dataclass(frozen=True)
+class Change:
+    """What to set on a goal. None leaves a field as it is, and an empty text removes it."""
+
+    title: str | None = None
+    parent: str | None = None
+    needs: Sequence[str] | None = None
+    acceptance: str | None = None
+    check: str | None = None
+    run: str | None = None
+    agent: str | None = None
+    approval: bool | None = None
+    before: str | None = None
+    after: str | None = None
+
+
 def add(
-    tx: Transaction,
-    task: Task,
-    entry: GoalSpec,
-    parent: str | None = None,
-    needs: Sequence[str] | None = None,
-    reason: str | None = None,
+    tx: Transaction, task: Task, entry: GoalSpec, change: Change, reason: str | None = None
 ) -> Goal:
-    above = _live_parent(tx, task, parent) if parent else None
-    if needs is not None:
-        entry.needs = _ids(tx, task, needs)
+    _fill(tx, task, entry, change)
+    above, beside = _destination(tx, task, change)
     ends_with_cycle = above is not None and above.origin == "cycle"
     goal, *_ = reconcile.insert(
         tx,
@@ -37,44 +48,69 @@ def add(
         origin="cycle" if ends_with_cycle else "added",
         parent_id=above.id if above else None,
     )
+    if beside:
+        _put_beside(goal, beside, change)
+        graph.relink(tx, task)
     _record_change(tx, task, reason, {"added": [goal.id]})
     return goal
 
 
 def edit(
-    tx: Transaction,
-    task: Task,
-    goal: Goal,
-    *,
-    title: str | None = None,
-    parent: str | None = None,
-    needs: Sequence[str] | None = None,
-    acceptance: str | None = None,
-    reason: str | None = None,
+    tx: Transaction, task: Task, goal: Goal, change: Change, reason: str | None = None
 ) -> None:
-    """None leaves a field as it is. An empty `parent` moves the goal to the top."""
-    if (title, parent, needs, acceptance) == (None, None, None, None):
-        raise InvalidInputError("Nothing to change. Give a title, parent, needs or acceptance.")
-    entry = goal.spec
-    if title is not None:
-        entry.title = limits.require_title(title, "A goal's title")
-    if needs is not None:
-        entry.needs = _ids(tx, task, needs)
-    if acceptance is not None:
-        entry.acceptance = limits.require_text(acceptance, "The acceptance") or None
+    if change == Change():
+        raise InvalidInputError("Nothing to change. Give a title, acceptance, command or place.")
+    _fill(tx, task, entry := goal.spec, change)
+    spec.validate_goals([entry], task.spec)
     reconcile.revise(tx, goal, entry)
     batches.refresh(tx, task)
     goals = graph.all_goals(tx, task)
-    if parent is not None:
-        above = _live_parent(tx, task, parent) if parent else None
-        if above in graph.with_descendants(goal, goals):
+    above, beside = _destination(tx, task, change)
+    if beside or change.parent is not None:
+        if graph.with_descendants(goal, goals) & {above, beside}:
             raise InvalidInputError("A goal can't go under itself or its own child. Pick another.")
         if above and above.origin == "cycle" and goal.origin != "cycle":
             raise RefusedError(f"Goal {above.id} ends with this cycle. Pick a lasting parent.")
         if (parent_id := above.id if above else None) != goal.parent_id:
             goal.parent_id, goal.position = parent_id, len(goals)
+            goal.comes_before = goal.comes_after = None
+    if beside:
+        for each in goals:  # What was put beside it stays where it is.
+            if goal.id in (each.comes_before, each.comes_after):
+                each.comes_before = each.comes_after = None
+        _put_beside(goal, beside, change)
     graph.link(tx, task, goals)
     _record_change(tx, task, reason, {"changed": [goal.id]})
+
+
+def _fill(tx: Transaction, task: Task, entry: GoalSpec, change: Change) -> None:
+    if change.title is not None:
+        entry.title = limits.require_title(change.title, "A goal's title")
+    if change.needs is not None:
+        entry.needs = _ids(tx, task, change.needs)
+    if change.run or change.agent or change.approval:  # It replaces whoever did the goal.
+        entry.run = entry.call = entry.fetch = entry.select = entry.agent = None
+        entry.approval, entry.headers = bool(change.approval), {}
+        entry.redo = entry.redo if change.approval else None
+    for name in ("acceptance", "check", "run", "agent"):
+        if (text := getattr(change, name)) is not None:
+            setattr(entry, name, text or None)
+
+
+def _destination(tx: Transaction, task: Task, change: Change) -> tuple[Goal | None, Goal | None]:
+    """The parent that the change names or implies, and the sibling that it names."""
+    if sum(each is not None for each in (change.parent, change.before, change.after)) > 1:
+        raise InvalidInputError("A goal has one place. Give one of parent, before and after.")
+    sibling = change.after if change.before is None else change.before
+    beside = None if sibling is None else graph.find(tx, task, sibling)
+    parent = beside.parent_id if beside else change.parent
+    return _live_parent(tx, task, parent) if parent else None, beside
+
+
+def _put_beside(goal: Goal, other: Goal, change: Change) -> None:
+    is_before = change.before is not None
+    goal.position = other.position + (-0.5 if is_before else 0.5)
+    goal.comes_before, goal.comes_after = (other.id, None) if is_before else (None, other.id)
 
 
 def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
@@ -92,9 +128,17 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
     has_finished_work = any(each.status == "done" for each in family)
     members = [each for each in goals if each in family]
     change: PlanChanged = {"dropped": [each.id for each in members]}
+    removed = set[str | None]()
     for each in members:
         if each.status != "done":
             graph.set_status(tx, task, each, "dropped")
+        if each.origin == "file" and each.parent_id not in removed:
+            # It stays in the ledger as dropped, or `apply` would add it again.
+            each.is_leaving = each.status == "done" or None
+            if each.is_leaving:
+                change.setdefault("leaving", []).append(each.id)
+            continue
+        removed.add(each.id)
         if has_finished_work and each.origin != "cycle":
             each.origin = "cycle"
             change.setdefault("leaving", []).append(each.id)
@@ -178,6 +222,9 @@ def _keep_for_later_cycles(
     """Undo a drop's "leaves with this cycle". Goals that a handler added still leave."""
     temporary = {}
     for each in family:
+        above: Goal | None = each
+        while above:
+            above.is_leaving, above = None, by_id.get(above.parent_id or "")
         while each.origin == "cycle" and each.id not in temporary:
             temporary[each.id] = each
             each = by_id[each.parent_id or each.id]  # noqa: PLW2901

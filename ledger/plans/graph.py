@@ -134,9 +134,11 @@ def set_statuses(goals: Iterable[Goal], status: GoalStatus) -> None:
 def reset(tx: Transaction, task: Task) -> None:
     """For a new cycle: remove the last one's own goals, and reopen the rest. `relink` follows."""
     tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
+    leaving = update(Goal).filter_by(task_id=task.id, is_leaving=True)
+    tx.execute(leaving.values(status="dropped", is_leaving=None, result_json=None))
     tx.execute(
         update(Goal)
-        .where(Goal.task_id == task.id, Goal.status != "dropped")
+        .where(Goal.task_id == task.id, Goal.status != "dropped", Goal.is_ticked.is_(None))
         .values(
             status="todo",
             previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
@@ -260,11 +262,20 @@ def _needs(goal: Goal, default: list[str]) -> list[str]:
     return [*needs, source] if isinstance(source := goal.settings.get("for_each"), str) else needs
 
 
+def _placements(children: Children) -> Iterator[tuple[str, str]]:
+    for goal in (goal for siblings in children.values() for goal in siblings):
+        if goal.comes_before:
+            yield goal.id, goal.comes_before
+        if goal.comes_after:
+            yield goal.comes_after, goal.id
+
+
 def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
     """(needed, waiting) pairs among the unfinished goals."""
     unfinished = {
         goal.id for siblings in children.values() for goal in siblings if goal.status not in SETTLED
     }
+    yield from (pair for pair in _placements(children) if unfinished.issuperset(pair))
     for siblings in children.values():
         before: list[str] = []
         for goal in siblings:
@@ -314,6 +325,7 @@ def _reachable(edges: dict[_Node, list[_Node]], start: _Node) -> set[_Node]:
 
 def _order(children: Children, in_sequence: bool) -> Iterator[tuple[_Node, _Node]]:
     """(earlier, later) pairs."""
+    yield from (((first, "end"), (then, "start")) for first, then in _placements(children))
     for parent_id, siblings in children.items():
         before: list[str] = []
         for goal in siblings:

@@ -20,7 +20,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     """Replace the task file's goals. Returns the ids that were added, changed and dropped."""
     goals = graph.all_goals(tx, task)
     entries = list(spec.walk(specs, patterns=False))
-    matched = _match(goals, [entry for entry, _, _ in entries])
+    matched = _match(goals, [(entry, parent) for entry, parent, _ in entries])
     fresh_ids = _unused_ids(goals, specs)
     changes: dict[str, list[str]] = defaultdict(list)
     renamed: dict[str, str] = {}
@@ -38,15 +38,19 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
             if goal.origin == "cycle" and goal.status == "dropped":
                 graph.set_statuses([goal], "todo")
                 changes["added"].append(goal.id)
-            if revise(tx, goal, entry):
+            if revise(tx, goal, _as_revision(goal, entry)):
                 changes["changed"].append(goal.id)
         goal.origin, goal.position = "file", position
+        goal.comes_before = goal.comes_after = None
+        if _tick(goal, entry):
+            changes["changed"].append(goal.id)
         goal.parent_id = placed[id(parent)].id if parent else None
         placed[id(entry)] = goal
 
     in_file = set(placed.values())
     others = [goal for goal in goals if goal not in in_file]
     changes["dropped"] = _keep_or_retire(others, renamed, after=len(entries))
+    _keep_placed(goals)
     try:
         _require_known_needs(placed.values(), [goal for goal in goals if goal.origin != "cycle"])
         graph.link(tx, task, goals)
@@ -59,6 +63,9 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
             with spec.located(*path, "redo"):
                 require_before(task, goals, entry.redo, placed[id(entry)])
     tx.add_all(goals)
+    changes["changed"] = [
+        each for each in dict.fromkeys(changes["changed"]) if each not in changes["added"]
+    ]
     return cast("PlanChanged", {change: ids for change, ids in changes.items() if ids})
 
 
@@ -117,6 +124,44 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:
     return True
 
 
+def _as_revision(goal: Goal, entry: GoalSpec) -> GoalSpec:
+    """A checklist can't name a check or a worker, so it keeps those that `goal edit` set."""
+    if not isinstance(entry, spec.ChecklistGoal):
+        return entry
+    kept = goal.spec
+    kept.title, kept.acceptance = entry.title, entry.acceptance or kept.acceptance
+    return kept
+
+
+def _tick(goal: Goal, entry: GoalSpec) -> bool:
+    """True if its ticked box makes it done. One that was reopened since stays open."""
+    was_ticked = goal.is_ticked
+    goal.is_ticked = (isinstance(entry, spec.ChecklistGoal) and entry.is_ticked) or None
+    if was_ticked or not goal.is_ticked or goal.status == "dropped":
+        return False
+    if goal.status == "in_progress":  # Its agent ticked it, and has yet to pass any check.
+        goal.is_ticked = None
+    if goal.status not in ("todo", "failed"):
+        return False
+    graph.set_statuses([goal], "done")
+    goal.result_json, goal.last_error = "null", None
+    return True
+
+
+def _keep_placed(goals: list[Goal]) -> None:
+    """Move the goals that were put before or after another back to that one's side."""
+    by_id = {goal.id: goal for goal in goals}
+    placed = [goal for goal in goals if (goal.comes_before or goal.comes_after) in by_id]
+    ordered = sorted(goals, key=lambda goal: goal.position)
+    for goal in sorted(placed, key=lambda goal: goal.key):
+        other = by_id[goal.comes_before or goal.comes_after or ""]
+        ordered.remove(goal)
+        ordered.insert(ordered.index(other) + bool(goal.comes_after), goal)
+        goal.parent_id = other.parent_id
+    for position, goal in enumerate(ordered if placed else ()):
+        goal.position = position
+
+
 def _settings(entry: GoalSpec) -> dict[str, Any]:
     return spec.goal_settings(entry, "id", "title")
 
@@ -134,17 +179,19 @@ def _new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin
     )
 
 
-def _match(goals: list[Goal], entries: list[GoalSpec]) -> dict[int, Goal]:
-    """The stored goal for each entry of a file: by id, and failing that by title."""
-    unclaimed = {goal.id: goal for goal in goals}
-    matched = {id(entry): unclaimed.pop(entry.id) for entry in entries if entry.id in unclaimed}
-    by_title = defaultdict(list)
-    for goal in reversed(unclaimed.values()):
-        if not goal.item_id:
-            by_title[goal.title].append(goal)
-    for entry in entries:
-        if id(entry) not in matched and by_title[entry.title]:
-            matched[id(entry)] = by_title[entry.title].pop()
+def _match(goals: list[Goal], entries: list[tuple[GoalSpec, GoalSpec | None]]) -> dict[int, Goal]:
+    """The stored goal for each entry: by id, by its own and its parent's title, or by title."""
+    titles: dict[str | None, str] = {goal.id: goal.title for goal in goals}
+    unclaimed = {goal.id: goal for goal in goals if not goal.item_id}
+    matched = {id(entry): unclaimed.pop(entry.id) for entry, _ in entries if entry.id in unclaimed}
+    for with_parent in (True, False):
+        by_title = defaultdict(list)
+        for goal in reversed(unclaimed.values()):
+            by_title[goal.title, with_parent and titles.get(goal.parent_id)].append(goal)
+        for entry, parent in entries:
+            same = by_title[entry.title, with_parent and (parent.title if parent else None)]
+            if same and id(entry) not in matched:
+                matched[id(entry)] = unclaimed.pop(same.pop().id)
     return matched
 
 
@@ -154,6 +201,8 @@ def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> 
     for position, goal in enumerate(others, start=after):
         goal.position = position
         goal.parent_id = renamed.get(goal.parent_id or "", goal.parent_id)
+        goal.comes_before = renamed.get(goal.comes_before or "", goal.comes_before)
+        goal.comes_after = renamed.get(goal.comes_after or "", goal.comes_after)
         if needs := goal.settings.get("needs"):
             goal.settings = goal.settings | {"needs": [renamed.get(need, need) for need in needs]}
         if goal.origin == "file" or goal.parent_id in retired:

@@ -23,7 +23,18 @@ from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
 AGENT_PRESETS = ("claude", "codex", "openclaw")
-_COMMAND_KEYS = ("run", "call", "agent", "check", "handler", "env", "fallback", "verify", "fetch")
+_COMMAND_KEYS = (
+    "run",
+    "call",
+    "agent",
+    "check",
+    "handler",
+    "env",
+    "fallback",
+    "verify",
+    "fetch",
+    "python",
+)
 OnFailure = Literal["fail", "continue"]
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
 _GOAL_DURATIONS = ("timeout", "retry_delay")
@@ -99,6 +110,13 @@ class GoalSpec:
 
 
 @dataclass
+class ChecklistGoal(GoalSpec):
+    """An item of a Markdown checklist, which gives only a title, acceptance text and a box."""
+
+    is_ticked: bool = False
+
+
+@dataclass
 class TaskSpec:
     """A named, long-lived piece of work."""
 
@@ -138,6 +156,8 @@ class TaskSpec:
     """What compares findings that have no key or mark: rules, the `nli` extra, or an agent."""
     cwd: str | None = None
     """The folder in which commands run. Default: the task file's."""
+    python: str | None = None
+    """The interpreter for `call` goals. It needs no ltt. Default: the one that made the task."""
     env: dict[str, str] = field(default_factory=dict)
     """Extra environment variables for commands."""
     agent: str | list[str] | None = None
@@ -161,7 +181,7 @@ def settings_of(spec: TaskSpec | GoalSpec, *omitted: str) -> dict[str, Any]:
     return {
         each.name: getattr(spec, each.name)
         for each in fields(spec)
-        if each.name not in ("goals", *omitted)
+        if each.name not in ("goals", "is_ticked", *omitted)
         and getattr(spec, each.name)
         != (each.default if each.default_factory is MISSING else each.default_factory())
     }
@@ -232,7 +252,7 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
     if spec.timezone is not None:
         with located("timezone"):
             schedule.require_timezone(spec.timezone)
-    _check_fields(spec, (), "description", "cwd", "handler", *_TASK_DURATIONS)
+    _check_fields(spec, (), "description", "cwd", "handler", "python", *_TASK_DURATIONS)
     for index, target in enumerate(spec.notify):
         with located("notify", index):
             targets.validate(target)
@@ -302,7 +322,7 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
                 "`redo` says what follows a no. Add `approval: true`, or remove it.",
                 (*path, "redo"),
             )
-        if goal.call and not re.fullmatch(r"[\w.]+:[\w.]+", goal.call):
+        if goal.call and not re.fullmatch(r"[\w.-]+:[\w.]+", goal.call):
             raise InvalidInputError(
                 f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
                 (*path, "call"),

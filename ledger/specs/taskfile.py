@@ -15,7 +15,8 @@ from pydantic import TypeAdapter, ValidationError
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import functions, spec
+from long_term_task.ledger.specs.checklist import Checklist
 from long_term_task.ledger.specs.spec import GoalSpec, Path, TaskSpec
 from long_term_task.ledger.specs.targets import Target
 from long_term_task.ledger.specs.yamlfile import Document
@@ -39,10 +40,15 @@ _EXPECTED = {
 @contextmanager
 def reading(path: str) -> Iterator[TaskSpec]:
     """Yield the file's spec. Validation errors, also from the `with` body, get its line number."""
-    document = None
+    document: Document | Checklist | None = None
     try:
-        document = Document(textfile.read(path, limits.TASK_FILE_BYTES, "The task file"))
-        yield parse_task(document.data)
+        text = textfile.read(path, limits.TASK_FILE_BYTES, "The task file")
+        name = os.path.splitext(os.path.basename(path))[0]
+        document = Checklist(text, name) if is_checklist(path) else Document(text)
+        task = parse_task(document.data)
+        if isinstance(document, Checklist):
+            task.goals = document.goals()
+        yield task
     except InvalidInputError as error:
         message = f"line {document.line_of(error.path)}: {error}" if document else str(error)
         if path not in message:
@@ -50,6 +56,10 @@ def reading(path: str) -> Iterator[TaskSpec]:
             message = f"{name}{', ' if message.startswith('line ') else ': '}{message}"
         error.args = (message,)
         raise
+
+
+def is_checklist(path: str) -> bool:
+    return path.lower().endswith((".md", ".markdown"))
 
 
 def parse_task(data: Any) -> TaskSpec:
@@ -131,6 +141,8 @@ def _normalize_value(key: str, value: Any) -> Any:
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
+    if key == "call" and callable(value):
+        return functions.name_of(value)
     if key == "env" and isinstance(value, Mapping):
         return {name: "" if text is None else text for name, text in value.items()}
     if key in ("verify", "only_new") and isinstance(value, str):

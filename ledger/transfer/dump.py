@@ -37,6 +37,7 @@ _LOCAL = {
     "left_in_prefect": False,
     "renew_by": None,
     "queued_at": None,
+    "python": None,
 }
 # Each auto-increment key, with the columns that refer to it.
 _SERIALS = {

@@ -3,7 +3,7 @@
 Names load on first use, so that the `ltt` command starts without SQLAlchemy or Prefect.
 """
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

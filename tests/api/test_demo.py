@@ -1,20 +1,17 @@
 """What `make demo` runs."""
 
 import subprocess
+import sys
 
 import pytest
 
-from tests.support import LTT, REPOSITORY
+from tests.support import REPOSITORY
 
 
 @pytest.mark.slow
-def test_the_demo_ends_with_every_kind_of_line_even_with_one_commit(on_prefect, project, tmp_path):
-    (project / "main.py").write_text("pass\n" * 100)
-    identity = ["-c", "user.name=Test Author", "-c", "user.email=test@example.invalid"]
-    for args in (["init"], ["add", "."], ["commit", "-m", "Start"]):
-        subprocess.run(["git", *identity, *args], check=True, capture_output=True)
-    demo = REPOSITORY / "examples" / "repo-watch" / "demo.sh"
-    shown = subprocess.check_output([demo, LTT, project, tmp_path / "demo"], text=True)
-    assert "- 🆕 requirements-demo.txt lists left-pad." in shown
-    assert "- ✏️ The history has 2 commits.\n  - Was: The history has 1 commit." in shown
-    assert shown.endswith("- ➡️ The largest file is main.py.\n")
+def test_the_demo_ends_with_a_changed_price_a_failed_item_and_the_inbox(on_prefect, tmp_path):
+    demo = REPOSITORY / "examples" / "price-watch" / "demo.py"
+    shown = subprocess.check_output([sys.executable, demo, tmp_path / "demo"], text=True)
+    brief, inbox = shown.split("$ ltt inbox")
+    assert "- ✏️ Acme charges $25.\n  - Was: Acme charges $20.\n- 🆕 Umbrella" in brief
+    assert "3 done, 1 failed" in inbox and "It names no price" in inbox

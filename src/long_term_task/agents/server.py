@@ -178,14 +178,19 @@ class _Tools:
         parent: str | None = None,
         needs: list[str] | None = None,
         reason: str | None = None,
+        before: str | None = None,
     ) -> str:
         """Change the plan: add a goal with `title`, or edit, drop or reopen `goal`. `acceptance`
-        says what done means, and `needs` lists the goals that come first. Give a `reason`."""
-        task_id, shape = self._find(task), (parent, needs, acceptance, reason)
+        says what done means, `needs` lists the goals that come first, and `before` names one
+        that must wait for this. Give a `reason`."""
+        task_id = self._find(task)
+        shape = {"parent": parent, "needs": needs, "acceptance": acceptance, "before": before}
         if action == "add":
-            changed = planning.add(self._ws, task_id, _needed(title, "title"), *shape)
+            changed = planning.add(self._ws, task_id, _needed(title, "title"), reason, **shape)
         elif action == "edit":
-            changed = planning.edit(self._ws, task_id, _needed(goal, "goal"), title, *shape)
+            changed = planning.edit(
+                self._ws, task_id, _needed(goal, "goal"), reason, title=title, **shape
+            )
         else:
             changed = getattr(planning, action)(self._ws, task_id, _needed(goal, "goal"), reason)
         return self._with_next_step(task_id, changed)

@@ -200,9 +200,29 @@ class Task:
         needs: Sequence[str] | None = None,
         acceptance: str | None = None,
         reason: str | None = None,
+        check: str | None = None,
+        run: str | None = None,
+        agent: str | None = None,
+        approval: bool | None = None,
+        before: str | None = None,
+        after: str | None = None,
     ) -> GoalView:
-        """Add a goal behind its siblings."""
-        return planning.add(self._workspace, self.id, title, parent, needs, acceptance, reason)
+        """Add a goal, by default behind its siblings."""
+        return planning.add(
+            self._workspace,
+            self.id,
+            title,
+            reason,
+            parent=parent,
+            needs=needs,
+            acceptance=acceptance,
+            check=check,
+            run=run,
+            agent=agent,
+            approval=approval,
+            before=before,
+            after=after,
+        )
 
     def goal_edit(
         self,
@@ -213,10 +233,29 @@ class Task:
         needs: Sequence[str] | None = None,
         acceptance: str | None = None,
         reason: str | None = None,
+        check: str | None = None,
+        run: str | None = None,
+        agent: str | None = None,
+        approval: bool | None = None,
+        before: str | None = None,
+        after: str | None = None,
     ) -> GoalView:
-        """Change what is given. `parent=""` moves the goal to the top."""
+        """Change what is given. An empty text removes it, so `parent=""` moves to the top."""
         return planning.edit(
-            self._workspace, self.id, goal, title, parent, needs, acceptance, reason
+            self._workspace,
+            self.id,
+            goal,
+            reason,
+            title=title,
+            parent=parent,
+            needs=needs,
+            acceptance=acceptance,
+            check=check,
+            run=run,
+            agent=agent,
+            approval=approval,
+            before=before,
+            after=after,
         )
 
     def goal_drop(self, goal: str, *, reason: str | None = None) -> GoalView:

@@ -75,7 +75,7 @@ def create(
 @click.argument("file")
 @click.pass_obj
 def apply(call: Invocation, file: str) -> None:
-    """Create or update a task from a task file, keeping its progress."""
+    """Create or update a task from a task file or a Markdown checklist, keeping its progress."""
     _announce(call, creating.apply(call.workspace, file))
 
 

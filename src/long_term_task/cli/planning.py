@@ -25,6 +25,14 @@ def _split_needs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
 def _shape_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         _reason,
+        click.option("--after", metavar="GOAL", help="Put it right after that goal."),
+        click.option(
+            "--before", metavar="GOAL", help="Put it right before that goal, which waits."
+        ),
+        click.option("--approval", is_flag=True, default=None, help="A person completes it."),
+        click.option("--agent", help="The agent that does it: claude, codex or openclaw."),
+        click.option("--run", metavar="LINE", help="A shell line that does it."),
+        click.option("--check", metavar="LINE", help="A shell line that must then succeed."),
         click.option("--acceptance", help="What done means."),
         click.option(
             "--needs",
@@ -50,7 +58,7 @@ def goal() -> None:
 @_shape_options
 @click.pass_obj
 def add(call: Invocation, /, task: str, title: str, **options: Any) -> None:
-    """Add a goal behind its siblings."""
+    """Add a goal, by default behind its siblings."""
     _show(call, "Added", planning.add(*call.task(task), title, **options))
 
 
@@ -61,7 +69,7 @@ def add(call: Invocation, /, task: str, title: str, **options: Any) -> None:
 @_shape_options
 @click.pass_obj
 def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
-    """Change a goal. If it is done, it stays done."""
+    """Change a goal. If it is done, it stays done. An empty value removes a setting."""
     _show(call, "Changed", planning.edit(*call.task(task), goal, **options))
 
 

@@ -36,10 +36,11 @@ def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) ->
 def run(call: Invocation, file: str) -> int:
     """Apply a task file, run it, and print its report and brief.
 
-    If the last cycle is complete, this runs a new one. It stops at a goal for the caller.
+    If the last cycle is complete, this runs a new one, except of a Markdown checklist. It stops
+    at a goal for the caller.
     """
     ws, task_id = call.workspace, creating.apply(call.workspace, file)
-    ending = _execute(call, task_id, again=True, reporting=False)
+    ending = _execute(call, task_id, again=not creating.is_checklist(file), reporting=False)
     report = inspecting.report(ws, task_id)
     brief = briefing.brief(ws, task_id) if inspecting.overview(ws, task_id).has_findings else None
     parts = [report, f"{_in_words(ending)}\n", *([brief["text"]] if brief else [])]

@@ -1,4 +1,7 @@
-"""The child process of a `call` goal. It is run as a script, and imports nothing of ltt."""
+"""The child process of a `call` goal. It is run as a script, and imports nothing of ltt.
+
+The task's own interpreter runs it, which may be as old as Python 3.8.
+"""
 
 import importlib
 import json
@@ -19,12 +22,18 @@ OUTPUT_KEYS = {
     "skip_rest",
 }
 USAGE_KEYS = {"usd", "tokens"}
+_ASK_TYPES = (str, dict, type(None))
 
 
 def main(target: str) -> None:
     module, _, name = target.partition(":")
-    sys.path.insert(0, os.getcwd())
+    here = os.path.dirname(os.path.realpath(__file__))
+    stored = filter(None, os.environ.get("LTT_CALL_PATH", "").split(os.pathsep))
+    others = (each for each in sys.path if os.path.realpath(each) != here)
+    sys.path[:] = [*stored, os.getcwd(), *others]
+    os.environ["_LTT_IMPORTING"] = "1"
     function: Any = reduce(getattr, name.split("."), importlib.import_module(module))
+    del os.environ["_LTT_IMPORTING"]
     output_path = os.environ["LTT_OUTPUT"]
     with open(os.environ["LTT_INPUT"], encoding="utf-8") as file:
         value = function(json.load(file))
@@ -40,7 +49,7 @@ def main(target: str) -> None:
     if isinstance(usage, dict) and usage and usage.keys() <= USAGE_KEYS:
         keys.remove("usage")
     # Likewise an `ask` that is no question, such as a price.
-    is_output = keys and keys <= OUTPUT_KEYS and isinstance(value.get("ask"), str | dict | None)
+    is_output = keys and keys <= OUTPUT_KEYS and type(value.get("ask")) in _ASK_TYPES
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)
     except (TypeError, ValueError) as error:

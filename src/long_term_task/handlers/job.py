@@ -64,7 +64,7 @@ class Job:
         self._task_id, self._task, self._goal, self._kind = task.id, task.spec, goal.spec, goal.kind
         self._stop, self._umask = starter.stop, starter.umask
         self._cwd = self._task.cwd or starter.cwd
-        self._store = store
+        self._store, self._python = store, _python_of(task, self._cwd)
         self.assignment = agents.assign(tx, task, goal)
         if self.assignment.agent or self.assignment.verifier:
             from long_term_task.templates.prompt import Prompts
@@ -219,20 +219,31 @@ class Job:
         if self._goal.run:
             return ["/bin/sh", "-c", self._goal.run]
         if self._goal.call:
-            return [sys.executable, "-P", "-u", call.__file__, self._goal.call]
+            return [self._python, "-u", call.__file__, self._goal.call]
         if self._goal.fetch:
             return [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "fetch.py")]
         if self._kind == "handler" and self._task.handler:
-            return [*_program(self._task.handler, self._cwd), self._task_id, self._goal.title]
+            return [
+                *_program(self._task.handler, self._cwd, self._python),
+                self._task_id,
+                self._goal.title,
+            ]
         return []
 
 
-def _program(handler: str, cwd: str) -> list[str]:
+def _python_of(task: Task, cwd: str) -> str:
+    """The one that made the task may be gone, or be on another machine."""
+    if named := task.spec.python:
+        return os.path.join(cwd, os.path.expanduser(named)) if "/" in named else named
+    return task.python if task.python and os.path.exists(task.python) else sys.executable
+
+
+def _program(handler: str, cwd: str, python: str) -> list[str]:
     """A handler is a file, which may have spaces in its path, or else a command with arguments."""
     path = os.path.join(cwd, os.path.expanduser(handler))
     if not os.path.isfile(path):
         with ignoring("split the handler into arguments", ValueError):
             return [os.path.expanduser(word) for word in shlex.split(handler)]
     if path.endswith(".py") and not os.access(path, os.X_OK):
-        return [sys.executable, path]
+        return [python, path]
     return [path]

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import os
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.lifecycle import catch_up, subtasks, tasks
-from long_term_task.ledger.specs import targets
+from long_term_task.ledger.specs import functions, targets
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.specs.targets import Target
 from long_term_task.operations import trust
@@ -20,6 +22,7 @@ def create(ws: Workspace, spec: TaskSpec, parent: str | None = None) -> str:
     """With `parent`, it is a subtask, for which that task's current goal waits."""
     trust.allow_task(ws, spec)
     spec.cwd = ws.path(spec.cwd or ".")
+    functions.add_import_folders(spec)
     if parent is None:
         spec.timezone = spec.timezone or ws.timezone
         with ws.store.write() as tx:
@@ -48,19 +51,38 @@ def create_subtask(
     return create(ws, spec, above.id)
 
 
-def apply(ws: Workspace, path: str | os.PathLike[str]) -> str:
-    """Create a task file's task, or update the one of that name and keep its progress."""
+def apply(
+    ws: Workspace, source: str | os.PathLike[str] | Mapping[str, Any], *, from_python: bool = False
+) -> str:
+    """Create a task file's task, or update the one of that name and keep its progress.
+
+    With `from_python`, the task's goals are from now on called by this interpreter.
+    """
     from long_term_task.ledger.specs import taskfile
 
-    file = ws.path(path)
-    with taskfile.reading(file) as spec, ws.store.write() as tx:
-        spec.cwd = workdir.absolute(spec.cwd or ".", os.path.dirname(file), ws.starter.env)
+    reading: AbstractContextManager[TaskSpec]
+    if isinstance(source, Mapping):
+        reading, folder = nullcontext(taskfile.parse_task(source)), ws.starter.cwd
+    else:
+        reading, folder = taskfile.reading(file := ws.path(source)), os.path.dirname(file)
+    with reading as spec, ws.store.write() as tx:
+        spec.cwd = workdir.absolute(spec.cwd or ".", folder, ws.starter.env)
+        if isinstance(source, Mapping):
+            functions.add_import_folders(spec)
         if (task := tasks.named(tx, spec.name.strip())) is None:
             spec.timezone = spec.timezone or ws.timezone
             return tasks.create(tx, spec).id
         catch_up.catch_up(tx, task)
         tasks.update(tx, task, spec)
+        if from_python:
+            task.python = sys.executable
         return task.id
+
+
+def is_checklist(path: str) -> bool:
+    from long_term_task.ledger.specs import taskfile
+
+    return taskfile.is_checklist(path)
 
 
 def task_file_schema() -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from typing import Any
 
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.specs.spec import GoalSpec
@@ -13,40 +13,26 @@ from long_term_task.operations.workspace import Workspace
 
 
 def add(
-    ws: Workspace,
-    task_id: str,
-    title: str,
-    parent: str | None = None,
-    needs: Sequence[str] | None = None,
-    acceptance: str | None = None,
-    reason: str | None = None,
+    ws: Workspace, task_id: str, title: str, reason: str | None = None, **fields: Any
 ) -> GoalView:
-    entry = GoalSpec(title, acceptance=acceptance or None)
+    """`fields` are those of `edits.Change`. The MCP server offers none that is a command."""
+    change = edits.Change(**fields)
     with ws.writing(task_id) as (tx, task):
         trust.allow_wording(ws, task)
-        return describe.goal(task, edits.add(tx, task, entry, parent, needs, reason))
+        return describe.goal(task, edits.add(tx, task, GoalSpec(title), change, reason))
 
 
 def edit(
-    ws: Workspace,
-    task_id: str,
-    goal: str,
-    title: str | None = None,
-    parent: str | None = None,
-    needs: Sequence[str] | None = None,
-    acceptance: str | None = None,
-    reason: str | None = None,
+    ws: Workspace, task_id: str, goal: str, reason: str | None = None, **fields: Any
 ) -> GoalView:
+    change = edits.Change(**fields)
     with ws.writing(task_id) as (tx, task):
         found = graph.find(tx, task, goal)
-        if (parent, needs) != (None, None):
+        if (change.parent, change.needs, change.before, change.after) != (None,) * 4:
             trust.allow_reordering(ws, tx, task)
-        if (title, acceptance) != (None, None):
+        if (change.title, change.acceptance) != (None, None):
             trust.allow_wording(ws, task, found)
-        edits.edit(
-            tx, task, found, title=title, parent=parent, needs=needs, acceptance=acceptance,
-            reason=reason,
-        )  # fmt: skip
+        edits.edit(tx, task, found, change, reason)
         return describe.goal(task, found)
 
 

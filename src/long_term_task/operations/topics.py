@@ -46,7 +46,7 @@ def add_item(ws: Workspace, topic: str, title: str, parent_id: str) -> TaskItem:
             raise NotFoundError(f"Item {parent_id!r} is in another topic. Pick one of {topic!r}.")
         if task:
             catch_up.catch_up(tx, task)
-            goal = edits.add(tx, task, entry, parent.id if parent else None)
+            goal = edits.add(tx, task, entry, edits.Change(parent=parent.id if parent else None))
         else:
             task = _create(ws, tx, topic, [entry])
             (goal,) = graph.all_goals(tx, task)
@@ -62,7 +62,7 @@ def plan(ws: Workspace, topic: str, subtopics: Sequence[str]) -> list[TaskItem]:
             _create(ws, tx, topic, entries)
         elif entries and task and not task.total_steps:  # So far it has only had findings.
             for entry in entries:
-                edits.add(tx, task, entry)
+                edits.add(tx, task, entry, edits.Change())
     return items(ws, topic)
 
 

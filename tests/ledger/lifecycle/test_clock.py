@@ -156,7 +156,7 @@ def test_a_wait_keeps_its_length_and_a_date_stays(make, store, clock, ahead, ret
     with catch_up.writing(store, task.id) as (tx, row):
         attempt = attempts.begin(tx, row, graph.find(tx, row, "a"))
         if retry_after:
-            attempts.defer(tx, row, attempt, parse_moment(retry_after, tx.now))
+            attempts.defer(tx, row, attempt, parse_moment(retry_after, tx.now), "requested")
         else:
             attempts.fail(tx, row, attempt, "It broke.")
     clock.advance(MONTH - ahead)

@@ -188,7 +188,9 @@ def test_not_now_does_not_wait_for_subtasks_that_have_just_finished(make, manage
     clock.advance(1)
     manager.create_subtask(parent.id, "A").done()
     with catch_up.writing(store, parent.id) as (tx, row):
-        attempts.defer(tx, row, attempts.require_open(tx, claimed["claim"]), tx.now + 3600)
+        attempts.defer(
+            tx, row, attempts.require_open(tx, claimed["claim"]), tx.now + 3600, "requested"
+        )
     assert [each["title"] for each in parent.next()] == ["Split"]
 
 

@@ -31,7 +31,7 @@ def test_a_wait_for_a_retry_outlasts_its_time_and_unrelated_changes(manager, mak
     task = make([{"id": "a", "run": "true"}])
     with catch_up.writing(store, task.id) as (tx, row):
         attempt = attempts.begin(tx, row, graph.find(tx, row, "a"))
-        attempts.defer(tx, row, attempt, tx.now + 600)
+        attempts.defer(tx, row, attempt, tx.now + 600, "requested")
         runs.wait(tx, row)
     clock.advance(3600)
     manager.pause_task(task.id)

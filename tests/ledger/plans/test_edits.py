@@ -65,3 +65,49 @@ def test_finished_work_that_is_dropped_leaves_with_the_cycle_unless_reopened(mak
     task.run()
     task.run(step=True, again=True)
     assert list(statuses(task)) == (["p", "a", "b", "c"] if reopened else ["c"])
+
+
+@pytest.mark.parametrize("order", ["sequence", "free"])
+def test_a_goal_put_before_another_holds_it_up_also_after_apply(make, cli, order):
+    plan = [*goals("build"), {"id": "release", "needs": ["build"]}]
+    task = make(plan, order=order)
+    task.done("build")
+    fix = cli.json("goal", "add", "job", "Fix", "--before", "release", "--check", "false")["id"]
+    review = cli.json("goal", "add", "job", "Review", "--after", fix, "--approval")["id"]
+    for _ in range(2):
+        assert list(statuses(task)) == ["build", fix, review, "release"]
+        assert ready(task) == [fix]
+        make(plan, order=order)
+    assert "`false`" in cli("done", "job", fix, code=1).err
+    cli("goal", "edit", "job", fix, "--check", "")
+    task.done(fix)
+    assert ready(task) == [review]
+
+
+def test_a_new_worker_replaces_the_old_one_and_bad_options_change_nothing(make, cli):
+    task = make([{"id": "a", "call": "steps:a"}, *goals("b")])
+    for option, kind in (("--agent=codex", "agent"), ("--run=true", "run"), ("--run=", "caller")):
+        assert cli.json("goal", "edit", "job", "a", option)["kind"] == kind
+    for options in (
+        ["--agent=gpt"],
+        ["--run=x", "--approval"],
+        ["--before=a"],
+        ["--after=b", "--parent=b"],
+    ):
+        cli("goal", "edit", "job", "a", *options, code=1)
+    cli("goal", "edit", "job", "a", "--after=b")
+    assert [(each["id"], each["kind"]) for each in task.describe()["goals"]] == [
+        ("b", "caller"),
+        ("a", "caller"),
+    ]
+
+
+def test_apply_does_not_revive_a_finished_goal_that_was_dropped(make):
+    task = make(goals("a", "b"))
+    task.done("a")
+    task.goal_drop("a")
+    for _ in range(2):
+        make(goals("a", "b"))
+        task.done("b")
+        task.run(again=True)
+        assert statuses(task) == {"a": "dropped", "b": "todo"}

@@ -1,0 +1,127 @@
+"""Markdown checklists."""
+
+import re
+
+import pytest
+
+from long_term_task.ledger.errors import InvalidInputError, RefusedError
+from tests.support import REPOSITORY
+
+PLAN = """\
+# 发布 `v2`
+
+Ship it *soon*.
+<!-- a note -->
+
+- [X] Freeze
+
+## Notes
+
+- no box
+- [link](http://example.invalid)
+
+```
+- [ ] in code
+```
+
+## Server
+
+1. [ ] Write tests
+   They cover the API.
+
+   - and the CLI
+   * [ ] Unit
+2. Later
+   + [] Tidy up
+
+## Client
+
+> - [ ] Write tests
+"""
+
+
+@pytest.fixture
+def apply(manager, project):
+    def apply(text, encoding="utf-8"):
+        (project / "plan.md").write_bytes(text.encode(encoding))
+        return manager.apply("plan.md")
+
+    return apply
+
+
+def outline(task):
+    return [
+        f"{'  ' * each['depth']}{'x' if each['status'] == 'done' else '-'} {each['title']}"
+        for each in task.describe()["goals"]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("ending", "encoding"), [("\n", "utf-8"), ("\r\n", "utf-8-sig"), ("\r\n", "utf-16")]
+)
+def test_headings_items_and_prose_each_find_their_place(apply, ending, encoding):
+    task = apply(PLAN.replace("\n", ending), encoding)
+    assert task.name == "发布 `v2`"
+    assert outline(task) == [
+        "x Freeze",
+        "- Server",
+        "  - Write tests",
+        "    - Unit",
+        "  - Later",
+        "    - Tidy up",
+        "- Client",
+        "  - Write tests",
+    ]
+    assert task.describe()["goals"][2]["acceptance"] == "They cover the API.\n\n- and the CLI"
+    description = task.config["description"]
+    assert re.fullmatch(
+        r"Ship it \*soon\*\.\s+Notes:\s+- no box.*in code\n```", description, re.DOTALL
+    )
+
+
+def test_applying_it_again_keeps_progress_and_takes_new_ticks(apply):
+    task = apply("# Plan\n## B\n- [ ] Test\n- [ ] Ship\n- [ ] Tell")
+    task.done()
+    apply("# Plan\n## A\n- [ ] Test\n## B\n- [ ] Test\n- [x] Ship\n- [ ] Tell")
+    assert outline(task) == ["- A", "  - Test", "- B", "  x Test", "  x Ship", "  - Tell"]
+    task.run()
+    task.run(again=True)
+    assert outline(task) == ["- A", "  - Test", "- B", "  - Test", "  x Ship", "  - Tell"]
+
+
+def test_run_does_not_start_a_finished_checklist_over(apply, cli):
+    task = apply("- [ ] One")
+    task.done()
+    assert (task.name, cli.json("run", "plan.md")["cycle"]) == ("plan", 1)
+
+
+def test_the_manuals_front_matter_sets_an_agent_to_work(apply):
+    page = (REPOSITORY / "docs/task-files.md").read_text()
+    task = apply(re.search(r"```markdown\n(.*?)```", page, re.DOTALL)[1])
+    assert [(each["title"], each["kind"]) for each in task.next()] == [("Strings", "agent")]
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("# Notes\n\n- one\n- two", "plan.md: It has no checklist"),
+        ("", "no checklist"),
+        ("# P\n\n- [ ] a\n- [ ]\n", "line 4: A goal's title is empty"),
+        ("---\nlang: en\nagnet: claude\n---\n- [ ] a", "line 3: Unknown key"),
+        ("---\ngoals: [b]\n---\n- [ ] a", "other than `goals`"),
+        ("".join(f"{'  ' * n}- [ ] a\n" for n in range(70)), "levels"),
+    ],
+)
+def test_a_file_that_is_no_plan_makes_no_task(apply, manager, text, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        apply(text)
+    assert manager.list_tasks() == []
+
+
+def test_applying_it_again_keeps_a_check_that_was_set_by_command(apply):
+    task = apply("# Plan\n- [ ] Test")
+    task.goal_edit("g1", check="false")
+    apply("# Plan\n- [ ] Test\n  All of it.")
+    assert task.describe()["goals"][0]["acceptance"] == "All of it."
+    with pytest.raises(RefusedError, match="`false`"):
+        task.done()
