@@ -39,22 +39,39 @@ def macro_f1(results):
     return sum(2 * right[mark] / (labelled[mark] + marked[mark] or 1) for mark in MARKS) / 3
 
 
-def summary(results):
-    corrections = [judgement for _, case, judgement in results if case["label"] == "corrected"]
-    hidden = sum(judgement.mark == "unchanged" for judgement in corrections)
-    retiring = [
-        is_right(case, judgement)
+def hidden(results):
+    """The true corrections that were marked unchanged."""
+    return [
+        case
+        for _, case, judgement in results
+        if case["label"] == "corrected" and judgement.mark == "unchanged"
+    ]
+
+
+def wrongly_retired(results):
+    """The findings that replaced a conclusion which they don't correct."""
+    return [
+        case
         for _, case, judgement in results
         if judgement.mark == "corrected" and judgement.certain and judgement.of is not None
+        if not is_right(case, judgement)
     ]
+
+
+def share(part, whole):
+    return f"{len(part)}/{len(whole)} ({len(part) / (len(whole) or 1):.1%})"
+
+
+def summary(results):
+    corrections = [case for _, case, _ in results if case["label"] == "corrected"]
     languages = ", ".join(
         f"{language} {macro_f1([row for row in results if row[0]['lang'] == language]):.2f}"
         for language in sorted({topic["lang"] for topic, _, _ in results})
     )
     return (
         f"macro-F1 {macro_f1(results):.2f} ({languages})  "
-        f"hidden {hidden}/{len(corrections)} ({hidden / (len(corrections) or 1):.1%})  "
-        f"wrongly retired {retiring.count(False)}/{len(retiring)}"
+        f"hidden {share(hidden(results), corrections)}  "
+        f"wrongly retired {share(wrongly_retired(results), results)}"
     )
 
 
@@ -106,7 +123,7 @@ def main():
             started = time.perf_counter()
             results = list(judged(path, judge, options.model))
             seconds = time.perf_counter() - started
-            print(f"{judge:6} {path.stem:9} {len(results)} in {seconds:.1f} s  {summary(results)}")
+            print(f"{judge:6} {path.stem:16} {seconds:5.1f} s  {summary(results)}")
             for topic, case, judgement in results:
                 if options.errors and not is_right(case, judgement):
                     of = judgement.of if case["of"] is None else case["of"]

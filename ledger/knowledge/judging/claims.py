@@ -3,26 +3,20 @@
 import re
 import unicodedata
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
-from typing import Literal
 
+from Stemmer import Stemmer
+
+from long_term_task.ledger.knowledge.judging import vocabulary
 from long_term_task.ledger.knowledge.judging.openings import without_opening
 from long_term_task.ledger.knowledge.judging.quantities import Quantity, split_quantities
-from long_term_task.ledger.knowledge.judging.vocabulary import (
-    BY_SPELLING,
-    BY_STEM,
-    MEASURE_WORDS,
-    NUMBERED_NOUNS,
-    Token,
-    stem,
-)
+from long_term_task.ledger.knowledge.judging.vocabulary import BY_SPELLING, BY_STEM, Token, stem
 
 HAN = "\u3400-\u9fff"
 _LETTER = rf"[^\W{HAN}]"
 _HAN_WORDS = sorted((w for w in {*BY_STEM, *BY_SPELLING} if w >= "\u3400"), key=len, reverse=True)
-_HAN_NUMBERED = tuple(noun for noun in NUMBERED_NOUNS if not noun.isascii())
+_HAN_NUMBERED = tuple(noun for noun in vocabulary.NUMBERED if not noun.isascii())
 _PIECE = re.compile(
     rf"#?{_LETTER}+(?:(?:[./@]|-(?=\d)|(?<=\d)-){_LETTER}+)*[+#]*"
     rf"|(?=[{HAN}])(?:{'|'.join(_HAN_WORDS)}|.)"
@@ -37,6 +31,8 @@ _PHRASES = [
         (r"\b(?:yet to|ruled out|out of(?= stock| service| order))\b", "not"),
         (r"\bno longer\b", "not"),
         (r"\b(?:up to|at most)\b", "maximum"),
+        (r"\bdown (?=to|from|by)", "fell "),
+        (r"(?-i:(?<=[a-z])):(?=\d[\w.]*+(?![ ]?%))", " #"),  # a tag, as in tiny:9b
         (r"\bfree of charge\b", "free"),
         (r"\b(is|are|was|back) up\b(?! \d| by)", r"\1 online"),
         (r"\bover(?= [$€£¥]?\d)", "above"),
@@ -46,16 +42,24 @@ _PHRASES = [
         (r"\bun(?=[a-z]{3,}(?:ed|able)\b)(?!it|der|if)", "not "),
     )
 ]
-_FUTURE = re.compile(
-    r"\b(?:will|shall|(?:plans?|intends?|expects?|going|due|set) to|planned|scheduled|expected)\b"
-    r"|将|计划|拟|打算|预计",
-    re.IGNORECASE,
-)
-_PAST = re.compile(
-    r"\b(?:was|were|had|been|bought|sold|began|won|took|made|built|went|left|paid|held)\b"
-    r"|(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bbeing )\b[a-z]{2,}[^\We]ed\b|已|了"
-)
+# What a writer says of the time of a claim, and of how it stands to an earlier one.
+_CUES = {
+    "future": r"\b(?:will|shall|(?:plans?|intends?|expects?|going|due|set) to|planned|scheduled"
+    r"|expected)\b|将|计划|拟|打算|预计",
+    "past": r"\b(?:was|were|had|been|bought|sold|began|won|took|made|built|went|left|paid|held)\b"
+    r"|(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bbeing )\b[a-z]{2,}[^\We]ed\b(?! out)|已|了",
+    "same": r"\b(?:unchanged|(?:not?|nothing|\w+n['’]t)(?: \w+)? (?:change[ds]?|moved?))\b"
+    r"|[没未不无]有?(?:发生|任何)?(?:变[化动更]?|改[变动]|调整|动|[涨降]价)",
+    "still": r"\b(?:still|remain(?:s|ed)?|stay(?:s|ed)?|continues?|keeps|(?:left|kept|held) at"
+    r"|(?:is|are) the same|(?:same )?as before)\b|仍|依[然旧]|照[旧例常]|还是|维持|保持|继续",
+    "news": r"\b(?:now|no (?:longer|more)|finally|new|(?:has|have) been|but|except)\b"
+    r"|现在|如今|不再|终于|已|[^除]了|但|[日月] ?起|[改换变][成用为]",
+    "latest": r"\b(?:latest|newest|current|most recent|as of)\b|最新|当前|截至",
+}
+_CUE = {name: re.compile(pattern, re.IGNORECASE) for name, pattern in _CUES.items()}
+_CODE = re.compile(r"\b[A-Za-z\d]+(?:[./_][A-Za-z\d]+)+|(?<=`)[\w-]+(?=`)", re.ASCII)
 _CONTENT = ("word", "name", "state")
+HOLDS = frozenset({"same", "still"})
 
 
 def normalize(text: str) -> str:
@@ -67,34 +71,40 @@ def is_han(key: str) -> bool:
     return "\u3400" <= key[0] <= "\u9fff"
 
 
-@dataclass(frozen=True)
 class Claim:
     """A quantity's token holds its kind; its value is in `quantities`, in the same order."""
 
-    text: str
-    tokens: tuple[Token, ...]
-    quantities: tuple[Quantity, ...]
+    def __init__(self, text: str, tokens: list[Token], quantities: list[Quantity]) -> None:
+        self.text, self.tokens, self.quantities = text, tokens, quantities
+        self.content = self.keys(*_CONTENT)
+        self.denials = sum(token.negative for token in tokens)
+        self.states = {token for token in tokens if token.role == "state"}
+        self.subject = {token.key for token in tokens[: self.subject_end]}
+        # What is said of the subject: the names, if there are any, or else the words.
+        self.predicate = self.keys("name") - self.subject or self.content - self.subject
+        values = (Token("quantity", quantity.value) for quantity in quantities)
+        kept = (token for token in tokens if token.key not in ("the", "a", "an", "now", "still"))
+        self.with_values = [next(values) if token.role == "quantity" else token for token in kept]
+        # File names and identifiers, in which case matters.
+        self.code = set(_CODE.findall(text))
 
     def keys(self, *roles: str) -> set[str]:
         return {token.key for token in self.tokens if token.role in roles}
 
     @cached_property
-    def content(self) -> set[str]:
-        return self.keys(*_CONTENT)
+    def denied(self) -> set[str]:
+        """The opposites that it uses, and the word after each "not"."""
+        tokens = [token for token in self.tokens if token.role in (*_CONTENT, "negation", "joiner")]
+        after = {second.key for first, second in pairwise(tokens) if first.role == "negation"}
+        return after ^ {token.key for token in self.states if token.negative}
 
     @cached_property
-    def denials(self) -> int:
-        return sum(token.negative for token in self.tokens)
+    def cues(self) -> set[str]:
+        return {cue for cue in (*HOLDS, "news", "latest") if _CUE[cue].search(self.text)}
 
     @cached_property
-    def tense(self) -> Literal["future", "past", "present"]:
-        if _FUTURE.search(self.text):
-            return "future"
-        return "past" if _PAST.search(self.text) else "present"
-
-    @cached_property
-    def subject(self) -> set[str]:
-        return {token.key for token in self.tokens[: self.subject_end]}
+    def tense(self) -> str:
+        return next((cue for cue in ("future", "past") if _CUE[cue].search(self.text)), "present")
 
     @cached_property
     def subject_end(self) -> int:
@@ -112,14 +122,14 @@ class Claim:
     @cached_property
     def terms(self) -> dict[str, float]:
         """Terms for scoring similarity, weighted so that Chinese and English words count alike."""
-        terms = {f"<{quantity.kind}>": 0.5 for quantity in self.quantities}
-        terms |= {f"<{quantity}>": 0.7 for quantity in self.quantities}
+        terms = {f"<{each.kind}>": 0.5 for each in self.quantities if not each.is_when}
+        terms |= {f"#{each.value}": 1.0 for each in self.quantities}
         for token in self.tokens:
             if token.role in _CONTENT:
-                terms[token.key] = 0.35 if _is_character(token) else 1.0
+                terms[token.key] = 0.3 if _is_character(token) else 1 + 0.3 * (token.role == "name")
         for first, second in pairwise(self.tokens):
             if _is_character(first) and _is_character(second):
-                terms[first.key + second.key] = 0.3
+                terms[first.key + second.key] = 0.25
         return terms
 
 
@@ -128,7 +138,10 @@ def _is_character(token: Token) -> bool:
 
 
 def read(text: str) -> Claim:
-    text = plain = normalize(text)
+    text = normalize(text)
+    # The "not" of "has not changed" denies nothing, and "left at" reports no event.
+    plain = _CUE["still"].sub(lambda cue: "is" if " " in cue[0] else cue[0], text)
+    plain = _CUE["same"].sub(" ", plain)
     for pattern, replacement in _PHRASES:
         plain = pattern.sub(replacement, plain)
     tokens: list[Token] = []
@@ -142,7 +155,7 @@ def read(text: str) -> Claim:
         else:
             tokens.append(Token("quantity", part.kind))
             quantities.append(part)
-    return Claim(text, tuple(tokens), tuple(quantities))
+    return Claim(text, tokens, quantities)
 
 
 def _is_label(quantity: Quantity, before: str, after: str) -> bool:
@@ -152,8 +165,8 @@ def _is_label(quantity: Quantity, before: str, after: str) -> bool:
     noun = "".join(_PIECE.findall(before[-20:].lower())[-1:])
     if noun == "第":
         return after.strip()[:1].isalpha()  # but 排名第二 is a value
-    if noun in NUMBERED_NOUNS or before.rstrip().endswith(_HAN_NUMBERED):
-        return not after.lstrip().startswith(tuple(MEASURE_WORDS))
+    if noun in vocabulary.NUMBERED or before.rstrip().endswith(_HAN_NUMBERED):
+        return not after.lstrip().startswith(tuple(vocabulary.MEASURE_WORDS))
     return re.match(r"\s*[号区的:]|-[a-z]", after) is not None
 
 
@@ -168,4 +181,6 @@ def _words(text: str, opens: bool) -> Iterator[Token]:
             # A capitalised singular that opens a sentence is more often a name than not.
             singular = piece != word and not word.endswith(("s", "ing", "ion"))
             is_name = capital or singular or piece[1:] != word[1:] or not word.isalpha()
-            yield Token("name" if is_name else "word", stem(word))
+            # A stemmer can't be shared between threads, and is quick to make.
+            root = Stemmer("english", 0).stemWord(word) if word.isascii() else word
+            yield Token("name" if is_name else "word", root)

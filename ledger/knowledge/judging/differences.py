@@ -2,18 +2,18 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
 
-from rapidfuzz.distance import Postfix, Prefix
+from rapidfuzz.distance import Indel, Postfix, Prefix
 
-from long_term_task.ledger.knowledge.judging.claims import Claim, is_han
-from long_term_task.ledger.knowledge.judging.quantities import CALENDAR, Quantity
+from long_term_task.ledger.knowledge.judging.claims import HOLDS, Claim, is_han
+from long_term_task.ledger.knowledge.judging.quantities import BARE, Quantity
 from long_term_task.ledger.knowledge.judging.vocabulary import MEASURE_WORDS, Token
 
 _COPULAS = frozenset({"is", "are", "was", "were", "be", "是", "为", ":", "="})
 _BEFORE_A_VALUE = _COPULAS | {"to", "of", "at", "now", "至", "到"}
+_TELLING = {"word", "name", "state", "quantity"}
 _OPPOSED = (("to", "from"), ("and", "or"), ("和", "或"), ("is", "was"), ("are", "were"))
 
 
@@ -22,57 +22,40 @@ def size(keys: set[str]) -> float:
     return sum(0.5 if len(key) == 1 and is_han(key) else 1 for key in keys)
 
 
-@dataclass(frozen=True)
 class Difference:
-    old: Claim
-    new: Claim
-
-    @cached_property
-    def gone(self) -> set[str]:
-        return _unmatched(self.old.content, self.new.content)
-
-    @cached_property
-    def added(self) -> set[str]:
-        return _unmatched(self.new.content, self.old.content)
-
-    @cached_property
-    def same_words(self) -> bool:
-        return not self.gone and not self.added
-
-    @cached_property
-    def gone_quantities(self) -> list[Quantity]:
-        return _disagreeing(self.old.quantities, self.new.quantities)
-
-    @cached_property
-    def added_quantities(self) -> list[Quantity]:
-        return _disagreeing(self.new.quantities, self.old.quantities)
-
-    @property
-    def quantity_changed(self) -> bool:
-        return bool(self.gone_quantities and self.added_quantities)
-
-    @property
-    def quantity_kept(self) -> bool:
-        return len(self.gone_quantities) < len(self.old.quantities)
-
-    @property
-    def gone_names(self) -> set[str]:
-        return self.gone & self.old.keys("name")
-
-    @property
-    def added_names(self) -> set[str]:
-        return self.added & self.new.keys("name")
+    def __init__(self, old: Claim, new: Claim) -> None:
+        self.old, self.new = old, new
+        self.gone, self.added = old.content - new.content, new.content - old.content
+        self.same_words = not self.gone and not self.added
+        self.gone_names = self.gone & old.keys("name")
+        self.added_names = self.added & new.keys("name")
+        self.gone_quantities = _disagreeing(old.quantities, new.quantities)
+        self.added_quantities = _disagreeing(new.quantities, old.quantities)
+        self.quantity_kept = len(self.gone_quantities) < len(old.quantities)
+        self.figure_kept = any(q.kind not in BARE and q in new.quantities for q in old.quantities)
+        # "The bug is there" leaves out the point of "The bug is fixed".
+        by_number = self.quantity_kept and not old.predicate & old.keys("state")
+        self.point_kept = by_number or bool(old.predicate & new.content)
+        # A date that is only added says when, and replaces no figure.
+        sorts = {quantity.is_when for quantity in self.gone_quantities}
+        self.quantity_changed = any(each.is_when in sorts for each in self.added_quantities)
+        # Case counts in a file's name, and where nothing else differs, as it does under a key.
+        ours, theirs = ({*claim.code, claim.text[1:].rstrip(".。")} for claim in (old, new))
+        self.case_changed = bool(
+            {*map(str.lower, ours - theirs)} & {*map(str.lower, theirs - ours)}
+        )
+        # One denies the very word that the other affirms.
+        self.flipped = bool((old.denied ^ new.denied) & old.content & new.content)
+        self.list_grew = not self.gone and _in_list(new, self.added)
+        self.changes = new.keys("change") - old.keys("change")
+        came_about = {old.tense, new.tense} == {"future", "past"} and not new.cues & HOLDS
+        self.reports_change = came_about or bool(self.changes)
 
     @property
     def negated(self) -> bool:
-        if self.same_words and _states(self.old) == _states(self.new):
+        if self.same_words and self.old.states == self.new.states:
             return self.old.denials != self.new.denials
         return (self.old.denials + self.new.denials) % 2 == 1
-
-    @property
-    def reports_change(self) -> bool:
-        came_about = {self.old.tense, self.new.tense} == {"future", "past"}
-        return came_about or bool(self.new.keys("change") - self.old.keys("change"))
 
     @property
     def limit_changed(self) -> bool:
@@ -90,11 +73,10 @@ class Difference:
         )
 
     @property
-    def list_grew(self) -> bool:
-        return not self.gone and _in_list(self.new, self.added)
-
-    @property
     def list_changed(self) -> bool:
+        for claim, odd in ((self.old, self.gone_quantities), (self.new, self.added_quantities)):
+            if self.quantity_kept and _in_list(claim, {q.value for q in odd if q.kind in BARE}):
+                return True
         if size(self.gone) <= 1 and self.added_names and _in_list(self.new, self.added_names):
             return True
         return self.list_grew or (not self.added and _in_list(self.old, self.gone))
@@ -102,7 +84,7 @@ class Difference:
     @cached_property
     def roles_swapped(self) -> bool:
         """Whether two things changed places, as in "A beats B" and "B beats A"."""
-        old, new = _with_values(self.old), _with_values(self.new)
+        old, new = self.old.with_values, self.new.with_values
         if "than" in self.old.content and "than" in self.new.content:
             (left, right), (new_left, new_right) = _sides(old), _sides(new)
             if (left - right) & (new_right - new_left) and (right - left) & (new_left - new_right):
@@ -133,22 +115,38 @@ class Difference:
         return start, start + len(old)
 
     @cached_property
+    def edits(self) -> list[set[str]]:
+        """If the sentences share a pattern, the roles of the words at each place that differs."""
+        old, new = self.old.with_values, self.new.with_values
+        ours, theirs = ([token.key for token in tokens[:200]] for tokens in (old, new))
+        if Indel.normalized_similarity(ours, theirs) < 0.55:
+            return []
+        edits, i, j = [], 0, 0
+        for block in Indel.opcodes(ours, theirs).as_matching_blocks():
+            # Words that are only put in, before no noun, are mostly a verb: 产量下修为.
+            if i < block.a or _TELLING & {token.role for token in old[i : i + 1]}:
+                edits.append(_TELLING & {token.role for token in old[i : block.a] + new[j : block.b]})
+            i, j = block.a + block.size, block.b + block.size
+        return [roles for roles in edits if roles]
+
+    @cached_property
     def about_another_thing(self) -> bool:
         """Whether this is the same sentence pattern about something else."""
-        if self.reports_change:
+        if (self.new.cues - self.old.cues) & HOLDS or (self.reports_change and not self._parallel):
             return False
         if self._about_another_period():
             return True
         old, subject_end = self.old.tokens, self.old.subject_end
         # "X is the CEO" has one holder, so another subject there is a correction.
         sole = [token.key for token in old[subject_end : subject_end + 2]] == ["is", "the"]
-        if self.gone_names & self.old.subject and self.added_names & self.new.subject:
-            return self.quantity_changed or not sole
-        if self.substitution is None:
+        renamed = self.gone_names & self.old.subject and self.added_names & self.new.subject
+        if renamed and self.edits:
+            return self.quantity_changed or not sole or len(self.edits) > 1
+        if self._parallel:
+            return True
+        if not self.substitution or (self.negated and self.old.states != self.new.states):
             return False
         start, end = self.substitution
-        if self.negated and self.old.keys("state") != self.new.keys("state"):
-            return False
         if start >= subject_end:
             # Two denials can both hold, and so can two figures for two things.
             denied = any(token.negative for token in old[:start]) and not self.negated
@@ -157,13 +155,32 @@ class Difference:
             return False  # "the company" may stand for the name
         return self.quantity_changed or (end <= subject_end and not sole)
 
+    @property
+    def _parallel(self) -> bool:
+        """Whether one place in the pattern names another thing, and a later one gives its value."""
+        # "Beta" and "preview" are parts of names as often as not.
+        if len(self.edits) < 2 or self.changes - {"pending"} or self.new.cues - self.old.cues:
+            return False
+        if self.edits[0] == {"quantity"}:
+            return self.edits[-1] == {"name"}
+        return self.quantity_changed or bool(self.gone_names and self.added_names)
+
     def _about_another_period(self) -> bool:
         """Figures for two dates are a series, in which the later corrects nothing."""
-        gone, added = (
-            {"when" if q.kind in CALENDAR or _is_year(q) else q.kind for q in quantities}
-            for quantities in (self.gone_quantities, self.added_quantities)
-        )
-        return "when" in gone & added and bool(gone & added - {"when", "time"})
+        changed = (self.gone_quantities, self.added_quantities)
+        if "latest" in self.old.cues or not all(any(q.is_when for q in side) for side in changed):
+            return False
+        gone, added = ({q.kind for q in side if not q.is_when} for side in changed)
+        kept = {q.kind for q in self.old.quantities if q in self.new.quantities and not q.is_when}
+        return bool(self.edits and (gone & added | kept - BARE) - {"time"})
+
+    @property
+    def latest_changed(self) -> bool:
+        """Whether "the latest X is" goes on with another figure, whatever its date."""
+        old, new = self.old.with_values, self.new.with_values
+        same_subject = any(token.role == "verb" for token in old[: _differing_spans(old, new)[0]])
+        figures = sum(not quantity.is_when for quantity in self.gone_quantities)
+        return "latest" in self.old.cues and same_subject and self.quantity_changed and figures == 1
 
     @property
     def one_value_changed(self) -> bool:
@@ -177,15 +194,19 @@ class Difference:
         # "A store opened on 3 May" leaves room for another on 9 May.
         if gone.kind != added.kind or tokens[0].key in ("a", "an"):
             return False
+        before = tokens[place - 1] if place else Token("filler", "")
+        # So does "It was tested with 8 GB" for another test. A "?" marks an ambiguous number.
+        one_trial = self.old.tense == "past" and before.key in ("with", "on") and not gone.is_when
+        if one_trial or "?" in gone.value + added.value:
+            return False
         in_predicate = place >= self.old.subject_end
-        if gone.kind in CALENDAR or _is_year(gone):
+        if gone.is_when:
             one_event = self.old.tense != "past" or tokens[0].key == "the"
             if gone.kind == "weekday":
                 one_event = self.old.tense == "future"
             return len(places) == 1 and in_predicate and one_event
-        if gone.kind not in ("number", "version"):
+        if gone.kind not in BARE:
             return in_predicate
-        before = tokens[place - 1] if place else Token("filler", "")
         if before.key in _BEFORE_A_VALUE:
             return True
         if gone.kind == "version" or place + 1 == len(tokens) or before.role == "name":
@@ -196,67 +217,29 @@ class Difference:
         return after.role in ("word", "name", "state") and before.key != "the"
 
 
-def _is_year(quantity: Quantity) -> bool:
-    return quantity.kind == "number" and len(quantity.value) == 4 and "19" < quantity.value < "21"
-
-
-def _unmatched(ours: set[str], theirs: set[str]) -> set[str]:
-    """Our words that they lack, where "replication" matches "replicate"."""
-    roots = {key[: -len(end)] for key in theirs for end in _ENDINGS if key.endswith(end)}
-    return {
-        key
-        for key in ours - theirs
-        if not (len(key) > 4 and key in roots)
-        and not any(key.removesuffix(end) in theirs for end in _ENDINGS if len(key) > 6)
-    }
-
-
-_ENDINGS = ("ion", "ation", "ment", "ly", "er", "al", "abl")
-
-
 def _disagreeing(ours: Sequence[Quantity], theirs: Sequence[Quantity]) -> list[Quantity]:
     left = list((Counter(theirs) - Counter(ours)).elements())
-    dates = [other for other in left if other.kind == "date"]
-    # Only a date can agree without being equal.
-    return [
-        quantity
-        for quantity in (Counter(ours) - Counter(theirs)).elements()
-        if not any(map(quantity.agrees_with, left if quantity.kind == "date" else dates))
-    ]
+    odd = (Counter(ours) - Counter(theirs)).elements()
+    return [quantity for quantity in odd if not any(map(quantity.agrees_with, left[:100]))]
 
 
 def _in_list(claim: Claim, keys: set[str]) -> bool:
     """Whether one of the words stands beside an "and" or a comma."""
+    tokens = claim.with_values
     return any(
-        token.role == "joiner" and any(t.key in keys for t in claim.tokens[place - 1 : place + 3])
-        for place, token in enumerate(claim.tokens)
+        token.role == "joiner" and any(t.key in keys for t in tokens[place - 1 : place + 3])
+        for place, token in enumerate(tokens)
         if token.key != "," or claim.keys("joiner") != {","}
     )
 
 
-def _with_values(claim: Claim) -> tuple[Token, ...]:
-    values = iter(claim.quantities)
-    return tuple(
-        Token("quantity", next(values).value) if token.role == "quantity" else token
-        for token in claim.tokens
-        if token.key not in ("the", "a", "an", "now", "still")
-    )
-
-
-def _states(claim: Claim) -> set[Token]:
-    return {token for token in claim.tokens if token.role == "state"}
-
-
-def _counts(tokens: tuple[Token, ...]) -> dict[str, str]:
+def _counts(tokens: list[Token]) -> dict[str, str]:
     """Each word that follows a quantity, with that quantity."""
-    return {
-        thing.key: count.key
-        for count, thing in pairwise(tokens)
-        if count.role == "quantity" and thing.role in ("word", "state")
-    }
+    after = (pair for pair in pairwise(tokens) if pair[0].role == "quantity")
+    return {thing.key: count.key for count, thing in after if thing.role in ("word", "state")}
 
 
-def _ends_swapped(old: tuple[Token, ...], new: tuple[Token, ...]) -> bool:
+def _ends_swapped(old: list[Token], new: list[Token]) -> bool:
     """Whether X-M-Y became Y-M-X, where M is more than an "and" or an "is"."""
     _, old, new = _differing_spans(old, new)
     if len(old) != len(new) or len(old) > 60:
@@ -270,15 +253,13 @@ def _ends_swapped(old: tuple[Token, ...], new: tuple[Token, ...]) -> bool:
     return False
 
 
-def _sides(tokens: tuple[Token, ...]) -> tuple[set[str], set[str]]:
+def _sides(tokens: list[Token]) -> tuple[set[str], set[str]]:
     keys = [token.key for token in tokens if token.role in ("word", "name")]
     place = keys.index("than")
     return set(keys[:place]), set(keys[place + 1 :])
 
 
-def _differing_spans(
-    old: tuple[Token, ...], new: tuple[Token, ...]
-) -> tuple[int, tuple[Token, ...], tuple[Token, ...]]:
+def _differing_spans(old: list[Token], new: list[Token]) -> tuple[int, list[Token], list[Token]]:
     """Where the two start to differ, and what each holds between their common start and end."""
     ours, theirs = ([(t.key, t.negative) for t in tokens] for tokens in (old, new))
     start = Prefix.similarity(ours, theirs)

@@ -15,16 +15,16 @@ SHORTLIST = 16
 # Index entries visited for one finding, rarest words first. Common words don't discriminate.
 _VISITS = 6_000
 _WORD = re.compile(rf"[^\W{HAN}]+")
-_BITS = re.compile(r"b\b(?<=[KMGT]b)")
 _HAN_PAIR = re.compile(rf"(?=([{HAN}]{{2}}))")
 
 
 class Link(NamedTuple):
-    """`score` runs from 0, nothing shared, to 1."""
+    """`score` runs from 0, nothing shared, to 1. A link `leads` if no other comes near it."""
 
     of: int
     claim: Claim
     score: float
+    leads: bool = False
 
 
 class Conclusions:
@@ -32,11 +32,11 @@ class Conclusions:
 
     def __init__(self, texts: Sequence[str]) -> None:
         self._texts = [normalize(text) for text in texts]
-        self._places = {_wording(text): place for place, text in enumerate(self._texts)}
+        self._places = {text.rstrip(".。!"): place for place, text in enumerate(self._texts)}
         self._claims: dict[int, Claim] = {}
 
     def repeated_by(self, finding: str) -> int | None:
-        return self._places.get(_wording(normalize(finding)))
+        return self._places.get(normalize(finding).rstrip(".。!"))
 
     def links(self, finding: Claim) -> list[Link]:
         """The conclusions that share something with the finding, closest first."""
@@ -56,7 +56,10 @@ class Conclusions:
             if shared := math.fsum(ours[term] for term in ours.keys() & claim.terms.keys()):
                 whole = math.sqrt(sum(ours.values()) * sum(weights(claim).values()))
                 links.append(Link(place, claim, shared / whole))
-        return sorted(links, key=lambda link: (-link.score, -link.of))
+        links.sort(key=lambda link: (-link.score, -link.of))
+        if links and len(claims) > 3 and all(2 * link.score < links[0].score for link in links[1:]):
+            links[0] = links[0]._replace(leads=True)
+        return links
 
     def _claim(self, place: int) -> Claim:
         if place not in self._claims:
@@ -89,11 +92,6 @@ class Conclusions:
             for key in keys:
                 index[key].append(place)
         return index, sizes
-
-
-def _wording(text: str) -> str:
-    # Case means nothing, except that Mb is not MB.
-    return _BITS.sub("bit", text).casefold().rstrip(".。!")
 
 
 def _keys(text: str) -> set[str]:

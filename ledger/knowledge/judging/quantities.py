@@ -12,6 +12,11 @@ class Quantity(NamedTuple):
     kind: str
     value: str
 
+    @property
+    def is_when(self) -> bool:
+        is_year = self.kind == "number" and len(self.value) == 4 and "19" < self.value < "21"
+        return is_year or self.kind in ("date", "weekday", "quarter")
+
     def agrees_with(self, other: "Quantity") -> bool:
         if self.kind == other.kind == "date":
             # "3 May" restates "3 May 2027".
@@ -21,52 +26,32 @@ class Quantity(NamedTuple):
         kinds = {self.kind, other.kind}
         if kinds == {"date", "number"}:
             return self.value.rstrip("-") == other.value.rstrip("-")
-        return self.value == other.value and len(kinds) == 1
+        return self.value == other.value and (len(kinds) == 1 or kinds == BARE)
 
 
-CALENDAR = frozenset({"date", "weekday", "quarter"})
+BARE = frozenset({"number", "version"})
 
-_UNIT_TABLE: dict[str, dict[str, int | Fraction]] = {
-    "percent": {"%|percent|per cent|pct": 1, "成": 10},
-    "dollars": {"$|us$|usd|dollar|us dollar|美元": 1, "cent|美分": Fraction(1, 100)},
-    "euros": {"€|eur|euro|欧元": 1},
-    "pounds": {"£|gbp|英镑": 1},
-    "yuan": {"¥|cny|rmb|yuan|元|块钱": 1},
-    "duration": {
-        "ms|millisecond|毫秒": Fraction(1, 1000),
-        "s|sec|second|秒": 1,
-        "min|minute|分钟": 60,
-        "h|hr|hour|小时|个小时": 3600,
-        "day|天": 86_400,
-        "week|周|星期|个星期": 604_800,
-    },
-    "months": {"month|个月": 1, "year|yr|年": 12, "decade": 120},
-    "length": {
-        "mm|millimetre|millimeter|毫米": 1,
-        "cm|centimetre|centimeter|厘米": 10,
-        "m|metre|meter|米": 1000,
-        "km|kilometre|kilometer|公里|千米": 10**6,
-    },
-    "mass": {
-        "mg|milligram|毫克": 1,
-        "g|gram|克": 1000,
-        "斤": 500_000,
-        "kg|kilo|kilogram|公斤|千克": 10**6,
-        "tonne|ton|吨": 10**9,
-    },
-    "volume": {"ml|millilitre|milliliter|毫升": 1, "litre|liter": 1000},
-    "bytes": {
-        "kb|kilobyte": 1,
-        "mb|megabyte": 10**3,
-        "gb|gigabyte": 10**6,
-        "tb|terabyte": 10**9,
-    },
-    "power": {"watt|瓦": 1, "kw|kilowatt|千瓦": 10**3, "mw|megawatt|兆瓦": 10**6, "gw": 10**9},
-}
+# A kind's units, with the size of each.
+_UNIT_TABLE = """
+percent: %|percent|per cent|pct=1, 成=10
+dollars: $|us$|usd|dollar|us dollar|美元=1, cent|美分=0.01
+euros: €|eur|euro|欧元=1
+pounds: £|gbp|英镑=1
+yuan: ¥|cny|rmb|yuan|元|块钱=1
+duration: ms|millisecond|毫秒=0.001, s|sec|second|秒=1, min|minute|分钟=60
+duration: h|hr|hour|小时|个小时=3600, day|天=86400, week|周|星期|个星期=604800
+months: month|个月=1, year|yr|年=12, decade=120
+length: mm|millimetre|millimeter|毫米=1, cm|centimetre|centimeter|厘米=10
+length: m|metre|meter|米=1e3, km|kilometre|kilometer|公里|千米=1e6
+mass: mg|milligram|毫克=1, g|gram|克=1e3, 斤=5e5, kg|kilo|kilogram|公斤|千克=1e6, tonne|ton|吨=1e9
+volume: ml|millilitre|milliliter|毫升=1, litre|liter=1e3
+bytes: kb|kilobyte=1, mb|megabyte=1e3, gb|gigabyte=1e6, tb|terabyte=1e9
+power: watt|瓦=1, kw|kilowatt|千瓦=1e3, mw|megawatt|兆瓦=1e6, gw=1e9
+"""
 _UNITS = {
-    name: (kind, factor)
-    for kind, units in _UNIT_TABLE.items()
-    for names, factor in units.items()
+    name: (kind, Fraction(factor))
+    for kind, units in re.findall(r"(\w+): (.+)", _UNIT_TABLE)
+    for names, factor in (unit.split("=") for unit in units.split(", "))
     for name in names.split("|")
 }
 _SCALES = {
@@ -75,11 +60,7 @@ _SCALES = {
     **dict.fromkeys(("m", "mn", "million"), 10**6),
     **dict.fromkeys(("b", "bn", "billion"), 10**9),
     **dict.fromkeys(("t", "trillion"), 10**12),
-    "dozen": 12,
-    "十": 10,
-    "万": 10**4,
-    "亿": 10**8,
-}
+} | {"dozen": 12, "十": 10, "万": 10**4, "亿": 10**8}
 _SMALL = (
     "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen "
     "fifteen sixteen seventeen eighteen nineteen"
@@ -108,6 +89,7 @@ _UNIT = "|".join(re.escape(name) for name in sorted(_UNITS, key=len, reverse=Tru
 _PATTERN = re.compile(
     rf"""(?<![a-z0-9_\#])(?<![a-z0-9]\.)(?<![a-z]-)(?:
       (?P<y1>\d{{4}})[-/](?P<m1>\d\d?)[-/](?P<d1>\d\d?)(?!\d)
+    | (?P<d3>\d\d)\.(?P<m3>[01]\d)\.(?P<y>20\d\d)(?!\d)
     | (?:(?P<y2>\d{{4}})\s?年\s?)?(?P<m2>{_FEW})\s?月份?(?:\s?(?P<d2>{_FEW})\s?[日号])?
     | (?P<y3>(?:19|20)\d\d)\s?年
     | (?P<d4>\d\d?)(?:st|nd|rd|th)?\ (?:of\ )?(?P<m4>{_MONTH})(?:,?\ (?P<y4>\d{{4}})\b)?
@@ -120,10 +102,11 @@ _PATTERN = re.compile(
       (?:\ ?(?P<half1>[ap])\.?m\b)?
     | (?:(?P<half2>[上下中]午|[早晚]上|凌晨|傍晚)\s?)?(?P<h2>{_FEW})(?<!(?<!十)一)\s?[点时]
       (?!{_HAN}(?!{_HAN}{{0,2}}分))(?:\s?(?P<min2>{_FEW})\s?分|(?P<thirty>半))?
-    | v?(?P<version>\d{{1,9}}(?:\.\d{{1,9}}){{2,9}}|(?<=v)\d{{1,9}}(?:\.\d{{1,9}})?)(?![a-z0-9-])
-    | (?P<before>us\$|[$€£¥]|(?:usd|eur|gbp|cny|rmb)\ |百分之)?
-      (?: (?P<digits>(?:(?<![0-9%])[-−])?\d{{1,24}}(?:,\d{{3}}){{0,7}}(?:\.\d{{1,24}})?)
-          (?!\d|\.[0-9x])(?:st|nd|rd|th)?
+    | v?(?P<version>\d{{1,9}}(?:\.\d{{1,9}}){{2,9}})(?![a-z0-9-])
+    | (?P<before>v|us\$|[$€£¥]|(?:usd|eur|gbp|cny|rmb)\ |百分之)?
+      (?: (?P<digits>(?:(?<![0-9%])[-−])?
+            (?:\d{{1,3}}(?:[,.'’\ ]\d{{3}}(?!\d)){{1,7}}|\d{{1,24}})
+            (?:\.\d{{1,24}}|,\d\d?(?![\d.]))?)(?P<line>\.x)?(?!\d|\.[0-9x])(?:st|nd|rd|th)?
           (?P<scale>(?:\s?(?:[万亿百]|千(?![米克瓦]))){{1,3}}
             |(?:\ ?(?:hundred|thousand|[mb]illion|trillion|bn|mn)|k|(?-i:[MBT])
               |(?(before)[mb]|(?!)))\b)?
@@ -153,8 +136,12 @@ def split_quantities(text: str) -> Iterator[str | Quantity]:
 
 
 def _amount(found: dict[str, str]) -> Quantity:
-    if "digits" in found:
-        value = Fraction(found["digits"].replace(",", "").replace("−", "-"))
+    # A comma before one or two digits is a decimal point. Other marks group thousands.
+    digits = re.sub(r",(?=\d\d?$)", ".", found.get("digits", "").replace("−", "-"))
+    # 1.500 is either 1.5 or 1500, so it equals only itself.
+    is_ambiguous = digits.count(".") > 1 or re.fullmatch(r"-?[1-9]\d{0,2}\.\d\d0", digits)
+    if digits:
+        value = Fraction(0 if is_ambiguous else re.sub("[,'’ ]", "", digits))
         for scale in re.findall(r"[a-z]+|\S", found.get("scale", "").lower()):
             value *= _SCALES[scale]
     elif "words" in found:
@@ -162,12 +149,15 @@ def _amount(found: dict[str, str]) -> Quantity:
     else:
         value = _han_number(found["han"])
     unit = found.get("before", found.get("unit", "")).strip().lower().replace("百分之", "%")
-    kind, factor = _UNITS.get(unit, ("number", 1))
+    bare = "version" if unit == "v" or "line" in found else "number"
+    kind, factor = _UNITS.get(unit, (bare, Fraction(1)))
     if re.fullmatch("[KMGT]b", found.get("unit", "")):
         kind = "bits"
+    if is_ambiguous:
+        return Quantity(kind, f"{digits}{found.get('scale', '')}*{factor}?")
     # As a number 3.10 would equal 3.1, but as a version it doesn't.
-    if kind == "number" and "scale" not in found and re.search(r"\.\d+0$", found.get("digits", "")):
-        return Quantity(kind, found["digits"])
+    if kind in BARE and "scale" not in found and re.search(r"\.\d+0$", digits):
+        return Quantity(kind, digits)
     return Quantity(kind, str(value * factor))
 
 

@@ -37,6 +37,10 @@ def judge(conclusion, finding):
         ("2:20 pm", "下午两点二十分"),
         ("Q3", "第三季度"),
         ("１２", "12"),
+        ("1 299 kr", "1299 kr"),
+        ("3,6 %", "3.6%"),
+        ("30.04.2028", "30 April 2028"),
+        ("v22", "22.x"),
     ],
 )
 def test_a_quantity_in_another_form_is_unchanged(one, other):
@@ -108,12 +112,107 @@ def test_a_small_change_of_meaning_is_never_hidden(conclusion, finding):
         ("src/a.py has 10 lines.", "src/b.py has 12 lines."),
         ("Uploads are enabled.", "Downloads are disabled."),
         ("服务器1延迟为5毫秒。", "服务器2延迟为5毫秒。"),
+        ("It was tested with tiny:9b.", "It was tested with tiny:2b."),
+        ("测试用的是 tiny:9b。", "测试用的是 tiny:2b。"),
+        ("It was tested on 8 GB.", "It was tested on 16 GB."),
+        ("The latest release of 3.12 is 3.12.4.", "The latest release of 3.13 is 3.13.1."),
+        ("The current price is $5 for 10 seats.", "The current price is $9 for 20 seats."),
         ("第2章已完成。", "第3章已完成。"),
     ],
 )
 def test_a_finding_about_another_thing_neither_retires_nor_confirms(conclusion, finding):
     judgement = judge(conclusion, finding)
     assert judgement.mark == "new" or judgement == Judgement("corrected", 0, False)
+
+
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("1 299 kr", "299 kr"),
+        ("1\u202f299 kr", "299 kr"),
+        ("1'299 CHF", "299 CHF"),
+        ("1.299,50 €", "299,50 €"),
+        ("₹1,29,999", "₹29,999"),
+        ("1.500 €", "1.50 €"),
+        ("1.500 €", "1,500 €"),
+        ("2.000.000 €", "2.000 €"),
+    ],
+)
+def test_a_number_in_a_local_form_never_hides_a_change(one, other):
+    assert judge(f"It costs {one}.", f"It costs {other}.").mark == "corrected"
+    assert judge(f"It costs {other}.", f"It costs {one}.").mark == "corrected"
+
+
+def test_an_ambiguous_number_retires_nothing():
+    assert not judge("It costs 1.500 €.", "It costs 1500 €.").certain
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    ["The latest release is {}, published on {}.", "最新版本是 {}，发布于 {}。"],
+)
+def test_a_later_latest_replaces_the_earlier(pattern):
+    conclusion, finding = pattern.format("2.4", "6 April"), pattern.format("2.6", "20 December")
+    assert judge(conclusion, finding) == Judgement("corrected", 0, True)
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "finding"),
+    [
+        ("There are two extras: cli and socks.", "The extras are unchanged: cli and socks."),
+        ("最低 Python 版本是 3.8。", "最低 Python 版本没有变化，还是 3.8。"),
+        ("要求 Python 3.8 及以上。", "Python 版本要求没有变化，还是 3.8。"),
+        ("A seat costs $20 a month.", "The price of a seat hasn't moved: $20."),
+        ("The site is built by Hugo.", "Hugo is still the generator behind the site."),
+    ],
+)
+def test_a_finding_that_says_nothing_changed_confirms(conclusion, finding):
+    judgement = judge(conclusion, finding)
+    assert (judgement.mark, judgement.of) == ("unchanged", 0)
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "finding"),
+    [
+        ("There are two extras: cli and socks.", "The extras are unchanged: cli and http2."),
+        ("最低 Python 版本是 3.8。", "最低 Python 版本没有变化，还是 3.9。"),
+        ("The API has changed.", "The API has not changed."),
+        ("The feature is stable.", "The feature is still experimental."),
+        ("The bundler is Rollup.", "The bundler is still esbuild."),
+        ("The fee is $5.", "The fee is still $5, but only until June."),
+        ("The bug is fixed.", "The bug is still there."),
+        ("漏洞已在 2.4 中修复。", "2.4 中漏洞仍然存在。"),
+        ("Python 3.8 is supported.", "Python 3.8 is still around and was deprecated on Monday."),
+        ("It supports Node 18, 20 and 22.", "It still supports Node 18 and 22."),
+    ],
+)
+def test_the_word_still_hides_no_change(conclusion, finding):
+    judgement = judge(conclusion, finding)
+    assert (judgement.mark, judgement.of) == ("corrected", 0)
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "finding"),
+    [("ABC 基于 gRPC", "ABC 社区在壮大"), ("ABC uses gRPC streams.", "ABC has many users.")],
+)
+def test_a_finding_that_shares_only_a_name_is_new(conclusion, finding):
+    assert judge(conclusion, finding).mark == "new"
+
+
+@pytest.mark.parametrize(
+    ("conclusion", "finding"),
+    [
+        ("The file is Config.yaml", "The file is config.yaml"),
+        ("Config.yaml holds the key.", "config.yaml holds the key."),
+        ("The file is Makefile.", "The file is makefile."),
+    ],
+)
+def test_letter_case_counts_as_it_does_under_a_key(conclusion, finding):
+    assert judge(conclusion, finding) == Judgement("corrected", 0, True)
+
+
+def test_the_capital_that_opens_a_sentence_is_no_change():
+    assert judge("The fee is $5.", "the fee is $5") == Judgement("unchanged", 0, True)
 
 
 def test_a_correction_that_fits_two_conclusions_retires_neither():
@@ -204,13 +303,17 @@ def test_the_longest_findings_are_judged(piece):
 def test_importing_the_package_loads_no_rules():
     code = "import sys, long_term_task.ledger.knowledge.judging; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"rapidfuzz", "torch", "long_term_task.ledger.knowledge.judging.claims"} & set(
-        loaded
-    )
+    assert not {
+        "rapidfuzz",
+        "Stemmer",
+        "torch",
+        "long_term_task.ledger.knowledge.judging.claims",
+    } & set(loaded)
 
 
-def test_the_rules_keep_their_score_on_the_tuning_cases():
-    results = list(judges.judged(judges.CASES / "tuning.jsonl", "rules"))
-    assert judges.macro_f1(results) >= 0.8
-    for _, case, judgement in results:
-        assert (case["label"], judgement.mark) != ("corrected", "unchanged"), case
+@pytest.mark.parametrize(("name", "least"), [("tuning", 0.85), ("natural-tuning", 0.7)])
+def test_the_rules_keep_their_score_on_the_tuning_cases(name, least):
+    results = list(judges.judged(judges.CASES / f"{name}.jsonl", "rules"))
+    assert judges.macro_f1(results) >= least
+    assert judges.hidden(results) == []
+    assert judges.wrongly_retired(results) == []
