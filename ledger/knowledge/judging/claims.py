@@ -48,8 +48,9 @@ _CUES = {
     r"|expected)\b|将|计划|拟|打算|预计",
     "past": r"\b(?:was|were|had|been|bought|sold|began|won|took|made|built|went|left|paid|held)\b"
     r"|(?<!\bis )(?<!\bare )(?<!\bbe )(?<!\bbeing )\b[a-z]{2,}[^\We]ed\b(?! out)|已|了",
-    "same": r"\b(?:unchanged|(?:not?|nothing|\w+n['’]t)(?: \w+)? (?:change[ds]?|moved?))\b"
-    r"|[没未不无]有?(?:发生|任何)?(?:变[化动更]?|改[变动]|调整|动|[涨降]价)",
+    "same": r"\b(?:unchanged|no(?: \w+)? changes?|did(?: not|n['’]t) (?:change|move)"
+    r"|(?:not|nothing|\w+n['’]t)(?: (?!be )\w+)? (?:changed|moved))\b"
+    r"|[没未不无]有?(?:发生|任何)?(?:变[化动更]?|改[变动]|调整|动|[涨降]价)(?![产量力])",
     "still": r"\b(?:still|remain(?:s|ed)?|stay(?:s|ed)?|continues?|keeps|(?:left|kept|held) at"
     r"|(?:is|are) the same|(?:same )?as before)\b|仍|依[然旧]|照[旧例常]|还是|维持|保持|继续",
     "news": r"\b(?:now|no (?:longer|more)|finally|new|(?:has|have) been|but|except)\b"

@@ -32,7 +32,8 @@ class Difference:
         self.gone_quantities = _disagreeing(old.quantities, new.quantities)
         self.added_quantities = _disagreeing(new.quantities, old.quantities)
         self.quantity_kept = len(self.gone_quantities) < len(old.quantities)
-        self.figure_kept = any(q.kind not in BARE and q in new.quantities for q in old.quantities)
+        self.kinds_kept = {quantity.kind for quantity in {*old.quantities} & {*new.quantities}}
+        self.figure_kept = bool(self.kinds_kept - BARE)
         # "The bug is there" leaves out the point of "The bug is fixed".
         by_number = self.quantity_kept and not old.predicate & old.keys("state")
         self.point_kept = by_number or bool(old.predicate & new.content)
@@ -41,9 +42,8 @@ class Difference:
         self.quantity_changed = any(each.is_when in sorts for each in self.added_quantities)
         # Case counts in a file's name, and where nothing else differs, as it does under a key.
         ours, theirs = ({*claim.code, claim.text[1:].rstrip(".。")} for claim in (old, new))
-        self.case_changed = bool(
-            {*map(str.lower, ours - theirs)} & {*map(str.lower, theirs - ours)}
-        )
+        lost = {text.lower() for text in ours - theirs}
+        self.case_changed = any(text.lower() in lost for text in theirs - ours)
         # One denies the very word that the other affirms.
         self.flipped = bool((old.denied ^ new.denied) & old.content & new.content)
         self.list_grew = not self.gone and _in_list(new, self.added)
@@ -125,14 +125,16 @@ class Difference:
         for block in Indel.opcodes(ours, theirs).as_matching_blocks():
             # Words that are only put in, before no noun, are mostly a verb: 产量下修为.
             if i < block.a or _TELLING & {token.role for token in old[i : i + 1]}:
-                edits.append(_TELLING & {token.role for token in old[i : block.a] + new[j : block.b]})
+                edits.append(
+                    _TELLING & {token.role for token in old[i : block.a] + new[j : block.b]}
+                )
             i, j = block.a + block.size, block.b + block.size
         return [roles for roles in edits if roles]
 
     @cached_property
     def about_another_thing(self) -> bool:
         """Whether this is the same sentence pattern about something else."""
-        if (self.new.cues - self.old.cues) & HOLDS or (self.reports_change and not self._parallel):
+        if self.reports_change and not self._parallel:
             return False
         if self._about_another_period():
             return True
@@ -144,7 +146,8 @@ class Difference:
             return self.quantity_changed or not sole or len(self.edits) > 1
         if self._parallel:
             return True
-        if not self.substitution or (self.negated and self.old.states != self.new.states):
+        opposite = self.negated and self.old.states != self.new.states
+        if not self.substitution or opposite or self.new.cues & HOLDS:
             return False
         start, end = self.substitution
         if start >= subject_end:
@@ -171,8 +174,8 @@ class Difference:
         if "latest" in self.old.cues or not all(any(q.is_when for q in side) for side in changed):
             return False
         gone, added = ({q.kind for q in side if not q.is_when} for side in changed)
-        kept = {q.kind for q in self.old.quantities if q in self.new.quantities and not q.is_when}
-        return bool(self.edits and (gone & added | kept - BARE) - {"time"})
+        figures = (gone & added | self.kinds_kept - BARE) - {"time", "date", "weekday", "quarter"}
+        return bool(self.edits and figures)
 
     @property
     def latest_changed(self) -> bool:

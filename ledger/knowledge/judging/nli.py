@@ -19,52 +19,46 @@ class Odds(NamedTuple):
 Model = Callable[[Sequence[tuple[str, str]]], list[Odds]]
 
 # The model recognises paraphrases, so its threshold for a link is lower than the rules'.
-_LEAST_SCORE = 0.1
+_LEAST = 0.1
 _LIKELY = 0.5
 _SURE = 0.9
-import os
-A,B,C,E=map(float,os.environ.get('W','.15 -.05 .7 2').split())
 
 
 def judge(finding: Claim, links: list[Link], model: Model) -> Judgement:
-    """The model confirms restatements, and makes the links that it finds contradicted stronger."""
+    """The model confirms restatements, and strengthens the links that it finds contradicted."""
     by_rules = rules.judge(finding, links)
     if by_rules.certain and by_rules.mark != "new":
         return by_rules
-    weighed = []
-    for link in links[:int(E)]:
+    weighed, confirmed = [], by_rules.of if by_rules.mark == "unchanged" else None
+    for link in (each for each in links[:2] if each.score >= max(_LEAST, 0.7 * links[0].score)):
         difference = Difference(link.claim, finding)
-        if link.score < max(_LEAST_SCORE, C * links[0].score):
-            break
         # The model misreads one sentence about two subjects as entailment or contradiction.
-        if difference.about_another_thing and (difference.substitution or difference.quantity_changed):
+        one_pattern = difference.substitution or difference.quantity_changed
+        if difference.about_another_thing and one_pattern:
             weighed.append(link)
             continue
         texts = (link.claim.text, finding.text)
         forward, backward = model([texts, texts[::-1]])
-        denials = (forward.contradiction > _LIKELY) + (backward.contradiction > _LIKELY)
-        if not denials and _restates(difference, forward, backward):
-            return Judgement("unchanged", link.of, min(forward.entailment, backward.entailment) > _SURE)
-        if min(forward.contradiction, backward.contradiction) > _SURE:
-            if _is_update(link, difference):
-                return Judgement("corrected", link.of, certain=True)
-            if by_rules == Judgement("unchanged", link.of, False) and not difference.figure_kept:
-                return Judgement("corrected", link.of, certain=False)
-        weighed.append(link._replace(score=link.score + (A * denials or B)))
-    if by_rules.mark == "unchanged":
-        return by_rules
-    return rules.judge(finding, sorted(weighed, key=lambda link: -link.score))
+        least, most = sorted((forward.contradiction, backward.contradiction))
+        if most <= _LIKELY and _restates(difference, forward.entailment, backward.entailment):
+            mutual = min(forward.entailment, backward.entailment) > _SURE
+            return Judgement("unchanged", link.of, mutual)
+        overruled = link.of == confirmed and not difference.quantity_kept
+        if least > _SURE and (overruled or _is_update(link, difference)):
+            return Judgement("corrected", link.of, certain=not overruled)
+        steps = (forward.contradiction > _LIKELY) + (least > _LIKELY) - (most <= _LIKELY)
+        weighed.append(link._replace(score=link.score + rules.SIGN * steps))
+    weighed.sort(key=lambda link: -link.score)
+    return rules.judge(finding, weighed) if confirmed is None else by_rules
 
 
-def _restates(difference: Difference, forward: Odds, backward: Odds) -> bool:
-    """`forward` takes the conclusion as the premise."""
+def _restates(difference: Difference, forward: float, backward: float) -> bool:
+    """`forward` is how likely the conclusion entails the finding, which may also say more."""
     if rules.contradicts(difference):
         return False
     if "news" in difference.new.cues - difference.old.cues:
-        return min(forward.entailment, backward.entailment) > _LIKELY
-    # A finding may say more than the conclusion did.
-    least = _SURE if rules.conflicts(difference) else _LIKELY
-    return forward.entailment > _LIKELY or backward.entailment > least
+        return min(forward, backward) > _LIKELY
+    return forward > _LIKELY or backward > (_SURE if rules.conflicts(difference) else _LIKELY)
 
 
 def _is_update(link: Link, difference: Difference) -> bool:

@@ -5,15 +5,17 @@ from long_term_task.ledger.knowledge.judging.differences import Difference, size
 from long_term_task.ledger.knowledge.judging.judgement import Judgement
 from long_term_task.ledger.knowledge.judging.linking import Link
 
-# Link scores: below RELATED a conclusion is about something else; from CLOSE it is the one meant.
+# Link scores: from RELATED a conclusion may be the one meant, and from CLOSE it is.
 RELATED = 0.3
 CLOSE = 0.5
 _FAINT = 0.15
+# What each other sign that two sentences belong together adds to a score.
+SIGN = 0.1
 
 
 def judge(finding: Claim, links: list[Link]) -> Judgement:
     related = [link for link in links[:3] if link.score >= max(_FAINT, 0.8 * links[0].score)]
-    verdicts = [judge_pair(finding, link) for link in related]
+    verdicts = [_judge_pair(finding, link) for link in related]
     for verdict in verdicts:
         if verdict.mark == "unchanged" and verdict.certain:
             return verdict
@@ -25,12 +27,11 @@ def judge(finding: Claim, links: list[Link]) -> Judgement:
     return Judgement(verdicts[0].mark, verdicts[0].of, verdicts[0].certain and alone)
 
 
-def judge_pair(finding: Claim, link: Link) -> Judgement:
-    """Judge a finding against one conclusion."""
+def _judge_pair(finding: Claim, link: Link) -> Judgement:
     difference = Difference(link.claim, finding)
-    if difference.about_another_thing or not is_about(link, difference):
+    if difference.about_another_thing or not _is_about(link, difference):
         return Judgement("new", None, certain=False)
-    if says_it_holds(difference):
+    if _says_it_holds(difference):
         return Judgement("unchanged", link.of, difference.same_words)
     if conflicts(difference):
         return Judgement("corrected", link.of, _is_plain_correction(difference))
@@ -39,36 +40,36 @@ def judge_pair(finding: Claim, link: Link) -> Judgement:
     return Judgement("corrected", link.of, certain=False)
 
 
-def is_about(link: Link, difference: Difference) -> bool:
+def _is_about(link: Link, difference: Difference) -> bool:
     """The fewer words two sentences share, the more other signs must tie them together."""
     old, new = difference.old, difference.new
     gone_kinds = {quantity.kind for quantity in difference.gone_quantities}
-    was_absent = old.keys("negation") - new.keys("negation") and old.keys("name")
+    was_absent = old.keys("negation") - new.keys("negation") and old.keys("name") & new.content
     signs = (
         new.cues & HOLDS,
         new.cues - {"latest"} or (difference.reports_change and new.tense != "present"),
         difference.quantity_kept,
         any(quantity.kind in gone_kinds for quantity in difference.added_quantities),
-        "latest" in old.cues or (was_absent and not difference.gone_names),
-        difference.flipped and link.score > 0.25,
+        "latest" in old.cues or was_absent,
         difference.substitution and old.keys("verb") & new.keys("verb"),
     )
     shares_only_a_name = size(old.content & new.content) <= 1 and not any(signs)
     if shares_only_a_name and min(size(difference.gone), size(difference.added)) > 1:
         return False
-    return link.score + 0.1 * (sum(map(bool, signs)) + link.leads) >= 0.4
+    return link.score + SIGN * (sum(map(bool, signs)) + link.leads) >= RELATED + SIGN
 
 
-def says_it_holds(difference: Difference) -> bool:
+def _says_it_holds(difference: Difference) -> bool:
     """Whether the finding says "still" or "unchanged", and nothing in it says otherwise."""
     old, new = difference.old, difference.new
     if not new.cues & HOLDS or "news" in new.cues or contradicts(difference) or difference.flipped:
         return False
-    renamed = difference.gone_names and difference.added_names & new.predicate
-    if renamed or difference.substitution or difference.changes - {"pending"}:
+    if difference.substitution or difference.changes - {"pending"}:
         return False
+    if difference.quantity_kept:
+        return difference.point_kept or difference.figure_kept
     denies = ("same" in new.cues and old.keys("change")) or (new.denials and not old.denials)
-    return difference.figure_kept or (difference.point_kept and not (denies or difference.changes))
+    return difference.point_kept and not (denies or difference.changes)
 
 
 def conflicts(difference: Difference) -> bool:

@@ -177,6 +177,7 @@ def test_a_finding_that_says_nothing_changed_confirms(conclusion, finding):
         ("There are two extras: cli and socks.", "The extras are unchanged: cli and http2."),
         ("最低 Python 版本是 3.8。", "最低 Python 版本没有变化，还是 3.9。"),
         ("The API has changed.", "The API has not changed."),
+        ("Users can change port 80.", "Users can't change port 80."),
         ("The feature is stable.", "The feature is still experimental."),
         ("The bundler is Rollup.", "The bundler is still esbuild."),
         ("The fee is $5.", "The fee is still $5, but only until June."),
