@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from itertools import pairwise
 
-from Stemmer import Stemmer
+from Stemmer import Stemmer  # type: ignore[import-not-found]
 
 from long_term_task.ledger.knowledge.judging import vocabulary
 from long_term_task.ledger.knowledge.judging.openings import without_opening

@@ -37,3 +37,13 @@ def test_the_model_reads_past_wording_that_stops_the_rules():
         ("corrected", 1),
         ("new", None),
     ]
+
+
+@pytest.mark.model
+def test_a_contradiction_links_a_finding_that_shares_few_words():
+    standing = ["Michelle Bowman was the only dissenter at the last meeting."]
+    findings = ["This time the lone dissent came from Beth Hammack, who wanted to hold."]
+    assert compare(standing, findings)[0].mark == "new"
+    assert compare(standing, findings, "nli", warn=pytest.fail) == [
+        Judgement("corrected", 0, False)
+    ]
