@@ -185,7 +185,7 @@ def _match(goals: list[Goal], entries: list[tuple[GoalSpec, GoalSpec | None]]) -
     unclaimed = {goal.id: goal for goal in goals if not goal.item_id}
     matched = {id(entry): unclaimed.pop(entry.id) for entry, _ in entries if entry.id in unclaimed}
     for with_parent in (True, False):
-        by_title = defaultdict(list)
+        by_title: dict[tuple[str, object], list[Goal]] = defaultdict(list)
         for goal in reversed(unclaimed.values()):
             by_title[goal.title, with_parent and titles.get(goal.parent_id)].append(goal)
         for entry, parent in entries:

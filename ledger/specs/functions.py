@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import sys
-from functools import reduce
 from pathlib import Path
 from types import ModuleType
 
@@ -18,10 +17,10 @@ _SEARCHED = "LTT_CALL_PATH"
 def name_of(function: object) -> str:
     module = sys.modules.get(getattr(function, "__module__", None) or "")
     name = getattr(function, "__qualname__", None) or getattr(function, "__name__", "")
-    if (
-        not module
-        or reduce(lambda at, part: getattr(at, part, None), name.split("."), module) != function
-    ):
+    found: object = module
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    if not module or found != function:
         raise InvalidInputError(
             f"`call` is {name or type(function).__name__}, which another process can't import. A "
             "lambda, closure or bound method won't do: define a function at the top of a module."
@@ -60,4 +59,4 @@ def _importable_name(module: ModuleType) -> str:
 def _import_folder(name: str, module: ModuleType) -> Path | None:
     if not (file := getattr(module, "__file__", None)):
         return None
-    return Path(file).absolute().parents[name.count(".") + file.endswith("__init__.py")]
+    return Path(file).absolute().parents[name.count(".") + str(file).endswith("__init__.py")]
