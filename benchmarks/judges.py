@@ -16,13 +16,40 @@ MARKS = ("new", "corrected", "unchanged")
 SECONDS_ALLOWED = 2
 
 
-def judged(path, judge, model=None):
-    """Yield each case with its topic and judgement. A model that can't load ends the run."""
-    for line in path.read_text(encoding="utf-8").splitlines():
+def topics(path):
+    """Yield each topic with a name for its files, and its findings' texts."""
+    for number, line in enumerate(path.read_text(encoding="utf-8").splitlines(), start=1):
         topic = json.loads(line)
-        texts = [case["text"] for case in topic["findings"]]
-        judgements = compare(topic["standing"], texts, judge, model=model, warn=sys.exit)
-        for case, judgement in zip(topic["findings"], judgements, strict=True):
+        yield f"{path.stem}-{number:02}", topic, [case["text"] for case in topic["findings"]]
+
+
+def write_prompts(path, folder):
+    """Findings are shuffled, since a file may list them by label."""
+    for name, topic, texts in topics(path):
+
+        def ask(prompt, name=name):
+            (folder / f"{name}.txt").write_text(prompt, encoding="utf-8")
+            return {"verdicts": []}
+
+        compare(topic["standing"], shuffled(texts), "agent", ask=ask, warn=lambda _: None)
+
+
+def shuffled(items):
+    return random.Random(0).sample(items, len(items))
+
+
+def judged(path, judge, model=None, answers=None):
+    """Yield each case with its topic and judgement. A judge that fails ends the run."""
+    for name, topic, texts in topics(path):
+
+        def ask(_, name=name):
+            return json.loads((answers / f"{name}.json").read_text(encoding="utf-8"))
+
+        cases = topic["findings"]
+        if judge == "agent":
+            cases, texts = shuffled(cases), shuffled(texts)  # noqa: PLW2901
+        judgements = compare(topic["standing"], texts, judge, model=model, warn=sys.exit, ask=ask)
+        for case, judgement in zip(cases, judgements, strict=True):
             yield topic, case, judgement
 
 
@@ -112,16 +139,26 @@ def main():
     parser.add_argument("files", nargs="*", type=Path, help="default: benchmarks/cases/*.jsonl")
     parser.add_argument("--judge", action="append", choices=JUDGES, help="default: rules")
     parser.add_argument("--model", help="the nli judge's model")
+    parser.add_argument("--prompts", type=Path, help="only write the agent judge's prompts there")
+    parser.add_argument("--answers", type=Path, help="the folder of the agent judge's answers")
     parser.add_argument("--errors", action="store_true", help="list the misjudged findings")
     options = parser.parse_args()
     for path in options.files:
         if not path.is_file():
             parser.error(f"{path} is not a file")
+    if "agent" in (options.judge or ()) and not options.answers:
+        parser.error("the agent judge needs --answers: a NAME.json for each NAME.txt of --prompts")
+    files = options.files or sorted(CASES.glob("*.jsonl"))
+    if options.prompts:
+        options.prompts.mkdir(parents=True, exist_ok=True)
+        for path in files:
+            write_prompts(path, options.prompts)
+        return
     quick = time_rules()  # first, so that it pays for loading the rules
     for judge in options.judge or ["rules"]:
-        for path in options.files or sorted(CASES.glob("*.jsonl")):
+        for path in files:
             started = time.perf_counter()
-            results = list(judged(path, judge, options.model))
+            results = list(judged(path, judge, options.model, options.answers))
             seconds = time.perf_counter() - started
             print(f"{judge:6} {path.stem:16} {seconds:5.1f} s  {summary(results)}")
             for topic, case, judgement in results:
