@@ -12,6 +12,7 @@ import yaml
 
 from long_term_task import TaskManager
 from long_term_task.cli.app import app
+from tests.ledger.execution.turns import spend
 from tests.support import LTT, REPOSITORY
 
 PAGES = sorted(
@@ -87,14 +88,20 @@ def test_the_chinese_quick_start_works_as_written():
     assert "- ✏️ 专业版每月 25 美元\n  - 原为：专业版每月 20 美元\n- 🆕 新增法兰克福机房" in printed
 
 
-def test_the_readmes_brief_is_what_its_findings_give(project):
+def test_the_readmes_inbox_is_what_such_a_night_gives(manager, make, project, cli, clock):
     (project / "task.yaml").write_text(blocks(REPOSITORY / "README.md", "yaml")[0])
-    task = TaskManager().apply("task.yaml")
-    free_plan = "The free plan allows 10,000 requests a day"
-    for text in ("The Pro plan costs $20 a month", free_plan):
+    task = manager.apply("task.yaml")
+    task.finding_add("Pro costs $20 a month.")
+    task.brief(publish=True)
+    clock.advance(21 * 3600)
+    make(["a"], name="team-plan").ask("a", "Is the reseller discount in scope?")
+    clock.advance(3 * 3600 + 60)
+    spend(task, usd=0.14, tokens=21_000)
+    for text in ("Pro costs $25 a month.", "A region opened in Frankfurt."):
         task.finding_add(text)
-    for _ in range(29):
-        task.brief(publish=True)
-    for text in ("The Pro plan costs $25 a month", "A region opened in Frankfurt", free_plan):
-        task.finding_add(text)
-    assert task.brief()["text"] == blocks(REPOSITORY / "README.md", "markdown")[0]
+    task.brief(publish=True)
+    shown, printed = (
+        re.sub(r"\b[0-9a-f]{8}\b", "ID", text).splitlines()
+        for text in (blocks(REPOSITORY / "README.md", "text")[0], cli("inbox").out)
+    )
+    assert [line for line in printed if line in shown and line] == [*filter(None, shown)]
