@@ -93,9 +93,9 @@ def test_the_readmes_inbox_is_what_such_a_night_gives(manager, make, project, cl
     task = manager.apply("task.yaml")
     task.finding_add("Pro costs $20 a month.")
     task.brief(publish=True)
-    clock.advance(21 * 3600)
+    clock.advance(22 * 3600)
     make(["a"], name="team-plan").ask("a", "Is the reseller discount in scope?")
-    clock.advance(3 * 3600 + 60)
+    clock.advance(3 * 3600)
     spend(task, usd=0.14, tokens=21_000)
     for text in ("Pro costs $25 a month.", "A region opened in Frankfurt."):
         task.finding_add(text)
