@@ -3,7 +3,7 @@
 `events.emit` adds `cycle`, `task_id` and `task_name` to each.
 """
 
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 from long_term_task.ledger.types import BriefCounts, Kind, Progress
 
@@ -32,6 +32,7 @@ class Failure(TypedDict):
     goal_id: str
     title: str
     attempt: int
+    item: NotRequired[str]
 
 
 class LastProgress(TypedDict):
@@ -62,6 +63,7 @@ class GoalCompleted(TypedDict):
     title: str
     agent_id: str | None
     result_key: str | None
+    item: NotRequired[str]
     current_step: int
     total_steps: int
 

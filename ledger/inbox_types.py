@@ -44,6 +44,7 @@ class Need(TypedDict):
     more: int
     # For an approval:
     acceptance: NotRequired[str | None]
+    last_no: NotRequired[str | None]
     results: NotRequired[list[Excerpt]]
     # For a question:
     options: NotRequired[list[str]]

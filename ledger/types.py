@@ -243,6 +243,7 @@ class BriefItem(TypedDict):
     mark: NotRequired[Mark]
     previous: NotRequired[str | None]
     previous_id: NotRequired[str | None]
+    previous_value: NotRequired[Any]
     certain: NotRequired[bool]
     # Among its `retracted`:
     reason: NotRequired[str | None]

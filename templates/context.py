@@ -167,9 +167,9 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
     """Conclusions, ordered by the words that they share with the goal, and then newest first."""
     query = findings.standing(task).order_by(None).order_by(Finding.number.desc())
     rows = tx.execute(
-        query.with_only_columns(Finding.number, Finding.text, Finding.key).limit(
-            _CONCLUSIONS_SEARCHED
-        )
+        query.with_only_columns(
+            Finding.number, Finding.text, Finding.key, Finding.value_json
+        ).limit(_CONCLUSIONS_SEARCHED)
     )
     about = f"{goal.title} {goal.spec.acceptance or ''}".lower()[:2000] if goal else ""
     terms = {*re.findall(r"[a-z0-9]{4,}", about), *re.findall(r"(?=([\u4e00-\u9fff]{2}))", about)}
@@ -178,11 +178,11 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
     return [
         {
             "id": findings.id_of(number),
-            "text": text,
+            "text": findings.with_value(text, value_json),
             "key": key,
             "may_replace": findings.id_of(doubts[number]) if number in doubts else None,
         }
-        for number, text, key in ranked
+        for number, text, key, value_json in ranked
     ]
 
 

@@ -19,6 +19,7 @@ from long_term_task.text import one_line, shorten
 _NAME_CHARS = 80
 _RESULT_CHARS = 6000
 _GOALS_OFFERED = 50
+_BREAK = "\ufdd0"  # Unicode sets it aside for a program's own use.
 _COLOURS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 
 WORDS = {
@@ -133,10 +134,10 @@ def _under_approval(tx: Transaction, decision: Decision, words: dict[str, str]) 
 
 def _quoted(text: str) -> str:
     """Escaped as one line, since a mark on one line of a paragraph pairs with one on another."""
-    lines = _COLOURS.sub("", text).replace("\0", "").strip().expandtabs(4).splitlines()
+    lines = _COLOURS.sub("", text).replace(_BREAK, "").strip().expandtabs(4).splitlines()
     # Spaces that indent would be collapsed.
     indented = (re.sub("^ +", lambda found: "\xa0" * len(found[0]), line) for line in lines)
-    return "> " + markdown.escape(" \0".join(indented)).replace("\0", "<br>")
+    return "> " + markdown.escape(f" {_BREAK}".join(indented)).replace(_BREAK, "<br>")
 
 
 def _for_approval(tx: Transaction, decision: Decision, words: dict[str, str]) -> dict[str, Any]:

@@ -101,6 +101,7 @@ class Wording:
         label, sentence, *labels = NEEDS[self.lang]["tally" if "tally" in need else kind]
         used = format_usage(need["used"], self.lang) if "used" in need else ""
         details = [(words["acceptance"], need.get("acceptance"))]
+        details += [(words["last_no"], need.get("last_no"))]
         details += [(each["title"], each["excerpt"]) for each in reversed(need.get("results", []))]
         details += [(words["options"], " / ".join(need.get("options", ())))]
         failed = need["tally"]["failures"] if "tally" in need else []

@@ -54,14 +54,19 @@ class _Detail(NamedTuple):
     rows: int
     items: int
     needs: int | None = None
+    changes: int = 0
+    """The rows for changes, which are worth more than the other sections'."""
 
 
 # What needs the user is the last to lose detail.
 _LEVELS = (
     _Detail(others=4, text_lines=6, details=6, rows=10, items=5),
     _Detail(others=2, text_lines=4, details=4, rows=5, items=2),
+    _Detail(others=2, text_lines=4, details=4, rows=0, items=3, changes=6),
     _Detail(others=0, text_lines=3, details=3, rows=4, items=1),
     _Detail(others=0, text_lines=2, details=2, rows=2, items=1),
+    _Detail(others=0, text_lines=2, details=2, rows=0, items=1, changes=3),
+    _Detail(others=0, text_lines=2, details=2, rows=0, items=0, changes=3),
     _Detail(others=0, text_lines=2, details=2, rows=0, items=0),
     _Detail(others=0, text_lines=1, details=2, rows=0, items=0),
     _Detail(others=0, text_lines=0, details=1, rows=0, items=0),
@@ -127,18 +132,18 @@ def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> 
 
 def _section(section: Section, words: Mapping[str, str], level: _Detail) -> Iterator[str]:
     heading, colon = f"{section.title} ({section.count})", words["colon"]
-    if not level.rows:
+    if not (rows := level.rows or level.changes * (section.key == "changes")):
         yield _cut(heading + colon + words["comma"].join(each.name for each in section.entries))
         return
     yield heading
-    shown = section.entries[: level.rows + (section.count == level.rows + 1)]
+    shown = section.entries[: rows + (section.count == rows + 1)]
     for entry in shown:
         commands = "".join(f" · {command}" for _, command in entry.commands)
         line = f"  {_cut(entry.name, 36)}{colon}{entry.text}"
         yield _cut(line, COLUMNS - len(commands)) + commands
         yield from (_cut(f"    {each}") for each in entry.details[: level.items])
     if more := section.count - len(shown):
-        yield "  " + words["more"].format(more)
+        yield "  " + words["see_all"].format(more)
 
 
 def _cut(text: str, columns: int = COLUMNS, *, keep_end: bool = False) -> str:

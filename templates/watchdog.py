@@ -34,6 +34,6 @@ def text(work_dir: Path, tx: Transaction, data: WatchdogReport, timezone: str) -
 
 def _is_told_below(need: Need) -> bool:
     """Among a top-level task's `issues`, or under the queue."""
-    if need["kind"] in ("approval", "question", "undelivered"):
+    if need["kind"] in ("approval", "question", "undelivered") or "tally" in need:
         return False
     return need["kind"] == "failed" or not need["top"]

@@ -85,7 +85,8 @@ def test_getting_started_works_as_written(project, on_prefect):
 
 def test_the_chinese_quick_start_works_as_written():
     printed = tour("README.zh.md", skip=1)
-    assert "- ✏️ 专业版每月 25 美元\n  - 原为：专业版每月 20 美元\n- 🆕 新增法兰克福机房" in printed
+    assert "- ✏️ 专业版每月 25 美元\n  - 原为：专业版每月 20 美元" in printed
+    assert "- 🆕 新增法兰克福机房" in printed
 
 
 def test_the_readmes_inbox_is_what_such_a_night_gives(manager, make, project, cli, clock):

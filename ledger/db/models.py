@@ -11,6 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from long_term_task.ledger.processes import Identity
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
 from long_term_task.ledger.types import GoalStatus, Kind, Mark, TaskStatus, WaitingFor
+from long_term_task.text import label_of
 
 Intent = Literal["step", "end"]
 QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
@@ -256,6 +257,10 @@ class Goal(Base):
         return goal_from({**self.settings, "title": self.title, "id": self.id})
 
     @property
+    def item_label(self) -> str:
+        return label_of(json.loads(self.item_json or "null"))
+
+    @property
     def result(self) -> Any:
         return json.loads(self.result_json or "null")
 
@@ -403,6 +408,8 @@ class Finding(Base):
     # When it was last confirmed, or else when it was withdrawn.
     checked_tick: Mapped[int]
     checked_at: Mapped[float]
+    # A conclusion that it may replace, since the one that it corrects was in doubt with that one.
+    may_replace: Mapped[int | None] = added_column()
     # The goal that last confirmed it.
     checked_by: Mapped[str | None] = added_column()
 

@@ -51,6 +51,10 @@ def reject(tx: Transaction, task: Task, attempt: Attempt, feedback: str, first: 
     """Have the work redone from `first`. The approval is asked again after that."""
     attempts.send_back(tx, task, attempt, feedback)
     edits.redo(tx, task, first, attempt.error or feedback)
+    start_rework(tx, task)
+
+
+def start_rework(tx: Transaction, task: Task) -> None:
     if task.spec.per_slot == "all":
         intent.request(tx, task)
     waiting.hand_over(tx, task)

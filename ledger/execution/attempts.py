@@ -36,6 +36,8 @@ class Output:
     goals: list[GoalSpec] = field(default_factory=list)
     skip_rest: bool = False
     revisions: Revisions = field(default_factory=Revisions)
+    is_prose: bool = field(default=False, compare=False)
+    """An agent's answer with no JSON, whose lack of findings says nothing."""
 
 
 def idempotency_key(task: Task, goal: Goal) -> str:
@@ -80,10 +82,11 @@ def open_attempts(tx: Transaction, task: Task) -> list[Attempt]:
 
 
 def latest_runs(tx: Transaction, task: Task, goal: Goal | None) -> list[Attempt]:
-    """The attempts that ltt itself made, in the last cycle that has any."""
+    """The attempts that ltt made, at a goal's children too, in the last cycle that has any."""
     made = [Attempt.task_id == task.id, Attempt.run_id.is_not(None)]
     if goal:
-        made.append(Attempt.goal_key == goal.key)
+        family = graph.with_descendants(goal, graph.all_goals(tx, task))
+        made.append(Attempt.goal_key.in_([each.key for each in family]))
     cycle = select(func.max(Attempt.cycle)).where(*made).scalar_subquery()
     query = select(Attempt).where(*made, Attempt.cycle == cycle).order_by(Attempt.id)
     return list(tx.scalars(query))
@@ -120,14 +123,14 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     """Store the result, findings and new goals, and release what waited, all or nothing."""
     goal = tx.get_one(Goal, attempt.goal_key)
     result_json = encode_result(_final_result(tx, task, goal, output))
-    if output.goals and not output.skip_rest:
+    if (new_goals := _not_yet_added(tx, task, goal, output.goals)) and not output.skip_rest:
         added = reconcile.insert(
-            tx, task, output.goals, origin="cycle", parent_id=goal.parent_id, after=goal
+            tx, task, new_goals, origin="cycle", parent_id=goal.parent_id, after=goal
         )
         events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
-    recorded = findings.record(tx, task, output.findings, goal.id)
+    recorded = findings.record(tx, task, output.findings, goal.id, by_agent=goal.kind == "agent")
     revising.apply(tx, task, output.revisions)
-    if goal.spec.snapshot and (recorded or not output.skip_rest):
+    if goal.spec.snapshot and (recorded or not (output.skip_rest or output.is_prose)):
         done = select(func.max(Attempt.ended_at)).filter_by(task_id=task.id, goal_key=goal.key)
         last_time = tx.scalar(done.filter_by(outcome="done")) or 0
         revising.retract_omitted(tx, task, goal.id, recorded, last_time)
@@ -143,6 +146,8 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     nothing_new = bool(goal.settings.get("only_new")) and novelty.is_nothing_new(tx, task, goal)
     skips = output.skip_rest or nothing_new
     freed = _skip_rest(tx, task, goal) if skips else _release(tx, task, goal)
+    if not skips and (steps := novelty.needless_steps(tx, task, goal)):
+        freed = _skip_rest(tx, task, goal, steps)
     if task.intent == "step" and not goal.handed_in:
         intent.withdraw(tx, task, "step_done")
     cycles.record_work(tx, task)
@@ -150,6 +155,17 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     if attempt.run_id is not None or goal.kind == "approval":
         cycles.announce(tx, task, freed)
     return recorded
+
+
+def _not_yet_added(
+    tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec]
+) -> list[GoalSpec]:
+    """A goal that is redone gives again the goals that it added, which were reopened with it."""
+    if not (given and goal.revision):
+        return given
+    reopened = select(Goal.title).filter_by(task_id=task.id, origin="cycle", status="todo")
+    titles = set(tx.scalars(reopened.where(Goal.parent_id == goal.parent_id, Goal.revision > 0)))
+    return [each for each in given if (each.title or each.id) not in titles]
 
 
 def _final_result(tx: Transaction, task: Task, goal: Goal, output: Output) -> Any:
@@ -233,7 +249,10 @@ def send_back(tx: Transaction, task: Task, attempt: Attempt, error: str) -> None
 def _store_error(task: Task, goal: Goal, attempt: Attempt, error: str) -> Failure:
     error = shorten(limits.storable(error), limits.ERROR_CHARS)
     attempt.error = goal.last_error = task.last_error = error
-    return {"error": error, "goal_id": goal.id, "title": goal.title, "attempt": attempt.number}
+    failure = Failure(error=error, goal_id=goal.id, title=goal.title, attempt=attempt.number)
+    if goal.item_json:
+        failure["item"] = goal.item_label
+    return failure
 
 
 def suspend(tx: Transaction, task: Task, attempt: Attempt, reason: str) -> Goal:
@@ -348,12 +367,15 @@ def _release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     return freed
 
 
-def _skip_rest(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+def _skip_rest(
+    tx: Transaction, task: Task, finished: Goal, only: Sequence[Goal] = ()
+) -> list[Goal]:
     """Count the remaining goals as done, with no result, so that `previous` keeps the last one."""
     for attempt in open_attempts(tx, task):
-        stop(tx, task, attempt)
+        if not only or any(goal.key == attempt.goal_key for goal in only):
+            stop(tx, task, attempt)
     goals = graph.all_goals(tx, task)
-    skipped = [goal for goal in goals if goal.status not in SETTLED]
+    skipped = [goal for goal in only or goals if goal.status not in SETTLED]
     graph.set_statuses(skipped, "done")
     for goal in skipped:
         goal.retry_at = None

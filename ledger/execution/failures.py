@@ -14,7 +14,7 @@ from long_term_task.ledger.db.models import SETTLED, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import FailureView, Tally
-from long_term_task.text import label_of, shorten
+from long_term_task.text import shorten, without_traceback
 
 _CAUSES_SHOWN, _CAUSE_CHARS = 10, 300
 
@@ -86,8 +86,8 @@ def short_tally(tx: Transaction, task: Task) -> Tally | None:
         "failures": [
             {
                 **as_json(goal),
-                "item": goal.item_json and label_of(json.loads(goal.item_json)),
-                "error": shorten(goal.last_error or "", _CAUSE_CHARS),
+                "item": goal.item_json and goal.item_label,
+                "error": shorten(without_traceback(goal.last_error or ""), _CAUSE_CHARS),
             }
             for goal in failed[:_CAUSES_SHOWN]
         ],

@@ -21,6 +21,7 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.event_types import ItemGivenUp
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import spec
+from long_term_task.log import ignoring
 from long_term_task.text import label_of
 
 _MOST_FAILED_CYCLES = 3
@@ -60,6 +61,18 @@ def is_nothing_new(tx: Transaction, task: Task, finished: Goal) -> bool:
     goals = [goal for goal in graph.all_goals(tx, task) if goal.status != "dropped"]
     if any(goal.kind == "batch" and not goal.handed_in and _has_only_new(goal) for goal in goals):
         return False
+    return _is_quiet(tx, task, goals)
+
+
+def needless_steps(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
+    """The goals of its item, if every one of them with `only_new` has found nothing."""
+    if not (finished.item_id and finished.settings.get("only_new")):
+        return []
+    steps = list(tx.scalars(select(Goal).filter_by(task_id=task.id, item_id=finished.item_id)))
+    return sorted(steps, key=lambda goal: goal.position) if _is_quiet(tx, task, steps) else []
+
+
+def _is_quiet(tx: Transaction, task: Task, goals: list[Goal]) -> bool:
     return not _any_failed(goals) and not any(
         goal.status != "done" or not goal.result_json or _has_news(tx, task, goal)
         for goal in _watching(goals)
@@ -72,15 +85,29 @@ def close_cycle(tx: Transaction, task: Task, *, is_complete: bool) -> None:
     if not tx.scalar(has_any.where(Goal.settings["only_new"].as_string().is_not(None)).limit(1)):
         return
     goals = graph.all_goals(tx, task)
+    begun = {goal.item_id for goal in goals if goal.result_json or goal.has_failed}
+    skipped = {g for g in goals if g.item_id == g.id and g.id not in begun and g.status == "done"}
     for source in _watching(goals):
         if source.status != "done" or not source.result_json:
             continue
-        later = graph.following(task, goals, source) if _any_failed(goals) else []
+        later = _fed_by(task, goals, source) if _any_failed(goals) or skipped else []
         failed = [goal for goal in later if goal.has_failed or goal.status == "failed"]
         if isinstance(source.result, list):
-            _close_items(tx, task, source, later, failed, is_complete)
+            left = [goal for goal in later if goal in skipped]
+            _close_items(tx, task, source, later, failed, left, is_complete)
         elif _has_news(tx, task, source):
             _close_value(tx, task, source, failed, is_complete)
+
+
+def _fed_by(task: Task, goals: list[Goal], source: Goal) -> list[Goal]:
+    """What follows it, but for other sources that only fetch, and their own batches' items."""
+    others = {g.id for g in _watching(goals) if g.kind == "fetch" and not g.item_id} - {source.id}
+    others |= {g.id for g in goals if g.kind == "batch" and str(g.settings["for_each"]) in others}
+    return [
+        goal
+        for goal in graph.following(task, goals, source)
+        if (goal.item_id.rpartition(".")[0] if goal.item_id else goal.id) not in others
+    ]
 
 
 def _close_items(
@@ -89,6 +116,7 @@ def _close_items(
     source: Goal,
     later: list[Goal],
     failed: list[Goal],
+    skipped: list[Goal],
     is_complete: bool,
 ) -> None:
     """A failure that can't be traced counts against all items with no work of their own."""
@@ -96,17 +124,18 @@ def _close_items(
     errors: dict[str, str | None] = {}
     untraced = None
     for goal in failed:
-        traced = rows.keys() & _traces(goal)
+        traced = _traces(source, goal, rows)
         errors |= dict.fromkeys(traced, goal.last_error)
         untraced = untraced or (None if traced else goal)
     items = (goal for goal in later if untraced and goal.item_id == goal.id)
-    worked_on = {digest for goal in items for digest in _traces(goal)}
+    worked_on = {digest for goal in items for digest in _traces(source, goal, rows)}
+    not_begun = {digest for goal in skipped for digest in _traces(source, goal, rows)}
     for digest, row in rows.items():
         if digest in errors:
             _count_failure(tx, task, source, row, errors[digest])
         elif untraced and digest not in worked_on:
             _count_failure(tx, task, source, row, untraced.last_error)
-        elif is_complete:
+        elif is_complete and digest not in not_begun:
             row.state, row.item_json = "seen", None
 
 
@@ -164,9 +193,13 @@ def _identity(goal: Goal, value: Any, *, is_item: bool = True) -> Any:
     return found
 
 
-def _traces(goal: Goal) -> set[str]:
-    """The digests of the items from which this goal's own may have been made."""
-    return {_digest(part) for part in _parts(json.loads(goal.item_json or "null"))}
+def _traces(source: Goal, goal: Goal, rows: dict[str, SeenItem]) -> set[str]:
+    """The digest of this goal's item, or else those of the items from which it may be made."""
+    item = json.loads(goal.item_json or "null")
+    with ignoring("take a batch's item for its source's", InvalidInputError):
+        if (own := _digest(_identity(source, item))) in rows:
+            return {own}
+    return rows.keys() & map(_digest, _parts(item))
 
 
 def _parts(value: Any) -> Iterator[Any]:

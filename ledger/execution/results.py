@@ -30,10 +30,11 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     # An id has no character that JSON escapes.
     results = ", ".join(f'"{goal_id}": {now}' for _, goal_id, now, _ in rows if now)
     previous = ", ".join(f'"{goal_id}": {before}' for _, goal_id, _, before in rows if before)
-    columns = (Finding.number, Finding.text, Finding.key, Finding.source)
+    columns = (Finding.number, Finding.text, Finding.key, Finding.source, Finding.value_json)
     conclusions = [
         {"id": findings.id_of(number), "text": text, "key": key, "source": source}
-        for number, text, key, source in (
+        | ({"value": json.loads(value_json)} if value_json else {})
+        for number, text, key, source, value_json in (
             tx.execute(findings.standing(task).with_only_columns(*columns))
             if task.findings_clock
             else ()

@@ -86,6 +86,7 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
     published = (
         _published_before_retraction(tx, each, since_tick) for each in tx.scalars(withdrawn).all()
     )
+    back = {each.digest for each in recent if each.status == "standing"}
     before = select(Finding.number).where(of_task, Finding.added_tick <= since_tick).limit(1)
     last = latest(tx, task)
     return Brief(
@@ -98,7 +99,7 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
             "changes": changes,
             "doubts": [each.number for each in recent if each.of and not each.certain],
             "unchanged": unchanged,
-            "retracted": [finding.number for finding in published if finding],
+            "retracted": [each.number for each in published if each and each.digest not in back],
             "not_rechecked": len(unseen),
             "earlier": unseen[-_EARLIER_SHOWN:],
             **({"tally": tally} if (tally := failures.short_tally(tx, task)) else {}),
@@ -123,8 +124,11 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
         return not finding.certain or finding.mark != "corrected"
 
     def item(number: int, mark: Mark, previous: int | None = None) -> BriefItem:
+        shown = _item(found[number])
+        if previous and (value := found[previous].value_json):
+            shown["previous_value"] = json.loads(value)
         return {
-            **_item(found[number]),
+            **shown,
             "mark": mark,
             "previous": found[previous].text if previous else None,
             "previous_id": f"f{previous}" if previous else None,

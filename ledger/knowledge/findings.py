@@ -25,6 +25,8 @@ from long_term_task.ledger.knowledge.judging.agent import Ask
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import FindingView, Mark
 
+GONE = "gone"
+"""The reason for a conclusion that a snapshot no longer has."""
 _LISTING = "`ltt finding list {}` shows the conclusions."
 
 
@@ -73,9 +75,17 @@ def judged(
 
 
 def record(
-    tx: Transaction, task: Task, given: Sequence[Draft], goal_id: str | None = None
+    tx: Transaction,
+    task: Task,
+    given: Sequence[Draft],
+    goal_id: str | None = None,
+    *,
+    by_agent: bool = False,
 ) -> list[Finding]:
-    """Store the drafts and update the conclusions. Returns a finding for each, in order."""
+    """Store the drafts and update the conclusions. Returns a finding for each, in order.
+
+    An agent sees only some conclusions, so its "new" yields to the same key or the same words.
+    """
     if not given:
         return []
     task.findings_clock += 1
@@ -85,7 +95,7 @@ def record(
     recorded = {}
     for index in order:
         each = given[index]
-        mark, of, certain = _settle(tx, task, each)
+        mark, of, certain = _settle(tx, task, each, by_agent)
         finding = recorded[index] = Finding(
             task_id=task.id,
             number=number + 1,
@@ -143,7 +153,8 @@ def value_histories(tx: Transaction, task: Task) -> dict[str, list[tuple[float, 
     shown = set()
     for each in tx.scalars(valued):
         text = str(json.loads(each.value_json or ""))
-        if each.key and re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
+        was_wrong = each.status == "retracted" and each.reason != GONE
+        if each.key and not was_wrong and re.fullmatch(r"-?\d{1,15}(\.\d+)?", text):
             points.setdefault(each.key, []).append((each.created_at, float(text)))
             if each.status == "standing":
                 shown.add(each.key)
@@ -154,6 +165,12 @@ def value_histories(tx: Transaction, task: Task) -> dict[str, list[tuple[float, 
 
 def id_of(number: int) -> str:
     return f"f{number}"
+
+
+def with_value(text: str, value_json: str | None) -> str:
+    """A finding's words need not give its value."""
+    value = str(json.loads(value_json or '""'))
+    return text if value in text else f"{text} ({value})"
 
 
 def as_json(tx: Transaction, finding: Finding) -> FindingView:
@@ -179,11 +196,13 @@ def as_json(tx: Transaction, finding: Finding) -> FindingView:
     }
 
 
-def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | None, bool]:
+def _settle(
+    tx: Transaction, task: Task, each: Draft, by_agent: bool
+) -> tuple[Mark, Finding | None, bool]:
     keyed = _latest(tx, standing(task).filter_by(key=each.key)) if each.key else None
     if keyed and keyed.value_json and each.value_json:
         return "unchanged" if keyed.digest == each.digest else "corrected", keyed, True
-    if each.is_explicit:
+    if each.is_explicit and not (by_agent and each.of is None):
         return *_settle_as_marked(tx, task, each), True
     digest = digest_of(each.text)
     if keyed:
@@ -191,6 +210,8 @@ def _settle(tx: Transaction, task: Task, each: Draft) -> tuple[Mark, Finding | N
     identical = standing(task).filter_by(digest=digest)
     if same := _latest(tx, identical.filter_by(key=None) if each.key else identical):
         return "unchanged", same, True
+    if each.is_explicit:
+        return "new", None, True
     of = tx.get(Finding, (task.id, each.of)) if each.of else None
     if of is None or each.mark is None:
         is_correction = each.mark == "corrected" or _announces_correction(each.text)
@@ -247,11 +268,20 @@ def confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
 
 
 def retire(tx: Transaction, task: Task, of: Finding, finding: Finding) -> None:
-    """This also settles an earlier "possibly" that said the same."""
+    """This also settles an earlier "possibly" that said the same, and inherits any other doubt."""
     finding.key = finding.key or of.key
-    doubts = standing(task).filter_by(digest=finding.digest, of=of.number, certain=False)
-    for retired in (of, *tx.scalars(doubts)):
-        retired.status = "replaced"
+    of.status = "replaced"
+    rival = of.may_replace if of.certain else of.of
+    is_about_it = (~Finding.certain & (Finding.of == of.number)) | (
+        Finding.may_replace == of.number
+    )
+    for doubt in tx.scalars(standing(task).where(is_about_it, Finding.number != finding.number)):
+        if doubt.digest == finding.digest:
+            doubt.status = "replaced"
+        else:
+            rival = doubt.number
+    if rival and rival != finding.number:
+        finding.may_replace = rival
 
 
 def _latest(tx: Transaction, query: Select[Finding]) -> Finding | None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from sqlalchemy import Select, func, select, update
+from sqlalchemy import Select, case, func, select, update
 from sqlalchemy.orm import aliased
 
 from long_term_task.ledger.db.models import Finding, Task
@@ -13,17 +13,14 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.knowledge.drafts import Retraction, Revisions, Settlement, digest_of
 
-GONE = "gone"
-"""The reason for a conclusion that a snapshot no longer has."""
-
 
 def doubts(task: Task) -> Select[Finding, Finding]:
     """Each conclusion that may replace another that still stands, with that one. Newest first."""
-    old = aliased(Finding)
+    old, doubted = aliased(Finding), case((Finding.certain, Finding.may_replace), else_=Finding.of)
     return (
         select(Finding, old)
-        .where(Finding.task_id == task.id, Finding.status == "standing", ~Finding.certain)
-        .join(old, (old.task_id == task.id) & (old.number == Finding.of))
+        .where(Finding.task_id == task.id, Finding.status == "standing")
+        .join(old, (old.task_id == task.id) & (old.number == doubted))
         .where(old.status == "standing")
         .order_by(Finding.number.desc())
     )
@@ -44,13 +41,16 @@ def settle(tx: Transaction, task: Task, given: Settlement) -> Finding:
     finding = findings.standing_by_number(tx, task, given.number)
     if given.of == finding.number:
         raise InvalidInputError("A finding can't correct or confirm itself. Name the other one.")
+    if _settle_second_link(tx, task, finding, given):
+        return finding
     if (finding.mark, finding.of, finding.certain) == (given.mark, given.of, True):
         return finding
     last = briefs.latest(tx, task)
     was_published = last is not None and finding.added_tick <= last.until_tick
     task.findings_clock += 1
-    if (restored := _undo_correction(tx, task, finding)) and was_published:
-        restored.checked_tick = task.findings_clock
+    is_own_mark = given.of is None or given.of != finding.may_replace
+    if is_own_mark and (restored := _undo_correction(tx, task, finding)) and was_published:
+        restored.added_tick = restored.checked_tick = task.findings_clock  # It is news again.
     of = findings.standing_by_number(tx, task, given.of) if given.of else None
     finding.mark, finding.of, finding.certain = given.mark, given.of, True
     if of and given.mark == "corrected":
@@ -65,6 +65,25 @@ def settle(tx: Transaction, task: Task, given: Settlement) -> Finding:
     finding.checked_tick = task.findings_clock
     tx.log("finding_settled", task=task.id, finding=findings.id_of(finding.number), mark=given.mark)
     return finding
+
+
+def _settle_second_link(tx: Transaction, task: Task, finding: Finding, given: Settlement) -> bool:
+    """For a correction that is not in question: an inherited doubt is meant, or it is by value."""
+    if not (finding.certain and finding.mark == "corrected" and finding.of):
+        return False
+    rival = tx.get(Finding, (task.id, finding.may_replace)) if finding.may_replace else None
+    is_doubt_meant = rival and rival.status == "standing" and given.of in (None, rival.number)
+    has_its_key = finding.value_json and finding.key == findings.by_number(tx, task, finding.of).key
+    if given.mark == "corrected" and given.of and given.of != finding.of:
+        if not (is_doubt_meant or has_its_key):
+            return False
+        retract(tx, task, [Retraction(given.of, f"→ {findings.id_of(finding.number)}")])
+    elif given.mark == "new" and is_doubt_meant:
+        finding.may_replace = None
+    else:
+        return False
+    tx.log("finding_settled", task=task.id, finding=findings.id_of(finding.number), mark=given.mark)
+    return True
 
 
 def apply(tx: Transaction, task: Task, given: Revisions) -> None:
@@ -91,7 +110,7 @@ def retract_omitted(
         Finding.checked_at <= since,
     )
     gone = [
-        Retraction(each.number, GONE)
+        Retraction(each.number, findings.GONE)
         for each in tx.scalars(own)
         if each.key not in keys and each.number not in confirmed and each not in given
     ]

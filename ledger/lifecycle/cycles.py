@@ -171,6 +171,8 @@ def emit_goal_completed(tx: Transaction, task: Task, goal: Goal, attempt: Attemp
         "current_step": task.current_step,
         "total_steps": task.total_steps,
     }
+    if goal.item_json:
+        completed["item"] = goal.item_label
     events.emit(tx, task, goal_completed=completed)
 
 

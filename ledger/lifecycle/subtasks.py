@@ -11,7 +11,7 @@ from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import claims, runs
 from long_term_task.ledger.lifecycle import intent, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs import schedule, spec
+from long_term_task.ledger.specs import functions, schedule, spec
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 
 
@@ -33,6 +33,8 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
     if existing := _from_an_earlier_attempt(tx, parent, goal, settings):
         return existing
     child = tasks.create(tx, settings)
+    if not any(each.call for each, _, _ in spec.walk(settings.goals)):
+        child.python = parent.python  # For the handler that it inherits.
     tasks.attach(child, parent, goal)
     if parent.intent:
         intent.request(tx, child)
@@ -45,8 +47,8 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
 
 def _inheriting(parent: Task, settings: TaskSpec) -> TaskSpec:
     above = parent.spec
-    settings = replace(settings, env=settings.env | above.env, lang=above.lang, judge=above.judge)
-    settings.python = above.python
+    env = functions.inherit_env(settings.env, above.env)
+    settings = replace(settings, env=env, lang=above.lang, judge=above.judge, python=above.python)
     settings.timezone = settings.timezone or above.timezone
     if not (settings.handler or settings.agent):
         settings.handler, settings.agent = above.handler, above.agent

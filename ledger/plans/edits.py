@@ -29,7 +29,7 @@ class Change:
     acceptance: str | None = None
     check: str | None = None
     run: str | None = None
-    agent: str | None = None
+    agent: str | list[str] | None = None
     approval: bool | None = None
     before: str | None = None
     after: str | None = None
@@ -60,6 +60,8 @@ def edit(
 ) -> None:
     if change == Change():
         raise InvalidInputError("Nothing to change. Give a title, acceptance, command or place.")
+    if goal.item_id:
+        raise RefusedError(f"Goal {goal.id} follows its batch. Change the `for_each` goal instead.")
     _fill(tx, task, entry := goal.spec, change)
     spec.validate_goals([entry], task.spec)
     reconcile.revise(tx, goal, entry)
@@ -110,7 +112,9 @@ def _destination(tx: Transaction, task: Task, change: Change) -> tuple[Goal | No
 def _put_beside(goal: Goal, other: Goal, change: Change) -> None:
     is_before = change.before is not None
     goal.position = other.position + (-0.5 if is_before else 0.5)
-    goal.comes_before, goal.comes_after = (other.id, None) if is_before else (None, other.id)
+    goal.comes_before, goal.comes_after = (
+        (other.id, None) if is_before else (other.comes_before, other.id)
+    )
 
 
 def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
@@ -125,6 +129,10 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
     for attempt in attempts.open_attempts(tx, task):
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
+    for each in family if goal.has_failed else ():  # That dismisses the failure.
+        each.has_failed = None
+        if each.status == "done" and not each.result_json:
+            graph.set_status(tx, task, each, "dropped")
     has_finished_work = any(each.status == "done" for each in family)
     members = [each for each in goals if each in family]
     change: PlanChanged = {"dropped": [each.id for each in members]}
@@ -146,10 +154,11 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
     _record_change(tx, task, reason, change)
 
 
-def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
+def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> bool:
     """Set a done, failed or dropped goal and its children back to `todo`.
 
-    So too the goals that failed after it. If one of those is a rejected approval, it is a `redo`.
+    So too the goals that failed after it. If one of those is a rejected approval, it is a `redo`,
+    and this returns True.
     """
     goals = graph.all_goals(tx, task)
     by_id = {each.id: each for each in goals}
@@ -167,25 +176,29 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
     rejections = [each.last_error or "" for each in failed if each.kind == "approval"]
     if rejections and not was_dropped:
         redo(tx, task, goal, "\n".join(rejections), reason)
-    else:
-        _reopen_all(tx, task, goals, reopened.union(failed), reason)
+        return True
+    _reopen_all(tx, task, goals, reopened.union(failed), reason)
+    return False
 
 
 def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | None = None) -> None:
     """Reopen a goal and all that follows it. The feedback is that goal's last failure."""
     goals = graph.all_goals(tx, task)
-    family = graph.with_descendants(goal, goals)
-    affected = family.union(graph.following(task, goals, goal))
+    for each in graph.with_descendants(goal, goals):
+        each.last_error = feedback
+    _reopen_all(tx, task, goals, _outdated_by(tx, task, goals, goal), reason)
+
+
+def _outdated_by(tx: Transaction, task: Task, goals: list[Goal], goal: Goal) -> set[Goal]:
+    """The finished goals from this one on. Those under way began from old results, and stop."""
+    affected = graph.with_descendants(goal, goals).union(graph.following(task, goals, goal))
     keys = {each.key for each in affected}
-    for attempt in attempts.open_attempts(tx, task):  # It began from results that no longer hold.
+    for attempt in attempts.open_attempts(tx, task):
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
-    for each in family:
-        each.last_error = feedback
-    reopened = {each for each in affected if each.status in ("done", "failed")}
     # A batch above the goal keeps its items. `link` opens it again.
     above = goal.item_id and goal.item_id.rpartition(".")[0]
-    _reopen_all(tx, task, goals, {each for each in reopened if each.id != above}, reason)
+    return {each for each in affected if each.status in ("done", "failed") and each.id != above}
 
 
 def retry_failed(tx: Transaction, task: Task) -> None:
@@ -204,6 +217,9 @@ def _reopen_all(
     tx: Transaction, task: Task, goals: list[Goal], reopened: set[Goal], reason: str | None
 ) -> None:
     by_id = {each.id: each for each in goals}
+    # What it finds now would count as seen, with nothing left to work on it.
+    for source in [each for each in reopened if each.settings.get("only_new")]:
+        reopened |= _outdated_by(tx, task, goals, source)
     for each in reopened:
         above: Goal | None = each
         while above and above.has_failed:

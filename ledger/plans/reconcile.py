@@ -129,32 +129,34 @@ def _as_revision(goal: Goal, entry: GoalSpec) -> GoalSpec:
     if not isinstance(entry, spec.ChecklistGoal):
         return entry
     kept = goal.spec
-    kept.title, kept.acceptance = entry.title, entry.acceptance or kept.acceptance
+    kept.title, kept.acceptance = entry.title, entry.acceptance
     return kept
 
 
 def _tick(goal: Goal, entry: GoalSpec) -> bool:
-    """True if its ticked box makes it done. One that was reopened since stays open."""
-    was_ticked = goal.is_ticked
-    goal.is_ticked = (isinstance(entry, spec.ChecklistGoal) and entry.is_ticked) or None
-    if was_ticked or not goal.is_ticked or goal.status == "dropped":
+    """True if a change to its box completes or reopens it. One reopened by hand stays open."""
+    is_ticked = isinstance(entry, spec.ChecklistGoal) and entry.is_ticked
+    if is_ticked == bool(goal.is_ticked) or goal.status == "dropped":
         return False
-    if goal.status == "in_progress":  # Its agent ticked it, and has yet to pass any check.
-        goal.is_ticked = None
-    if goal.status not in ("todo", "failed"):
+    # An agent may tick its own box, which must not pass for a check or a person's yes.
+    is_guarded = any(map(goal.settings.get, ("check", "verify", "approval")))
+    if is_ticked and goal.status != "done" and (is_guarded or goal.status == "in_progress"):
         return False
-    graph.set_statuses([goal], "done")
-    goal.result_json, goal.last_error = "null", None
+    goal.is_ticked = is_ticked or None
+    if is_ticked == (goal.status == "done") or goal.status == "in_progress":
+        return False
+    graph.set_statuses([goal], "done" if is_ticked else "todo")
+    goal.result_json, goal.last_error = "null" if is_ticked else None, None
     return True
 
 
 def _keep_placed(goals: list[Goal]) -> None:
     """Move the goals that were put before or after another back to that one's side."""
     by_id = {goal.id: goal for goal in goals}
-    placed = [goal for goal in goals if (goal.comes_before or goal.comes_after) in by_id]
+    placed = [goal for goal in goals if (goal.comes_after or goal.comes_before) in by_id]
     ordered = sorted(goals, key=lambda goal: goal.position)
     for goal in sorted(placed, key=lambda goal: goal.key):
-        other = by_id[goal.comes_before or goal.comes_after or ""]
+        other = by_id[goal.comes_after or goal.comes_before or ""]
         ordered.remove(goal)
         ordered.insert(ordered.index(other) + bool(goal.comes_after), goal)
         goal.parent_id = other.parent_id

@@ -12,6 +12,8 @@ from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import TaskSpec
 
 _SEARCHED = "LTT_CALL_PATH"
+# From where each `call` that was given as a function is imported. A name is looked for in `cwd`.
+_FOLDERS: dict[str, Path] = {}
 
 
 def name_of(function: object) -> str:
@@ -32,14 +34,15 @@ def name_of(function: object) -> str:
         )
     if not os.path.isfile(getattr(module, "__file__", None) or ""):
         raise InvalidInputError(f"{name} is in no file. Save it in a module, and import that.")
-    return f"{_importable_name(module)}:{name}"
+    call = f"{(module_name := _importable_name(module))}:{name}"
+    file = Path(module.__file__ or "").absolute()
+    _FOLDERS[call] = file.parents[module_name.count(".") + (file.stem == "__init__")]
+    return call
 
 
 def add_import_folders(task: TaskSpec) -> None:
     """Store where this process found the goals' modules, unless any process would find them."""
-    loaded = {_importable_name(main := sys.modules["__main__"]): main} | sys.modules
-    names = (goal.call.partition(":")[0] for goal, _, _ in spec.walk(task.goals) if goal.call)
-    found = (_import_folder(name, loaded[name]) for name in names if name in loaded)
+    found = (_FOLDERS.get(goal.call or "") for goal, _, _ in spec.walk(task.goals))
     libraries = (sys.prefix, sys.base_prefix)
     folders = [
         str(each)
@@ -50,13 +53,13 @@ def add_import_folders(task: TaskSpec) -> None:
         task.env = {_SEARCHED: os.pathsep.join(folders), **task.env}
 
 
+def inherit_env(own: dict[str, str], above: dict[str, str]) -> dict[str, str]:
+    """A subtask has its parent's variables, and the import folders of both."""
+    folders = os.pathsep.join(env[_SEARCHED] for env in (own, above) if _SEARCHED in env)
+    return above | ({_SEARCHED: folders} if folders else {})
+
+
 def _importable_name(module: ModuleType) -> str:
     if module.__name__ != "__main__":
         return module.__name__
     return module.__spec__.name if module.__spec__ else Path(getattr(module, "__file__", "")).stem
-
-
-def _import_folder(name: str, module: ModuleType) -> Path | None:
-    if not (file := getattr(module, "__file__", None)):
-        return None
-    return Path(file).absolute().parents[name.count(".") + str(file).endswith("__init__.py")]

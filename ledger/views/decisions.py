@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, func, select
 
 from long_term_task.ledger.db.models import Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -51,5 +51,13 @@ def open_decisions(tx: Transaction, *only: ColumnElement[bool]) -> list[Decision
             question = tx.get_one(Question, (task.id, goal.question))
             found.append(Decision(task, goal, question, question.asked_at))
         elif goal.announced or cycle.started_at:
-            found.append(Decision(task, goal, None, cycle.progress_at or cycle.opened_at))
+            found.append(Decision(task, goal, None, _ready_at(tx, goal) or cycle.opened_at))
     return sorted(found, key=lambda each: each.since)
+
+
+def _ready_at(tx: Transaction, approval: Goal) -> float | None:
+    """When the last goal before it was done."""
+    needs = approval.settings.get("needs")
+    earlier = Goal.position < approval.position if needs is None else Goal.id.in_(needs)
+    done = select(func.max(Goal.updated_at)).filter_by(task_id=approval.task_id, status="done")
+    return tx.scalar(done.where(earlier | (Goal.parent_id == approval.id)))

@@ -1,8 +1,9 @@
 """What to tell a user to run next. No hint may mark work as done that nobody did."""
 
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import failures
+from long_term_task.ledger.execution import budgets, failures
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -34,7 +35,7 @@ def after_failure(task: Task, goal: Goal) -> str:
 def next_step(tx: Transaction, task: Task) -> str:
     """One sentence on what the task needs now, with the command for it."""
     goal = graph.current(tx, task)
-    if task.paused_by == "budget":
+    if task.paused_by == "budget" and not budgets.has_room(tx, task):
         return f"The task has spent its budget; raise `budget`, and run `ltt resume {task.id}`."
     if task.paused_by:
         return f"The task is paused; `ltt resume {task.id}` lifts that."
@@ -65,4 +66,11 @@ def next_step(tx: Transaction, task: Task) -> str:
         return f"{about} awaits a person's `ltt approve {task.id} {goal.id}`."
     if goal.kind == "caller":
         return f"{about} is yours to do; report it with `ltt done {task.id} {goal.id}`."
+    if goal.kind == "agent" and not budgets.has_room(tx, task):
+        return f"{about} is next, but the budget is spent; raise `budget`."
+    if task.intent and locks.is_held(tx, locks.SERVICE):
+        return f"{about} is next, and the service will run it."
+    if task.next_slot_at:
+        slot = iso(task.next_slot_at)
+        return f"{about} is next; `ltt exec {task.id}` runs it. The next slot is at {slot}."
     return f"{about} is next; `ltt exec {task.id}` runs it."

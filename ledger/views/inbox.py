@@ -24,6 +24,7 @@ from long_term_task.ledger.inbox_types import (
     Need,
     Running,
 )
+from long_term_task.ledger.knowledge.findings import with_value
 from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import Usage
 from long_term_task.ledger.views import needs
@@ -163,7 +164,8 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
             continue
         top_id = roster.top(task_id).id
         for finding, mark, previous in entries:
-            changed[top_id].pop((task_id, previous), None)
+            if finding not in content.get("doubts", ()):
+                changed[top_id].pop((task_id, previous), None)
             changed[top_id][task_id, finding] = _Changed(task_id, finding, mark, previous)
         commands.setdefault(task_id, f"ltt brief {task_id} --since {number - 1}")
         latest[top_id] = at
@@ -175,7 +177,9 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
     items = _items(tx, [item for each in shown.values() for item in each])
     changes: list[Change] = []
     for top_id in sorted(latest, key=lambda top_id: -latest[top_id]):
-        counts = Counter(item.mark for item in changed[top_id].values())
+        counts = Counter(
+            items[e]["mark"] if e in items else e.mark for e in changed[top_id].values()
+        )
         changes.append(
             {
                 **roster.named(top_id),
@@ -192,22 +196,28 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
 
 def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, ChangedItem]:
     found = {}
-    columns = select(Finding.task_id, Finding.number, Finding.text, Finding.certain)
+    columns = select(Finding.task_id, Finding.number, Finding.text, Finding.value_json)
+    columns = columns.add_columns(Finding.mark, Finding.certain)
     for start in range(0, len(wanted), 500):  # A statement takes only so many parameters.
         some = wanted[start : start + 500]
         numbers = {number for each in some for number in (each.number, each.previous) if number}
         of_tasks = Finding.task_id.in_({each.task_id for each in some})
         for row in tx.execute(columns.where(of_tasks, Finding.number.in_(numbers))):
             found[row.task_id, row.number] = row
-    return {
-        each: {
-            "mark": each.mark,
-            "text": found[each.task_id, each.number].text,
-            "previous": found[each.task_id, each.previous].text if each.previous else None,
-            "certain": each.mark != "corrected" or found[each.task_id, each.number].certain,
+
+    def item(each: _Changed) -> ChangedItem:
+        row, old = found[each.task_id, each.number], found.get((each.task_id, each.previous))
+        # It may have been settled as no correction since.
+        mark = "new" if each.mark == "corrected" != row.mark else each.mark
+        is_correction = mark == "corrected"
+        return {
+            "mark": mark,
+            "text": with_value(row.text, row.value_json),
+            "previous": with_value(old.text, old.value_json) if old and is_correction else None,
+            "certain": row.certain or not is_correction,
         }
-        for each in wanted
-    }
+
+    return {each: item(each) for each in wanted}
 
 
 def _usage(tx: Transaction, roster: Roster, since: float) -> tuple[Usage, int, list[Cost]]:

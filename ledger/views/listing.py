@@ -63,7 +63,8 @@ def build(tx: Transaction, status: str | None) -> list[Listed]:
 
 
 def _needing(need: Need) -> tuple[str, float]:
-    return _NEEDS[need["kind"]].format_map(need), _epoch(need["since"])
+    why = "{tally[done]} done, {tally[failed]} failed" if "tally" in need else _NEEDS[need["kind"]]
+    return why.format_map(need), _epoch(need["since"])
 
 
 def _doing(tx: Transaction, running: Running) -> tuple[str, float]:

@@ -22,7 +22,7 @@ from long_term_task.ledger.times import iso
 from long_term_task.ledger.views import decisions, health, hints
 from long_term_task.ledger.views.decisions import Decision
 from long_term_task.ledger.views.roster import IS_ACTIVE, IS_OPEN, Roster
-from long_term_task.text import shorten
+from long_term_task.text import shorten, without_traceback
 
 _EXCERPT_CHARS = 400
 _GIVEN_UP_SHOWN_SECONDS = 3 * 86_400
@@ -103,7 +103,7 @@ def _decision(tx: Transaction, decision: Decision) -> Need:
         reject += f" [--redo {results[-1]['goal_id']}]"
     text = ": ".join(filter(None, (goal.title, settings.acceptance)))
     need = _need("approval", task, text, since, command, reject, goal)
-    need["acceptance"] = settings.acceptance
+    need["acceptance"], need["last_no"] = settings.acceptance, goal.last_error
     need["results"] = [
         {
             "goal_id": each["goal_id"],
@@ -136,7 +136,7 @@ def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
             # On a task of the caller's goals, `exec` would report them done.
             retried = task if top is task or graph.is_all_for_caller(tx, top) else top
             command, logs = f"ltt exec {retried.id}", f"ltt logs {task.id} {goal.id}"
-        error = shorten(goal.last_error or "", _EXCERPT_CHARS)
+        error = shorten(without_traceback(goal.last_error or ""), _EXCERPT_CHARS)
         need = _need("failed", task, error, goal.updated_at, command, logs, goal)
         need["rejected"] = goal.kind == "approval"
         yield need

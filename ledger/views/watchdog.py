@@ -35,7 +35,9 @@ def build(tx: Transaction, continued: Collection[str]) -> WatchdogReport:
 
 
 def _entry(tx: Transaction, task: Task) -> WatchedTask:
-    done = select(Goal.title).filter_by(task_id=task.id, status="done", has_failed=None)
+    done = select(Goal.title).filter_by(
+        task_id=task.id, status="done", has_failed=None, item_id=None
+    )
     latest = done.order_by(Goal.updated_at.desc(), Goal.position.desc()).limit(_LISTED)
     upcoming = select(Goal.title).filter_by(task_id=task.id, status="todo", open_children=0)
     return {

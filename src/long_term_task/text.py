@@ -82,3 +82,9 @@ def label_of(item: Any) -> str:
         (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)).split()
     )
     return text if len(text) <= 80 else f"{text[:79]}…"
+
+
+def without_traceback(error: str) -> str:
+    """Of a Python traceback, only the exception."""
+    is_traceback = "Traceback (most recent call last):" in error
+    return re.split(r"\n  .*\n(?! )", error)[-1].strip() if is_traceback else error

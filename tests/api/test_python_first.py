@@ -64,3 +64,9 @@ def test_the_interpreter_is_the_named_one_or_else_the_one_that_made_the_task(
     assert [run(task) for task in tasks] == ["completed"] * 3
     prefixes = [task.describe()["goals"][0]["result"] for task in tasks]
     assert prefixes == [str(project / "bare")] * 2 + [sys.prefix]
+
+
+def test_a_name_means_the_module_in_the_tasks_folder_as_in_the_release(manager, run, project):
+    (project / "tests.py").write_text("def f(_): return 'mine'")  # This process has one too.
+    task = manager.create_task("job", [{"id": "a", "call": "tests:f"}])
+    assert (run(task), task.describe()["goals"][0]["result"]) == ("completed", "mine")

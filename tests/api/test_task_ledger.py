@@ -52,7 +52,7 @@ def test_a_brief_stores_nothing_unless_asked(ledger):
     found = ["入门版每月 210 元", "法兰克福区域已经开放"]
     text = ledger.generate_incremental_brief("调研", found)
     assert all(f"## {name}\n" in text for name in ("历史结论（已确认）", "本次新增", "不变项"))
-    assert f"- ✏️ {found[0]}\n  - 原为：入门版每月 180 元\n- 🆕 {found[1]}" in text
+    assert f"- 🆕 {found[1]}\n\n## 本次修正\n\n- ✏️ {found[0]}\n  - 原为：入门版每月 180 元" in text
     assert ledger.generate_incremental_brief("调研", found, record=True) == text
     assert ledger.generate_incremental_brief("调研", found).count("➡️") == 2
 

@@ -73,7 +73,10 @@ def test_an_answer_in_the_users_own_schema_is_the_result(replay, client):
 
 def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
     finding = {"text": "X is 3.", "key": "x", "source": None, "corrects": None, "confirms": None}
-    answer = dict.fromkeys(["error", "result", "retry_after", "skip_rest"]) | {
+    finding |= {"value": None, "new": None}
+    answer = dict.fromkeys(["error", "result", "retry_after", "skip_rest", "ask"]) | {
+        "retract": [],
+        "settle": [],
         "success": True,
         "result_json": '{"n": [3, null]}',
         "findings": [finding, "Y is 4."],
@@ -90,7 +93,7 @@ def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
     for part, given in ((schema, answer), (inner, finding)):
         assert set(part["required"]) == set(part["properties"]) == set(given)
         assert part["additionalProperties"] is False
-        assert all("type" in each for each in part["properties"].values())
+        assert all(each.keys() & {"type", "anyOf"} for each in part["properties"].values())
 
 
 def test_it_inherits_logins_but_no_session(replay):
@@ -180,3 +183,10 @@ def test_a_declared_failure_or_a_broken_block_is_no_success():
     assert "no access" in read_answer(block(success=False, error="no access")).error
     assert "not valid JSON" in read_answer('```json\n{"success": false,}\n```').error
     assert "not valid JSON" in read_answer(block(success=True, result_json="{")).error
+
+
+def test_an_argv_agent_can_give_its_usage_in_its_answer(make, run):
+    said = json.dumps({"success": True, "usage": {"usd": 0.6, "tokens": 12}})
+    task = make([{"id": "a", "agent": ["echo", said]}])
+    assert run(task) == "completed"
+    assert task.describe()["usage"] == {"usd": 0.6, "tokens": 12, "runs": 1}

@@ -61,6 +61,7 @@ def test_json_gives_its_value_and_may_be_really_empty(site):
         (("<p>Log in</p>", "application/rss+xml"), None, "feed is broken"),
         (({"rows": [{"n": 1}]},), "items", "matches nothing"),
         (({"rows": [{"n": 1}]},), "rows[].name", "matches nothing"),
+        (([{"name": "v1"}],), "[].{id: tag}", "matches nothing"),
         (({"rows": []},), "p.a >", "not a JMESPath"),
         ((PAGE, "text/html"), "table", "matches no text"),
         ((PAGE, "text/html"), "[]x", "not a CSS selector"),
@@ -77,6 +78,12 @@ def test_trouble_is_a_failure_and_never_a_result(site, answer, select, cause):
 def test_the_limit_holds_after_decompression_and_a_cut_body_fails(site):
     site.give(gzip.compress(b"a" * (11 << 20)), "text/plain", Content_Encoding="gzip")
     with pytest.raises(FetchError, match="10 MiB"):
+        result(site)
+    whole = gzip.compress(str(list(range(9999))).encode())
+    site.give(whole, "text/plain", Content_Encoding="gzip")
+    assert result(site).endswith("9998]")
+    site.give(whole[:-999], "text/plain", Content_Encoding="gzip")
+    with pytest.raises(FetchError, match="cut short"):
         result(site)
     site.give("<p>Half", "text/html", Content_Length=100)
     with pytest.raises(httpx.RemoteProtocolError):

@@ -18,8 +18,18 @@ OWNERS = {
     "report_due_at": {"ledger/lifecycle/cycles.py"},
     "next_slot_at": {"ledger/lifecycle/slots.py"},
     "due_slot_at": {"ledger/lifecycle/slots.py"},
-    "state": {"ledger/resume/queue.py", "deployments/service/worker.py"},  # And a flow run's
-    "status": {"ledger/plans/graph.py", "ledger/knowledge/findings.py"},  # Goal's and Finding's
+    # A queue item's, a seen item's and a flow run's.
+    "state": {
+        "ledger/resume/queue.py",
+        "ledger/execution/novelty.py",
+        "deployments/service/worker.py",
+    },
+    # A goal's; a finding's as it is recorded, and afterwards.
+    "status": {
+        "ledger/plans/graph.py",
+        "ledger/knowledge/findings.py",
+        "ledger/knowledge/revising.py",
+    },
 }
 
 

@@ -82,7 +82,7 @@ class WebhookReporter(Reporter):
             except senders.NotDelivered as refusal:
                 if refusal.is_final:
                     break
-                if number + 1 < self.max_retry:
+                if refusal.retry_after and number + 1 < self.max_retry:
                     time.sleep(min(refusal.retry_after, 60))
             else:
                 return True

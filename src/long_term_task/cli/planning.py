@@ -22,6 +22,17 @@ def _split_needs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) 
     return needs if given else None
 
 
+def _split_agent(_: click.Context, __: click.Parameter, given: str | None) -> Any:
+    if not (given and given.startswith("[") and given.endswith("]")):
+        return given
+    import yaml
+
+    try:
+        return [str(word) for word in yaml.load(given, yaml.BaseLoader)]
+    except yaml.YAMLError:
+        raise click.BadParameter("Write the list as [program, argument].") from None
+
+
 def _shape_options(command: Callable[..., None]) -> Callable[..., None]:
     for option in (
         _reason,
@@ -30,7 +41,9 @@ def _shape_options(command: Callable[..., None]) -> Callable[..., None]:
             "--before", metavar="GOAL", help="Put it right before that goal, which waits."
         ),
         click.option("--approval", is_flag=True, default=None, help="A person completes it."),
-        click.option("--agent", help="The agent that does it: claude, codex or openclaw."),
+        click.option(
+            "--agent", callback=_split_agent, help="The agent that does it, as in a task file."
+        ),
         click.option("--run", metavar="LINE", help="A shell line that does it."),
         click.option("--check", metavar="LINE", help="A shell line that must then succeed."),
         click.option("--acceptance", help="What done means."),

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Self
 from long_term_task.cli.invocation import Invocation, printable
 from long_term_task.ledger.types import EventView
 from long_term_task.operations.running import RunProgress
-from long_term_task.text import format_duration, one_line, readable, shorten
+from long_term_task.text import format_duration, one_line, readable, shorten, without_traceback
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -81,13 +81,14 @@ class ProgressDisplay:
 
 def _line_for(event: EventView) -> str | None:
     data = event["data"]
+    title = one_line(": ".join(str(data[key]) for key in ("title", "item") if key in data))
     if event["event"] == "goal_completed":
-        return f"✓ [{data['current_step']}/{data['total_steps']}] {one_line(data['title'])}"
+        return f"✓ [{data['current_step']}/{data['total_steps']}] {title}"
     if event["event"] in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
     if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
         return f"– Skipped after {data['by']}: {shorten(', '.join(skipped), 200)}"
     if event["event"] == "task_failed":
-        cause = readable(data["error"]).partition("\n")[0]
-        return f"✗ {one_line(data['title'])} (attempt {data['attempt']}): {cause}"
+        cause = readable(without_traceback(data["error"])).partition("\n")[0]
+        return f"✗ {title} (attempt {data['attempt']}): {cause}"
     return None

@@ -25,8 +25,14 @@ def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) ->
     exec reports them all, and --again only opens the cycle. Ctrl-C stops the running goal and
     pauses the task.
     """
-    ending = _execute(call, call.task(task)[1], step=step, again=again, failed=failed)
-    call.answer(ending, _in_words(ending))
+    _, task_id = call.task(task)
+    ending = _execute(call, task_id, step=step, again=again, failed=failed)
+    said = _in_words(ending)
+    if failed and ending["ran"]:
+        said += (
+            f"\nTo have a finished goal use the new results, run `ltt goal reopen {task_id} GOAL`."
+        )
+    call.answer(ending, said)
     return _exit_code(call, ending)
 
 

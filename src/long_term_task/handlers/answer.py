@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from long_term_task.handlers import verdict
@@ -136,7 +136,8 @@ def read_answer(text: str) -> Output | Deferred | Failed:
     for name in _LISTS:
         if isinstance(fields.get(name), list):
             fields[name] = [_without_nulls(each) for each in fields[name]]
-    return verdict.parse_output(fields, text.strip())
+    ending = verdict.parse_output(fields, text.strip())
+    return replace(ending, is_prose=not data) if isinstance(ending, Output) else ending
 
 
 def data_in(text: str) -> dict[str, Any]:

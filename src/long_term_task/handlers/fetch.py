@@ -8,6 +8,8 @@ import json
 import os
 import re
 import sys
+import zlib
+from contextlib import closing
 from datetime import UTC, datetime
 from string import Template
 from typing import Any
@@ -55,25 +57,40 @@ def fetch(url: str, select: str | None, written_headers: dict[str, str]) -> dict
                 request.headers[name] = value
 
     client = httpx.Client(
-        headers={"User-Agent": "ltt", "Accept-Encoding": "gzip, deflate"},
+        headers={"User-Agent": "ltt", "Accept-Encoding": "gzip"},
         timeout=_SILENCE_SECONDS,
-        follow_redirects=True,
         event_hooks={"request": [add_headers]},
     )
-    with client, client.stream("GET", url) as response:
-        wait = response.headers.get("Retry-After", "")
-        if response.status_code == httpx.codes.TOO_MANY_REQUESTS or (wait and response.is_error):
-            return {"retry_after": _retry_after(wait)}
-        if not response.is_success:
-            raise FetchError(
-                f"The server answered {response.status_code} {response.reason_phrase}."
-            )
-        body = bytearray()
-        for chunk in response.iter_bytes():
-            body += chunk
-            if len(body) > _MOST_BYTES:
-                raise FetchError("The body is over the limit of 10 MiB. Fetch a smaller page.")
-    return {"result": _read(bytes(body), response, select)}
+    with client:
+        request = client.build_request("GET", url)
+        for _ in range(client.max_redirects):  # httpx would read each redirect's whole body.
+            with closing(client.send(request, stream=True)) as response:
+                if not response.next_request:
+                    return _output(response, select)
+                request = response.next_request
+    raise FetchError("It redirects without end. Check the address.")
+
+
+def _output(response: httpx.Response, select: str | None) -> dict[str, Any]:
+    wait = response.headers.get("Retry-After", "")
+    if response.status_code == httpx.codes.TOO_MANY_REQUESTS or (wait and response.is_error):
+        return {"retry_after": _retry_after(wait)}
+    if not response.is_success:
+        raise FetchError(f"The server answered {response.status_code} {response.reason_phrase}.")
+    return {"result": _read(_body(response), response, select)}
+
+
+def _body(response: httpx.Response) -> bytes:
+    """httpx decompresses with no limit, and takes half of a stream for the whole."""
+    is_gzip = "gzip" in response.headers.get("Content-Encoding", "").lower()
+    body, inflater = bytearray(), zlib.decompressobj(zlib.MAX_WBITS | 16)
+    for chunk in response.iter_raw():
+        body += inflater.decompress(chunk, _MOST_BYTES + 1) if is_gzip else chunk
+        if len(body) + len(inflater.unused_data) > _MOST_BYTES:
+            raise FetchError("The body is over the limit of 10 MiB. Fetch a smaller page.")
+    if is_gzip and not inflater.eof:
+        raise FetchError("The compressed body is cut short.")
+    return bytes(body)
 
 
 def _retry_after(header: str) -> str | float:
@@ -113,9 +130,16 @@ def _pick(value: Any, select: str | None) -> Any:
         picked = jmespath.search(select, value) if select else value
     except jmespath.exceptions.JMESPathError as error:
         raise FetchError(f"`select` is not a JMESPath that fits this data: {error}") from None
-    if select and (picked is None or (picked == [] and not _has_empty_list(value, select))):
+    if select and (_is_only_nulls(picked) or (picked == [] and not _has_empty_list(value, select))):
         raise FetchError(f"`select: {select}` matches nothing. The data may have changed its form.")
     return picked
+
+
+def _is_only_nulls(picked: Any) -> bool:
+    """What `[].{id: tag}` gives once `tag` has gone."""
+    if picked and isinstance(picked, list | dict):
+        return all(map(_is_only_nulls, picked.values() if isinstance(picked, dict) else picked))
+    return picked is None
 
 
 def _has_empty_list(value: Any, select: str) -> bool:
@@ -205,7 +229,7 @@ def main(request: dict[str, Any]) -> None:
         sys.exit(str(error))
     except (httpx.LocalProtocolError, UnicodeEncodeError):  # Its text would show the header.
         sys.exit("A header has a line break or a character that is not ASCII. Correct its value.")
-    except (httpx.HTTPError, httpx.InvalidURL) as error:
+    except (httpx.HTTPError, httpx.InvalidURL, zlib.error) as error:
         sys.exit(
             f"The request failed ({type(error).__name__}: {error}). Check the address and network."
         )

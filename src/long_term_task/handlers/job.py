@@ -179,6 +179,9 @@ class Job:
         if not isinstance(reply, Reply):
             self._count_usage(setting)
             return reply
+        if isinstance(self.assignment.agent, list):  # No driver reads what such an agent used.
+            with ignoring("read the usage in an agent's answer", InvalidInputError):
+                setting.meter.add(*verdict.parse_usage(answer.data_in(reply.text).get("usage")))
         # A wrapper may write only `usage`, which says nothing about the goal.
         written = self._read_output(setting, reply.text)
         outcome = answer.judge(reply) if written == Output(reply.text) else written

@@ -94,11 +94,11 @@ def read_output(
     if isinstance(data, dict):
         data = textfile.fields_of(data)
         if (usage := data.pop("usage", None)) is not None:
-            on_usage(*_parse_usage(usage))  # First, since it is spent even if the rest is refused.
+            on_usage(*parse_usage(usage))  # First, since it is spent even if the rest is refused.
     return parse_output(data, stdout)
 
 
-def _parse_usage(usage: Any) -> tuple[float | None, int | None]:
+def parse_usage(usage: Any) -> tuple[float | None, int | None]:
     if not (
         isinstance(usage, dict)
         and usage.keys() <= USAGE_KEYS

@@ -72,11 +72,22 @@ def apply(
         if (task := tasks.named(tx, spec.name.strip())) is None:
             spec.timezone = spec.timezone or ws.timezone
             return tasks.create(tx, spec).id
+        if not isinstance(source, Mapping) and is_checklist(file):
+            _require_same_folder(task.spec, spec)
         catch_up.catch_up(tx, task)
         tasks.update(tx, task, spec)
         if from_python:
             task.python = sys.executable
         return task.id
+
+
+def _require_same_folder(stored: TaskSpec, checklist: TaskSpec) -> None:
+    """Many projects' checklists have the heading TODO."""
+    if stored.cwd and stored.cwd != checklist.cwd and os.path.isdir(stored.cwd):
+        raise InvalidInputError(
+            f"A task named {stored.name!r} already works in {stored.cwd}. Give this checklist "
+            "another first heading, or delete that task."
+        )
 
 
 def is_checklist(path: str) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.types import GoalView
@@ -45,5 +46,7 @@ def drop(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> G
 
 def reopen(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
     with ws.writing(task_id) as (tx, task):
-        edits.reopen(tx, task, found := graph.find(tx, task, goal), reason)
+        if edits.reopen(tx, task, found := graph.find(tx, task, goal), reason):
+            trust.allow_feedback(ws, tx, task)
+            approvals.start_rework(tx, task)
         return describe.goal(task, found)

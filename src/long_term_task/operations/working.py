@@ -144,6 +144,9 @@ def _complete(
 ) -> GoalView:
     """The check runs outside any transaction, so the goal is looked up again after it."""
     result_json = attempts.encode_result(output.result)  # Refuse a bad one before a long check.
+    if output.findings:
+        with ws.reading(task_id) as (tx, task):  # Likewise a bad goal, before a paid judge.
+            claims.find(tx, task, subject)
     output.findings = briefing.judge(ws, task_id, output.findings)
     passed = None
 

@@ -106,7 +106,7 @@ def test_only_the_value_is_compared(make, cli):
     task.brief(publish=True)
     marks.append(task.finding_add(steps[3][0], key="price", value=14, confirms="f1")["mark"])
     assert marks == ["unchanged"] * 3 + ["corrected"]
-    assert task.brief()["corrected"] == 1 and "Value: 14" in task.brief()["text"]
+    assert task.brief()["corrected"] == 1 and "Value: 12 → 14" in task.brief()["text"]
     task.finding_add("v", key="version", value="2.1")
     assert task.finding_add("v", key="version", value="2.10")["mark"] == "corrected"
     assert "needs a key" in cli("finding", "add", "job", "x", "--value", "1", code=1).err
@@ -189,3 +189,69 @@ def test_code_in_a_finding_is_shown_as_code(make):
     task = make(goals("a"))
     task.finding_add("It sets `__all__` and `a*b*c`, but *not* ` alone.")
     assert "It sets `__all__` and `a*b*c`, but \\*not\\* " in task.brief()["text"]
+
+
+@pytest.mark.parametrize(("corrected", "rival"), [("f1", "f2"), ("f2", "f1")])
+@pytest.mark.parametrize(("mark", "left"), [("corrects", 1), ("confirms", 1), ("new", 2)])
+def test_a_correction_inherits_a_doubt_and_settling_that_undoes_nothing(
+    doubting, corrected, rival, mark, left
+):
+    doubting.finding_add("It is 30 now.", corrects=corrected)
+    assert f"[f3] (in doubt: may replace {rival})" in doubting.context()
+    doubting.finding_settle("f3", **{mark: rival if mark != "new" else True})
+    ids = [each["id"] for each in doubting.finding_list()]
+    assert len(ids) == left and corrected not in ids
+    assert "in doubt" not in doubting.context()
+
+
+def test_a_keyed_correction_can_replace_a_second_conclusion(make):
+    task = make(goals("a"), lang="en")
+    task.finding_add("Stars", key="stars", value=25)
+    task.finding_add("It is little known.", new=True)
+    task.brief(publish=True)
+    task.finding_add("Stars", key="stars", value=29)
+    task.finding_settle("f3", corrects="f2")
+    assert [(each["key"], each["value"]) for each in task.finding_list()] == [("stars", 29)]
+    assert "Value: 25 → 29" in task.brief()["text"] and "Stars (29)" in task.context()
+
+
+def test_an_undone_correction_is_news_in_the_brief_and_the_inbox(make, manager):
+    task = make(goals("a"), brief="changes")
+    task.finding_add("Node A has 8 GB")
+    task.finding_add("Node B has 16 GB", corrects="f1")
+    task.brief(publish=True)
+    task.finding_settle("f2", new=True)
+    assert "🆕 Node A has 8 GB" in task.brief(publish=True)["text"]
+    (change,) = manager.inbox()["changes"]
+    assert (change["new"], change["corrected"]) == (2, 0)
+
+
+def test_an_agents_new_yields_to_a_key_and_its_prose_removes_nothing(make):
+    task = make([{"id": "a", "agent": "claude", "snapshot": True}])
+    for version in ("2.4", "2.6", "2.6"):
+        cycle(task, findings=[{"text": f"Latest is {version}", "key": "latest", "new": True}])
+
+    def prose(tx, row, goal):
+        cycles.open_next(tx, row)
+        attempts.complete(tx, row, attempts.begin(tx, row, goal), answer.read_answer("Site down."))
+
+    on_goal(task, "a", prose)
+    assert standing(task) == ["Latest is 2.6"]
+
+
+def test_a_value_that_was_withdrawn_is_not_drawn(make):
+    task = make(goals("a"))
+    for value in (25, 2900, 29):
+        added = task.finding_add("Price", key="price", value=value)
+        if value == 2900:
+            task.finding_retract(added["id"])
+    drawn = on_goal(task, "a", lambda tx, row, _: findings.value_histories(tx, row))
+    assert [value for _, value in drawn["price"]] == [25, 29]
+
+
+def test_what_left_and_came_back_is_not_called_gone(make):
+    task = make([{"id": "a", "snapshot": True}])
+    job = {"text": "A job is open", "key": "job"}
+    for found in ([job], [], [job]):
+        cycle(task, findings=found)
+    assert task.brief(since=1)["retracted"] == []

@@ -5,9 +5,11 @@ import json
 import pytest
 
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
-from long_term_task.ledger.execution import results
+from long_term_task.ledger.execution import attempts, results
+from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import edits
-from long_term_task.templates import prompt
+from long_term_task.ledger.views import watchdog as watchdog_view
+from long_term_task.templates import prompt, watchdog
 from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import goals, ready, statuses
 from tests.support import AWKWARD_TITLE, events_named, noting, ran
@@ -236,3 +238,87 @@ def test_two_hundred_items_of_two_steps_with_three_bad_ones(make, run, cli):
     assert [each["item"] for each in merged["failures"]] == ["7", "38", "200"]
     shown = cli("status", "job").out
     assert "197 done, 3 failed" in shown and len(shown.splitlines()) < 15
+
+
+def test_an_item_with_no_news_skips_its_own_steps(make):
+    steps = [{"id": "look", "only_new": True}, {"id": "tell"}]
+    task = make([{"id": "a", "for_each": ["x", "y", "z"], "goals": steps}])
+    for pages, told in (("111", ["x", "y", "z"]), ("121", ["y"])):
+        if task.is_completed:
+            task.run(again=True)
+        for number, page in enumerate(pages, start=1):
+            task.done(f"a.{number}.look", page)
+        assert work(task) == told and task.is_completed
+
+
+@pytest.mark.parametrize("has_failed", [False, True])
+def test_what_a_source_finds_on_a_second_run_is_worked_on(make, has_failed):
+    source = {"id": "list", "only_new": True, "retries": 0}
+    task = make([source, *goals("digest")], on_failure="continue")
+    task.fail("list", error="500") if has_failed else task.done("list", ["a"])
+    task.done("digest")
+    if has_failed:
+        on_goal(task, "list", lambda tx, row, _: edits.retry_failed(tx, row))
+    else:
+        task.goal_reopen("list")
+    task.done("list", ["b"])
+    assert ready(task) == ["digest"]
+
+
+def test_a_dead_feed_does_not_bring_back_the_items_of_another(make):
+    dead = {"id": "dead", "fetch": "http://127.0.0.1:1/", "only_new": True}
+    task = make([{"id": "list", "only_new": True}, dead], on_failure="continue")
+    task.done("list", ["a"])
+
+    def fail(tx, row, goal):
+        attempts.fail(tx, row, attempts.begin(tx, row, goal), "500", final=True)
+        cycles.open_next(tx, row)
+
+    on_goal(task, "dead", fail)
+    assert task.done("list", ["a", "b"])["result"] == ["b"]
+
+
+@pytest.mark.parametrize("path", [True, "[id, likes]"])
+def test_a_failure_brings_back_its_own_item_alone(make, path):
+    good, bad = {"id": 1, "likes": 0}, {"id": 2, "likes": 1}
+    task = make([{"id": "list", "only_new": path}, EACH])
+    cycle(task, [good, bad], bad=[bad])
+    assert cycle(task, []) == [bad]
+
+
+def test_items_that_were_skipped_come_back_and_cannot_be_edited(make):
+    task = make([{"id": "list", "only_new": True}, EACH])
+    task.done("list", ["a", "b"])
+    with pytest.raises(RefusedError, match="follows its batch"):
+        task.goal_edit("each.1", check="false")
+
+    def skip(tx, row, goal):
+        output = attempts.Output(skip_rest=True)
+        attempts.complete(tx, row, attempts.begin(tx, row, goal), output)
+
+    on_goal(task, "each.1", skip)
+    assert cycle(task, ["a", "b"]) == ["b"]
+
+
+@pytest.mark.parametrize("listed", [["bad"], ["a", "bad"]])
+def test_dropping_a_failed_item_gives_up_on_it_alone(make, manager, cli, listed):
+    task = make([{"id": "list", "only_new": True}, EACH])
+    cycle(task, listed, bad=["bad"])
+    assert f"{len(listed) - 1} done, 1 failed" in cli("list").out and "None" not in cli("list").out
+    assert "Partly failed" in watchdog_text(manager)
+    task.goal_drop(f"each.{len(listed)}")
+    assert manager.inbox()["needs_you"] == []
+    assert cycle(task, ["bad", "c"]) == ["c"]
+
+
+def watchdog_text(manager):
+    with manager._workspace.store.read() as tx:
+        return watchdog.text(manager.work_dir, tx, watchdog_view.build(tx, ()), "UTC")
+
+
+def test_a_failed_item_is_named_with_its_exception_and_has_logs(make, cli, on_prefect, project):
+    (project / "steps.py").write_text("def read(given): return {}[given['item']]")
+    make([EACH | {"title": "Read", "for_each": ["n"], "call": "steps:read"}])
+    assert "✗ Read: n (attempt 1): KeyError: 'n'\n" in cli("exec", "job").err
+    assert "n: KeyError: 'n'\n" in cli("inbox").out
+    assert "Traceback" in cli("logs", "job", "each").out

@@ -3,8 +3,11 @@
 import pytest
 
 from long_term_task import LongTermTaskError
+from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.specs.spec import GoalSpec
+from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import claim, goals, ready, statuses
-from tests.support import events_named
+from tests.support import events_named, row_of
 
 
 def test_each_change_is_an_event_and_finished_work_stays_finished(make):
@@ -64,7 +67,8 @@ def test_finished_work_that_is_dropped_leaves_with_the_cycle_unless_reopened(mak
         task.goal_reopen("p")
     task.run()
     task.run(step=True, again=True)
-    assert list(statuses(task)) == (["p", "a", "b", "c"] if reopened else ["c"])
+    live = [name for name, status in statuses(task).items() if status != "dropped"]
+    assert live == (["p", "a", "b", "c"] if reopened else ["c"])
 
 
 @pytest.mark.parametrize("order", ["sequence", "free"])
@@ -111,3 +115,38 @@ def test_apply_does_not_revive_a_finished_goal_that_was_dropped(make):
         task.done("b")
         task.run(again=True)
         assert statuses(task) == {"a": "dropped", "b": "todo"}
+
+
+def test_a_goal_that_is_redone_adds_its_goals_once(make):
+    task = make([{"id": "draft"}, {"id": "ok", "approval": True, "redo": "draft"}])
+
+    def draft(tx, row, goal):
+        output = attempts.Output(goals=[GoalSpec("Proofread")])
+        attempts.complete(tx, row, attempts.begin(tx, row, goal), output)
+
+    for _ in range(2):
+        on_goal(task, "draft", draft)
+        task.done("Proofread")
+        task.fail("ok", error="Too long.")
+    assert list(statuses(task)) == ["draft", "g1", "ok"]
+
+
+def test_reopening_after_a_no_asks_for_the_rework_and_the_inbox_recalls_the_no(make, manager):
+    task = make([{"id": "draft"}, {"id": "ok", "approval": True}])
+    task.done("draft")
+    task.fail("ok", error="Too long.")
+    task.goal_reopen("draft")
+    assert row_of(task).intent == "end"
+    task.done("draft")
+    assert manager.inbox()["needs_you"][0]["last_no"] == "Too long."
+
+
+def test_an_agent_can_be_given_as_a_list(make, cli):
+    task = make(goals("a"))
+    cli("goal", "edit", "job", "a", "--agent", "[python3, 'my agent.py', 1.10]")
+    assert on_goal(task, "a", lambda *args: args[2].spec.agent) == [
+        "python3",
+        "my agent.py",
+        "1.10",
+    ]
+    cli("goal", "edit", "job", "a", "--agent", "[a, [b]", code=2)

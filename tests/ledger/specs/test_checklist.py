@@ -125,3 +125,19 @@ def test_applying_it_again_keeps_a_check_that_was_set_by_command(apply):
     assert task.describe()["goals"][0]["acceptance"] == "All of it."
     with pytest.raises(RefusedError, match="`false`"):
         task.done()
+
+
+def test_a_tick_passes_for_no_check_or_approval_and_can_be_taken_back(apply):
+    task = apply("# P\n- [ ] Build\n- [ ] Sign\n- [x] Tell")
+    task.goal_edit("Build", check="false")
+    task.goal_edit("Sign", approval=True)
+    apply("# P\n- [x] Build\n- [x] Sign\n- [ ] Tell")
+    assert outline(task) == ["- Build", "- Sign", "- Tell"]
+
+
+def test_another_projects_checklist_with_that_heading_is_refused(apply, manager, tmp_path):
+    task = apply("# TODO\n- [ ] Mine")
+    (tmp_path / "TODO.md").write_text("# TODO\n- [ ] Theirs")
+    with pytest.raises(InvalidInputError, match="another first heading"):
+        manager.apply(tmp_path / "TODO.md")
+    assert outline(task) == ["- Mine"]

@@ -35,6 +35,13 @@ def build(manager, folder, clock):
     review.board("writer", {"pages": 3})
     manager.create_subtask(review.id, "Find a source")
 
+    each = {"id": "each", "for_each": "list", "on_failure": "continue", "retries": 0}
+    feed = make("feed", [{"id": "list", "only_new": True}, each])
+    feed.done("list", ["甲", {"id": 2}, "c"], findings=[{"text": "Three", "key": "n", "value": 3}])
+    feed.fail("each.1", error="broken")
+    feed.answer(feed.ask("each.2", "Which?", options=["a", "b"])["id"], "a")
+    feed.ask("each.3", "And this?")
+
     make("pool", [{"id": "x"}, {"id": "y"}], order="free").next(claim=True, agent="one", lease="9w")
     manager.pause_task(make("resting", ["Later"]).id)
     manager.delete_task(make("gone", ["Never"]).id)

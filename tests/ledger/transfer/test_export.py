@@ -23,7 +23,7 @@ def test_every_row_goes_to_the_other_database_and_back_unchanged(export, manager
     assert rows(exported(back)) == original
 
     again = import_path(manager, export)
-    assert (again.tasks, again.queue_items, again.already_here) == ([], 0, 10)
+    assert (again.tasks, again.queue_items, again.already_here) == ([], 0, 11)
     assert rows(exported(manager)) == original
 
 
@@ -166,7 +166,7 @@ def test_the_ledger_can_be_written_while_an_import_waits_for_its_pipe(export, ma
         own = manager.create_task("own", ["One"])
         writer.write(rest)
     assert manager.get_task("own").id == own.id
-    assert len(importing.result().tasks) == 7
+    assert len(importing.result().tasks) == 8
 
 
 def test_an_imported_queue_file_says_what_was_shortened(manager, project):

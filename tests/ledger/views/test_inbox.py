@@ -254,3 +254,12 @@ def test_the_page_fits_a_phone(manager, awaiting, lang):
         page.set_content(text(manager, "html"))
         assert page.evaluate("document.documentElement.scrollWidth") == 340
         assert page.locator("#needs_you code").first.is_visible()
+
+
+def test_other_goals_do_not_reset_how_long_an_approval_has_waited(make, manager, clock):
+    task = make([*REVIEWED, {"id": "other", "needs": []}])
+    task.done("draft")
+    since = needs(manager, "since")
+    clock.advance(HOUR)
+    task.done("other")
+    assert needs(manager, "since") == since != []

@@ -20,6 +20,7 @@ def upgrade() -> None:
     op.add_column("ltt_attempts", sa.Column("agent_runs", sa.Integer(), nullable=True))
     op.add_column("ltt_goals", sa.Column("question", sa.Integer(), nullable=True))
     op.add_column("ltt_findings", sa.Column("value_json", sa.Text(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("may_replace", sa.Integer(), nullable=True))
     op.add_column("ltt_findings", sa.Column("checked_by", sa.Text(), nullable=True))
     op.add_column("ltt_goals", sa.Column("has_failed", sa.Boolean(), nullable=True))
     op.add_column("ltt_goals", sa.Column("item_id", sa.Text(), nullable=True))

@@ -270,7 +270,7 @@ def test_the_conclusion_meant_is_found_among_thousands():
 
 
 def test_bad_arguments_are_refused_with_the_remedy():
-    with pytest.raises(InvalidInputError, match="Use rules or nli"):
+    with pytest.raises(InvalidInputError, match="Use rules, nli or agent"):
         compare([], [], "oracle")
     with pytest.raises(InvalidInputError, match="findings must be a list of strings"):
         compare([], "The fee is $5.")
