@@ -12,7 +12,7 @@ from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
-from long_term_task.ledger.execution import attempts, failures
+from long_term_task.ledger.execution import attempts, failures, novelty
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs import spec
@@ -129,7 +129,8 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
     for attempt in attempts.open_attempts(tx, task):
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
-    for each in family if goal.has_failed else ():  # That dismisses the failure.
+    dismisses_failure = goal.has_failed
+    for each in family if dismisses_failure else ():
         each.has_failed = None
         if each.status == "done" and not each.result_json:
             graph.set_status(tx, task, each, "dropped")
@@ -152,6 +153,8 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
             change.setdefault("leaving", []).append(each.id)
     graph.link(tx, task, goals)
     _record_change(tx, task, reason, change)
+    if dismisses_failure and task.is_complete:  # Its item is not to come back.
+        novelty.close_cycle(tx, task, is_complete=True)
 
 
 def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> bool:

@@ -154,7 +154,7 @@ def test_every_tool_says_what_it_can_do(manager, allow_commands):
         "queue_work",
         "queue_manage",
     }
-    assert having("open_world_hint") == commanding | {"brief"}
+    assert having("open_world_hint") == commanding | {"brief", "question_answer"}
 
 
 def test_parked_work_is_finished_by_its_id(tool, manager):

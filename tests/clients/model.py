@@ -50,7 +50,7 @@ def new_id(prefix):
 class Messages:
     path = "/v1/messages"
     history = "messages"
-    tool_result = "tool_result"
+    tool_result = '"type": "tool_result"'
     errors = {  # noqa: RUF012
         "usage_limit": (429, "rate_limit_error", "This would exceed your account's rate limit."),
         "rate_limit": (429, "rate_limit_error", "Too many requests in a minute."),
@@ -103,7 +103,7 @@ class Messages:
 class Responses:
     path = "/v1/responses"
     history = "input"
-    tool_result = "custom_tool_call_output"
+    tool_result = '"type": "custom_tool_call_output"'
     errors = {  # noqa: RUF012
         "usage_limit": (429, "usage_limit_reached", "The usage limit has been reached"),
         "rate_limit": (429, "rate_limit_exceeded", "Too many requests in a minute."),

@@ -4,6 +4,7 @@ from datetime import datetime
 
 import pytest
 
+from long_term_task.ledger.execution import runs
 from tests.clients.goals import (
     CALCULATE,
     CALCULATED,
@@ -28,7 +29,7 @@ def test_a_finished_goal_has_its_result_steps_and_usage(client, model, make, run
     status = cli.status(task.id)
     assert (status["status"], state_of(cli, task)["result"]) == ("completed", "Wrote it.")
     assert (project / "notes.md").read_text() == "第三页\n"
-    assert "It is 3." in cli("conclusions", task.id).out
+    assert "It is 3." in cli("finding", "list", task.id).out
     logs = cli("logs", task.id).out
     assert CALCULATE.command in logs
     assert CALCULATED in logs
@@ -57,7 +58,10 @@ def test_a_usage_limit_holds_the_agents_goals_until_the_reset(client, model, mak
 
 
 @pytest.mark.parametrize("outage", ["overloaded", "rate_limit", "server_error", "no_network"])
-def test_an_outage_backs_off_and_spends_no_retry(outage, client, model, make, run, cli):
+def test_an_outage_backs_off_and_spends_no_retry(
+    outage, client, model, make, run, cli, monkeypatch
+):
+    monkeypatch.setattr(runs, "LONGEST_WAIT_SECONDS", 0)  # Or the run sits out the first wait.
     if outage == "no_network":
         model.close()
     else:

@@ -55,14 +55,14 @@ def test_a_failed_check_resumes_the_session_and_counts_each_run_once(client, mod
 
 
 def test_a_lost_session_starts_afresh(client, model, offline, make, run, cli):
-    model.play(CALCULATE, Error("overloaded"))
+    model.play(CALCULATE, Error("usage_limit"))
     task = make([goal(MAY_WRITE[client], retries=0)])
-    run(task)
+    run(task, SUBSCRIPTION)
     lost = state_of(cli, task)["session_id"]
     shutil.rmtree(offline.home / {"claude": ".claude/projects", "codex": ".codex/sessions"}[client])
 
     model.play(DONE)
-    run(task)
+    cli("exec", task.id, env=SUBSCRIPTION)
     assert cli.status(task.id)["status"] == "completed"
     assert state_of(cli, task)["session_id"] not in (lost, None)
     assert CALCULATED in model.shown()

@@ -89,7 +89,7 @@ def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
         ("Y is 4.", None),
     ]
     schema = replay.calls[0]["schema"]
-    inner = schema["properties"]["findings"]["items"]["anyOf"][1]
+    inner = schema["properties"]["findings"]["items"]["anyOf"][0]
     for part, given in ((schema, answer), (inner, finding)):
         assert set(part["required"]) == set(part["properties"]) == set(given)
         assert part["additionalProperties"] is False
