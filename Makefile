@@ -72,9 +72,9 @@ test: $(STAMP)
 test-all: $(STAMP)-nli test-clients
 	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(REAL_CLIENTS))'
 
-# What test-all adds to test, so that CI runs nothing twice.
+# What CI adds to test. The extended tests would take it past its time limit.
 test-heavy: $(STAMP)-nli test-clients
-	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '$(HEAVY)'
+	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '($(HEAVY)) and not extended'
 
 # In one process, so that they share one Prefect server.
 test-clients: $(STAMP) $(CLIENTS_STAMP)

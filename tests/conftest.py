@@ -52,6 +52,8 @@ def pytest_sessionstart():
 def pytest_collection_modifyitems(items):
     """With `--dist loadgroup`, each shared server is started by one worker, and not by all."""
     for item in items:
+        if is_repeat_on_postgres(item):
+            item.add_marker(pytest.mark.extended)
         if is_warm(item):
             item.add_marker(pytest.mark.xdist_group("service"))
         elif {"on_prefect", "ltt"} & set(item.fixturenames):
@@ -61,6 +63,14 @@ def pytest_collection_modifyitems(items):
 def pytest_collection_finish():
     """Otherwise each full garbage collection walks through all that Prefect has imported."""
     gc.freeze()
+
+
+def is_repeat_on_postgres(item):
+    """The SQL is in the ledger and the templates, so their tests run on both databases in CI."""
+    parameters = item.callspec.params if hasattr(item, "callspec") else {}
+    on_both = ("ledger/", "templates/", "notifications/test_delivery", "test_released")
+    path = item.nodeid.removeprefix("tests/")
+    return parameters.get("database") == "postgres" and not path.startswith(on_both)
 
 
 def is_warm(item):

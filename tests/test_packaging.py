@@ -3,7 +3,6 @@
 import os
 import subprocess
 import sys
-import sysconfig
 
 import pytest
 
@@ -36,7 +35,9 @@ def test_an_install_runs_a_task_beside_the_users_own_flows(
         run(*pip, "--python", python, "install", "--no-deps", target)
     # A path in a .pth file is only appended, so the editable install there stays inactive.
     (site,) = venv.glob("lib/*/site-packages")
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
+    (site / "dependencies.pth").write_text(
+        "\n".join(p for p in sys.path if p.endswith("-packages"))
+    )
     standing = site / "long_term_task" / "deployments" / "prefect.yaml"
     assert not standing.is_symlink()
     assert standing.read_text() == (clone / "prefect.yaml").read_text()

@@ -128,7 +128,8 @@ def test_what_the_release_stored_works_after_an_upgrade(deployments, installatio
     assert "The plan costs $20 a month" in ltt("brief", task).out
 
     # Hooks and skills, with no ltt on the PATH.
-    bare = {"env": {"HOME": os.environ["HOME"], "PATH": "/nowhere"}}
+    kept = {name: os.environ[name] for name in ("HOME", "LTT_DATABASE_URL") if name in os.environ}
+    bare = {"env": kept | {"PATH": "/nowhere"}}
     event = json.dumps({"hook_event_name": "SessionStart", "session_id": "s1"})
     for settings, skills in HOOKS.items():
         (group,) = json.loads((project / settings).read_text())["hooks"]["SessionStart"]

@@ -61,6 +61,7 @@ def page():
         browser.close()
 
 
+@pytest.mark.extended
 def test_retry_in_the_ui_continues_at_the_failed_goal(cold, service, page, project, tmp_path):
     from playwright.sync_api import expect
 

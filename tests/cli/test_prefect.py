@@ -67,6 +67,7 @@ def test_the_temporary_server_is_private_and_ends_with_the_run(cold, project, tm
 
 @pytest.mark.slow
 @pytest.mark.timeout(600)
+@pytest.mark.extended
 def test_several_temporary_servers_work_at_once_on_the_very_first_start(cold, project):
     for name in "abc":
         (project / f"{name}.yaml").write_text(json.dumps({"name": name, "goals": noting(name)}))

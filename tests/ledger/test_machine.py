@@ -350,7 +350,8 @@ class Machine(RuleBasedStateMachine):
 
 
 @pytest.mark.parametrize(
-    ("examples", "steps"), [(8, 25), pytest.param(40, 50, marks=pytest.mark.slow)]
+    ("examples", "steps"),
+    [(8, 25), pytest.param(40, 50, marks=[pytest.mark.slow, pytest.mark.extended])],
 )
 def test_no_history_breaks_a_guarantee(manager, make, clock, examples, steps):
     chosen = settings(

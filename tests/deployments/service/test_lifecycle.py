@@ -13,6 +13,7 @@ from tests.support import GATED, Cli, is_alive, noting, ran, wait_for
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
+@pytest.mark.extended
 def test_two_ups_at_once_give_one_service_and_down_leaves_no_process(own, project, work_dir):
     both = [own.start("up", "--json") for _ in range(2)]
     (shown,) = {each.communicate()[0] for each in both}

@@ -159,6 +159,7 @@ def test_a_restart_is_an_event_with_its_cause(warm, api, project):
     assert [each["flow_run_id"] for each in warm.events(task, "run_cancelled")] == [run]
 
 
+@pytest.mark.extended
 def test_no_run_is_hidden_by_a_page_of_waiting_ones_or_stopped_by_a_deleted_pool(own, project):
     own("up")
     api = Api(own)

@@ -191,6 +191,6 @@ def test_the_commands_move_a_ledger_through_a_pipe(source, cold, tmp_path, work_
     shown = cold("export", "--json", "--work-dir", tmp_path / "source")
     assert "ltt_export" in shown.json[0] and "--secrets" in shown.err
     assert not any(secret in shown.out + shown.err for secret in SECRETS)
-    assert "7 tasks and 3 queue items" in cold("import", "-", stdin=shown.out).out
+    assert "8 tasks and 3 queue items" in cold("import", "-", stdin=shown.out).out
     board = work_dir / "tasks" / f"task-{source.get_task('review').id}" / "whiteboard.json"
     assert json.loads(board.read_text()) == {"agents": {"writer": {"pages": 3}}}

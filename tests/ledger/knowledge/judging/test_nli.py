@@ -41,8 +41,8 @@ def test_the_model_reads_past_wording_that_stops_the_rules():
 
 @pytest.mark.model
 def test_a_contradiction_links_a_finding_that_shares_few_words():
-    standing = ["Michelle Bowman was the only dissenter at the last meeting."]
-    findings = ["This time the lone dissent came from Beth Hammack, who wanted to hold."]
+    standing = ["There are no Arm Linux runners for public repositories."]
+    findings = ["Public repos can now use `ubuntu-24.04-arm` at no charge."]
     assert compare(standing, findings)[0].mark == "new"
     assert compare(standing, findings, "nli", warn=pytest.fail) == [
         Judgement("corrected", 0, False)
