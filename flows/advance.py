@@ -13,7 +13,6 @@ import prefect
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from prefect.context import FlowRunContext
-from prefect.states import Failed
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
@@ -103,7 +102,7 @@ def advance(
             )
         except LongTermTaskError as error:
             attended.ending = error
-            return Failed(message=str(error))
+            return _state_after(error)
         return _final_state(attended.ledger, attended.request.task_id, attended.ending)
     block = served.ledger if (served := service_run.get()) else load_ledger(ledger)
     return run_unattended(block, task, step, goal, cycle, result, findings)
@@ -143,7 +142,7 @@ def run_unattended(
         if not (goal and step):
             outcome = _execute_in_turn(ledger, starter, request, step, is_report=bool(goal))
     except LongTermTaskError as error:
-        return Failed(message=str(error))
+        return _state_after(error)
     with store.read() as tx:
         has_service = locks.is_held(tx, locks.SERVICE)
     if not has_service:
@@ -233,6 +232,11 @@ def _execute_in_turn(
         request = requests.request_for(
             workspace_of(ledger).store, _flow_run(), request.task_id, step, is_report=is_report
         )
+
+
+def _state_after(error: LongTermTaskError) -> State[Any]:
+    """A lost run is Crashed, whether its executor or someone else was the first to notice."""
+    return recovery.state_for("lost" if isinstance(error, LeaseLostError) else "failed", str(error))
 
 
 def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:

@@ -38,23 +38,26 @@ THEIRS = {
 }
 
 
+def paths_in(folder):
+    return {path for path in (folder, *folder.rglob("*")) if ".git" not in path.parts}
+
+
+def state_of(path):
+    return path.exists() and (path.stat().st_mode, path.is_file() and path.read_bytes())
+
+
 def snapshot(folder):
-    """Each path's mode and content."""
-    return {
-        path: (path.stat().st_mode, path.is_file() and path.read_bytes())
-        for path in (folder, *folder.rglob("*"))
-        if ".git" not in path.parts
-    }
+    return {path: state_of(path) for path in paths_in(folder)}
 
 
 def changed(before):
-    now = snapshot(min(before))
-    return [path for path in before if now.get(path) != before[path]]
+    """ltt's own files are not read, since SQLite's come and go."""
+    return [path for path in before if state_of(path) != before[path]]
 
 
 def added(before):
     folder = min(before)
-    return {path.relative_to(folder).parts[0] for path in snapshot(folder).keys() - before.keys()}
+    return {path.relative_to(folder).parts[0] for path in paths_in(folder) - before.keys()}
 
 
 def git(folder, *arguments):

@@ -1,5 +1,7 @@
 """What the shared service and its worker do with nobody waiting."""
 
+import time
+
 import httpx
 import pytest
 
@@ -130,6 +132,8 @@ def test_cancel_stops_the_handler_and_its_children_and_spends_no_retry(warm, api
 def test_the_standing_watchdog_and_prune_deployments_run(warm, api):
     old, unfinished = warm.apply(["Mine"], "old"), warm.apply(["Mine"], "unfinished")
     warm("done", old)
+    old_enough = time.time() + 1
+    wait_for(lambda: time.time() > old_enough)
     pruning = api.trigger("long-term-task/prune", older_than="1s")
     for run in (api.trigger("long-term-task/watchdog"), pruning):
         assert api.ending(run)["type"] == "COMPLETED"
