@@ -93,6 +93,7 @@ class Task(Base):
     parent_cycle: Mapped[int | None]
     parent_goal_key: Mapped[int | None] = mapped_column(BigInteger)
     has_subtasks: Mapped[bool] = mapped_column(default=False)
+    has_batches: Mapped[bool | None] = added_column()
 
     next_slot_at: Mapped[float | None] = mapped_column(index=True)
     # A slot that has come, and that nothing has run yet.

@@ -71,7 +71,7 @@ class Assignment:
 def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
     agent = _first_free(tx, _candidates(task, goal))
     verify = goal.spec.verify
-    tries = _tries(tx, task, goal)
+    tries = _tries(tx, task, goal) if agent or verify else []
     earlier = [cast(Session, each.session) for each in tries if each.session]
     own = next((each for each in earlier if agent and each["agent"] == agent_name(agent)), None)
     notes = dict.fromkeys(each["notes"] for each in reversed(earlier) if each["notes"])

@@ -110,7 +110,7 @@ def answer(tx: Transaction, task: Task, question: Question, text: str) -> None:
 
 def answers(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, str]]:
     """What this goal has been told in this cycle, oldest first."""
-    if not goal.attempts:
+    if goal.attempts <= (goal.status == "in_progress"):  # It has had no attempt that could ask.
         return []
     own = select(Question).filter_by(task_id=task.id, cycle=task.cycle, goal_key=goal.key)
     return [

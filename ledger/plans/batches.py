@@ -24,7 +24,8 @@ from long_term_task.ledger.specs.spec import GoalSpec
 
 
 def of_task(tx: Transaction, task: Task) -> list[Goal]:
-    return list(tx.scalars(select(Goal).filter_by(task_id=task.id, kind="batch")))
+    query = select(Goal).filter_by(task_id=task.id, kind="batch")
+    return list(tx.scalars(query)) if task.has_batches else []
 
 
 def feeds_one(tx: Transaction, task: Task, goal: Goal) -> bool:

@@ -228,6 +228,7 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     task.current_step = statuses["done"]
     task.active_goals = statuses["in_progress"]
     task.failed_goals = statuses["failed"]
+    task.has_batches = any(goal.kind == "batch" for goal in ordered) or None
 
 
 def _children_of(goals: list[Goal]) -> Children:

@@ -29,6 +29,7 @@ def upgrade() -> None:
     op.add_column("ltt_goals", sa.Column("is_leaving", sa.Boolean(), nullable=True))
     op.add_column("ltt_goals", sa.Column("comes_before", sa.Text(), nullable=True))
     op.add_column("ltt_goals", sa.Column("comes_after", sa.Text(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("has_batches", sa.Boolean(), nullable=True))
     op.add_column("ltt_tasks", sa.Column("python", sa.Text(), nullable=True))
     op.create_index(op.f("ix_ltt_goals_task_id_item_id"), "ltt_goals", ["task_id", "item_id"])
     op.create_index(op.f("ix_ltt_goals_has_failed_task_id"), "ltt_goals", ["has_failed", "task_id"])
