@@ -17,6 +17,7 @@ from tests.support import wait_for
 pytestmark = pytest.mark.postgres
 
 
+@pytest.mark.extended
 def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
     # In a process of its own, whose descendants are all the run's and none of them pytest's.
     program = (

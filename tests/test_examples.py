@@ -24,6 +24,7 @@ def test_fan_out_merges_its_counts(cli, on_prefect, project):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_agent_pool_does_each_goal_once(cli):
     script = REPOSITORY / "examples" / "agent-pool" / "agent_pool.py"
     subprocess.run([sys.executable, script], check=True, capture_output=True)

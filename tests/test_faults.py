@@ -156,6 +156,7 @@ def test_deleting_the_ledger_starts_a_new_one(cli, task, work_dir):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["yes 'a line of output'", "cat /dev/zero"])
+@pytest.mark.extended
 def test_a_gigabyte_of_output_takes_little_memory_or_disk(cold, on_prefect, work_dir, source):
     task = cold.apply(noting("a", "b", "c", b=f"{source} | head -c {1 << 30}; echo; echo last"))
     # A process of its own, since the peak is that of all the children it has ever had.

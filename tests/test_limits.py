@@ -9,6 +9,7 @@ import pytest
 from long_term_task.ledger.errors import LimitError
 from tests.support import LTT
 
+LARGE = [pytest.mark.slow, pytest.mark.extended]
 MIB = 1 << 20
 BOMB = "name: bomb\ngoals: [a]\nmetadata:\n  a0: &a0 [x, x]\n" + "".join(
     f"  a{n + 1}: &a{n + 1} [{', '.join([f'*a{n}'] * 9)}]\n" for n in range(30)
@@ -77,7 +78,7 @@ def queued(manager, folder, count):
 @pytest.mark.parametrize(
     ("give", "limit", "named"),
     [
-        pytest.param(goals, 10_000, "10,000 goals", marks=pytest.mark.slow),
+        pytest.param(goals, 10_000, "10,000 goals", marks=LARGE),
         (levels, 50, "50 levels"),
         (title, 1_000, "1,000 characters"),
         (finding, 10_000, "10,000 characters"),
@@ -86,8 +87,8 @@ def queued(manager, folder, count):
         (result, MIB, "1 MiB"),
         (file_size, 5 * MIB, "5 MiB"),
         (aliases, 5 * MIB // 10**5, "aliases.*5 MiB"),
-        pytest.param(values, 300_000, "300,000 keys and values", marks=pytest.mark.slow),
-        pytest.param(queued, 10_000, "10,000 items", marks=pytest.mark.slow),
+        pytest.param(values, 300_000, "300,000 keys and values", marks=LARGE),
+        pytest.param(queued, 10_000, "10,000 items", marks=LARGE),
     ],
 )
 def test_a_limit_admits_its_value_and_refuses_the_next(manager, project, give, limit, named):

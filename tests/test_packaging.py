@@ -18,7 +18,7 @@ def run(*argv):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("source", ["sdist", "git"])
+@pytest.mark.parametrize("source", ["sdist", pytest.param("git", marks=pytest.mark.extended)])
 def test_an_install_runs_a_task_beside_the_users_own_flows(
     source, on_prefect, project, tmp_path, monkeypatch
 ):

@@ -44,7 +44,9 @@ class Machine:
         print(self._log.read_text())
 
 
-@pytest.mark.parametrize("recipe", ["workers", "services"])
+@pytest.mark.parametrize(
+    "recipe", ["workers", pytest.param("services", marks=pytest.mark.extended)]
+)
 def test_another_machine_finishes_the_task_of_one_that_died(
     recipe, cold, on_prefect, postgres_url, project, tmp_path, monkeypatch
 ):

@@ -112,6 +112,7 @@ def test_a_server_that_goes_down_later_is_explained_without_retries(proxy, monke
     assert sum(pauses) < 2  # What the transport spends on connecting. Retries would be a minute.
 
 
+@pytest.mark.extended
 def test_exec_waits_for_as_long_as_a_rate_limit_asks(proxy, cli, store, project):
     Registry(store).register(proxy.url)
     closed_until, early = {}, []
@@ -141,6 +142,7 @@ def test_a_refused_work_pool_is_explained(proxy, store, detail):
         Registry(store).register(proxy.url)
 
 
+@pytest.mark.extended
 def test_with_room_for_no_deployment_up_and_deploy_give_the_remedy(proxy, own):
     proxy.fake = lambda exchange: exchange.line == WRITE and AT_THE_LIMIT
     for command in ("deploy", "up"):
@@ -148,6 +150,7 @@ def test_with_room_for_no_deployment_up_and_deploy_give_the_remedy(proxy, own):
         assert "raise the plan's limit" in shown and "Traceback" not in shown
 
 
+@pytest.mark.extended
 def test_advance_serves_tasks_beyond_the_plans_limit(proxy, own, make, store, project):
     proxy.fake = lambda exchange: is_for_a_task(exchange) and AT_THE_LIMIT
     scheduled = make(noting("slot"), name="scheduled", schedule="0 9 1 1 *")
@@ -181,6 +184,7 @@ def test_a_task_gets_its_deployment_once_the_limit_allows(proxy, make, store, cl
 
 
 @pytest.mark.parametrize("status", [409, 422, 500])
+@pytest.mark.extended
 def test_one_refused_deployment_stops_no_other_and_is_not_asked_for_again(
     proxy, make, store, status
 ):
@@ -202,6 +206,7 @@ def test_one_refused_deployment_stops_no_other_and_is_not_asked_for_again(
     assert row_of(made[1]).deployment_id and not registry.describe_refusals()
 
 
+@pytest.mark.extended
 def test_a_change_to_one_task_reads_few_deployments_and_edits_are_still_found(
     proxy, make, manager, store
 ):

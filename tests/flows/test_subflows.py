@@ -51,6 +51,7 @@ def test_a_failed_subtask_fails_the_run_and_only_it_is_tried_again(family, run, 
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_goal_that_says_not_now_runs_again_after_its_subtasks(make, run, project):
     (project / "work.sh").write_text(
         f"""echo "$2" >> ran
@@ -64,6 +65,7 @@ def test_a_goal_that_says_not_now_runs_again_after_its_subtasks(make, run, proje
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_finishing_a_nested_subtask_continues_the_top_with_no_service(
     make, manager, run, on_prefect, project
 ):
@@ -76,6 +78,7 @@ def test_finishing_a_nested_subtask_continues_the_top_with_no_service(
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_pause_lets_running_subtasks_finish_and_holds_the_parent(family, manager, run, project):
     parent, child = family(a=GATED)
     with ThreadPoolExecutor() as pool:

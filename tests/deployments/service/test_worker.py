@@ -126,6 +126,7 @@ def test_pausing_a_run_pauses_the_task_and_resume_continues_it(warm, api, projec
 
 
 @pytest.mark.parametrize("resumed", ["in Prefect", "by ltt"])
+@pytest.mark.extended
 def test_a_pause_during_the_last_goal_leaves_a_run_to_resume(warm, api, project, resumed):
     task = warm.apply(noting("a", a=GATED))
     run = api.trigger(task=task)

@@ -83,6 +83,7 @@ def work(task_id, agent):
 
 @pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+@pytest.mark.extended
 def test_16_processes_finish_500_goals_once_each_and_lose_no_write(make):
     task = make([f"Goal {number}" for number in range(500)], order="free")
     agents = [f"agent-{number}" for number in range(16)]

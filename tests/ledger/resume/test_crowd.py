@@ -35,6 +35,7 @@ print(json.dumps([taken.get() for _ in crowd]))
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_25_processes_lose_no_item_and_never_get_the_same_one(queue, work_dir):
     (file := work_dir.parent / "memory" / "task-resume-queue.json").parent.mkdir()
     file.write_text("[]")
