@@ -67,7 +67,7 @@ def test_interrupted_work_comes_back(model, offline, cli, monkeypatch):
     # After a turn that ran a command OpenClaw won't go on, so the work comes with the next message.
     model.play(Shell("date"), Say("It is Monday."))
     say(TALK, "What day is it?")
-    model.play(advised(r"queue done \w\S*"), Say("Page 3 is exported."))
+    model.play(advised(r"queue done --session \S+ --item"), Say("Page 3 is exported."))
     say(TALK, "Thank you.")
     assert RESUMING in model.shown(0).rpartition("It is Monday.")[2]
     assert states(cli) == {"Export": "done"}
