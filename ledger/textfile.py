@@ -1,7 +1,6 @@
 """Reading the text that people and their programs save, in whichever encoding."""
 
 import json
-import math
 import os
 import re
 from collections.abc import Iterable
@@ -10,10 +9,17 @@ from typing import Any
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
 
-# Output is often cut or has stray bytes, and almost any bytes pass for the further ones.
-_OUTPUT_ENCODINGS = ["utf_8", "utf_16", "gb18030"]
-_FILE_ENCODINGS = [*_OUTPUT_ENCODINGS, "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
-_MOST_CHAOS = 0.2  # the library's own default
+# No Western code page: with one, a file that has only a few words of GBK is taken for it.
+_ENCODINGS = [
+    "ascii",
+    "utf-8",
+    "utf-8-sig",
+    "utf-16",
+    "utf-16-le",
+    "utf-16-be",
+    "utf-32",
+    "gb18030",
+]
 # Keys that people write with a capital inside, as in `TimeZone`.
 _ONE_WORD = ("metadata", "milestones", "openclaw", "timeout", "timestamp", "timezone", "webhook")
 
@@ -27,8 +33,12 @@ def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
             f"Can't read {os.fspath(path)}: {error.strerror}. Check the path."
         ) from None
     limits.require_within(len(data), limit, what, f"bytes ({limit >> 20} MiB)", "Make it smaller.")
-    if (text := _decode(data, _FILE_ENCODINGS)) is None:
-        raise InvalidInputError(f"{what} is not UTF-8, UTF-16 or GBK text. Save it as UTF-8.")
+    try:
+        text = _decode(data, no_match="gb18030", errors="strict")
+    except UnicodeDecodeError:
+        raise InvalidInputError(
+            f"{what} is not UTF-8, UTF-16 or GBK text. Save it as UTF-8."
+        ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -68,21 +78,14 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def decode_output(data: bytes) -> str:
     """A program's output is kept whatever it holds."""
-    text = _decode(data, _OUTPUT_ENCODINGS) or data.decode("utf-8-sig", errors="replace")
+    text = _decode(data, no_match="utf-8", errors="replace")
     return limits.storable(text.replace("\r\n", "\n"))
 
 
-def _decode(data: bytes, encodings: list[str]) -> str | None:
-    from charset_normalizer import from_bytes
+def _decode(data: bytes, *, no_match: str, errors: str) -> str:
+    import chardet
 
-    readings = from_bytes(
-        data, cp_isolation=encodings, threshold=math.inf, preemptive_behaviour=False
+    found = chardet.detect(
+        data, include_encodings=_ENCODINGS, no_match_encoding=no_match, max_bytes=len(data) + 1
     )
-    # Not `best()`: on a few words it takes `测试` in UTF-8, or `股票` in GBK, for cp1252.
-    fitting = [
-        each
-        for each in readings
-        if each.chaos < _MOST_CHAOS or each.bom or (each.encoding == "utf_8" and 0 not in data)
-    ]
-    fitting.sort(key=lambda each: (each.encoding != "utf_8", each.encoding != "gb18030"))
-    return str(fitting[0]) if fitting else None
+    return data.decode(found["encoding"] or "utf-8", errors)

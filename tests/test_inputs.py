@@ -43,9 +43,9 @@ def test_a_task_file_reads_the_same_however_it_is_saved(project, encoding, line_
     [
         ("utf-8", "测试 论文 €5 привет 🚀 ⚠️警告 █████░░░ Größe $$$%%%^^^ charset=gb18030中文"),
         ("utf-16", "测试 … 🚀 Größe job"),
-        ("utf-16-le", "测试 论文 job"),
+        ("utf-16-le", "测试 论文 股票 🚀 job"),
+        ("utf-16-be", "测试 论文 股票 🚀 job"),
         ("gbk", "测试 论文 股票 巡检 對帳 爬虫 备份 AI新闻 第1步"),
-        ("cp1252", "Größe café Übersicht résumé Müller données"),
     ],
 )
 def test_a_short_name_is_stored_as_written(project, encoding, names):
@@ -54,9 +54,17 @@ def test_a_short_name_is_stored_as_written(project, encoding, names):
             assert read_task(project, f"name: {name}\n{rest}", encoding).name == name
 
 
-def test_a_file_that_is_not_text_is_refused_with_the_cause(project):
+@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
+@pytest.mark.parametrize("lines", [10, 1_000, 30_000])
+def test_a_file_may_have_its_only_chinese_at_the_end(project, encoding, lines):
+    text = "# a comment\n" * lines + "goals: [a]\nname: 每日论文\n"
+    assert read_task(project, text, encoding).name == "每日论文"
+
+
+@pytest.mark.parametrize("text", ["\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81", "name: café\ngoals: [a]\n"])
+def test_a_file_in_no_known_encoding_is_refused_with_the_cause(project, text):
     with pytest.raises(LongTermTaskError, match=r"not UTF-8.*Save it as UTF-8"):
-        read_task(project, "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81", "latin-1")
+        read_task(project, text, "latin-1")
 
 
 @pytest.mark.parametrize(
@@ -74,6 +82,12 @@ def test_a_file_that_is_not_text_is_refused_with_the_cause(project):
 )
 def test_output_is_kept_whatever_it_holds(printed, text):
     assert textfile.decode_output(printed) == text
+
+
+@pytest.mark.parametrize("word", ["测试", "论文", "股票", "巡检", "备份", "价格上涨", "没有数据"])
+@pytest.mark.parametrize("cut", [1, 2])
+def test_output_cut_inside_a_character_loses_only_that_one(word, cut):
+    assert textfile.decode_output(f"已完成{word}".encode()[:-cut]) == f"已完成{word[:-1]}\ufffd"
 
 
 def test_a_huge_run_of_one_sign_is_escaped():
@@ -221,6 +235,6 @@ def test_only_filler_may_differ_between_requests(one, other, is_same):
 
 
 @pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
-def test_a_failure_is_seen_also_in_output_that_could_not_be_decoded(encoding):
+def test_a_failure_is_seen_in_utf_16_without_a_byte_order_mark(encoding):
     printed = 'working\n{"success": false, "error": "disk full"}\n'.encode(encoding)
     assert verdict.declared_failure(textfile.decode_output(printed)).error == "disk full"
