@@ -134,7 +134,7 @@ def _crowd(site: Site, count: int) -> None:
 def idle(folder: Path) -> None:
     print("The idle service, with its server")
     site = Site(folder / "idle")
-    site.add_task("steps", 100, run="true")
+    site.add_task("steps", 100, run="echo 完成")
 
     def measure(pid: int, when: str) -> None:
         time.sleep(30)

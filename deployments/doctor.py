@@ -85,7 +85,7 @@ def _prefect(store: Store, used: Connection, env: Mapping[str, str]) -> list[Che
         check=False,
     )
     if ended.returncode:
-        why = textfile.decode_output(ended.stderr[-500:]).strip()
+        why = textfile.decode_output(ended.stderr)[-500:].strip()
         return [Check("prefect", False, f"Prefect's client failed. Check its settings.\n{why}")]
     return [Check(**fields) for fields in json.loads(ended.stdout)]
 

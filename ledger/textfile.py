@@ -10,16 +10,7 @@ from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
 
 # No Western code page: with one, a file that has only a few words of GBK is taken for it.
-_ENCODINGS = [
-    "ascii",
-    "utf-8",
-    "utf-8-sig",
-    "utf-16",
-    "utf-16-le",
-    "utf-16-be",
-    "utf-32",
-    "gb18030",
-]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030")
 # Keys that people write with a capital inside, as in `TimeZone`.
 _ONE_WORD = ("metadata", "milestones", "openclaw", "timeout", "timestamp", "timezone", "webhook")
 
@@ -34,10 +25,11 @@ def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
         ) from None
     limits.require_within(len(data), limit, what, f"bytes ({limit >> 20} MiB)", "Make it smaller.")
     try:
-        text = _decode(data, no_match="gb18030", errors="strict")
-    except UnicodeDecodeError:
+        text = data.decode(encoding_of(data, no_match="gb18030"))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
         raise InvalidInputError(
-            f"{what} is not UTF-8, UTF-16 or GBK text. Save it as UTF-8."
+            f"{what} is not UTF-8, UTF-16 or GBK text (see line {line}). Save it as UTF-8."
         ) from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
@@ -78,14 +70,14 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 def decode_output(data: bytes) -> str:
     """A program's output is kept whatever it holds."""
-    text = _decode(data, no_match="utf-8", errors="replace")
+    text = data.decode(encoding_of(data), errors="replace")
     return limits.storable(text.replace("\r\n", "\n"))
 
 
-def _decode(data: bytes, *, no_match: str, errors: str) -> str:
+def encoding_of(data: bytes, no_match: str = "utf-8") -> str:
     import chardet
 
     found = chardet.detect(
         data, include_encodings=_ENCODINGS, no_match_encoding=no_match, max_bytes=len(data) + 1
     )
-    return data.decode(found["encoding"] or "utf-8", errors)
+    return found["encoding"] or "utf-8"  # None for what looks binary

@@ -23,6 +23,12 @@ def test_a_chinese_log_reads_the_same_however_it_is_saved(tmp_path, encoding, li
     )
 
 
+def test_chinese_is_read_after_megabytes_of_english(tmp_path):
+    earlier = [("user", "Say hello"), ("assistant", "Hello. " * 500)] * 1_000
+    text = jsonl(claude_log([*earlier, *CHINESE]))
+    assert "把手册翻译成德语" in summary_of(tmp_path, text.encode())
+
+
 def test_a_half_written_last_line_is_skipped(tmp_path):
     assert summary_of(tmp_path, CLEAN + CLEAN[:70]) == EXPECTED
 

@@ -17,7 +17,6 @@ from long_term_task.handlers.logs import Lines, Tail
 from long_term_task.handlers.meter import Meter
 from long_term_task.handlers.steps import Steps
 from long_term_task.handlers.verdict import Deferred, Failed, OverBudget, json_or_none
-from long_term_task.ledger import textfile
 from long_term_task.ledger.execution.agents import Agent, Session
 from long_term_task.ledger.specs.spec import agent_name
 from long_term_task.ledger.times import parse_duration
@@ -168,11 +167,11 @@ class AgentRun:
         return self._halt is not None
 
     def _save_session(self) -> None:
-        plain = textfile.decode_output(bytes(self._plain_end.data)).replace("\0", "").strip()
+
         session: _Session = {
             "agent": self._name,
             "id": self._driver.session_id,
-            "notes": self._steps.notes or plain,
+            "notes": self._steps.notes or self._plain_end.text,
             "tokens": self._driver.session_tokens,
             "usd": self._driver.session_usd,
             "denial": self._driver.denial,

@@ -23,7 +23,7 @@ def summarize(path: str, session: str | None = None) -> str:
             raise InvalidInputError(f"{path} is not a file. Give the path of one conversation log.")
         source = store.lines(path, session) if store.is_store(path) else files.lines(path)
         with closing(source):
-            log = records.read(source)
+            log = records.read(source, files.encoding_of(path))
     except FileNotFoundError:
         raise
     except OSError as error:

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Generator, Iterator
 from typing import BinaryIO
 
+from long_term_task.ledger import textfile
 from long_term_task.ledger.errors import InvalidInputError
 
 # None stands where a part of the log was left unread.
@@ -23,6 +24,12 @@ _ZSTANDARD = b"\x28\xb5\x2f\xfd"
 _ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
 _ELEMENT = re.compile(r'[\[,]\s*(?=\{\s*")')
 _MOST_PARSE_ERRORS = 100
+
+
+def encoding_of(path: str) -> str:
+    """Found once for the log, as doing so for each line would take seconds."""
+    with open(path, "rb") as file:
+        return textfile.encoding_of(file.read(_HEAD_BYTES))
 
 
 def lines(path: str) -> Lines:
