@@ -7,6 +7,7 @@ from typing import Any, Literal, NotRequired, TypedDict
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
 Kind = Literal["run", "call", "agent", "handler", "fetch", "approval", "caller", "group", "batch"]
+Confirmation = Literal["check", "verifier", "person"]
 Mark = Literal["new", "corrected", "unchanged"]
 WaitingFor = Literal["caller", "approval", "question", "retry", "subtasks", "place"]
 
@@ -17,6 +18,8 @@ class Usage(TypedDict):
     usd: float | None
     tokens: int | None
     runs: int
+    # Tokens read from the provider's cache. They are not in `tokens`, and no budget counts them.
+    cached_tokens: NotRequired[int | None]
 
 
 class EventView(TypedDict):

@@ -10,7 +10,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from long_term_task.ledger.processes import Identity
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
-from long_term_task.ledger.types import GoalStatus, Kind, Mark, TaskStatus, WaitingFor
+from long_term_task.ledger.types import Confirmation, GoalStatus, Kind, Mark, TaskStatus, WaitingFor
 from long_term_task.text import label_of
 
 Intent = Literal["step", "end"]
@@ -48,7 +48,7 @@ def task_key(**options: Any) -> Mapped[str]:
 
 
 def added_column(*column_type: Any) -> Mapped[Any]:
-    """A column that exports of format 0001 lack."""
+    """A column that exports of an earlier format lack."""
     return mapped_column(*column_type, info={"is_added": True})
 
 
@@ -85,6 +85,8 @@ class Task(Base):
 
     # The interpreter that it was made with.
     python: Mapped[str | None] = added_column()
+    # The absolute path of the task file that it belongs to.
+    file: Mapped[str | None] = added_column()
 
     # A subtask belongs to one goal of its parent, in one cycle.
     parent_id: Mapped[str | None] = mapped_column(
@@ -112,6 +114,8 @@ class Task(Base):
 
     # It has failed for good since it last completed a cycle, and people have been told.
     is_failing: Mapped[bool] = mapped_column(default=False)
+    # How many slots in a row have ended in a final failure, with no goal done in between.
+    failed_slots: Mapped[int | None] = added_column()
     retry_count: Mapped[int] = mapped_column(default=0)
     last_error: Mapped[str | None]
     last_end: Mapped[float | None]
@@ -232,6 +236,10 @@ class Goal(Base):
     open_children: Mapped[int] = mapped_column(default=0)
 
     status: Mapped[GoalStatus] = mapped_column(Text, default="todo")
+    # Who established that it is done. None is the word of whoever did it.
+    confirmed_by: Mapped[Confirmation | None] = added_column(Text)
+    # For an approval that was given: the token of what was approved.
+    approved: Mapped[str | None] = added_column()
     # Its own work is done, and it is only waiting for the subtasks or the items that it made.
     handed_in: Mapped[bool] = mapped_column(default=False)
     # It failed for good, and counts as done because of `on_failure: continue`. Never False.
@@ -338,6 +346,7 @@ class Attempt(Base):
     session: Mapped[dict[str, Any] | None] = added_column()
     usd: Mapped[float | None] = added_column()
     tokens: Mapped[int | None] = added_column(BigInteger)
+    cached_tokens: Mapped[int | None] = added_column(BigInteger)
     agent_runs: Mapped[int | None] = added_column()
 
 

@@ -28,7 +28,7 @@ from long_term_task.ledger.errors import LedgerError
 from long_term_task.ledger.execution import places
 from long_term_task.ledger.lifecycle import waiting
 
-SCHEMA_VERSION = "0002"
+SCHEMA_VERSION = "0003"
 VERSION_TABLE = "ltt_schema"
 _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120

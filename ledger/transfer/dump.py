@@ -38,6 +38,7 @@ _LOCAL = {
     "renew_by": None,
     "queued_at": None,
     "python": None,
+    "file": None,
 }
 # Each auto-increment key, with the columns that refer to it.
 _SERIALS = {

@@ -1,0 +1,15 @@
+"""What release 2.0 stores."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "0003"
+down_revision = "0002"
+
+
+def upgrade() -> None:
+    op.add_column("ltt_tasks", sa.Column("file", sa.Text(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("failed_slots", sa.Integer(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("confirmed_by", sa.Text(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("approved", sa.Text(), nullable=True))
+    op.add_column("ltt_attempts", sa.Column("cached_tokens", sa.BigInteger(), nullable=True))
