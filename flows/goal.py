@@ -239,6 +239,8 @@ class GoalRun:
         match ending:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
+                if attempt.outcome != "done":
+                    return Cancelled(message="The goal changed meanwhile, so it is not done yet.")
                 return goal.result
             case verdict.Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
                 return Cancelled(name="Deferred", message=error)
