@@ -13,7 +13,7 @@ from long_term_task.flows.goal import GoalRun, RunLease
 from long_term_task.ledger.db.models import RUN_BY_LTT, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LongTermTaskError
-from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution import attempts, budgets, runs
 from long_term_task.ledger.execution.runs import Outcome, Stop
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import POLL_SECONDS, StopToken
@@ -117,7 +117,7 @@ class Executor:
         for _, stop in self._subtasks.values():
             stop.request(reason)
         wait(self._futures)
-        self._lease.write(lambda tx, task: runs.end(tx, task, reason))
+        self._lease.write(lambda tx, task: _end(tx, task, reason))
         return reason
 
 
@@ -129,5 +129,10 @@ def _ordinal(tx: Transaction, task: Task, goal: Goal) -> str:
 
 def _end_if_over(tx: Transaction, task: Task) -> Outcome | None:
     if outcome := runs.outcome_if_over(tx, task):
-        runs.end(tx, task, outcome)
+        _end(tx, task, outcome)
     return outcome
+
+
+def _end(tx: Transaction, task: Task, outcome: Outcome) -> None:
+    runs.end(tx, task, outcome)
+    budgets.report_overrun(tx, task)

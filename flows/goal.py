@@ -25,7 +25,15 @@ from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import agents, attempts, budgets, places, questions, runs
+from long_term_task.ledger.execution import (
+    agents,
+    attempts,
+    budgets,
+    places,
+    questions,
+    runs,
+    shares,
+)
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.plans import graph
@@ -97,7 +105,7 @@ class GoalRun:
         self._ordinal = ordinal
         item = goal.item_json and label_of(json.loads(goal.item_json))
         self._name = f"{goal.title}: {item}" if item else goal.title
-        self._retry = self._was_tried = self._is_queued = False
+        self._retry = self._was_tried = self._is_queued = self._is_held = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
@@ -159,15 +167,16 @@ class GoalRun:
         return self._lease.write(fail)
 
     def _attempt(self) -> Any:
-        while (self._goal.retry_at or self._is_queued) and self._lease.read(self._must_wait):
-            if not self.stop.sleep(0.5 if self._is_queued else 0.2):
+        is_waiting = self._is_queued or self._is_held
+        while (self._goal.retry_at or is_waiting) and self._lease.read(self._must_wait):
+            if not self.stop.sleep(0.5 if is_waiting else 0.2):
                 break
         with ProcessGroup() as group:
             claimed = self._lease.write(lambda tx, task: self._claim(tx, task, group))
             if claimed is None:
-                return (
-                    _QUEUED if self._is_queued else Cancelled(message="The goal was not started.")
-                )
+                if self._is_queued or self._is_held:
+                    return _QUEUED
+                return Cancelled(message="The goal was not started.")
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
@@ -182,9 +191,11 @@ class GoalRun:
         return self._lease.write(lambda tx, task: self._record(tx, task, attempt, ending))
 
     def _must_wait(self, tx: Transaction, task: Task) -> bool:
-        """For its retry's time, or for a place."""
+        """For its retry's time, a place, or its share of a budget."""
         if (goal := self._startable(tx, task)) is None:
             return False
+        if self._is_held:
+            return shares.must_wait(tx, task, goal)
         if self._is_queued and task.queued_at:
             return not places.has_room(tx, task, places.limit_in(self._lease.starter.env))
         return (goal.retry_at or 0) > tx.now
@@ -192,13 +203,16 @@ class GoalRun:
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
     ) -> tuple[Attempt, Job] | None:
-        self._is_queued = False
+        self._is_queued = self._is_held = False
         if (goal := self._startable(tx, task)) is None:
             return None
         needs_run = goal.kind == "agent" or bool(goal.spec.verify)
         if budgets.pause_if_spent(tx, task, needs_run=needs_run):
             return None
         if agents.defer_if_none_is_free(tx, task, goal):
+            return None
+        if shares.must_wait(tx, task, goal):
+            self._is_held = True
             return None
         if self._lease.run.is_unattended and goal.kind == "agent":
             if not places.has_room(tx, task, places.limit_in(self._lease.starter.env)):
@@ -211,7 +225,9 @@ class GoalRun:
         if goal.kind == "agent":  # Counted at once, so that a parallel goal's claim sees it.
             attempt.agent_runs = 1
         starter = replace(self._lease.starter, stop=self.stop)
-        return attempt, Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
+        job = Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
+        agents.hold_share(attempt, job.assignment)
+        return attempt, job
 
     def _startable(self, tx: Transaction, task: Task) -> Goal | None:
         goal = tx.get(Goal, self._goal.key)
@@ -239,6 +255,7 @@ class GoalRun:
         match ending:
             case Output():
                 attempts.complete(tx, task, attempt, ending)
+                budgets.report_overrun(tx, task)
                 if attempt.outcome != "done":
                     return Cancelled(message="The goal changed meanwhile, so it is not done yet.")
                 return goal.result

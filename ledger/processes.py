@@ -7,6 +7,8 @@ import os
 import signal
 import sys
 import time
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING, NotRequired
 
@@ -17,6 +19,8 @@ from long_term_task.ledger import machine
 
 if TYPE_CHECKING:
     import psutil
+
+_KILL_SECONDS = 5
 
 
 class Identity(TypedDict):
@@ -67,19 +71,57 @@ def is_same(local: Identity, other: Identity) -> bool:
 
 
 def end_group(leader: Identity, task_id: str) -> None:
-    """Kill a handler's process group, if it is on this host, and wait until it is gone."""
+    """Kill a handler's process group and its descendants, if on this host, and wait for that."""
     if not is_here(leader):
         return
     members = _members(leader["pid"])
     # Once the leader is dead, unrelated processes may reuse the group's id.
     if is_dead(leader) and not any(_works_for(member, task_id) for member in members):
         return
-    deadline = time.monotonic() + 5
-    while members and time.monotonic() < deadline:
-        with log.ignoring("kill a process group", PermissionError), suppress(ProcessLookupError):
-            os.killpg(leader["pid"], signal.SIGKILL)
+    kill_with_descendants(lambda pid: os.getpgid(pid) == leader["pid"])
+
+
+def kill_with_descendants(is_root: Callable[[int], bool]) -> None:
+    """Kill them, but never the caller, and wait until they are gone."""
+
+    deadline = time.monotonic() + _KILL_SECONDS
+    # All are frozen first. A child that was born as its parent died could not be traced.
+    frozen: set[psutil.Process] = set()
+    try:
+        while (new := _with_descendants(is_root) - frozen) and time.monotonic() < deadline:
+            frozen |= new
+            _send(new, signal.SIGSTOP)
+    finally:
+        _send(frozen, signal.SIGKILL)
+    while frozen := {p for p in frozen if p.is_running() and _start_time(p.pid) is not None}:
+        if time.monotonic() > deadline:
+            break
         time.sleep(0.01)
-        members = _members(leader["pid"])
+
+
+def _send(targets: set[psutil.Process], number: int) -> None:
+    import psutil
+
+    for process in targets:
+        with log.ignoring("signal a process", psutil.Error):
+            process.send_signal(number)
+
+
+def _with_descendants(is_root: Callable[[int], bool]) -> set[psutil.Process]:
+    import psutil
+
+    children, pending = defaultdict(list), []
+    for pid in psutil.pids():
+        with suppress(OSError, psutil.Error):
+            process = psutil.Process(pid)
+            children[process.ppid()].append(process)
+            if pid and is_root(pid):
+                pending.append(process)
+    found = set()
+    while pending:
+        found.add(process := pending.pop())
+        pending += children.pop(process.pid, [])
+    return {each for each in found if each.pid != os.getpid()}
 
 
 def _members(group_id: int) -> list[psutil.Process]:

@@ -55,6 +55,13 @@ class Prompts:
         )
         return session if is_resumed else f"{self._first}\n{session}"
 
+    def to_confirm(self, input_path: str, said: str, is_resumed: bool) -> str:
+        """For an agent that said neither yes nor no. A new session needs the goal again."""
+        if is_resumed:
+            return self._render("prompt-confirm.txt", said="")
+        question = self._render("prompt-confirm.txt", said=said[-_RESULT_CHARS:])
+        return f"{self.to_work(input_path, '', False)}\n{question}"
+
     def to_verify(self, input_path: str, result: Any) -> str:
         claimed = "" if result is None else excerpt(result, _RESULT_CHARS)
         return self._render(

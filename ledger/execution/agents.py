@@ -14,7 +14,7 @@ from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import attempts, budgets
+from long_term_task.ledger.execution import attempts, budgets, shares
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import graph
@@ -66,6 +66,14 @@ class Assignment:
     tokens_left: float | None
     unverified: Output | None
     """The last attempt's output, if the work is finished and only awaits its verifier."""
+    needs_dollars: bool = False
+    """The only budget is in dollars."""
+    gave_no_dollars: Agent | None = None
+    """`agent`, if it finished its last goal without saying what that cost."""
+
+    def is_unpriced(self, agent: Agent) -> bool:
+        is_silent = agent == self.gave_no_dollars or spec.never_reports_dollars(agent)
+        return self.needs_dollars and is_silent
 
 
 def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
@@ -75,25 +83,36 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
     earlier = [cast(Session, each.session) for each in tries if each.session]
     own = next((each for each in earlier if agent and each["agent"] == agent_name(agent)), None)
     notes = dict.fromkeys(each["notes"] for each in reversed(earlier) if each["notes"])
+    needs_dollars = budgets.is_only_dollars(tx, task)
+    may_run_one = task.spec.judge == "agent" or agent or verify
     return Assignment(
         agent,
         verify if isinstance(verify, str) else (agent or task.spec.agent) if verify else None,
         own if own and own["id"] else None,
         "\n".join(notes),
         own is not None and own is not earlier[0],
-        _share_of_dollars(tx, task) if task.spec.judge == "agent" or agent or verify else None,
+        shares.dollars_for(tx, task, goal) if may_run_one else None,
         budgets.left(tx, task, "tokens"),
         _unverified(task, goal, tries),
+        needs_dollars,
+        agent if agent and needs_dollars and _gave_no_dollars(tx, task, agent) else None,
     )
 
 
-def _share_of_dollars(tx: Transaction, task: Task) -> float | None:
-    """A run's cost is known only at its end, so goals that run together divide what is left."""
-    if (left := budgets.left(tx, task, "usd")) is None:
-        return None
-    most = task.spec.parallel
-    together = task.active_goals + len(graph.ready(tx, task, ("agent",), limit=most))
-    return left / max(min(together, most), 1)
+def _gave_no_dollars(tx: Transaction, task: Task, agent: Agent) -> bool:
+    """The refusal that follows is its last attempt then, so one that was mended gets its turn."""
+    ended = select(Attempt).filter_by(task_id=task.id).where(Attempt.outcome.is_not(None))
+    latest = tx.scalars(ended.order_by(Attempt.id.desc()).limit(100))
+    last = next((each for each in latest if _agent_of(each) == agent_name(agent)), None)
+    return last is not None and last.outcome == "done" and last.usd is None
+
+
+def hold_share(attempt: Attempt, assignment: Assignment) -> None:
+    """Claude Code may spend all of its cap, so goals that start later must not count on that."""
+    agent, cap = assignment.agent, assignment.usd_left
+    if agent and cap and spec.preset_of(agent) == "claude" and not assignment.unverified:
+        fresh: Session = {"agent": agent_name(agent), "id": None, "notes": "", "tokens": 0}
+        attempt.session = {**(assignment.resume or fresh), "usd_cap": cap}
 
 
 def keep_unverified(attempt: Attempt, output: Output) -> None:
@@ -132,6 +151,8 @@ def judge_for(
     agent = judge_in(env, task.spec.agent or (goal.agent if goal else None))
     if _wait_for(tx, agent):
         raise JudgeError(f"{agent_name(agent)} is limited or down.")
+    if spec.never_reports_dollars(agent) and budgets.is_only_dollars(tx, task):
+        raise JudgeError(spec.unpriced(agent_name(agent)))
     return agent
 
 

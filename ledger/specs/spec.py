@@ -10,7 +10,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import MISSING, dataclass, field, fields
+from dataclasses import MISSING, dataclass, field, fields, replace
 from string import Template
 from typing import Any, Literal
 
@@ -48,9 +48,9 @@ class Budget(TypedDict, total=False):
     __pydantic_config__ = PYDANTIC_CONFIG  # type: ignore[misc]
 
     usd: float
-    """Dollars, as the agents' clients report them."""
+    """Dollars, as the agents' clients report them. Codex reports none."""
     tokens: int
-    """Tokens, read and written."""
+    """Tokens, read and written, without those read from a cache."""
     runs: int
     """How many times an agent is started."""
 
@@ -243,8 +243,11 @@ def located(*path: str | int) -> Iterator[None]:
         raise
 
 
-def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
-    """Check the rules that types can't express, and normalise values in place."""
+def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = False) -> None:
+    """Check the rules that types can't express, and normalise values in place.
+
+    A task that `is_stored` may have a budget that can't hold. Its goals refuse to start.
+    """
     with located("name"):
         spec.name = limits.require_title(spec.name, "The task's name")
     with located("schedule"):
@@ -275,7 +278,7 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False) -> None:
                 raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
     if not spec.goals and not may_be_empty:
         raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
-    validate_goals(spec.goals, spec)
+    validate_goals(spec.goals, replace(spec, budget={}) if is_stored else spec)
 
 
 def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
@@ -313,6 +316,8 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
                 "agent, or another provider with --settings or --profile.",
                 (*path, "fallback") if goal.fallback else ("fallback",),
             )
+        if task.budget.keys() == {"usd"}:
+            _require_dollars(goal, task)
         if goal.verify and goal.approval:
             raise InvalidInputError(
                 "A person gives an approval. Remove `verify`.", (*path, "verify")
@@ -329,6 +334,37 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
             )
         if not 0 <= goal.retries <= 1000:
             raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
+
+
+def _require_dollars(goal: GoalSpec, task: TaskSpec) -> None:
+    has_other_worker = goal.run or goal.call or goal.fetch or goal.approval or goal.goals
+    worker = goal.agent or (None if has_other_worker else task.agent)
+    own = goal.agent or task.agent
+    for agent in (
+        worker,
+        worker and (goal.fallback or task.fallback),
+        goal.verify if isinstance(goal.verify, str) else own if goal.verify else None,
+        (task.agent or own) if task.judge == "agent" else None,
+    ):
+        if agent and never_reports_dollars(agent):
+            raise InvalidInputError(unpriced(agent_name(agent)), ("budget", "usd"))
+
+
+def never_reports_dollars(agent: str | list[str]) -> bool:
+    """Whether OpenClaw or a command of the user's does is seen only once it has run."""
+    return preset_of(agent) == "codex"
+
+
+def unpriced(name: str) -> str:
+    return (
+        f"`{name}` reports no dollars, so the budget's `usd` can't limit it. Give `tokens` or "
+        "`runs` too, as in `budget: {tokens: 2000000, runs: 20}`."
+    )
+
+
+def preset_of(agent: str | list[str]) -> str | None:
+    name = shlex.split(agent)[0].lower() if isinstance(agent, str) else None
+    return name if name in AGENT_PRESETS else None
 
 
 def has_commands(settings: Mapping[str, Any]) -> bool:

@@ -23,6 +23,8 @@ class Say:
 @dataclass
 class Shell:
     command: str
+    in_background: bool = False
+    """Claude Code's own option for that."""
 
 
 @dataclass
@@ -60,9 +62,18 @@ class Messages:
         "no_credit": (400, "invalid_request_error", "Your credit balance is too low."),
         "overflow": (400, "invalid_request_error", "prompt is too long: 1200000 tokens > 1000000"),
     }
+    rarer_errors = {  # noqa: RUF012
+        "spend_cap": (
+            400,
+            "invalid_request_error",
+            "You have reached your specified API usage limits.",
+        ),
+        "revoked": (403, "permission_error", "OAuth token has been revoked."),
+    }
+    cached_tokens = 0
 
     def refusal(self, error):
-        status, kind, message = self.errors[error.kind]
+        status, kind, message = (self.errors | self.rarer_errors)[error.kind]
         limit = {
             "anthropic-ratelimit-unified-status": "rejected",
             "anthropic-ratelimit-unified-reset": error.resets_at,
@@ -74,9 +85,10 @@ class Messages:
     def events(self, step, request):
         tools = {tool["name"] for tool in request.get("tools", [])}
         match step:
-            case Shell(command):
+            case Shell(command, in_background):
                 shell = "exec" if "exec" in tools else "Bash"  # OpenClaw's, or Claude Code's.
-                block, delta = self._call(shell, {"command": command})
+                option = {"run_in_background": True} if in_background else {}
+                block, delta = self._call(shell, {"command": command} | option)
             case Answer(fields) if "StructuredOutput" in tools:
                 block, delta = self._call("StructuredOutput", fields)
             case _:
@@ -85,6 +97,7 @@ class Messages:
         message = {"id": new_id("msg"), "type": "message", "role": "assistant", "content": []}
         # As from the real API, the count of output tokens is final only in the last event.
         usage = {"input_tokens": INPUT_TOKENS, "output_tokens": 1}
+        usage["cache_read_input_tokens"] = self.cached_tokens
         stop = {"stop_reason": "end_turn" if block["type"] == "text" else "tool_use"}
         return [
             ("message_start", {"message": message | {"model": request["model"], "usage": usage}}),
@@ -113,12 +126,20 @@ class Responses:
         "no_credit": (200, "insufficient_quota", "You exceeded your current quota."),
         "overflow": (200, "context_length_exceeded", "Your input exceeds the context window."),
     }
+    rarer_errors = {  # noqa: RUF012
+        "rate_limit_in_stream": (200, "rate_limit_exceeded", "Please try again in 0.1s."),
+        "workspace_owner_credits_depleted": (429, "usage_limit_reached", "No credits."),
+        "workspace_member_usage_limit_reached": (429, "usage_limit_reached", "Capped."),
+    }
+    cached_tokens = 0
 
     def refusal(self, error):
-        status, kind, message = self.errors[error.kind]
+        status, kind, message = (self.errors | self.rarer_errors)[error.kind]
         body = {"error": {"type": kind, "code": kind, "message": message}}
         if status == 200:  # These come inside the stream.
             return status, [("response.failed", {"response": {"id": new_id("resp")} | body})], {}
+        if error.kind.startswith("workspace"):
+            return status, body, {"x-codex-rate-limit-reached-type": error.kind}
         if error.kind != "usage_limit":
             return status, body, {}
         body["error"] |= {"plan_type": "plus", "resets_at": error.resets_at}
@@ -134,8 +155,9 @@ class Responses:
             item = {"type": "message", "role": "assistant", "id": new_id("msg")}
             item["content"] = [{"type": "output_text", "text": text_of(step)}]
         response = {"id": new_id("resp")}
-        usage = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
-        usage["total_tokens"] = INPUT_TOKENS + OUTPUT_TOKENS
+        usage = {"input_tokens": INPUT_TOKENS + self.cached_tokens, "output_tokens": OUTPUT_TOKENS}
+        usage["total_tokens"] = sum(usage.values())
+        usage["input_tokens_details"] = {"cached_tokens": self.cached_tokens}
         return [
             ("response.created", {"response": response}),
             ("response.output_item.done", {"item": item}),

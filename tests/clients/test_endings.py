@@ -15,9 +15,9 @@ from tests.clients.goals import (
     goal,
     state_of,
 )
-from tests.clients.model import INPUT_TOKENS, OUTPUT_TOKENS, Error, Say
+from tests.clients.model import INPUT_TOKENS, OUTPUT_TOKENS, Error, Say, Shell
 from tests.clients.offline import LOGGED_OUT, SUBSCRIPTION
-from tests.support import events_named
+from tests.support import events_named, is_alive
 
 pytestmark = pytest.mark.clients
 
@@ -34,6 +34,7 @@ def test_a_finished_goal_has_its_result_steps_and_usage(client, model, make, run
     assert CALCULATE.command in logs
     assert CALCULATED in logs
     assert '"type"' not in logs
+    assert "strict mode" not in logs
     usd = {"claude": 0.015, "codex": None}[client]
     assert status["usage"] == {"usd": usd, "tokens": 3 * (INPUT_TOKENS + OUTPUT_TOKENS), "runs": 1}
 
@@ -130,3 +131,56 @@ def test_an_empty_answer_is_not_done(client, model, make, run, cli):
     run(task)
     assert cli.status(task.id)["status"] == "failed"
     assert "empty" in state_of(cli, task)["last_error"]
+
+
+@pytest.mark.parametrize(("then", "status"), [(Say("No."), "failed"), (DONE, "completed")])
+def test_prose_is_asked_again_in_its_session(then, status, client, model, make, run, cli):
+    prose = Say("I could not write notes.md: the disk is full.")
+    model.play(lambda shown: then if "Is the goal done?" in shown else prose)
+    task = make([goal(client, retries=0)])
+    run(task)
+    assert (cli.status(task.id)["status"], cli.status(task.id)["usage"]["runs"]) == (status, 2)
+    assert prose.text in model.shown()
+
+
+@pytest.mark.parametrize("client", ["claude"])
+def test_a_no_stands_though_claude_code_prompts_for_more(client, model, make, run, cli):
+    model.play(Say('{"success": false, "error": "No disk."}'), Say("That is all."))
+    task = make([goal(client, retries=0, check="true")])
+    run(task)
+    assert "No disk." in state_of(cli, task)["last_error"]
+
+
+@pytest.mark.parametrize("client", ["claude"])
+def test_a_background_command_neither_spoils_a_yes_nor_lasts(
+    client, model, make, run, cli, project
+):
+    detached = Shell("nohup sleep 600 >/dev/null 2>&1 & echo $! > pid")
+    model.play(Shell("sleep 600", in_background=True), detached, DONE, Say("It has ended."))
+    task = make([goal(MAY_WRITE[client], retries=0, timeout="1m")])
+    assert run(task) == "completed"
+    assert (state_of(cli, task)["result"], len(model.requests)) == ("Wrote it.", 3)
+    assert not is_alive((project / "pid").read_text())
+
+
+@pytest.mark.parametrize(
+    ("client", "error", "wait", "remedy"),
+    [
+        ("claude", "spend_cap", "usage_limit", None),
+        ("claude", "revoked", None, "/login"),
+        ("codex", "rate_limit_in_stream", "unavailable", None),
+        ("codex", "workspace_owner_credits_depleted", None, "Add credit to its account"),
+        ("codex", "workspace_member_usage_limit_reached", None, "spend cap"),
+    ],
+)
+def test_a_rarer_refusal_spends_no_retries(
+    client, error, wait, remedy, model, make, run, cli, monkeypatch
+):
+    monkeypatch.setattr(runs, "LONGEST_WAIT_SECONDS", 0)
+    model.play(Error(error))
+    task = make([goal(client, retries=2)])
+    assert run(task) == ("waiting" if wait else "failed")
+    if wait:
+        assert [each["reason"] for each in events_named(task, "goal_deferred")] == [wait]
+    else:
+        assert remedy in state_of(cli, task)["last_error"]

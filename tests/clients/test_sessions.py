@@ -43,6 +43,27 @@ def test_after_sigkill_the_model_is_shown_its_tool_result(client, model, make, c
     assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Carry on", model.shown())
 
 
+def test_after_sigkill_the_shells_command_is_gone(client, model, make, cold, on_prefect, project):
+    model.play(Shell("exec flock held sh -c 'touch began; sleep 600'"))
+    task = make([goal(MAY_WRITE[client], check="flock --nonblock held true", retries=1)])
+    process = cold.start("exec", task.id)
+    wait_for((project / "began").exists)
+    process.kill()
+    process.communicate()
+    model.play(DONE)
+    cold("exec", task.id)
+    assert cold.status(task.id)["status"] == "completed"
+
+
+def test_cache_reads_are_counted_apart_also_after_a_resume(client, model, make, run, cli):
+    model.api.cached_tokens = 100_000
+    model.play(DONE, WRITE, DONE)
+    task = make([goal(MAY_WRITE[client], check="cat notes.md")], budget={"tokens": 50_000})
+    assert run(task) == "completed"
+    usage = cli.status(task.id)["usage"]
+    assert (usage["tokens"], usage["cached_tokens"]) == (3 * REPLY_TOKENS, 300_000)
+
+
 def test_a_failed_check_resumes_the_session_and_counts_each_run_once(client, model, make, run, cli):
     model.play(CALCULATE, DONE, WRITE, DONE)
     task = make([goal(MAY_WRITE[client], check="cat notes.md")])

@@ -10,7 +10,7 @@ from long_term_task.handlers.verdict import Deferred
 from tests.handlers.replay import answering, block, events_of, lines, recorded
 from tests.support import AWKWARD_TITLE
 
-ANSWER = block(result={"n": 3}, findings=["X is 3."], goals=["More"])
+ANSWER = block(success=True, result={"n": 3}, findings=["X is 3."], goals=["More"])
 ENVELOPE = {"type": "result", "subtype": "success", "is_error": False, "result": ANSWER}
 STREAM = "--add-dir DIR -p --output-format stream-json --verbose --json-schema SCHEMA"
 CODEX = "exec --skip-git-repo-check"
@@ -68,7 +68,9 @@ def test_an_answer_that_is_not_a_stream_is_understood(replay, agent, stdout):
 
 def test_an_answer_in_the_users_own_schema_is_the_result(replay, client):
     option = {"claude": "--json-schema {}", "codex": "--output-schema own"}[client]
-    assert json.loads(replay(f"{client} {option}", answering(client, rows=3)).result) == {"rows": 3}
+    plays = answering(client, rows=3), answering(client, success=True, result="Yes.")
+    assert json.loads(replay(f"{client} {option}", *plays).result) == {"rows": 3}
+    assert option.split()[1] not in replay.calls[1]["argv"]
 
 
 def test_codexs_schema_is_strict_and_still_carries_any_result(replay):

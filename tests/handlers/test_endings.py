@@ -95,11 +95,6 @@ def test_an_agent_that_says_it_failed_is_believed_over_the_check(replay, client)
     assert "I may not" in replay(client, recorded(client, "gave_up"), check="true").error
 
 
-def test_prose_counts_from_claude_which_would_report_a_denial_but_not_from_codex(replay):
-    assert replay("claude", recorded("claude", "prose")).result == "Wrote notes.md."
-    assert "did not report success" in replay("codex", recorded("codex", "prose")).error
-
-
 def test_any_agents_empty_answer_is_not_done_unless_it_wrote_its_output(replay):
     assert "empty" in replay(["mine"], {"stdout": "\n"}).error
     assert replay(["mine"], {"files": {"$LTT_OUTPUT": '{"result": 1}'}}).result == 1

@@ -4,21 +4,31 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from long_term_task.handlers import drivers
+from long_term_task.handlers import drivers, keeper
 from long_term_task.handlers.command import Ended, Runner
-from long_term_task.handlers.drivers.base import Reply, Request, Tools, Trouble, needs_person
+from long_term_task.handlers.drivers.base import (
+    Driver,
+    Reply,
+    Request,
+    Tools,
+    Trouble,
+    needs_person,
+)
 from long_term_task.handlers.logs import Lines, Tail
-from long_term_task.handlers.meter import Meter
+from long_term_task.handlers.meter import Meter, Used
+from long_term_task.handlers.statements import json_or_none
 from long_term_task.handlers.steps import Steps
-from long_term_task.handlers.verdict import Deferred, Failed, OverBudget, json_or_none
+from long_term_task.handlers.verdict import Deferred, Failed, OverBudget
 from long_term_task.ledger.execution.agents import Agent, Session
-from long_term_task.ledger.specs.spec import agent_name
+from long_term_task.ledger.specs.spec import agent_name, unpriced
 from long_term_task.ledger.times import parse_duration
 
 _ANSWER_BYTES = 8 << 20
@@ -31,6 +41,8 @@ _NOT_FOUND_STATUS = 127
 class _Session(Session):
     usd: float
     """Like `tokens`, the client's own running count."""
+    cached_tokens: int
+    """Those of `tokens` that were read from a cache."""
     denial: str
 
 
@@ -41,6 +53,8 @@ class Setting:
     runner: Runner
     meter: Meter
     folder: Path
+    is_unpriced: Callable[[Agent], bool] = lambda _: False
+    """Whether no budget would limit this agent, though the task has one."""
 
 
 class AgentRun:
@@ -53,10 +67,9 @@ class AgentRun:
         resume: Session | None = None,
         store_session: Callable[[Session], None] = lambda _: None,
         tools: Tools = "all",
+        is_follow_up: bool = False,
     ) -> None:
-        runner = self._runner = replace(
-            setting.runner, secrets=_with_escapes(setting.runner.secrets)
-        )
+        runner = replace(setting.runner, secrets=_with_escapes(setting.runner.secrets))
         self._meter, self._folder = setting.meter, setting.folder
         self._name, self._store_session = agent_name(agent), store_session
         self._steps = Steps(runner.log)
@@ -73,20 +86,28 @@ class AgentRun:
                 resume,
                 self._meter.usd_left,
                 tools,
+                is_follow_up,
             ),
         )
+        self._runner = replace(runner, env=runner.env | self._driver.settings)
+        self._is_unpriced = setting.is_unpriced(agent)
+        self._notes_before = resume["notes"] if resume and is_follow_up else ""
         self._stored: Session | None = None
-        self._reported: tuple[float | None, int | None] = (None, None)
+        self._reported = Used()
         self._next_poll = self._next_store = 0.0
         self._halt: Trouble | None = None
         self.is_resumed = self._driver.resumed_id is not None
+        self.is_preset = type(self._driver) is not Driver
         self.could_not_resume = False
 
     def run(self, prompt: str) -> Reply | Deferred | Trouble:
         driver = self._driver
         (path := self._folder / "prompt.txt").write_text(prompt, "utf-8")
-        argv = driver.argv()
+        argv = self._kept(driver.argv())
         self._save_session()
+        if self._is_unpriced:
+            self._meter.report(Used())  # The claim counted a run.
+            return Failed(unpriced(self._name), is_final=True)
         self._meter.count_run()
         lines = Lines(_ANSWER_BYTES, self._read_line, self._skip_line)
         with path.open("rb") as stdin:
@@ -111,8 +132,15 @@ class AgentRun:
         if ended.missing:
             self._meter.uncount_run()
         self._save_session()
-        self._meter.add(driver.usd, driver.tokens)
+        self._meter.add(driver.used)
         return ending
+
+    def _kept(self, argv: list[str]) -> list[str]:
+        """A program that isn't there is started bare, for the error that this gives."""
+        cwd, name = self._runner.cwd, argv[0]
+        folders = [""] if "/" in name else os.get_exec_path(self._runner.env)
+        is_there = any(shutil.which(os.path.join(cwd, each, name)) for each in folders)
+        return keeper.command(*argv) if is_there and sys.platform == "linux" else argv
 
     def _ending(self, ended: Ended, said: Reply | Trouble) -> Reply | Deferred | Trouble:
         driver = self._driver
@@ -154,29 +182,33 @@ class AgentRun:
         is_due = now >= self._next_store
         if is_due:
             self._next_store = now + _STORE_SECONDS
-        used = (driver.usd, driver.tokens)
+        used = driver.used
         must_report = is_due or (self._meter.has_room and self._meter.would_exhaust(driver.tokens))
         if is_due or (self._stored and self._stored["id"] != driver.session_id):
             self._save_session()
         if must_report and used != self._reported:
             self._save_session()  # Its count is what a resumed run subtracts.
-            self._meter.report(*used)
+            self._meter.report(used)
             self._reported = used
         is_over = not self._meter.has_room and driver.has_events and not driver.is_answering
         self._halt = driver.halt or (OverBudget() if is_over else None)
         return self._halt is not None
 
-    def _save_session(self) -> None:
-
+    @property
+    def session(self) -> Session:
         session: _Session = {
             "agent": self._name,
             "id": self._driver.session_id,
-            "notes": self._steps.notes or self._plain_end.text,
+            "notes": f"{self._notes_before}\n{self._steps.notes or self._plain_end.text}".strip(),
             "tokens": self._driver.session_tokens,
+            "cached_tokens": self._driver.session_cached_tokens,
             "usd": self._driver.session_usd,
             "denial": self._driver.denial,
         }
-        if session != self._stored:
+        return session
+
+    def _save_session(self) -> None:
+        if (session := self.session) != self._stored:
             self._store_session(session)
             self._stored = session
 

@@ -7,10 +7,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any
 
-from long_term_task.handlers import verdict
+from long_term_task.handlers import statements, verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.handlers.drivers.base import Reply
-from long_term_task.handlers.verdict import Deferred, Failed, last_object, object_or_none
+from long_term_task.handlers.statements import last_object, object_or_none
+from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.execution.attempts import Output
 
 # Match blocks of every language, or one's closing fence would look like another's opening one.
@@ -46,7 +47,11 @@ _LISTS = {
         "text": {"type": "string", "description": "One fact."},
         **_MARKS,
         "key": _text_or_null("A name for what it is about, the same in every cycle."),
-        "value": {"type": ["string", "number", "null"], "description": "With `key`: its value."},
+        "value": {
+            # Claude Code warns of a list of types, unless it is one type and null.
+            "anyOf": [{"type": each} for each in ("string", "number", "null")],
+            "description": "With `key`: its value.",
+        },
         "source": _text_or_null("Where it comes from."),
     },
     "retract": {**_ID, "reason": _text_or_null("Why the conclusion no longer holds.")},
@@ -101,22 +106,26 @@ class Unconfirmed:
     reason: str
 
 
-def judge(reply: Reply) -> Output | Unconfirmed | Deferred | Failed:
-    answer, data = read_answer(reply.text), data_in(reply.text)
+def judge(
+    reply: Reply, prompt: str, *, needs_yes: bool
+) -> Output | Unconfirmed | Deferred | Failed:
+    # A program may echo the prompt, whose examples are not its answer.
+    text = reply.text.replace(prompt.strip(), "")
+    answer = read_answer(text, reply.preamble)
     if isinstance(answer, Failed):
         return Failed(f"{answer.error}\n{reply.obstacle}".strip())
-    if isinstance(answer, Deferred) or data.get("success") is True:
+    if isinstance(answer, Deferred) or statements.success_in(data_in(text)):
         return answer
     if not reply.text.strip():
         doubt = "The agent's answer was empty."
-    elif reply.needs_stated_success:
+    elif needs_yes:
         doubt = f"The agent did not report success. It said: {reply.text.strip()[-1000:]}"
     else:
         return answer
     return Unconfirmed(answer, f"{doubt}\n{reply.obstacle}".strip())
 
 
-def read_answer(text: str) -> Output | Deferred | Failed:
+def read_answer(text: str, preamble: str = "") -> Output | Deferred | Failed:
     """The JSON block that ends the answer, if it has one. Otherwise all of it is the result."""
     data = data_in(text)
     if not data and _LOOKS_LIKE_OUTPUT.match(block := _last_block(text)):
@@ -126,8 +135,9 @@ def read_answer(text: str) -> Output | Deferred | Failed:
     # An agent that is to wait hasn't done the goal, and the schema makes it say so.
     for unused in [name for name in ("retry_after", "ask") if fields.get(name) in ("", {}, None)]:
         fields.pop(unused, None)
-    if data.get("success") is False and not fields.keys() & {"retry_after", "ask"}:
-        return Failed(f"The agent could not do it: {data.get('error') or 'it gave no reason'}")
+    is_waiting = fields.keys() & {"retry_after", "ask"}
+    if not is_waiting and (reason := _failure(data, f"{preamble}\n{text}")) is not None:
+        return Failed(f"The agent could not do it: {reason or 'it gave no reason'}")
     if isinstance(encoded := data.get("result_json"), str) and encoded.strip():
         try:
             fields["result"] = json.loads(encoded, strict=False)
@@ -141,7 +151,14 @@ def read_answer(text: str) -> Output | Deferred | Failed:
 
 
 def data_in(text: str) -> dict[str, Any]:
-    return last_object(text) or object_or_none(_last_block(text)) or {}
+    last = last_object(text) or object_or_none(_last_block(text))
+    return last or statements.amid_prose(text) or {}
+
+
+def _failure(data: dict[str, Any], message: str) -> str | None:
+    if statements.success_in(data) is False and data.get("error"):
+        return str(data["error"])
+    return statements.failure_in(message)
 
 
 def _last_block(text: str) -> str:

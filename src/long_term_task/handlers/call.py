@@ -21,7 +21,7 @@ OUTPUT_KEYS = {
     "retry_after",
     "skip_rest",
 }
-USAGE_KEYS = {"usd", "tokens"}
+USAGE_KEYS = {"usd", "tokens", "cached_tokens"}
 _ASK_TYPES = (str, dict, type(None))
 
 

@@ -13,12 +13,14 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from long_term_task import log
+from long_term_task.handlers import keeper
 from long_term_task.ledger import processes
 from long_term_task.starter import POLL_SECONDS, StopToken
 
 # The guard kills the group when its stdin closes, which happens however its parent dies. It
 # ignores catchable signals to the group, and it is a shell because that starts in a millisecond.
-_GUARD = "trap '' HUP INT TERM; read _; kill -s KILL 0"
+# After a line on stdin it first runs its arguments, which end the members' descendants too.
+_GUARD = """trap '' HUP INT TERM; read _ && { read _; "$@"; }; kill -s KILL 0"""
 _GRACE_SECONDS = 3
 _CHUNK_BYTES = 1 << 16
 
@@ -36,7 +38,7 @@ class ProcessGroup:
 
     def __init__(self) -> None:
         self._guard = subprocess.Popen(
-            ["/bin/sh", "-c", _GUARD],
+            ["/bin/sh", "-c", _GUARD, "guard", *keeper.command()],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
@@ -44,6 +46,7 @@ class ProcessGroup:
             process_group=0,
         )
         self._children: list[subprocess.Popen[bytes]] = []
+        self._has_commands = False
         self.leader = processes.identify(self._guard.pid)
 
     def __enter__(self) -> Self:
@@ -69,6 +72,10 @@ class ProcessGroup:
         **options: Any,
     ) -> Exit:
         """Run a command until it ends, `deadline` (monotonic) passes or it is to be stopped."""
+        if not self._has_commands:
+            assert self._guard.stdin
+            self._has_commands = True
+            os.write(self._guard.stdin.fileno(), b"\n")
         pipe = subprocess.PIPE
         child = self.start(argv, stdout=pipe, stderr=pipe, **options)
         assert child.stdout and child.stderr
@@ -108,7 +115,7 @@ class ProcessGroup:
             wait(lambda: time.monotonic() > deadline)
         with suppress(subprocess.TimeoutExpired):
             child.wait(max(deadline - time.monotonic(), 0))
-        self._signal(signal.SIGKILL)
+        self._kill()
         child.kill()
         for descendant in descendants:
             with log.ignoring(f"kill process {descendant.pid}", psutil.Error):
@@ -117,11 +124,17 @@ class ProcessGroup:
     def close(self) -> None:
         if self._guard.returncode is not None:
             return
-        self._signal(signal.SIGKILL)
+        self._kill()
         for child in self._children:
             child.kill()
             child.wait()
         self._guard.communicate()
+
+    def _kill(self) -> None:
+        """A daemon is spared once the command that started it has ended."""
+        if self._has_commands and any(child.poll() is None for child in self._children):
+            processes.kill_with_descendants(lambda pid: os.getpgid(pid) == self._guard.pid)
+        self._signal(signal.SIGKILL)
 
     def _signal(self, number: int) -> None:
         # The guard is not reaped yet, so the group's id can't have been reused.

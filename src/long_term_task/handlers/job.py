@@ -14,7 +14,6 @@ from typing import Any
 
 from long_term_task.handlers import (
     agent,
-    answer,
     call,
     drivers,
     environment,
@@ -26,7 +25,7 @@ from long_term_task.handlers import (
 from long_term_task.handlers.agent_run import Setting
 from long_term_task.handlers.answer import Unconfirmed
 from long_term_task.handlers.command import Runner
-from long_term_task.handlers.drivers.base import Reply, Trouble
+from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask
 from long_term_task.handlers.meter import Meter
@@ -119,7 +118,7 @@ class Job:
                 self._umask,
             )
             meter = Meter(recorder.usage, self.assignment.usd_left, self.assignment.tokens_left)
-            yield Setting(runner, meter, folder)
+            yield Setting(runner, meter, folder, self.assignment.is_unpriced)
 
     def _ask_judge(self, setting: Setting, recorder: Recorder, prompt: str) -> dict[str, Any]:
         with self._store.read() as tx:
@@ -175,16 +174,19 @@ class Job:
         return output
 
     def _ask_agent(self, setting: Setting, recorder: Recorder) -> Verdict | Unconfirmed:
-        reply = agent.ask(self._for_agents(setting), self.assignment, self._prompts, recorder)
-        if not isinstance(reply, Reply):
+        talk = agent.Conversation(
+            self._for_agents(setting), self.assignment, self._prompts, recorder
+        )
+        outcome: Verdict | Unconfirmed = talk.hold()
+        if not isinstance(outcome, Output | Unconfirmed):
             self._count_usage(setting)
-            return reply
-        if isinstance(self.assignment.agent, list):  # No driver reads what such an agent used.
-            with ignoring("read the usage in an agent's answer", InvalidInputError):
-                setting.meter.add(*verdict.parse_usage(answer.data_in(reply.text).get("usage")))
+            return outcome
         # A wrapper may write only `usage`, which says nothing about the goal.
-        written = self._read_output(setting, reply.text)
-        outcome = answer.judge(reply) if written == Output(reply.text) else written
+        if (written := self._read_output(setting, talk.said)) != Output(talk.said):
+            if isinstance(outcome, Unconfirmed) and isinstance(written, Output) and talk.needs_yes:
+                outcome = replace(outcome, output=written)
+            else:
+                outcome = written
         output = outcome.output if isinstance(outcome, Unconfirmed) else outcome
         if isinstance(output, Output):
             spec.require_no_commands(output.goals, "Give only titles.")

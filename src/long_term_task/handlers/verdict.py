@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import json
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Protocol
 
+from long_term_task.handlers import statements
 from long_term_task.handlers.call import OUTPUT_KEYS, USAGE_KEYS
+from long_term_task.handlers.meter import Used
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import questions
@@ -22,9 +22,7 @@ from long_term_task.ledger.types import Usage
 
 _OUTPUT_FILE_BYTES = 16 << 20
 DEFAULT_RETRY_AFTER = "1m"
-_SAYS_FAILED = re.compile(
-    r"""\s*[{｛].*?\bsuccess["'“”]?\s*[:：]\s*["'“”]?false\b.*[}｝]""", re.IGNORECASE | re.DOTALL
-)
+_COUNTS = ("tokens", "cached_tokens")
 
 
 @dataclass(frozen=True)
@@ -84,7 +82,7 @@ class Recorder(Protocol):
 
 
 def read_output(
-    path: Path, stdout: str, on_usage: Callable[[float | None, int | None], None] = lambda *_: None
+    path: Path, stdout: str, on_usage: Callable[[Used], None] = lambda _: None
 ) -> Output | Deferred:
     """The output file, with the end of stdout as the result if the file gives none."""
     text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
@@ -94,22 +92,23 @@ def read_output(
     if isinstance(data, dict):
         data = textfile.fields_of(data)
         if (usage := data.pop("usage", None)) is not None:
-            on_usage(*parse_usage(usage))  # First, since it is spent even if the rest is refused.
+            on_usage(parse_usage(usage))  # First, since it is spent even if the rest is refused.
     return parse_output(data, stdout)
 
 
-def parse_usage(usage: Any) -> tuple[float | None, int | None]:
+def parse_usage(usage: Any) -> Used:
     if not (
         isinstance(usage, dict)
         and usage.keys() <= USAGE_KEYS
         and all(n is None or (type(n) in (int, float) and 0 <= n < 1e15) for n in usage.values())
-        and (usage.get("tokens") or 0) % 1 == 0
+        and all((usage.get(name) or 0) % 1 == 0 for name in _COUNTS)
     ):
         raise InvalidInputError(
             f"`usage` is {str(usage)[:200]}. Give dollars and whole tokens, neither below zero, "
             'as in {"usd": 0.02, "tokens": 1500}.'
         )
-    return usage.get("usd"), None if usage.get("tokens") is None else int(usage["tokens"])
+    counts = (None if usage.get(name) is None else int(usage[name]) for name in _COUNTS)
+    return Used(usage.get("usd"), *counts)
 
 
 def parse_output(data: Any, default_result: Any) -> Output | Deferred:
@@ -144,32 +143,6 @@ def deferred(output: Output, retry_after: str | float = DEFAULT_RETRY_AFTER) -> 
 
 def declared_failure(stdout: str) -> Failed | None:
     """A handler program may exit 0 and print `{"success": false, "error": …}`."""
-    stdout = stdout.replace("\r", "\n").replace("\ufeff", "").replace("\ufffd", "").strip()
-    last_line = stdout.rpartition("\n")[2]
-    for text in (stdout, stdout[stdout.rfind("\n{") + 1 :], last_line):
-        if (data := json_or_none(text)) is None:
-            continue
-        pairs = data.items() if isinstance(data, dict) else ()
-        fields = {textfile.plain_key(key): value for key, value in pairs}
-        if str(fields.get("success")).strip().lower() not in ("false", "0"):
-            return None
-        return Failed(limits.storable(str(fields.get("error") or "The handler said it failed.")))
-    # Almost JSON, such as a printed Python dict. Taking that for success would hide a failure.
-    return Failed(last_line) if _SAYS_FAILED.match(last_line[-2000:]) else None
-
-
-def last_object(text: str) -> dict[str, Any] | None:
-    """The JSON object that is all of the text, or all of its last lines."""
-    return object_or_none(text) or object_or_none(text[text.rfind("\n{") + 1 :])
-
-
-def object_or_none(text: str) -> dict[str, Any] | None:
-    return data if isinstance(data := json_or_none(text, strict=False), dict) else None
-
-
-def json_or_none(text: str, *, strict: bool = True) -> Any:
-    """For output that may as well be plain text."""
-    try:
-        return json.loads(text, strict=strict)
-    except (ValueError, RecursionError):
+    if (reason := statements.failure_in(stdout)) is None:
         return None
+    return Failed(limits.storable(reason or "The handler said it failed."))

@@ -35,7 +35,8 @@ class AttemptRecorder:
 
     def session(self, session: Session) -> None:
         def store(tx: Transaction, _: Task) -> None:
-            self._attempt(tx).session = dict(session)
+            attempt = self._attempt(tx)
+            attempt.session = {**(attempt.session or {}), **session}
 
         self.write(store)
 

@@ -98,11 +98,6 @@ def test_outages_between_healthy_attempts_do_not_add_up(task, clock):
         clock.advance(24 * HOUR)
 
 
-def test_parallel_goals_divide_the_dollars_that_are_left(make):
-    task = make(goals("a", "b"), agent="claude", order="free", parallel=4, budget={"usd": 5})
-    assert assignment(task).usd_left == 2.5
-
-
 def test_a_fallback_must_not_share_its_agents_limit(make):
     with pytest.raises(InvalidInputError, match="would never run"):
         make(goals("a"), agent="claude", fallback="claude --model small")

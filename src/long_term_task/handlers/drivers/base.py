@@ -7,8 +7,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
+from long_term_task.handlers import statements
+from long_term_task.handlers.meter import Used
+from long_term_task.handlers.verdict import Failed, OverBudget, SetBack, parse_usage
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution.agents import Session
+from long_term_task.log import ignoring
 
 Tools = Literal["all", "reading", "none"]
 """For all but `all`, the driver drops the user's arguments that grant permissions."""
@@ -31,6 +35,8 @@ class Request:
     resume: Session | None = None
     usd_left: float | None = None
     tools: Tools = "all"
+    is_follow_up: bool = False
+    """It is asked only for a yes or no, for which a schema of the user's has no place."""
 
 
 @dataclass(frozen=True)
@@ -38,7 +44,8 @@ class Reply:
     text: str
     obstacle: str = ""
     """What did or may have stood in the agent's way, with the remedy."""
-    needs_stated_success: bool = False
+    preamble: str = ""
+    """The rest of the closing message, if `text` is a structured answer."""
     overrules_status: bool = False
     """The answer is whole, though the client then exited with an error."""
 
@@ -51,6 +58,8 @@ class Driver:
 
     session_variables: ClassVar[tuple[str, ...]] = ()
     """Those that the client sets for its own commands, and that would mislead a new session."""
+    settings: ClassVar[dict[str, str]] = {}
+    """Variables that each run of the client is given."""
     how_to_install: ClassVar[str] = "Install it, or correct `agent`."
 
     def __init__(self, arguments: list[str], request: Request) -> None:
@@ -59,18 +68,23 @@ class Driver:
         """Whether to give it each line of stdout that is a JSON object."""
         self.resumed_id: str | None = None
         self.session_id: str | None = None
-        self.session_tokens = 0
+        self.session_tokens = self.session_cached_tokens = 0
         self.session_usd: float = 0
         self.denial = ""
         """The latest in this session, since a resumed agent may give up without trying again."""
         self.usd: float | None = None
         self.tokens: int | None = None
+        self.cached_tokens: int | None = None
         self.is_answering = False
         """Its latest step may be its last, so stopping it would save nothing."""
         self.outage: SetBack | None = None
         """Set while the client is retrying a request."""
         self.halt: Trouble | None = None
         """Set if the client should be stopped, with this ending."""
+
+    @property
+    def used(self) -> Used:
+        return Used(self.usd, self.tokens, self.cached_tokens)
 
     def argv(self) -> list[str]:
         """Called once, before the run. No driver loosens the agent's permission checks."""
@@ -85,6 +99,10 @@ class Driver:
 
     def ending(self, stdout: str) -> Reply | Trouble:
         """`stdout` is the end of the plain output."""
+        for each in statements.find(stdout):
+            if (usage := each.fields.get("usage")) is not None:
+                with ignoring("read the usage in an agent's answer", InvalidInputError):
+                    self.usd, self.tokens, self.cached_tokens = parse_usage(usage)
         return Reply(stdout)
 
 

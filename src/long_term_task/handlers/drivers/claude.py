@@ -3,20 +3,25 @@
 from __future__ import annotations
 
 import json
+import re
 import shlex
-from typing import Any
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, ClassVar
 
 from long_term_task.handlers.drivers import fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Request, Trouble, needs_person
-from long_term_task.handlers.verdict import Failed, OverBudget, SetBack, json_or_none, last_object
+from long_term_task.handlers.statements import json_or_none, last_object
+from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
 
-_TOKENS = (
-    "input_tokens",
-    "output_tokens",
-    "cache_creation_input_tokens",
-    "cache_read_input_tokens",
-)
-_MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
+_TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens")
+_MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens")
+_CACHED, _MODEL_CACHED = "cache_read_input_tokens", "cacheReadInputTokens"
+# A monthly limit that the account's owner has set. It comes as a plain 400.
+_OWN_LIMIT = re.compile(r"reached your specified (?:\w+ )?API usage limits")
+_REGAINED = re.compile(r"regain access on (\S+) at (\S+) UTC")
+_REFUSED = (401, 403)
+_CLOSING_TEXTS = 16
 _EVENTS = ("system", "assistant", "user", "rate_limit_event", "result", "stream_event")
 _OWN_SESSION = ("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr")
 _KEPT_OPTIONS = ("--model", "--fallback-model", "--effort", "--add-dir")
@@ -50,12 +55,16 @@ class Claude(Driver):
         "CLAUDE_PLUGIN_ROOT",
         "CLAUDE_PROJECT_DIR",
     )
+    # A command in the background would outlast the answer, and then begin another turn.
+    settings: ClassVar[dict[str, str]] = {"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS": "1"}
     how_to_install = "Install it with `npm install -g @anthropic-ai/claude-code`, or correct PATH."
 
     def __init__(self, arguments: list[str], request: Request) -> None:
         if request.tools != "all":
             kept = options.only(arguments, *_KEPT_OPTIONS, flags=("--bare",))
             arguments = [*kept, "--tools", _TOOLS[request.tools], *_NOTHING_ELSE]
+        if request.is_follow_up:
+            arguments = options.without(arguments, "--json-schema")
         super().__init__(arguments, request)
         self._format = options.value(arguments, "--output-format")
         self.has_events = self._format != "text"
@@ -71,8 +80,11 @@ class Claude(Driver):
         self._result: dict[str, Any] | None = None
         self._api_error = self._answer = ""
         self._reset_at: float | None = None
-        self._message_tokens: dict[str, int] = {}
-        self._settled_tokens = 0
+        self._message_tokens: dict[str, tuple[int, int]] = {}
+        self._settled_tokens = self._settled_cached = 0
+        self._structured: Any = None
+        self._closing: list[str] = []
+        """What it has said since its last tool call. The client may prompt it to say more."""
 
     def argv(self) -> list[str]:
         argv = ["claude", "--add-dir", str(self.request.folder), "-p"]
@@ -114,12 +126,14 @@ class Claude(Driver):
             return Reply(stdout)
         subtype = fields.text(result.get("subtype"))
         denied = self.denial = _denied(result) or self.denial
+        closing = "\n\n".join(dict.fromkeys(self._closing))
         if subtype == "error_max_budget_usd" and self._answer:  # The cap was met by its last step.
-            return Reply(self._answer, denied, bool(denied), overrules_status=True)
+            return Reply(self._answer, denied, closing, overrules_status=True)
         if result.get("is_error") or subtype.startswith("error"):
             return self._trouble(result)
-        answer = result.get("structured_output") or result.get("result")
-        return Reply(fields.text(answer), denied, needs_stated_success=bool(denied))
+        if self._structured:
+            return Reply(fields.text(self._structured), denied, closing)
+        return Reply(closing, denied)
 
     def _read_whole(self, stdout: str) -> None:
         """`--output-format json` prints the result, or with `--verbose` a list that ends in it."""
@@ -143,23 +157,34 @@ class Claude(Driver):
             if block.get("type") == "text":
                 self.request.show("says", fields.text(block.get("text")))
                 self.is_answering = not event.get("parent_tool_use_id")
+                if self.is_answering:
+                    self._note_closing(block.get("text"))
             elif block.get("type") == "tool_use":
                 self.is_answering = block.get("name") == _ANSWER_TOOL
                 self._answer = fields.text(block.get("input")) if self.is_answering else ""
                 if self.is_answering:
                     self.request.show("says", self._answer)
                 else:
+                    if self._result is None:  # A later turn takes back nothing of an answer.
+                        self._closing.clear()
                     self.request.show("calls", f"{block.get('name')} {_brief(block.get('input'))}")
             else:
                 self.is_answering = not event.get("parent_tool_use_id")
+
+    def _note_closing(self, said: Any) -> None:
+        if text := fields.text(said).strip():
+            self._closing = [*self._closing[-_CLOSING_TEXTS:], text]
 
     def _count(self, message: dict[str, Any]) -> None:
         """Each block of a message repeats the message's usage, and subagents' are interleaved."""
         if (tokens := fields.total(message.get("usage"), *_TOKENS)) is None:
             return
         key = fields.text(message.get("id"))
-        self.tokens = (self.tokens or 0) + tokens - self._message_tokens.pop(key, 0)
-        self._message_tokens[key] = tokens
+        cached = fields.total(message.get("usage"), _CACHED) or 0
+        tokens_before, cached_before = self._message_tokens.pop(key, (0, 0))
+        self.tokens = (self.tokens or 0) + tokens - tokens_before
+        self.cached_tokens = (self.cached_tokens or 0) + cached - cached_before
+        self._message_tokens[key] = tokens, cached
         if len(self._message_tokens) > _OPEN_MESSAGES:
             del self._message_tokens[next(iter(self._message_tokens))]
 
@@ -175,16 +200,20 @@ class Claude(Driver):
             status = event.get("error_status")
             cause = f"Claude Code's request failed ({status or 'no connection'})."
             self.request.show("client", f"{cause} It is trying again.")
-            if status != 401:
+            if status not in _REFUSED:
                 self.outage = SetBack("unavailable", cause)
             elif (fields.number(event.get("attempt")) or 0) >= _LOGIN_TRIES:
-                self.halt = needs_person("Claude Code's login was refused (401)", _LOG_IN)
+                self.halt = needs_person(f"Claude Code's login was refused ({status})", _LOG_IN)
         elif event.get("subtype") == "permission_denied":
             self.request.show("client", f"{event.get('tool_name')} was denied.")
 
     def _read_result(self, result: dict[str, Any]) -> None:
         self._result, self.is_answering, self.outage = result, True, None
         self._settle_usage(result)
+        if structured := result.get("structured_output"):
+            self._structured = _merged(self._structured, structured)
+        elif not result.get("is_error"):
+            self._note_closing(result.get("result"))
         if not self._message_tokens and not result.get("is_error"):  # No step was streamed.
             answer = result.get("structured_output") or result.get("result")
             self.request.show("says", fields.text(answer))
@@ -195,11 +224,15 @@ class Claude(Driver):
             self.usd = total
             if (tokens := fields.total(result.get("usage"), *_TOKENS)) is not None:
                 self.tokens = max(tokens, self.tokens or 0)
+            cached = fields.total(result.get("usage"), _CACHED) or 0
+            self.cached_tokens = max(cached, self.cached_tokens or 0)
             return
         self.usd = self.usd or 0
         for used in fields.mappings(list(models.values())):
             self.usd += fields.number(used.get("costUSD")) or 0
             self._settled_tokens += fields.total(used, *_MODEL_TOKENS) or 0
+            self._settled_cached += fields.total(used, _MODEL_CACHED) or 0
+        self.cached_tokens = max(self._settled_cached, self.cached_tokens or 0)
         self.tokens = max(self._settled_tokens, self.tokens or 0)
         # The total is the whole session's, so it also has the cost of a run that was cut short.
         self.session_usd = max(total or 0, self._usd_before)
@@ -218,9 +251,11 @@ class Claude(Driver):
             return OverBudget()
         if error == "usage_limit_reached" or (status == 429 and self._reset_at):
             return SetBack("usage_limit", said, self._reset_at)
+        if status == 400 and _OWN_LIMIT.search(text):
+            return SetBack("usage_limit", said, _regained_at(text))
         if result.get("terminal_reason") == "prompt_too_long":
             return SetBack("context_overflow", said)
-        if error == "no_credential" or status == 401:
+        if error == "no_credential" or status in _REFUSED:
             return needs_person(said, _LOG_IN)
         if status == 402 or self._api_error == "billing_error" or text.startswith("Credit balance"):
             return needs_person(said, "Add credit to its account.")
@@ -229,6 +264,26 @@ class Claude(Driver):
             return SetBack("unavailable", said)
         cause = "error" if subtype == "success" else subtype  # An API error has this subtype.
         return Failed(f"The agent failed ({cause}).\n{text}\n{_denied(result)}".strip())
+
+
+def _merged(earlier: Any, later: Any) -> Any:
+    """Each turn has its own answer. A later one adds to the lists, and keeps what it leaves out."""
+    if not (isinstance(earlier, dict) and isinstance(later, dict)):
+        return later
+    merged = earlier | {key: value for key, value in later.items() if value is not None}
+    for key in ("findings", "retract", "settle", "goals"):
+        if isinstance(first := earlier.get(key), list) and isinstance(later.get(key), list):
+            merged[key] = first + [each for each in later[key] if each not in first]
+    if earlier.get("success") is False:
+        merged["success"] = False
+    return merged
+
+
+def _regained_at(text: str) -> float | None:
+    if found := _REGAINED.search(text):
+        with suppress(ValueError):
+            return datetime.fromisoformat(f"{found[1]}T{found[2]}Z").timestamp()
+    return None
 
 
 def _brief(given: Any) -> str:

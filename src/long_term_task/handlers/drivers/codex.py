@@ -22,12 +22,15 @@ _OFFLINE_SECONDS, _OFFLINE_NOTICES = 15, 3
 _LIMITED = re.compile(r"You.ve hit your usage limit")
 _OVERFLOWED = re.compile(r"Codex ran out of room")
 _NO_LOGIN = re.compile(
-    r"unexpected status 401|Missing environment variable|Your access token could not be refreshed"
+    r"unexpected status 40[13]|Missing environment variable"
+    r"|Your access token could not be refreshed"
 )
-_NO_CREDIT = re.compile(r"Quota exceeded|unexpected status 402")
+_NO_CREDIT = re.compile(r"Quota exceeded|unexpected status 402|Your workspace is out of credits")
+_CAPPED = re.compile(r"You hit your spend cap")
 _UNAVAILABLE = re.compile(
     r"exceeded retry limit|unexpected status (408|429|5\d\d)|We.re currently experiencing high"
     r"|Selected model is at capacity|stream disconnected|Connection failed|request timed out"
+    r"|rate limit exceeded"
 )
 # The stream doesn't show a command that the sandbox refused.
 _SANDBOX = (
@@ -52,6 +55,8 @@ class Codex(Driver):
     def __init__(self, arguments: list[str], request: Request) -> None:
         if request.tools != "all":
             arguments = [*_read_only(arguments), *(_NO_TOOLS if request.tools == "none" else ())]
+        if request.is_follow_up:
+            arguments = options.without(arguments, "--output-schema")
         super().__init__(arguments, request)
         self.has_events = True
         self._is_saved = "--ephemeral" not in self.arguments
@@ -59,7 +64,7 @@ class Codex(Driver):
         self._has_own_schema = options.has(self.arguments, "--output-schema")
         home = request.env.get("CODEX_HOME") or Path(request.env.get("HOME", "/"), ".codex")
         self._log = SessionLog(Path(request.cwd, home))
-        self._tokens_before = 0
+        self._tokens_before = self._cached_before = 0
         if request.resume and self._is_saved and not self._has_subcommand:
             self.resumed_id = request.resume["id"]
             self._begin(self.resumed_id)
@@ -95,12 +100,12 @@ class Codex(Driver):
         elif kind == "turn.completed":
             self.is_answering, self.outage = True, None
             self._offline_at.clear()
-            self._count(fields.total(event.get("usage"), "input_tokens", "output_tokens"))
+            self._count(event.get("usage"))
         return True
 
     def poll(self) -> None:
         self._log.read()
-        self._count(self._log.tokens)
+        self._count(self._log.usage)
         if self._offline_at and (
             len(self._offline_at) >= _OFFLINE_NOTICES
             or time.monotonic() - self._offline_at[0] > _OFFLINE_SECONDS
@@ -111,14 +116,14 @@ class Codex(Driver):
         if (error := self._error) is None:
             if not self._has_streamed:
                 return Reply(stdout)
-            if self._has_own_schema:
-                return Reply(self._message)
             mode = options.value(self.arguments, "-s", "--sandbox") or "read-only"
             obstacle = self._obstacle or (_SANDBOX if mode == "read-only" else "")
-            return Reply(self._message, obstacle, needs_stated_success=True)
+            return Reply(self._message, obstacle)
         said = f"Codex: {error}"
         if _NO_CREDIT.match(error):
             return needs_person(said, "Add credit to its account.")
+        if _CAPPED.match(error):
+            return needs_person(said, "Then run the task again.")
         if _LIMITED.match(error):
             return SetBack("usage_limit", said, self._log.reset_at)
         if _OVERFLOWED.match(error):
@@ -132,17 +137,24 @@ class Codex(Driver):
     def _begin(self, thread_id: str | None) -> None:
         if thread_id == self.session_id:
             return
-        earlier = self.request.resume
+        resume = self.request.resume
+        earlier = resume if resume and resume["id"] == thread_id else None
         self.session_id = thread_id
-        self._tokens_before = earlier["tokens"] if earlier and earlier["id"] == thread_id else 0
-        self.session_tokens = self._tokens_before
+        self.session_tokens = self._tokens_before = fields.total(earlier, "tokens") or 0
+        self._cached_before = fields.total(earlier, "cached_tokens") or 0
+        self.session_cached_tokens = self._cached_before
         self._log.follow(thread_id, from_end=thread_id == self.resumed_id)
 
-    def _count(self, session_tokens: int | None) -> None:
-        """Codex counts from the start of the session, not of the run."""
-        if session_tokens is not None:
-            self.session_tokens = max(session_tokens, self.session_tokens)
-            self.tokens = self.session_tokens - self._tokens_before
+    def _count(self, usage: Any) -> None:
+        """Codex counts from the start of the session, and its input includes the cache reads."""
+        if (total := fields.total(usage, "input_tokens", "output_tokens")) is None:
+            return
+        cached = fields.total(usage, "cached_input_tokens") or 0
+        self.session_tokens = max(total, self.session_tokens)
+        self.session_cached_tokens = max(cached, self.session_cached_tokens)
+        in_run = self.session_tokens - self._tokens_before
+        self.cached_tokens = min(self.session_cached_tokens - self._cached_before, in_run)
+        self.tokens = in_run - self.cached_tokens
 
     def _read_error(self, message: str) -> None:
         self.request.show("client", message)

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from pathlib import Path
+from typing import Any
 
 from long_term_task import log
 from long_term_task.handlers.drivers import fields
 from long_term_task.handlers.logs import Lines
-from long_term_task.handlers.verdict import json_or_none
+from long_term_task.handlers.statements import json_or_none
 
 _LONGEST_LINE_BYTES = 64 << 10
 
@@ -21,7 +22,7 @@ class SessionLog:
         self._path: Path | None = None
         self._offset = 0
         self._lines = Lines(_LONGEST_LINE_BYTES, self._read_line, lambda _: None)
-        self.tokens: int | None = None
+        self.usage: dict[str, Any] = {}
         self.reset_at: float | None = None
 
     def follow(self, thread_id: str | None, *, from_end: bool) -> None:
@@ -51,7 +52,7 @@ class SessionLog:
         if payload.get("type") != "token_count":
             return
         used = fields.mapping(payload.get("info")).get("total_token_usage")
-        self.tokens = fields.total(used, "input_tokens", "output_tokens") or self.tokens
+        self.usage = fields.mapping(used) or self.usage
         limits = fields.mapping(payload.get("rate_limits"))
         windows = fields.mappings([limits.get("primary"), limits.get("secondary")])
         full = [each for each in windows if (fields.number(each.get("used_percent")) or 0) >= 100]

@@ -6,7 +6,8 @@ import re
 
 from long_term_task.handlers.drivers import fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Trouble, needs_person
-from long_term_task.handlers.verdict import Failed, SetBack, last_object
+from long_term_task.handlers.statements import last_object
+from long_term_task.handlers.verdict import Failed, SetBack
 
 # `error.kind` is "exception" for most causes, so these match its own words in `error.message`.
 _STATUS = re.compile(r"⚠️ \S+ request failed \([^()]*HTTP (\d{3})\)")
@@ -32,7 +33,8 @@ class OpenClaw(Driver):
         if not envelope.keys() & {"ok", "final"}:
             return Reply(stdout)
         usage = fields.mapping(envelope.get("usage"))
-        self.tokens = fields.total(usage, "input", "output", "cacheRead", "cacheWrite")
+        self.tokens = fields.total(usage, "input", "output", "cacheWrite")
+        self.cached_tokens = fields.total(usage, "cacheRead")
         # It gives 0 for a model whose price it doesn't know.
         self.usd = fields.number(fields.mapping(usage.get("cost")).get("total")) or None
         text = fields.text(envelope.get("final"))
@@ -46,7 +48,7 @@ class OpenClaw(Driver):
             return SetBack("context_overflow", said)
         if _NO_CREDIT.match(cause):
             return needs_person(said, "Add credit to its provider's account.")
-        if status == "401":
+        if status in ("401", "403"):
             return needs_person(said, "Correct its provider's login or API key.")
         if _UNAVAILABLE.match(cause) or status.startswith(("429", "5")):
             return SetBack("unavailable", said)

@@ -24,3 +24,12 @@ def value(arguments: list[str], *names: str) -> str | None:
 def only(arguments: list[str], *names: str, flags: tuple[str, ...] = ()) -> list[str]:
     kept = [word for pair in pairs(arguments, *names) for word in pair]
     return kept + [flag for flag in flags if flag in arguments]
+
+
+def without(arguments: list[str], name: str) -> list[str]:
+    """All but one option and its value."""
+    return [
+        word
+        for before, word in zip(["", *arguments], arguments, strict=False)
+        if name not in (before, word.partition("=")[0])
+    ]
