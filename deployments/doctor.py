@@ -7,12 +7,13 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 
 from long_term_task import __version__
 from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import state_file
-from long_term_task.ledger import events, outbox, textfile
+from long_term_task.ledger import events, gitguard, outbox, textfile
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.filesystem import network_hazard
 from long_term_task.ledger.db.models import Task
@@ -33,6 +34,10 @@ class Check:
 def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
     damage = store.damage()
     yield Check("ledger", not damage, damage or f"{store.location}, id {store.id}")
+    if damage:  # The other checks would read it, and write to it.
+        return
+    if not store.url and (exposed := gitguard.hazard(Path(store.location), env)):
+        yield Check("git", False, exposed)
     if hazard := network_hazard(store):
         yield Check("filesystem", False, hazard)
     catch_up.catch_up_all(store)

@@ -127,6 +127,20 @@ def is_trusted(path: str) -> bool:
         return False
 
 
+def repository_above(path: str) -> str | None:
+    """The root of the git repository that has this folder in it."""
+    folder = os.path.realpath(path)
+    while folder != (folder := os.path.dirname(folder)):
+        if os.path.exists(os.path.join(folder, ".git")):
+            return folder
+    return None
+
+
+def is_hidden(own: str) -> bool:
+    """Whether git is to see nothing in the folder, rather than just none of ltt's files."""
+    return _file_equals(own, ".gitignore", "*\n")
+
+
 def write_atomically(path: str | os.PathLike[str], text: str) -> None:
     """Readers see the old text or the new. A symlink at `path` is replaced, not followed.
 
@@ -151,13 +165,15 @@ def _is_for_ltt(path: str) -> bool:
         names = set() if _has_our_name(path) else set(os.listdir(path))
     except OSError:
         return True
-    if names <= _IGNORABLE or _file_equals(path, _MARKER, ""):
+    if _has_our_name(path) or _file_equals(path, _MARKER, ""):
         return True
+    if names <= _IGNORABLE:  # Only a folder that is all ltt's can be kept from `git clean`.
+        return _is_private(path) or not repository_above(path)
     # The first release left no marker file in a folder that only LTT_WORK_DIR named.
     return (
         _file_equals(path, LOCK_FILE, LOCK_TEXT)
         or (_file_equals(path, LOCK_FILE, "") and LEDGER_FILE not in names)
-        or (_file_equals(path, ".gitignore", "*\n") and _is_private(path))
+        or (is_hidden(path) and _is_private(path))
         or _had_a_service(path)
     )
 

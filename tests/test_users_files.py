@@ -261,7 +261,7 @@ def test_the_service_ends_with_its_work_directory(database, own, work_dir, proje
     Api(own).trigger(task=task)
     wait_for(lambda: len(ran(project)) == 2)
     if how == "git clean":
-        git(work_dir, "clean", "-xfdq")
+        git(work_dir, "clean", "-xffdq")
     else:
         shutil.rmtree(work_dir)
     try:

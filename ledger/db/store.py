@@ -20,9 +20,10 @@ from typing import Any, Self
 import sqlalchemy as sa
 
 from long_term_task import log
-from long_term_task.ledger import workdir
+from long_term_task.ledger import gitguard, workdir
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Setting
+from long_term_task.ledger.db.replacement import OpenFile
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
 from long_term_task.ledger.execution import places
@@ -53,10 +54,13 @@ class Store:
         )
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._pid = os.getpid()
+        self._open_file = OpenFile(Path(self.location), self.own_dir) if self._is_sqlite else None
         try:
             if self._is_sqlite:
                 self._inspect_file(Path(self.location))
             self._bring_up_to_date()
+            if self._open_file:
+                self._open_file.note()
             if self._is_sqlite and not file:
                 self._keep_private()
         except BaseException:
@@ -70,6 +74,7 @@ class Store:
         """The ledger that a caller in `cwd` with `env` means, created if need be."""
         path = workdir.locate(named, cwd, env)
         workdir.prepare(path, named=bool(named))
+        gitguard.protect(Path(workdir.own_folder(path)), env)
         return cls(path, env.get("LTT_DATABASE_URL"), **options)
 
     @staticmethod
@@ -144,6 +149,7 @@ class Store:
             for task in [task for task in tx.changed_tasks if task in tx]:  # Not the erased ones.
                 waiting.derive(tx, task)
                 places.leave_unless_needed(tx, task)
+            self._require_same_file()
             tx.commit()
         for action, ids in tx.actions:
             log.action(action, **ids)
@@ -152,8 +158,11 @@ class Store:
         """What SQLite finds wrong with the file, and what to do. Always None on PostgreSQL."""
         if not self._is_sqlite:
             return None
-        with self.read() as tx:
-            verdict = tx.connection().exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        try:
+            with self.read() as tx:
+                verdict = tx.connection().exec_driver_sql("PRAGMA quick_check(1)").scalar()
+        except LedgerError as error:
+            return str(error)
         return None if verdict == "ok" else f"{verdict}. {self._remedy('malformed')}"
 
     def close(self) -> None:
@@ -164,6 +173,7 @@ class Store:
         if self._pid != os.getpid():  # Connections don't survive a fork.
             self._pid = os.getpid()
             self._engine.dispose(close=False)
+        self._require_same_file()
         with self._explaining_errors(), Transaction(self._engine, expire_on_commit=False) as tx:
             connection = tx.connection()
             if self._is_sqlite:
@@ -178,6 +188,10 @@ class Store:
                 connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
             tx.now = self._now(connection)
             yield tx
+
+    def _require_same_file(self) -> None:
+        if self._open_file:
+            self._open_file.check()
 
     def _now(self, connection: sa.Connection) -> float:
         if self._is_sqlite:

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TypedDict
 
-from long_term_task.ledger import textfile, workdir
+from long_term_task.ledger import gitguard, textfile, workdir
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import RefusedError, WorkDirError
 from long_term_task.operations import agent_settings as settings
@@ -53,6 +53,7 @@ def install(
     installation = _Installation(agent, Path(starter.cwd), work_dir, remove=remove, allow=allow)
     if not remove:
         workdir.prepare(str(work_dir), named=bool(named))
+        gitguard.protect(Path(workdir.own_folder(work_dir)), starter.env)
         Store(work_dir, starter.env.get("LTT_DATABASE_URL")).close()  # A hook creates no ledger.
     return {
         "status": "removed" if remove else "installed",
