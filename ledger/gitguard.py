@@ -32,7 +32,7 @@ def protect(own_dir: Path, env: Mapping[str, str]) -> None:
             return
         inner, config = own / ".git", own / ".git" / "config"
         is_ours = config.is_file() and config.read_bytes() == _CONFIG.encode()
-        if inner.exists() and not is_ours:
+        if workdir.is_repository(str(own)) and not is_ours:
             return
         if not (is_ours and _is_ignored(own, env)):
             _exclude(own, Path(root), env)

@@ -131,9 +131,15 @@ def repository_above(path: str) -> str | None:
     """The root of the git repository that has this folder in it."""
     folder = os.path.realpath(path)
     while folder != (folder := os.path.dirname(folder)):
-        if os.path.exists(os.path.join(folder, ".git")):
+        if is_repository(folder):
             return folder
     return None
+
+
+def is_repository(folder: str) -> bool:
+    """A linked worktree's `.git` is a file. Git takes no notice of an empty folder of that name."""
+    git = os.path.join(folder, ".git")
+    return os.path.isfile(git) or os.path.exists(os.path.join(git, "HEAD"))
 
 
 def is_hidden(own: str) -> bool:

@@ -10,6 +10,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import Select, select
@@ -19,7 +20,7 @@ from long_term_task.ledger.db.models import Goal, SeenItem, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.event_types import ItemGivenUp
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.specs import spec
 from long_term_task.log import ignoring
 from long_term_task.text import label_of
@@ -30,7 +31,10 @@ _LOOKED_UP_AT_ONCE = 500
 
 
 def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any) -> Any:
-    """Of a list: what earlier cycles left undone, and then the items never seen."""
+    """Of a list: what earlier cycles left undone, and then the items never seen.
+
+    What doesn't fit in one result, or in the goal's batches, stays pending for later cycles.
+    """
     if not isinstance(result, list):
         _digest(_identity(goal, result, is_item=False))
         return result
@@ -50,8 +54,19 @@ def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any) -> Any:
         row.position, row.updated_at = position, tx.now
         if row.digest in given:
             row.item_json = limits.require_json(given[row.digest], "An item")
+            size, remedy = _size(row), "Keep less of it, as `select` does."
+            limits.require_within(size, limits.RESULT_BYTES, "An item", "bytes (1 MiB)", remedy)
     tx.add_all(rows)
-    return [json.loads(row.item_json or "null") for row in rows]
+    fitting = sum(total <= limits.RESULT_BYTES for total in accumulate(map(_size, rows)))
+    portion = rows[:fitting][: batches.room_for_items(tx, task, goal)]
+    if left := len(rows) - len(portion):
+        tx.log("items_held_back", task=task.id, goal=goal.id, items=left)
+    return [json.loads(row.item_json or "null") for row in portion]
+
+
+def _size(row: SeenItem) -> int:
+    """With its share of the list's commas and brackets."""
+    return len((row.item_json or "null").encode()) + 2
 
 
 def is_nothing_new(tx: Transaction, task: Task, finished: Goal) -> bool:
@@ -120,7 +135,8 @@ def _close_items(
     is_complete: bool,
 ) -> None:
     """A failure that can't be traced counts against all items with no work of their own."""
-    rows = {row.digest: row for row in _pending(tx, task, _source(source))}
+    portion = len(source.result)
+    rows = {r.digest: r for r in _pending(tx, task, _source(source)) if r.position < portion}
     errors: dict[str, str | None] = {}
     untraced = None
     for goal in failed:

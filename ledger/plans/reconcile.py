@@ -1,26 +1,43 @@
-"""Fitting new goal specs into a stored plan. Whatever changes, finished work stays finished."""
+"""Fitting new goal specs into a stored plan.
+
+A finished goal stays finished while it is the same work, in the same place, behind no new gate.
+"""
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, cast
 
-from long_term_task.ledger.db.models import Goal, Task
+from sqlalchemy import update
+
+from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
+
+GATES = ("check", "verify", "approval")
+_COMMANDS = ("run", "call", "fetch", "select")
 
 
 def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     """Replace the task file's goals. Returns the ids that were added, changed and dropped."""
     goals = graph.all_goals(tx, task)
     entries = list(spec.walk(specs, patterns=False))
-    matched = _match(goals, [(entry, parent) for entry, parent, _ in entries])
+    matched, moved = _match(goals, [(entry, parent) for entry, parent, _ in entries])
+    if any(isinstance(entry, spec.ChecklistGoal) for entry in specs):
+        _require_gates_kept(task, set(goals) - set(matched.values()))
+    for entry, _, _ in entries:
+        if (goal := matched.get(id(entry))) and _is_another_batch(goal, entry, goal in moved):
+            goals = remove(tx, goals, [g for g in goals if g.parent_id == goal.id and g.item_id])
+            reopen(tx, goal)
+    finished = [goal for goal in goals if goal.status == "done"]
+    groups = [goal for goal in finished if goal.kind == "group" and not goal.result_json]
     fresh_ids = _unused_ids(goals, specs)
     changes: dict[str, list[str]] = defaultdict(list)
     renamed: dict[str, str] = {}
@@ -28,7 +45,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     for position, (entry, parent, _) in enumerate(entries):
         goal = matched.get(id(entry))
         if goal is None:
-            goal = _new_goal(tx, task, entry, entry.id or next(fresh_ids), "file")
+            goal = new_goal(tx, task, entry, entry.id or next(fresh_ids), "file")
             goals.append(goal)
             changes["added"].append(goal.id)
         else:
@@ -38,7 +55,10 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
             if goal.origin == "cycle" and goal.status == "dropped":
                 graph.set_statuses([goal], "todo")
                 changes["added"].append(goal.id)
-            if revise(tx, goal, _as_revision(goal, entry)):
+            if goal in moved and (goal.status == "in_progress" or goal.result_json):
+                reopen(tx, goal)
+                changes["changed"].append(goal.id)
+            if revise(tx, goal, _as_revision(goal, entry), from_file=True):
                 changes["changed"].append(goal.id)
         goal.origin, goal.position = "file", position
         goal.comes_before = goal.comes_after = None
@@ -58,6 +78,13 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
         paths = {placed[id(entry)].id: (*path, "needs") for entry, _, path in entries}
         error.path = paths.get(error.goal_id, ())
         raise
+    # A group was done because its children were. Without them it is work that nobody has done.
+    while emptied := [goal for goal in groups if goal.kind != "group" and not goal.result_json]:
+        groups = [goal for goal in groups if goal.kind == "group"]
+        for goal in emptied:
+            graph.set_statuses([goal], "dropped" if goal.origin == "cycle" else "todo")
+        graph.link(tx, task, goals)
+    changes["reopened"] = [g.id for g in finished if g.status == "todo" and g.kind != "group"]
     for entry, _, path in entries:
         if entry.redo is not None and not entry.for_each:
             with spec.located(*path, "redo"):
@@ -88,7 +115,7 @@ def insert(
     for count, (entry, parent, _) in enumerate(spec.walk(specs, patterns=False), start=1):
         if entry.id in taken:
             raise InvalidInputError(f"The plan already has a goal {entry.id!r}. Use another id.")
-        goal = _new_goal(tx, task, entry, entry.id or next(fresh_ids), origin)
+        goal = new_goal(tx, task, entry, entry.id or next(fresh_ids), origin)
         goal.parent_id = placed[id(parent)].id if parent else parent_id
         goal.position = start + count / (count + 1)
         placed[id(entry)] = goal
@@ -112,16 +139,111 @@ def require_before(task: Task, goals: list[Goal], goal_id: str, approval: Goal) 
         )
 
 
-def revise(tx: Transaction, goal: Goal, entry: GoalSpec) -> bool:
+def revise(tx: Transaction, goal: Goal, entry: GoalSpec, *, from_file: bool = False) -> bool:
+    """Give a goal its new spec, and reopen it if its report no longer counts. `link` follows.
+
+    `goal edit --title` renames this very goal. In a file, its id may have gone to other work.
+    """
     settings = _settings(entry)
     if (goal.title, goal.settings) == (entry.title, settings):
         return False
-    if goal.settings.get("for_each") and not settings.get("for_each"):
-        goal.handed_in = False
+    if _outdates_report(goal, entry if from_file else dataclasses.replace(entry, title=goal.title)):
+        reopen(tx, goal)
+    if _standard(goal.spec) != _standard(entry):
+        goal.confirmed_by = None
     goal.title, goal.settings, goal.updated_at = entry.title, settings, tx.now
     goal.revision += 1
     goal.retry_at = None
     return True
+
+
+def gains_gate(goal: Goal, entry: GoalSpec) -> bool:
+    return any(getattr(entry, gate) and not goal.settings.get(gate) for gate in GATES)
+
+
+def reopen(tx: Transaction, goal: Goal) -> None:
+    """Forget the goal's report, or end the attempt that would make one. `link` follows."""
+    task = tx.get_one(Task, goal.task_id)
+    outdated = [goal]
+    if goal.settings.get("only_new"):  # What it finds now needs the later goals to work on it.
+        later = graph.following(task, graph.all_goals(tx, task), goal)
+        outdated += [each for each in later if each.status in ("done", "in_progress")]
+    has_ended = tx.get_one(Cycle, (task.id, task.cycle)).completed_at is not None
+    for each in outdated:
+        _stop(tx, each)
+        if has_ended and each.result_json:  # The next cycle may open before it is done again.
+            each.previous_json = each.result_json
+        if each.status in ("done", "in_progress"):
+            graph.set_statuses([each], "todo")
+        each.revision += 1
+        each.failures, each.announced, each.handed_in = 0, False, False
+        each.result_json = each.confirmed_by = each.is_ticked = each.has_failed = None
+
+
+def remove(tx: Transaction, goals: list[Goal], unwanted: Iterable[Goal]) -> list[Goal]:
+    """Delete goals with their children, and return the rest. Their attempts stay in the history."""
+    gone: set[str | None] = {goal.id for goal in unwanted}
+    for goal in goals:
+        if goal.id in gone or goal.parent_id in gone:
+            gone.add(goal.id)
+            _stop(tx, goal)
+            tx.delete(goal)
+    tx.flush()
+    return [goal for goal in goals if goal.id not in gone]
+
+
+def _stop(tx: Transaction, goal: Goal) -> None:
+    if goal.status == "in_progress":
+        held = update(Attempt).filter_by(task_id=goal.task_id, goal_key=goal.key, outcome=None)
+        tx.execute(held.values(outcome="stopped", ended_at=tx.now))
+        tx.log("attempt_ended", task=goal.task_id, goal=goal.id, outcome="stopped")
+
+
+def _outdates_report(goal: Goal, entry: GoalSpec) -> bool:
+    """Whether what was reported, or is about to be, would pass for something that it is not."""
+    before = goal.spec
+    if before.for_each and entry.for_each:  # Its items have the reports.
+        return False
+    is_other_work = _work(before) != _work(entry)
+    if goal.status == "in_progress":  # A run has read its check already; a caller's comes later.
+        return is_other_work or (goal.kind in RUN_BY_LTT and _standard(before) != _standard(entry))
+    if goal.result_json:
+        return is_other_work or gains_gate(goal, entry)
+    if goal.status != "done":
+        return False
+    if goal.kind == "group":
+        return gains_gate(goal, entry) or any(getattr(entry, key) for key in (*_COMMANDS, "agent"))
+    return entry.approval and not before.approval  # It was skipped, or has failed.
+
+
+def _work(goal: GoalSpec) -> object:
+    """What is to be done: the command, or where there is none, what the title says."""
+    commands = [getattr(goal, key) for key in _COMMANDS]
+    return commands if any(commands) else goal.title, goal.approval, bool(goal.for_each)
+
+
+def _standard(goal: GoalSpec) -> object:
+    return goal.check, goal.verify, goal.verify and goal.acceptance, goal.approval
+
+
+def _is_another_batch(goal: Goal, entry: GoalSpec, has_moved: bool) -> bool:
+    """A new command under the same title mends a batch, and so its finished items stand."""
+    if goal.kind != "batch":
+        return False
+    is_renamed = goal.title != entry.title
+    return has_moved or not entry.for_each or (is_renamed and _work(goal.spec) != _work(entry))
+
+
+def _require_gates_kept(task: Task, unmatched: set[Goal]) -> None:
+    """A checklist doesn't show the gates that `goal edit` set, so its author can't see one go."""
+    for goal in sorted(unmatched, key=lambda goal: goal.position):
+        gate = next(filter(goal.settings.get, GATES), None)
+        if gate and goal.origin == "file" and goal.status != "dropped" and not goal.is_leaving:
+            raise RefusedError(
+                f"The checklist no longer has {goal.title!r}, whose `{gate}` would go with it. "
+                f"If you reworded it, run `ltt goal edit {task.id} {goal.id} --title NEW_TITLE`; "
+                f"if it is to go, `ltt goal drop {task.id} {goal.id}`. Then apply the file again."
+            )
 
 
 def _as_revision(goal: Goal, entry: GoalSpec) -> GoalSpec:
@@ -139,7 +261,7 @@ def _tick(goal: Goal, entry: GoalSpec) -> bool:
     if is_ticked == bool(goal.is_ticked) or goal.status == "dropped":
         return False
     # An agent may tick its own box, which must not pass for a check or a person's yes.
-    is_guarded = any(map(goal.settings.get, ("check", "verify", "approval")))
+    is_guarded = any(map(goal.settings.get, GATES))
     if is_ticked and goal.status != "done" and (is_guarded or goal.status == "in_progress"):
         return False
     goal.is_ticked = is_ticked or None
@@ -147,6 +269,7 @@ def _tick(goal: Goal, entry: GoalSpec) -> bool:
         return False
     graph.set_statuses([goal], "done" if is_ticked else "todo")
     goal.result_json, goal.last_error = "null" if is_ticked else None, None
+    goal.confirmed_by = None
     return True
 
 
@@ -168,7 +291,7 @@ def _settings(entry: GoalSpec) -> dict[str, Any]:
     return spec.goal_settings(entry, "id", "title")
 
 
-def _new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin: str) -> Goal:
+def new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin: str) -> Goal:
     return Goal(
         task_id=task.id,
         id=goal_id,
@@ -181,20 +304,33 @@ def _new_goal(tx: Transaction, task: Task, entry: GoalSpec, goal_id: str, origin
     )
 
 
-def _match(goals: list[Goal], entries: list[tuple[GoalSpec, GoalSpec | None]]) -> dict[int, Goal]:
-    """The stored goal for each entry: by id, by its own and its parent's title, or by title."""
-    titles: dict[str | None, str] = {goal.id: goal.title for goal in goals}
+def _match(
+    goals: list[Goal], entries: list[tuple[GoalSpec, GoalSpec | None]]
+) -> tuple[dict[int, Goal], set[Goal]]:
+    """The stored goal for each entry: by id, by title under the same parent, or by title alone.
+
+    Also returns those of the last kind. "Run the tests" is other work in another section.
+    """
     unclaimed = {goal.id: goal for goal in goals if not goal.item_id}
     matched = {id(entry): unclaimed.pop(entry.id) for entry, _ in entries if entry.id in unclaimed}
-    for with_parent in (True, False):
-        by_title: dict[tuple[str, object], list[Goal]] = defaultdict(list)
-        for goal in reversed(unclaimed.values()):
-            by_title[goal.title, with_parent and titles.get(goal.parent_id)].append(goal)
-        for entry, parent in entries:
-            same = by_title[entry.title, with_parent and (parent.title if parent else None)]
-            if same and id(entry) not in matched:
-                matched[id(entry)] = unclaimed.pop(same.pop().id)
-    return matched
+    by_place: dict[tuple[str, str | None], list[Goal]] = defaultdict(list)
+    for goal in reversed(unclaimed.values()):
+        by_place[goal.title, goal.parent_id].append(goal)
+    for entry, parent in entries:
+        above = matched.get(id(parent))
+        same = by_place[entry.title, above.id if above else None]
+        if same and id(entry) not in matched and (above or not parent):
+            matched[id(entry)] = unclaimed.pop(same.pop().id)
+    by_title: dict[str, list[Goal]] = defaultdict(list)
+    for goal in reversed(unclaimed.values()):
+        by_title[goal.title].append(goal)
+    moved = set[Goal]()
+    for entry, _ in entries:
+        if (same := by_title[entry.title]) and id(entry) not in matched:
+            matched[id(entry)] = goal = same.pop()
+            if goal.origin != "added":  # That one only now gets its place in the file.
+                moved.add(goal)
+    return matched, moved
 
 
 def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> list[str]:

@@ -18,6 +18,10 @@ if TYPE_CHECKING:
 
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?P<keys>(?:.*\n)*?)(?:---|\.\.\.)[ \t]*(?:\n|\Z)")
 _BOX = re.compile(r"\[([ xX\u3000\xa0]?)\](?![(\[:])\s*")
+# Markdown wants plain spaces around these marks, and editors and keyboards give other ones.
+_LINE_START = re.compile(
+    r"^(?:[^\S\n]|>)*(?:#{1,6}[^\S\n]|(?:[-*+]|\d+[.)])[^\S\n]+(?=\[))", re.MULTILINE
+)
 _MOST_NESTING = 120
 
 
@@ -57,6 +61,7 @@ class Checklist:
         self._description: list[str] = []
         self._top = _Entry("", 1)
         parser = MarkdownIt("commonmark", {"maxNesting": _MOST_NESTING})
+        text = _LINE_START.sub(lambda start: re.sub(r"[^\S\t]", " ", start[0]), text)
         self._read(tree.SyntaxTreeNode(parser.parse(text)))
         if not self._top.is_goal:
             raise InvalidInputError("It has no checklist. Write each goal as a line `- [ ] Title`.")
@@ -112,6 +117,12 @@ class Checklist:
     def _source(self, node: SyntaxTreeNode) -> str:
         start, end = node.map or (0, 0)
         return textwrap.dedent("\n".join(self._lines[start:end])).strip()
+
+
+def chooses_name(text: str) -> bool:
+    """Whether the front matter of a valid checklist has a `name`."""
+    found = _FRONT_MATTER.match(text)
+    return "name" in map(plain_key, (found and Document(found["keys"]).data) or ())
 
 
 def _goals(parent: _Entry, level: int) -> list[GoalSpec]:

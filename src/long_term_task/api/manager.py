@@ -84,12 +84,16 @@ class TaskManager:
         notify = creating.reporter_targets(reporter_type, (reporter_config or {}).get("url"))
         return self._task(creating.create_subtask(self._workspace, parent_id, entry, every, notify))
 
-    def apply(self, path: str | os.PathLike[str] | Mapping[str, Any]) -> Task:
-        """Create a task file's task, or update the one of that name and keep its progress.
+    def apply(
+        self, path: str | os.PathLike[str] | Mapping[str, Any], *, replace: bool = False
+    ) -> Task:
+        """Create a task file's task, or update it and keep its progress.
 
-        It also takes a mapping with a task file's keys, in which `call` may be a function.
+        It also takes a mapping with a task file's keys, in which `call` may be a function. A name
+        that another file's or project's task has is refused, unless `replace` is true.
         """
-        return self._task(creating.apply(self._workspace, path, from_python=True))
+        applied = creating.apply(self._workspace, path, replace=replace, from_python=True)
+        return self._task(applied.task_id)
 
     def get_task(self, task_id: str) -> Task | None:
         """The task with this id, id prefix or name, or None."""

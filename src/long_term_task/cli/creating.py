@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import click
 
@@ -14,6 +16,12 @@ from long_term_task.operations import creating, inspecting
 from long_term_task.text import one_line
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
+_GOALS_SHOWN = 20
+_GATES = {"check": "check", "verify": "verifier", "approval": "approval"}
+
+replace_option = click.option(
+    "--replace", is_flag=True, help="Take over the task of this name from another file."
+)
 
 
 @app.command()
@@ -73,13 +81,54 @@ def create(
 
 @app.command()
 @click.argument("file")
+@replace_option
 @click.pass_obj
-def apply(call: Invocation, file: str) -> None:
-    """Create or update a task from a task file or a Markdown checklist, keeping its progress."""
-    _announce(call, creating.apply(call.workspace, file))
+def apply(call: Invocation, file: str, replace: bool) -> None:
+    """Create or update a task from a task file or a Markdown checklist, keeping its progress.
+
+    It says which goals it added, changed, dropped and reopened, and which settings changed.
+    """
+    applied = creating.apply(call.workspace, file, replace=replace)
+    _announce(call, applied.task_id, applied.changes)
 
 
-def _announce(call: Invocation, task_id: str) -> inspecting.Overview:
+def changes_in_words(changes: creating.Changes) -> Iterator[str]:
+    """Nothing for a new task. Every gate and setting is named, however many there are."""
+    if changes["created"]:
+        return
+    listed = {
+        "Added": [_named(each) for each in changes["added"]],
+        "Changed": [f"{_named(each)}: {', '.join(each['keys'])}" for each in changes["changed"]],
+        "Dropped": [_named(each) for each in changes["dropped"]],
+        "Reopened": [_named(each) for each in changes["reopened"]],
+    }
+    for verb, goals in listed.items():
+        yield from (f"{verb} {goal}" for goal in goals[:_GOALS_SHOWN])
+        if (more := len(goals) - _GOALS_SHOWN) > 0:
+            yield f"{verb} {more} more; --json lists them all"
+    for gate in changes["gates_removed"]:
+        yield f"Removed the {_GATES[gate['gate']]} of {_named(gate)}"
+    for setting in changes["settings"]:
+        values = (
+            f": {_shown(setting['was'])} → {_shown(setting['now'])}" if "now" in setting else ""
+        )
+        yield f"Changed the task's {setting['key']}{values}"
+
+
+def _named(goal: Mapping[str, Any]) -> str:
+    title = one_line(goal["title"])
+    return title if title == goal["id"] else f"{goal['id']} ({title})"
+
+
+def _shown(value: object) -> str:
+    if isinstance(value, dict):
+        value = ", ".join(f"{key} {each}" for key, each in value.items())
+    return one_line(str(value or "none"))
+
+
+def _announce(
+    call: Invocation, task_id: str, changes: creating.Changes | None = None
+) -> inspecting.Overview:
     task = inspecting.overview(call.workspace, task_id)
     data = {
         "task_id": task.id,
@@ -87,8 +136,12 @@ def _announce(call: Invocation, task_id: str) -> inspecting.Overview:
         "goals": inspecting.config(call.workspace, task_id)["goals"],
         "status": task.status,
         "warning": task.schedule_warning,
+        **({"changes": changes} if changes else {}),
     }
+    said = []
+    if changes and not changes["created"]:
+        said = [*changes_in_words(changes)] or ["Nothing changed."]
     heading = f"Task: {one_line(task.name)} ({task.current_step}/{task.total_steps} goals done)"
-    lines = [heading, f"ID: {task.id}", task.next_step, task.schedule_warning]
+    lines = [heading, f"ID: {task.id}", *said, task.next_step, task.schedule_warning]
     call.answer(data, lambda: filter(None, lines))
     return task

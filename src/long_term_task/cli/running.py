@@ -5,6 +5,7 @@ from __future__ import annotations
 import click
 
 from long_term_task.cli.app import app
+from long_term_task.cli.creating import changes_in_words, replace_option
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.progress import ProgressDisplay
 from long_term_task.ledger.types import RunEnding
@@ -38,19 +39,24 @@ def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) ->
 
 @app.command()
 @click.argument("file")
+@replace_option
 @click.pass_obj
-def run(call: Invocation, file: str) -> int:
+def run(call: Invocation, file: str, replace: bool) -> int:
     """Apply a task file, run it, and print its report and brief.
 
     If the last cycle is complete, this runs a new one, except of a Markdown checklist. It stops
     at a goal for the caller.
     """
-    ws, task_id = call.workspace, creating.apply(call.workspace, file)
+    applied = creating.apply(ws := call.workspace, file, replace=replace)
+    task_id = applied.task_id
+    for line in () if call.as_json else changes_in_words(applied.changes):
+        call.warn(line)
     ending = _execute(call, task_id, again=not creating.is_checklist(file), reporting=False)
     report = inspecting.report(ws, task_id)
     brief = briefing.brief(ws, task_id) if inspecting.overview(ws, task_id).has_findings else None
     parts = [report, f"{_in_words(ending)}\n", *([brief["text"]] if brief else [])]
-    call.answer({**ending, "report": report, "brief": brief}, "\n".join(parts))
+    data = {**ending, "report": report, "brief": brief, "changes": applied.changes}
+    call.answer(data, "\n".join(parts))
     return _exit_code(call, ending)
 
 

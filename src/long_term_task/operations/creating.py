@@ -1,4 +1,4 @@
-"""Defining a task. Each function returns the task's id."""
+"""Defining a task. Each `create` function returns the task's id."""
 
 from __future__ import annotations
 
@@ -6,16 +6,26 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from typing import Any
 
-from long_term_task.ledger import workdir
+from long_term_task.ledger import limits, textfile, workdir
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.lifecycle import catch_up, subtasks, tasks
+from long_term_task.ledger.plans import comparing, ownership
 from long_term_task.ledger.specs import functions, targets
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.specs.targets import Target
 from long_term_task.operations import trust
 from long_term_task.operations.workspace import Workspace
+
+Changes = comparing.Changes
+
+
+@dataclass(frozen=True)
+class Applied:
+    task_id: str
+    changes: Changes
 
 
 def create(ws: Workspace, spec: TaskSpec, parent: str | None = None) -> str:
@@ -52,42 +62,53 @@ def create_subtask(
 
 
 def apply(
-    ws: Workspace, source: str | os.PathLike[str] | Mapping[str, Any], *, from_python: bool = False
-) -> str:
-    """Create a task file's task, or update the one of that name and keep its progress.
+    ws: Workspace,
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    replace: bool = False,
+    from_python: bool = False,
+) -> Applied:
+    """Create a task file's task, or update it and keep its progress.
 
-    With `from_python`, the task's goals are from now on called by this interpreter.
+    With `replace`, a task of that name is taken over even if it is another file's. With
+    `from_python`, the task's goals are from now on called by this interpreter.
     """
     from long_term_task.ledger.specs import taskfile
 
     reading: AbstractContextManager[TaskSpec]
     if isinstance(source, Mapping):
-        reading, folder = nullcontext(taskfile.parse_task(source)), ws.starter.cwd
+        reading, folder, file = nullcontext(taskfile.parse_task(source)), ws.starter.cwd, None
     else:
-        reading, folder = taskfile.reading(file := ws.path(source)), os.path.dirname(file)
-    with reading as spec, ws.store.write() as tx:
+        reading, folder = taskfile.reading(path := ws.path(source)), os.path.dirname(path)
+        # A link is a file of its own, since its commands run in the link's folder.
+        file = limits.storable(os.path.join(os.path.realpath(folder), os.path.basename(path)))
+    with reading as spec:
         spec.cwd = workdir.absolute(spec.cwd or ".", folder, ws.starter.env)
-        if isinstance(source, Mapping):
+        if file is None:
             functions.add_import_folders(spec)
-        if (task := tasks.named(tx, spec.name.strip())) is None:
-            spec.timezone = spec.timezone or ws.timezone
-            return tasks.create(tx, spec).id
-        if not isinstance(source, Mapping) and is_checklist(file):
-            _require_same_folder(task.spec, spec)
-        catch_up.catch_up(tx, task)
-        tasks.update(tx, task, spec)
-        if from_python:
-            task.python = sys.executable
-        return task.id
+        may_rename = file is not None and _is_named_by_heading(path)
+        with ws.store.write() as tx:
+            spec.name, task = ownership.find(tx, spec, file, replace=replace, may_rename=may_rename)
+            if task is None:
+                spec.timezone = spec.timezone or ws.timezone
+                before, task = None, tasks.create(tx, spec)
+                task.file = file
+            else:
+                catch_up.catch_up(tx, task)
+                before = comparing.snapshot(tx, task)
+                ownership.take(tx, task, spec, file)
+                tasks.update(tx, task, spec)
+                if from_python:
+                    task.python = sys.executable
+            return Applied(task.id, comparing.compare(before, comparing.snapshot(tx, task)))
 
 
-def _require_same_folder(stored: TaskSpec, checklist: TaskSpec) -> None:
-    """Many projects' checklists have the heading TODO."""
-    if stored.cwd and stored.cwd != checklist.cwd and os.path.isdir(stored.cwd):
-        raise InvalidInputError(
-            f"A task named {stored.name!r} already works in {stored.cwd}. Give this checklist "
-            "another first heading, or delete that task."
-        )
+def _is_named_by_heading(path: str) -> bool:
+    from long_term_task.ledger.specs import checklist
+
+    if not is_checklist(path):
+        return False
+    return not checklist.chooses_name(textfile.read(path, limits.TASK_FILE_BYTES, "The task file"))
 
 
 def is_checklist(path: str) -> bool:

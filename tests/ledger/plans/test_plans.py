@@ -104,10 +104,10 @@ def test_applying_the_same_file_changes_nothing(make):
 
 
 def test_a_renamed_goal_keeps_its_result(make):
-    task = make([{"id": "a", "title": "Old"}, "Two"])
+    task = make([{"id": "a", "title": "Old", "run": "work"}, "Two"])
     task.done("a", result=7)
-    make([{"id": "a", "title": "New"}, "Two"])
-    make([{"id": "z", "title": "New"}, "Two"])
+    make([{"id": "a", "title": "New", "run": "work"}, "Two"])
+    make([{"id": "z", "title": "New", "run": "work"}, "Two"])
     first = task.describe()["goals"][0]
     assert (first["id"], first["title"], first["result"]) == ("z", "New", 7)
     assert (task.current_step, task.total_steps) == (1, 2)

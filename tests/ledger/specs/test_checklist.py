@@ -135,9 +135,65 @@ def test_a_tick_passes_for_no_check_or_approval_and_can_be_taken_back(apply):
     assert outline(task) == ["- Build", "- Sign", "- Tell"]
 
 
-def test_another_projects_checklist_with_that_heading_is_refused(apply, manager, tmp_path):
-    task = apply("# TODO\n- [ ] Mine")
-    (tmp_path / "TODO.md").write_text("# TODO\n- [ ] Theirs")
-    with pytest.raises(InvalidInputError, match="another first heading"):
-        manager.apply(tmp_path / "TODO.md")
-    assert outline(task) == ["- Mine"]
+def test_checklists_with_one_heading_get_distinct_names_and_keep_them(apply, manager, project):
+    first = apply("## 1. Setup\n- [ ] Test\n- [ ] Mine")
+    first.done()
+    (project / "search").mkdir()
+    for _ in range(2):
+        for name in ("mail.md", "search/mail.md"):
+            (project / name).write_text("## 1. Setup\n- [ ] Test")
+            assert outline(manager.apply(name)) == ["- Test"]
+    names = {"1. Setup", "1. Setup (mail.md)", "1. Setup (search/mail.md)"}
+    assert sorted(each.name for each in manager.list_tasks()) == sorted(names)
+    assert outline(first) == ["x Test", "- Mine"]
+
+
+def test_a_name_in_front_matter_is_not_changed_but_refused(apply, manager, project):
+    task = apply(text := "---\nName: port\n---\n- [ ] Test")
+    (project / "other.md").write_text(text)
+    with pytest.raises(RefusedError, match=r"belongs to .*plan\.md"):
+        manager.apply("other.md")
+    assert manager.apply("other.md", replace=True).id == task.id
+
+
+@pytest.mark.parametrize(("rest", "is_same"), [("Port", True), ("Bake", False)])
+def test_a_checklist_that_has_gone_leaves_its_ticks_only_to_itself(
+    apply, manager, project, rest, is_same
+):
+    task = apply("# TODO\n- [ ] Test\n- [ ] Port")
+    task.done()
+    (project / "plan.md").unlink()
+    (project / "next.md").write_text(f"# TODO\n- [ ] Test\n- [ ] {rest}")
+    other = manager.apply("next.md")
+    assert (other.id == task.id, other.current_step) == (is_same, is_same)
+
+
+@pytest.mark.parametrize("between", ["", "### Finally\n"])
+def test_an_item_inherits_no_tick_from_another_section(apply, between):
+    task = apply(f"# P\n## Lexer\n{between}- [ ] Run the tests\n- [x] Read\n## End\n- [ ] Ship")
+    task.done()
+    apply(f"# P\n## Parser\n{between}- [ ] Run the tests\n- [x] Read\n## End\n- [ ] Ship")
+    assert [each["title"] for each in task.next()] == ["Run the tests"]
+    assert "x Read" in map(str.strip, outline(task))
+
+
+@pytest.mark.parametrize("gate", [{"approval": True}, {"check": "false"}])
+def test_rewording_an_item_does_not_lose_its_gate(apply, gate):
+    task = apply("# P\n- [ ] Reveiw\n- [ ] Ship")
+    task.goal_edit("g1", **gate)
+    before = task.describe()["goals"]
+    with pytest.raises(RefusedError, match=f"goal edit {task.id} g1 --title"):
+        apply("# P\n- [ ] Review\n- [ ] Ship")
+    assert task.describe()["goals"] == before
+    task.goal_edit("g1", title="Review")
+    apply("# P\n- [ ] Review\n- [ ] Ship")
+    with pytest.raises(RefusedError, match=next(iter(gate))):
+        apply("# P\n- [ ] Ship")
+    task.goal_drop("g1")
+    assert [each["title"] for each in apply("# P\n- [ ] Ship").next()] == ["Ship"]
+
+
+@pytest.mark.parametrize("space", ["\xa0", "\u3000", "\u202f"])
+def test_another_kind_of_space_after_a_mark_counts_as_a_space(apply, space):
+    task = apply("#_Port\n##_Code\n-_[ ] One\n__-_[x] Two\n\n1._[ ] Three".replace("_", space))
+    assert (task.name, outline(task)) == ("Port", ["- Code", "  x One", "    x Two", "  - Three"])
