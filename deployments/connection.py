@@ -16,6 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from long_term_task import network
 from long_term_task.deployments.service import state_file
 from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import PrefectError
@@ -54,10 +55,13 @@ class Connection:
         """`env` with this server in place of whatever it said about Prefect."""
         inherited = {name: value for name, value in env.items() if not name.startswith("PREFECT_")}
         own = {"PREFECT_HOME": str(prefect_home(work_dir)), "LTT_WORK_DIR": str(work_dir)}
-        if self._is_local:
-            bypassed = env.get("no_proxy") or env.get("NO_PROXY")
-            own["no_proxy"] = ",".join(filter(None, (bypassed, "127.0.0.1", "localhost")))
-        return inherited | self.settings | own | _NO_TELEMETRY | _QUIET
+        return (
+            network.for_prefect(inherited, self.api_url)
+            | self.settings
+            | own
+            | _NO_TELEMETRY
+            | _QUIET
+        )
 
     def adopt(self, work_dir: Path, env: Mapping[str, str]) -> None:
         """Give this whole process over to using the server. Call it before importing Prefect."""
@@ -66,18 +70,14 @@ class Connection:
         os.environ.update(environment)
         os.chdir(prefect_home(work_dir))
 
-    @property
-    def _is_local(self) -> bool:
-        return urlsplit(self.api_url).hostname in ("127.0.0.1", "localhost")
-
 
 def prefect_home(work_dir: Path) -> Path:
     return Path(workdir.make_subfolder(work_dir, "prefect"))
 
 
 def find(work_dir: Path, env: Mapping[str, str]) -> Connection | None:
-    """The service's server if it is up, and otherwise the one that the user has configured."""
-    if (service := state_file.current(work_dir)) and service.ready:
+    """The service's server if it is up and in reach, and otherwise the user's own, if any."""
+    if (service := state_file.current(work_dir)) and service.ready and service.is_in_reach:
         return Connection(service.settings)
     return configured(work_dir, env)
 

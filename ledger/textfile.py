@@ -1,4 +1,4 @@
-"""Reading the text that people and their programs save, in whichever encoding."""
+"""Bytes into text: a file that a person saved, in its own encoding, and a program's output."""
 
 import json
 import os
@@ -9,13 +9,27 @@ from typing import Any
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
 
-# No Western code page: with one, a file that has only a few words of GBK is taken for it.
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030")
+_ENCODINGS = (
+    "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "gb18030", "cp1252",
+)  # fmt: skip
 # Keys that people write with a capital inside, as in `TimeZone`.
 _ONE_WORD = ("metadata", "milestones", "openclaw", "timeout", "timestamp", "timezone", "webhook")
 
 
 def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
+    data = read_bytes(path, limit, what)
+    try:
+        text = data.decode(encoding_of(data))
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InvalidInputError(
+            f"{what} is not UTF-8, UTF-16, GBK or Windows-1252 text (see line {line}). Save it as "
+            "UTF-8."
+        ) from None
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_bytes(path: str | os.PathLike[str], limit: int, what: str) -> bytes:
     try:
         with open(path, "rb") as file:
             data = file.read(limit + 1)
@@ -24,14 +38,7 @@ def read(path: str | os.PathLike[str], limit: int, what: str) -> str:
             f"Can't read {os.fspath(path)}: {error.strerror}. Check the path."
         ) from None
     limits.require_within(len(data), limit, what, f"bytes ({limit >> 20} MiB)", "Make it smaller.")
-    try:
-        text = data.decode(encoding_of(data, no_match="gb18030"))
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InvalidInputError(
-            f"{what} is not UTF-8, UTF-16 or GBK text (see line {line}). Save it as UTF-8."
-        ) from None
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    return data
 
 
 def parse_json(text: str, what: str, remedy: str) -> Any:
@@ -69,15 +76,14 @@ def _without_repeats(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def decode_output(data: bytes) -> str:
-    """A program's output is kept whatever it holds."""
-    text = data.decode(encoding_of(data), errors="replace")
-    return limits.storable(text.replace("\r\n", "\n"))
+    """A program's output is UTF-8. It may be cut anywhere, so a guess would often be wrong."""
+    return limits.storable(data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n"))
 
 
-def encoding_of(data: bytes, no_match: str = "utf-8") -> str:
+def encoding_of(data: bytes) -> str:
     import chardet
 
     found = chardet.detect(
-        data, include_encodings=_ENCODINGS, no_match_encoding=no_match, max_bytes=len(data) + 1
+        data, include_encodings=_ENCODINGS, no_match_encoding="utf-8", max_bytes=len(data) + 1
     )
     return found["encoding"] or "utf-8"  # None for what looks binary

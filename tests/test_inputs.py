@@ -45,7 +45,8 @@ def test_a_task_file_reads_the_same_however_it_is_saved(project, encoding, line_
         ("utf-16", "测试 … 🚀 Größe job"),
         ("utf-16-le", "测试 论文 股票 🚀 job"),
         ("utf-16-be", "测试 论文 股票 🚀 job"),
-        ("gbk", "测试 论文 股票 巡检 對帳 爬虫 备份 AI新闻 第1步"),
+        ("gbk", "每日论文摘要 下载今天的论文列表"),
+        ("cp1252", "Müller café Größe año €5 São naïve don’t Überprüfung"),
     ],
 )
 def test_a_short_name_is_stored_as_written(project, encoding, names):
@@ -54,15 +55,14 @@ def test_a_short_name_is_stored_as_written(project, encoding, names):
             assert read_task(project, f"name: {name}\n{rest}", encoding).name == name
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-@pytest.mark.parametrize("lines", [10, 1_000, 30_000])
+@pytest.mark.parametrize(("encoding", "lines"), [("utf-8", 10), ("utf-8", 30_000), ("gbk", 10)])
 def test_a_file_may_have_its_only_chinese_at_the_end(project, encoding, lines):
-    text = "# a comment\n" * lines + "goals: [a]\nname: 每日论文\n"
-    assert read_task(project, text, encoding).name == "每日论文"
+    text = "# a comment\n" * lines + "goals: [a]\nname: 每日论文摘要\n"
+    assert read_task(project, text, encoding).name == "每日论文摘要"
 
 
-@pytest.mark.parametrize("text", ["\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81", "name: café\ngoals: [a]\n"])
-def test_a_file_in_no_known_encoding_is_refused_with_the_cause(project, text):
+def test_a_file_in_no_known_encoding_is_refused_with_the_cause(project):
+    text = "\x89PNG\r\n\x1a\n\0\0\0\rIHDR\x81"
     with pytest.raises(LongTermTaskError, match=r"not UTF-8.*Save it as UTF-8"):
         read_task(project, text, "latin-1")
 
@@ -77,7 +77,8 @@ def test_a_file_in_no_known_encoding_is_refused_with_the_cause(project, text):
         ("前四章已翻译。\n接下来翻译第五章".encode()[:-2], "前四章已翻译。\n接下来翻译第五\ufffd"),
         ("下载".encode() + b" \xff ok", "下载 \ufffd ok"),
         ("论文.txt\0周报.txt\0".encode(), "论文.txt\ufffd周报.txt\ufffd"),
-        ("没有数据\r\n".encode("gbk"), "没有数据\n"),
+        ("Müller\r\n".encode("cp1252"), "M\ufffdller\n"),
+        ("完成".encode("utf-8-sig"), "完成"),
     ],
 )
 def test_output_is_kept_whatever_it_holds(printed, text):
@@ -158,7 +159,7 @@ def test_a_function_may_spell_its_output_keys_in_another_case(project):
     assert verdict.read_output(project / "out", "").findings[0].text == "It is up"
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 @pytest.mark.parametrize(
     "said",
     [

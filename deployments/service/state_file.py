@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import IO
@@ -22,13 +23,27 @@ class ServiceState:
     ready: bool = False
     children: dict[str, int] = field(default_factory=dict)
     inbox_url: str | None = None
+    network: str = ""
+    """Its network namespace."""
+
+    @property
+    def is_in_reach(self) -> bool:
+        """ltt's own server listens on loopback, and a network namespace has its own."""
+        return not self.own_server or self.network in ("", _network())
 
     @property
     def pid(self) -> int:
         return int(self.process["pid"])
 
     def save(self, work_dir: Path) -> None:
+        self.network = self.network or _network()
         workdir.write_atomically(folder(work_dir) / "service.json", json.dumps(asdict(self)))
+
+
+def _network() -> str:
+    with suppress(OSError):
+        return os.readlink("/proc/self/ns/net")
+    return ""
 
 
 def folder(work_dir: Path) -> Path:

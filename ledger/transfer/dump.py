@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import base64
 import itertools
-import re
+import json
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import sqlalchemy as sa
 
-from long_term_task.ledger.db.models import Base, Brief, Finding, Task
+from long_term_task.ledger import secrets as rule
+from long_term_task.ledger.db.models import Base, Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import SCHEMA_VERSION
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
-from long_term_task.ledger.specs import spec, targets
+from long_term_task.ledger.specs import spec
 from long_term_task.ledger.transfer import MARKER, ImportResult, damaged, require_task_id
 
 Json = dict[str, Any]
@@ -54,22 +56,13 @@ _SERIALS = {
 }
 # Tables whose rows are not owned by a task, with the column that identifies a duplicate.
 _IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"}
-_SECRET_NAME = re.compile(
-    r"KEY|TOKEN|SECRET|PASS|PWD|AUTH|CRED|COOKIE|HOOK|DSN|SIGN", re.IGNORECASE
-)
-# Narrower, since metadata is the user's data: `author` and `keywords` stay.
-_SECRET_FIELD = re.compile(
-    r"(token|secret|passw(or)?d|(api|access|private|secret)[-_]?key|authorization|cookie)$",
-    re.IGNORECASE,
-)
-_SECRET_VALUE = re.compile(
-    r"://(?:(?!://)\S)*[@?]|(?<![\w-])(?=[\w-]*\d)(?=[\w-]*[A-Za-z])[\w-]{16}"
-)
+# Columns with what goals printed or reported, in which earlier releases masked no variable.
+_OUTPUT = ("last_error", "error", "data", "session", "text", "source", "context", "answer")
 
 
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
     yield {MARKER: SCHEMA_VERSION, "last_goal_key": _last_goal_key(tx)}
-    count = 0
+    count, cleaner = 0, None if secrets else _Cleaner(tx)
     # Sort by bytes, so that both databases give the same order.
     collation = "C" if tx.connection().dialect.name == "postgresql" else "BINARY"
     for name, table in _TABLES.items():
@@ -79,9 +72,10 @@ def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
         found = tx.execute(sa.select(table).order_by(*order).execution_options(yield_per=_BATCH))
         rows: Iterable[Json] = (_portable(row) for row in found.mappings())
         for row in _parents_first(list(rows)) if name == "tasks" else rows:
-            count += 1
-            omitted = _remove_secrets(row) if name == "tasks" and not secrets else None
-            yield {"table": name, "row": row, **({"omitted": omitted} if omitted else {})}
+            entry = {"table": name, "row": row}
+            if cleaner is None or cleaner.clean(entry):
+                count += 1
+                yield entry
     yield {"rows": count}
 
 
@@ -128,30 +122,45 @@ def _parents_first(rows: list[Json]) -> list[Json]:
     return sorted(rows, key=lambda row: depth(row["id"]))
 
 
-def _remove_secrets(row: Json) -> list[str]:
-    settings = row["settings"]
-    env = {
-        name: value
-        for name, value in settings.get("env", {}).items()
-        if not (_SECRET_NAME.search(name) or _SECRET_VALUE.search(value))
-    }
-    notify = [each for each in settings.get("notify", ()) if targets.masked(each) == each]
-    omitted = [f"env {name}" for name in settings.get("env", {}) if name not in env]
-    omitted += [targets.describe(each) for each in settings.get("notify", ()) if each not in notify]
-    metadata = _without_secrets(settings.get("metadata", {}), omitted)
-    kept = {"env": env, "notify": notify, "metadata": metadata}
-    row["settings"] = settings | {key: value for key, value in kept.items() if key in settings}
-    return omitted
+class _Cleaner:
+    """Takes the secrets out of settings, and masks them wherever else they were written."""
 
+    def __init__(self, tx: Transaction) -> None:
+        self._omitted: dict[str, list[str]] = defaultdict(list)
+        held = set[str]()
+        for query in (sa.select(Task.id, Task.settings), sa.select(Goal.task_id, Goal.settings)):
+            for task_id, settings in tx.execute(query.execution_options(yield_per=_BATCH)):
+                rule.without_secrets(settings, self._omitted[task_id])
+                held |= rule.in_settings(settings, {})
+        self._held = sorted(held, key=len, reverse=True)
 
-def _without_secrets(data: Any, omitted: list[str]) -> Any:
-    if isinstance(data, list):
-        return [_without_secrets(each, omitted) for each in data]
-    if not isinstance(data, dict):
+    def clean(self, entry: Json) -> bool:
+        """Returns False for a row that is left out."""
+        name, row = entry["table"], entry["row"]
+        if name == "records":  # Only Prefect's copy of a result, which it can do without.
+            content = base64.b64decode(row["content"]).decode(errors="replace")
+            return not any(json.dumps(each)[1:-1] in content for each in self._held)
+        if name == "tasks" and (omitted := self._omitted[row["id"]]):
+            entry["omitted"] = sorted(set(omitted))
+        for column, value in row.items():
+            if column == "settings":
+                row[column] = rule.without_secrets(value, [])
+            elif column in _OUTPUT and name != "seen":
+                row[column] = self._masked(value)
+            elif column.endswith("_json") and value and self._held:
+                data = json.loads(value)
+                if (masked := self._masked(data)) != data:
+                    row[column] = json.dumps(masked, ensure_ascii=False)
+        return True
+
+    def _masked(self, data: Any) -> Any:
+        if isinstance(data, dict):
+            return {key: self._masked(value) for key, value in data.items()}
+        if isinstance(data, list):
+            return [*map(self._masked, data)]
+        for each in self._held if isinstance(data, str) else ():
+            data = data.replace(each, rule.MASK)
         return data
-    secret = [key for key in data if _SECRET_FIELD.search(key) and isinstance(data[key], str)]
-    omitted += [f"metadata {key}" for key in secret]
-    return {key: _without_secrets(data[key], omitted) for key in data if key not in secret}
 
 
 def _is_new(entry: Json, known: dict[str, set[Any]], result: ImportResult) -> bool:

@@ -19,6 +19,8 @@ from long_term_task.ledger import workdir
 from long_term_task.ledger.errors import WorkDirError
 
 INTERRUPT = b"i"
+# In place of an exit code: the client is confined in a way that the service is not.
+RUN_IT_YOURSELF = b"\xff"
 _IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor", "install", "mcp", "export", "import"}
 # In the service, these paths would name its own descriptors: `ltt apply <(generate)`.
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/")
@@ -34,8 +36,8 @@ def main() -> None:
     stays = command in _IN_THIS_PROCESS or "--follow" in argv or not command
     stays = stays or "LTT_LOG" in os.environ  # The service's log is not the caller's to read.
     stays = stays or any(word.rpartition("=")[2].startswith(_OWN_FILES) for word in argv)
-    if not stays and (service := _connect(named)):
-        os._exit(_hand_over(service, argv))
+    if not stays and (code := _ask_service(named, argv)) is not None:
+        os._exit(code)
     sys.exit(_run_here())
 
 
@@ -54,9 +56,7 @@ def _run_hook(argv: list[str], named: str | None) -> None:
     try:
         if not os.environ.get("LTT_GOAL_ID"):  # An agent that ltt itself runs has no queue.
             _thread.start_new_thread(_exit_after, (_HOOK_SECONDS,))
-            if service := _connect(named):
-                _hand_over(service, argv)
-            else:
+            if _ask_service(named, argv) is None:
                 _run_here()
     finally:
         os._exit(0)
@@ -84,6 +84,20 @@ def _scan(argv: list[str]) -> tuple[str | None, str | None]:
     return named, command
 
 
+def _ask_service(named: str | None, argv: list[str]) -> int | None:
+    """The exit code, or None if the command is still to be run."""
+    if (service := _connect(named)) is None:
+        return None
+    handlers = {n: _signal.getsignal(n) for n in (_signal.SIGALRM, _signal.SIGINT, _signal.SIGTERM)}
+    if (code := _hand_over(service, argv)) != RUN_IT_YOURSELF[0]:
+        return code
+    for number, handler in handlers.items():
+        _signal.signal(number, handler)
+    service.close()
+    was_interrupted = _signal.alarm(0)
+    return 1 if was_interrupted else None
+
+
 def _connect(named: str | None) -> _socket.socket | None:
     try:
         for stream in range(3):  # If one is closed, the socket would take its number.
@@ -108,7 +122,8 @@ def _connect(named: str | None) -> _socket.socket | None:
 
 def _hand_over(service: _socket.socket, argv: list[str]) -> int:
     """The service gets our own streams, and answers with one byte: the exit code."""
-    request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid(), os.umask(0)))
+    os.umask(umask := os.umask(0))
+    request = marshal.dumps((argv, os.getcwd(), dict(os.environ), os.getpid(), umask))
     streams = b"".join(number.to_bytes(4, sys.byteorder) for number in range(3))
 
     def interrupt(*_: object) -> None:

@@ -131,9 +131,8 @@ def test_huge_output_takes_bounded_memory_and_keeps_both_ends(attempt, tmp_path)
     assert result.endswith("last")
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "gbk"])
-def test_long_stdout_is_cut_at_a_line(attempt, project, encoding):
+def test_long_stdout_is_cut_at_a_line(attempt, project):
     lines = [f"line {number}: 上海的结果" for number in range(9000)]
-    (project / "printed").write_bytes("\r\n".join([*lines, ""]).encode(encoding))
+    (project / "printed").write_bytes("\r\n".join([*lines, ""]).encode())
     kept = attempt(run="cat printed").result.split("\n")
     assert 500 < len(kept) < len(lines) and kept == lines[-len(kept) :]

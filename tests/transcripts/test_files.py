@@ -15,7 +15,7 @@ CHINESE = [("user", "把手册翻译成德语"), ("assistant", "前四章已翻�
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
 def test_a_chinese_log_reads_the_same_however_it_is_saved(tmp_path, encoding, line_end):
     text = jsonl(claude_log([*CHINESE, ("user", "继续")])).replace("\n", line_end)
     assert summary_of(tmp_path, text.encode(encoding)) == (

@@ -27,7 +27,7 @@ def hook(call: Invocation) -> None:
     It parks unfinished work when a message arrives, and brings it back before the agent stops.
     """
     try:
-        event = json.loads(call.stdin.read(_LONGEST_EVENT_CHARS).removeprefix("\ufeff"))
+        event = json.loads(call.stdin.read(_LONGEST_EVENT_CHARS))
         call.starter = replace(call.starter, cwd=event.get("cwd") or call.starter.cwd)
         if workspace.exists(call.work_dir, call.starter) and (output := _awaited(call, event)):
             call.say(json.dumps(output, ensure_ascii=False))

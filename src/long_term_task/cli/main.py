@@ -66,7 +66,8 @@ def run_in_this_process() -> int:
         signal.signal(number, interrupt)
     for stream in (sys.stdin, sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="replace")
+            encoding = "utf-8-sig" if stream is sys.stdin else "utf-8"
+            stream.reconfigure(encoding=encoding, errors="replace")
     if level := starter.env.get("LTT_LOG"):
         log.send_to(sys.stderr, level)
     call = Invocation(starter, sys.stdin, sys.stdout, sys.stderr)

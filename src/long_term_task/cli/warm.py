@@ -16,8 +16,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from long_term_task import log
-from long_term_task._client import INTERRUPT
+from long_term_task import confinement, log
+from long_term_task._client import INTERRUPT, RUN_IT_YOURSELF
 from long_term_task.cli import main
 from long_term_task.cli.invocation import Invocation
 from long_term_task.deployments.service import state_file
@@ -25,6 +25,7 @@ from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import POLL_SECONDS, Starter, StopToken
 
 _STOP_SECONDS = 15
+_SOL_LOCAL, _LOCAL_PEERPID = 0, 2  # macOS
 
 
 @contextmanager
@@ -72,11 +73,16 @@ def _run_command(client: socket.socket, stop: StopToken, served: Workspace) -> N
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
             streams.callback(os.close, descriptor)
-        argv, cwd, env, pid, umask = marshal.loads(_receive(client, int.from_bytes(size)))
-        starter = Starter(cwd, env, _peer_pid(client) or pid, stop, umask=umask)
+        argv, cwd, env, _, umask = marshal.loads(_receive(client, int.from_bytes(size)))
+        if confinement.is_confined(pid := _peer_pid(client)):
+            client.sendall(RUN_IT_YOURSELF)
+            return
+        starter = Starter(cwd, env, pid, stop, umask=umask)
         threading.Thread(target=_watch_client, args=[client, stop], daemon=True).start()
         text: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
-        stdin = io.TextIOWrapper(io.BufferedReader(_Input(descriptors[0], stop)), **text)
+        stdin = io.TextIOWrapper(
+            io.BufferedReader(_Input(descriptors[0], stop)), "utf-8-sig", "replace"
+        )
         stdout, stderr = (open(each, "w", closefd=False, **text) for each in descriptors[1:])  # noqa: SIM115
         call = Invocation(starter, stdin, stdout, stderr, served)
         code = main.run(argv, call)
@@ -104,10 +110,10 @@ def _watch_client(client: socket.socket, stop: StopToken) -> None:
     stop.request("lost")
 
 
-def _peer_pid(client: socket.socket) -> int | None:
-    """The client's pid as this process sees it, which differs if the client is in a sandbox."""
+def _peer_pid(client: socket.socket) -> int:
+    """The client's pid as the kernel gives it to this process. 0 if it has none here."""
     if sys.platform != "linux":
-        return None
+        return client.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID)
     credentials = client.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, struct.calcsize("3i"))
     return int(struct.unpack("3i", credentials)[0])
 

@@ -5,23 +5,24 @@ from __future__ import annotations
 import json
 import os
 import re
-from collections.abc import Mapping
-from string import Template
-from urllib.parse import unquote
+from collections.abc import Iterable, Mapping
+from urllib.parse import quote
 
-from long_term_task.ledger import limits
+from long_term_task import network
+from long_term_task.ledger import limits, secrets
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
-from long_term_task.ledger.specs import targets
 
 _LONGEST_VARIABLE_BYTES = 100_000  # Linux refuses to start a program with one over 128 KiB.
+# These hold the work itself. An id in them may look like a token, and has to stay in results.
+_DATA_VARIABLES = ("LTT_GOAL", "LTT_ITEM", "LTT_FETCH")
 _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
 
 
 def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str]) -> dict[str, str]:
-    env = without_prefect_credentials(dict(inherited)) | task.spec.env
+    env = without_prefect_credentials(network.as_given(inherited)) | task.spec.env
     env.pop("LTT_DATABASE_URL", None)
     env.pop("LTT_ITEM", None)
     if goal.item_json:
@@ -46,27 +47,36 @@ def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str])
 
 
 def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task) -> list[bytes]:
-    notify = list(task.spec.notify)
+    held = secrets.in_settings(task.settings, env)
     while task.parent_id:  # A subtask runs in its parent's environment.
         task = tx.get_one(Task, task.parent_id)
-        notify += task.spec.notify
-    held = (each for target in notify for each in targets.secrets_of(target, env))
-    return [os.fsencode(each) for each in (*held, *_passwords(store)) if len(each) >= 6]
+        held |= secrets.in_settings(task.settings, env)
+    return _as_printed(held) + secrets_of_variables(env)
+
+
+def secrets_of_variables(env: Mapping[str, str]) -> list[bytes]:
+    names = env.keys() - _DATA_VARIABLES
+    return _as_printed(each for name in names for each in secrets.in_variable(name, env[name]))
 
 
 def secrets_of_headers(env: Mapping[str, str], goal: Goal) -> list[bytes]:
-    names = (n for text in goal.spec.headers.values() for n in Template(text).get_identifiers())
-    return [os.fsencode(env[name]) for name in names if len(env.get(name, "")) >= 6]
+    """Those of a `fetch`: in its headers and its address."""
+    return _as_printed(secrets.in_settings(goal.settings, env))
 
 
-def _passwords(store: Store) -> list[str]:
-    """A short password may be a common word (`postgres`), so it is masked only inside the URL."""
-    found = re.finditer(r"(?<=://)[^:/]*:([^@]+)(?=@)|\bpassword=([^&]+)", store.url or "")
-    secrets = []
-    for match in found:
-        bare = match[1] or match[2]
-        secrets += [match[0], *(each for each in (bare, unquote(bare)) if len(each) >= 12)]
-    return secrets
+def _as_printed(held: Iterable[str]) -> list[bytes]:
+    """Also as a shell's trace, JSON and an address write them."""
+    return [
+        os.fsencode(form)
+        for each in held
+        for form in {
+            each,
+            each.replace("'", "'\\''"),
+            json.dumps(each)[1:-1],
+            json.dumps(each, ensure_ascii=False)[1:-1],
+            quote(os.fsencode(each), safe=""),
+        }
+    ]
 
 
 def without_prefect_credentials(env: dict[str, str]) -> dict[str, str]:

@@ -1,7 +1,6 @@
-"""The child process of a `fetch` goal. It is run as a script, and imports nothing of ltt."""
+"""The child process of a `fetch` goal. It is run as a script."""
 
 import calendar
-import email.utils
 import hashlib
 import io
 import json
@@ -16,12 +15,14 @@ from typing import Any
 
 import httpx
 
+from long_term_task import network
+
 _MOST_BYTES = 10 << 20
 _SUMMARY_CHARS = 2000
 _SILENCE_SECONDS = 60
 _DEFAULT_WAIT = "10m"
 _LONGEST_WAIT_SECONDS = 7 * 86_400
-_FEED_START = re.compile(rb"\s*(<[?!][^>]*>\s*)*<(rss|feed|rdf:RDF)[\s>]")
+_FEED_START = re.compile(r"\s*(<[?!][^>]*>\s*)*<(rss|feed|rdf:RDF)[\s>]")
 _BLOCKS = (
     "title,p,div,br,li,tr,dt,dd,h1,h2,h3,h4,h5,h6,pre,blockquote,section,article,header,footer"
 )
@@ -56,7 +57,7 @@ def fetch(url: str, select: str | None, written_headers: dict[str, str]) -> dict
             if is_home:
                 request.headers[name] = value
 
-    client = httpx.Client(
+    client = network.client(
         headers={"User-Agent": "ltt", "Accept-Encoding": "gzip"},
         timeout=_SILENCE_SECONDS,
         event_hooks={"request": [add_headers]},
@@ -94,33 +95,33 @@ def _body(response: httpx.Response) -> bytes:
 
 
 def _retry_after(header: str) -> str | float:
-    if header.strip().isdecimal():
-        return min(int(header), _LONGEST_WAIT_SECONDS)
-    if not (moment := email.utils.parsedate_tz(header)):
-        return _DEFAULT_WAIT
-    seconds = email.utils.mktime_tz(moment) - datetime.now(UTC).timestamp()
-    return min(max(seconds, 1), _LONGEST_WAIT_SECONDS)
+    seconds = network.retry_after(header)
+    return _DEFAULT_WAIT if seconds is None else min(max(seconds, 1), _LONGEST_WAIT_SECONDS)
 
 
 def _read(body: bytes, response: httpx.Response, select: str | None) -> Any:
     """Servers often label a feed or JSON as text or HTML, so the body's start counts too."""
     kind = response.headers.get("Content-Type", "").partition(";")[0].lower()
-    start = body[:4096].removeprefix(b"\xef\xbb\xbf")
+    start = body[:4096].decode("utf-8-sig", errors="replace")
     if not body.strip():
         raise FetchError("The body is empty.")
     if kind.endswith(("rss+xml", "atom+xml")) or _FEED_START.match(start):
         return _pick(_feed(body, response), select)
-    if kind.endswith("json") or re.match(rb'\s*(\{\s*"|\[\s*[{"])', start):
+    if kind.endswith("json") or re.match(r'\s*(\{\s*"|\[\s*[{"])', start):
         try:
-            encoding = response.charset_encoding
-            return _pick(
-                json.loads(body.decode(encoding).lstrip("\ufeff") if encoding else body), select
-            )
-        except (ValueError, LookupError, RecursionError) as error:
+            return _pick(json.loads(_decoded(body, response.charset_encoding or "utf-8")), select)
+        except (ValueError, RecursionError) as error:
             raise FetchError(f"The body is not valid JSON ({error}).") from None
     if kind and not kind.startswith("text/") and not kind.endswith("xml"):
         raise FetchError(f"It is {kind}, and not a feed, JSON or a page. Use `run` to download it.")
-    return _page(body, response.charset_encoding, select, is_plain=kind == "text/plain")
+    return _page(_decoded(body, response.charset_encoding), select, is_plain=kind == "text/plain")
+
+
+def _decoded(body: bytes, charset: str | None) -> str:
+    """As a browser decodes it."""
+    from w3lib.encoding import html_to_unicode
+
+    return html_to_unicode(charset and f"charset={charset}", body)[1]
 
 
 def _pick(value: Any, select: str | None) -> Any:
@@ -188,13 +189,13 @@ def _plain(detail: Any, text: str) -> str:
     return _text(_tidied(BeautifulSoup(f"<p>{text}", "html.parser")))
 
 
-def _page(body: bytes, encoding: str | None, select: str | None, *, is_plain: bool) -> Any:
-    from bs4 import BeautifulSoup, UnicodeDammit
+def _page(text: str, select: str | None, *, is_plain: bool) -> Any:
+    from bs4 import BeautifulSoup
     from soupsieve import SelectorSyntaxError
 
     if is_plain and not select:
-        return (UnicodeDammit(body, [encoding or "utf-8"]).unicode_markup or "").strip()
-    page = _tidied(BeautifulSoup(body, "html.parser", from_encoding=encoding))
+        return text.strip()
+    page = _tidied(BeautifulSoup(text, "html.parser"))
     try:
         found = list(filter(None, map(_text, page.select(select)))) if select else _text(page)
     except SelectorSyntaxError as error:

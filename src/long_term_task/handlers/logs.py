@@ -78,16 +78,33 @@ class Mask:
 
     def write(self, chunk: bytes) -> None:
         data = self._pending + chunk
-        for secret, stars in self._secrets.items():
-            data = data.replace(secret, stars)
-        prefixes = (n for s in self._secrets for n in range(1, len(s)) if data.endswith(s[:n]))
-        cut = len(data) - max(prefixes, default=0)
+        # One secret may begin with another, so what may be the start of any is held back whole.
+        cut = min((_unfinished_at(data, each) for each in self._secrets), default=len(data))
+        cut = self._start_of_one_across(data, cut)
         self._pending = data[cut:]
-        self._sink(data[:cut])
+        self._pass_on(data[:cut])
 
     def close(self) -> None:
-        if self._pending:
-            self._sink(self._pending)
+        self._pass_on(self._pending)
+
+    def _start_of_one_across(self, data: bytes, cut: int) -> int:
+        found = (data.find(s, max(cut - len(s) + 1, 0), cut + len(s) - 1) for s in self._secrets)
+        return min((each for each in found if each >= 0), default=cut)
+
+    def _pass_on(self, data: bytes) -> None:
+        for secret, stars in self._secrets.items():
+            data = data.replace(secret, stars)
+        if data:
+            self._sink(data)
+
+
+def _unfinished_at(data: bytes, secret: bytes) -> int:
+    """Where `data` ends in the first part of `secret`, or else its length."""
+    at = max(len(data) - len(secret), -1)
+    while (at := data.find(secret[:1], at + 1)) >= 0:
+        if secret.startswith(data[at:]):
+            return at
+    return len(data)
 
 
 class Log:

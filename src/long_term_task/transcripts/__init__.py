@@ -5,8 +5,8 @@ import stat
 from contextlib import closing
 
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.secrets import mask_secrets
 from long_term_task.transcripts import files, records, store, summary, turns
-from long_term_task.transcripts.masking import mask_secrets
 
 __all__ = ["mask_secrets", "summarize"]
 
@@ -23,7 +23,7 @@ def summarize(path: str, session: str | None = None) -> str:
             raise InvalidInputError(f"{path} is not a file. Give the path of one conversation log.")
         source = store.lines(path, session) if store.is_store(path) else files.lines(path)
         with closing(source):
-            log = records.read(source, files.encoding_of(path))
+            log = records.read(source)
     except FileNotFoundError:
         raise
     except OSError as error:

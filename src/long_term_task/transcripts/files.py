@@ -21,15 +21,9 @@ _HEAD_BYTES = 2 * MIB
 _TAIL_BYTES = 24 * MIB
 _SEARCH_BYTES = 1280 * MIB
 _ZSTANDARD = b"\x28\xb5\x2f\xfd"
-_ARRAY = re.compile(rb'(?:\xef\xbb\xbf)?\s*\[\s*\{\s*"')
+_ARRAY = re.compile(r'\s*\[\s*\{\s*"')
 _ELEMENT = re.compile(r'[\[,]\s*(?=\{\s*")')
 _MOST_PARSE_ERRORS = 100
-
-
-def encoding_of(path: str) -> str:
-    """Found once for the log, as doing so for each line would take seconds."""
-    with open(path, "rb") as file:
-        return textfile.encoding_of(file.read(_HEAD_BYTES))
 
 
 def lines(path: str) -> Lines:
@@ -45,7 +39,7 @@ def lines(path: str) -> Lines:
                 f"{path} is not UTF-8 text, a Zstandard archive or an SQLite store. "
                 "Give the conversation log as the agent wrote it."
             )
-        if tail is None and _ARRAY.match(head):
+        if tail is None and _is_array(head):
             file.seek(max(len(head), file.seek(0, os.SEEK_END) - _TAIL_BYTES))
             tail = (file.tell(), file.read(_TAIL_BYTES))
         if tail is not None:
@@ -76,9 +70,13 @@ def _from_ends(head: bytes, offset: int, tail: bytes) -> Lines:
     whole = offset == len(head)
     if whole:
         tail = head + tail
-    if _ARRAY.match(head):
+    if _is_array(head):
         head, tail = _elements(head), _elements(tail)
     yield from _end_then_head(io.BytesIO(tail), head, 0 if whole else offset)
+
+
+def _is_array(head: bytes) -> bool:
+    return bool(_ARRAY.match(textfile.decode_output(head[:400])))
 
 
 def _elements(data: bytes) -> bytes:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from long_term_task.ledger import limits
+from long_term_task.ledger import textfile
 from long_term_task.transcripts import formats, turns
 from long_term_task.transcripts.files import MIB, Lines
 from long_term_task.transcripts.formats import Event, Record
@@ -29,12 +29,12 @@ class Log:
     has_gap: bool = False
 
 
-def read(lines: Lines, encoding: str) -> Log:
+def read(lines: Lines) -> Log:
     log = Log()
     requests = 0
     known = False
     of_subagents: list[Event] = []
-    for record in _active_branch(_records(lines, encoding, log)):
+    for record in _active_branch(_records(lines, log)):
         known = known or formats.is_known(record)
         events = formats.events_of(record)
         if record.get("isSidechain"):
@@ -54,7 +54,7 @@ def read(lines: Lines, encoding: str) -> Log:
     return log
 
 
-def _records(lines: Lines, encoding: str, log: Log) -> Iterator[Record]:
+def _records(lines: Lines, log: Log) -> Iterator[Record]:
     effort = 0
     while True:
         try:
@@ -68,12 +68,12 @@ def _records(lines: Lines, encoding: str, log: Log) -> Iterator[Record]:
             effort += len(line) // 16
             if ids := _IDS.search(line, 0, 200):
                 yield {
-                    "id": ids[1].decode(encoding, "replace"),
-                    "parentId": ids[2].decode(encoding, "replace"),
+                    "id": textfile.decode_output(ids[1]),
+                    "parentId": textfile.decode_output(ids[2]),
                 }
         else:
             effort += _RECORD_EFFORT + len(line) // 2
-            text = limits.storable(line.decode(encoding, "replace")).strip("\ufeff\0 \t\r")
+            text = textfile.decode_output(line).strip(" \t\r")
             record = _parsed(text)
             if len(log.last_lines) < _LAST_LINES and not log.has_gap:
                 log.last_lines += _readable(text, record)

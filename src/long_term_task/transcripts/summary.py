@@ -3,8 +3,8 @@
 import re
 
 from long_term_task.ledger import limits
+from long_term_task.ledger.secrets import mask_secrets
 from long_term_task.text import shorten
-from long_term_task.transcripts.masking import mask_secrets
 from long_term_task.transcripts.turns import Work, split_at_next
 
 SUMMARY_CHARS = 4_000
