@@ -169,6 +169,10 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
         return task.spec.schedule == "manual" or bool(data.get("failed"))
     if name == "task_failed_final":
         return not task.is_failing
+    if name == "task_paused":
+        return data.get("by") == "failing"
+    if name == "goal_deferred":
+        return bool(data.get("needs_owner"))
     return name in _FOR_PEOPLE
 
 

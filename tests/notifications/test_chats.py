@@ -9,6 +9,7 @@ from tests.templates.test_report import MARKDOWN
 URLS = {
     "wecom": "wecombot://key",
     "dingtalk": "dingtalk://12345678",
+    "ntfy": "ntfy://topic",
     "feishu": "feishu://token",
     "slack": "slack://T1/B2/c3",
     "telegram": "tgram://123456789:abcdefg/100",
@@ -32,7 +33,7 @@ def every_request_goes_to_the_receiver(receiver, monkeypatch):
 def text_of(sent):
     if "attachments" in sent:
         return sent["attachments"][0]["text"]
-    text = sent.get("text") or sent["content"]
+    text = sent.get("text") or sent.get("message") or sent["content"]
     return text if isinstance(text, str) else text.get("content") or text["text"]
 
 
@@ -52,13 +53,13 @@ def notify(service, event="brief_published"):
 @pytest.mark.parametrize("service", ["wecom", "dingtalk", "webhook"])
 def test_a_200_with_an_errcode_is_a_failure(make, receiver, deliver, clock, service):
     receiver.headers = {"Content-Type": "application/json"}
-    receiver.answer = b'{"errcode": 310000, "errmsg": "hunter2"}'
+    receiver.answer = b'{"errcode": 45009, "errmsg": "hunter2"}'
     target = {"apprise": URLS[service]} if service in URLS else {"webhook": receiver.url}
     task = make(["a"], notify=[target])
     task.done()
     deliver()
     [issue] = task.check()["issues"]
-    assert "errcode 310000" in issue and "hunter2" not in issue
+    assert "errcode 45009" in issue and "hunter2" not in issue
     receiver.answer = b'{"errcode": 0, "errmsg": "ok"}'
     clock.advance(1)
     deliver()
@@ -75,6 +76,66 @@ def test_a_long_brief_fits_the_service(make, sent, service, encoding, limit):
     text = sent()
     assert limit / 2 < len(text.encode(encoding)) <= limit
     assert f"ltt brief {task.id} --since 0" in text
+
+
+@pytest.mark.parametrize("finding", ["价格上涨了" * 400, "😀" * 2000, "价格 up 了" * 400], ids=len)
+def test_a_long_brief_fits_ntfy_and_is_not_sent_as_a_file(make, sent, receiver, finding):
+    task = make(["看"], name="很长的名字" * 20, notify=notify("ntfy"))
+    task.done(findings=[finding])
+    text = sent()
+    assert 2000 < len(text.encode()) < 4096 and f"ltt brief {task.id} --since 0" in text
+    assert receiver.requests[0].path == "/"
+
+
+@pytest.mark.parametrize(
+    ("service", "status", "answer"),
+    [*((each, 400, b"") for each in URLS), ("dingtalk", 200, b'{"errcode": 310000}')],
+)
+def test_a_message_that_is_refused_for_good_blocks_nothing(
+    make, receiver, deliver, service, status, answer
+):
+    receiver.status, receiver.answer = status, answer
+    task = make(["a", "b"], notify=notify(service, "goal_completed"))
+    task.done()
+    deliver()
+    [trouble] = task.check()["undelivered"]
+    assert (trouble["waiting"], trouble["given_up"]) == (0, 1)
+    receiver.status, receiver.answer = 200, b"ok"
+    receiver.requests.clear()
+    task.done()
+    deliver()
+    assert len(receiver.accepted) == 1
+
+
+def test_sending_changes_nothing_for_the_rest_of_the_process(make, sent):
+    import requests
+    from apprise.plugins import wecombot
+
+    make(["a"], notify=notify("wecom", "task_completed")).done()
+    assert sent()
+    assert requests.Session.send.__code__.co_filename == requests.sessions.__file__
+    assert wecombot.NotifyWeComBot.send.__globals__["requests"] is requests
+
+
+@pytest.mark.parametrize(("status", "is_final"), [(400, True), (429, False), (500, False)])
+@pytest.mark.parametrize("kind", ["slack", "pagerduty", "custom"])
+def test_a_blocks_refusal_is_final_like_any_other(receiver, monkeypatch, kind, status, is_final):
+    from prefect.blocks import notifications as blocks
+
+    from long_term_task.blocks import notifying
+
+    block = {
+        "slack": lambda: blocks.SlackWebhook(url=URLS["slack"]),
+        "pagerduty": lambda: blocks.PagerDutyWebHook(integration_key="a", api_key="b"),
+        "custom": lambda: blocks.CustomWebhookNotificationBlock(
+            name="n", url=receiver.url, json_data={"text": "{{body}}"}
+        ),
+    }[kind]()
+    monkeypatch.setattr(notifying.Block, "load", lambda *_, **__: block)
+    receiver.status = status
+    with pytest.raises(notifying.NotDelivered, match=f"answered {status}") as raised:
+        notifying.send_through_block("a/b", [("job", "Done")])
+    assert raised.value.is_final is is_final
 
 
 def test_a_brief_that_is_cut_keeps_its_changes(make, receiver, deliver):

@@ -124,8 +124,19 @@ def test_a_receiver_that_is_gone_gets_nothing_until_the_task_is_resumed(
     assert len(receiver.accepted) == 1
 
 
-def test_an_event_that_is_too_large_is_dropped_alone(make, target, receiver, deliver):
-    receiver.status = 413
+@pytest.mark.parametrize("status", [408, 429, 500])
+def test_an_event_that_may_yet_be_accepted_waits(make, target, receiver, deliver, status):
+    receiver.status = status
+    task = make(["a", "b"], notify=[target])
+    task.done()
+    task.done()
+    deliver()
+    assert task.check()["undelivered"][0]["waiting"] == 2 and len(receiver.requests) == 1
+
+
+@pytest.mark.parametrize("status", [400, 401, 404, 413])
+def test_an_event_that_is_refused_is_dropped_alone(make, target, receiver, deliver, status):
+    receiver.status, receiver.headers = status, {"Retry-After": "3600"}
     task = make(["a", "b"], notify=[target])
     task.done()
     task.done()

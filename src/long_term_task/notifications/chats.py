@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import html
+import json
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from long_term_task.notifications import answers
+from long_term_task.notifications import plugins
 from long_term_task.notifications.answers import NotDelivered
 from long_term_task.text import shorten
 
@@ -16,6 +17,8 @@ Drafts = Iterable[tuple[str, str]]
 
 # Apprise counts characters for these, and takes their text for plain.
 _COUNT_BYTES = ("wecombot", "wechat", "dingtalk", "feishu", "lark")
+# ntfy's server counts bytes too, and Apprise sends a file in place of JSON that is too long.
+_NTFY_BYTES = 4096
 _ALWAYS_MARKDOWN = ("discord", "guilded", "mmosts", "zulip")
 _WITHOUT_MENTIONS = ("jsons", "xmls", "forms", "mailtos")
 # For what Apprise puts around a subject that it joins to the body.
@@ -41,7 +44,8 @@ def send(url: str, drafts: Drafts) -> None:
     for service in client:
         alone = apprise.Apprise(service, asset=client.asset)
         subject, body = fitted(service, drafts)
-        with answers.checked():
+        with plugins.checked() as listen_to:
+            listen_to([service])
             if not alone.notify(body, subject, body_format=service.resolve_format()):
                 raise NotDelivered("the service refused it or can't be reached")
 
@@ -111,6 +115,9 @@ def _fits(service: Any, subject: str, body: str) -> bool:
     text = f"{subject}\n{body}" if is_joined else body
     if 0 < service.body_max_line_count <= text.count("\n"):
         return False
+    if _is_one_of(service, ("ntfys",)):
+        is_short = len(json.dumps([subject, body])) <= service.body_maxlen
+        return is_short and len(body.encode()) < _NTFY_BYTES
     in_bytes = _is_one_of(service, _COUNT_BYTES)
     size = len(text.encode()) if in_bytes else len(text.encode("utf-16-le")) // 2
     return bool(size + _JOINING_CHARS * is_joined <= service.body_maxlen)

@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import urlsplit
 
+from long_term_task import network
 from long_term_task.ledger.db.models import Event
 from long_term_task.notifications.answers import NotDelivered, refusal_in
 
@@ -82,17 +83,13 @@ def openclaw(url: str, token: str, event: Event) -> None:
 def _post(url: str, body: str, headers: dict[str, str]) -> None:
     import httpx
 
-    is_local = urlsplit(url).hostname in ("127.0.0.1", "localhost", "::1")
+    headers = {"Content-Type": "application/json", "Accept-Encoding": "identity", **headers}
     try:
-        # Streamed, so that an endless answer is never read to its end.
-        with httpx.stream(
-            "POST",
-            url,
-            content=body,
-            headers={"Content-Type": "application/json", "Accept-Encoding": "identity", **headers},
-            timeout=_REQUEST_SECONDS,
-            trust_env=not is_local,
-        ) as response:
+        with (
+            network.client(timeout=_REQUEST_SECONDS) as client,
+            # Streamed, so that an endless answer is never read to its end.
+            client.stream("POST", url, content=body, headers=headers) as response,
+        ):
             start = b""
             if "json" in response.headers.get("Content-Type", ""):
                 with suppress(httpx.HTTPError):  # The status has come, and stands.
