@@ -17,7 +17,7 @@ from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.specs import functions, spec
 from long_term_task.ledger.specs.checklist import Checklist
-from long_term_task.ledger.specs.spec import GoalSpec, Path, TaskSpec
+from long_term_task.ledger.specs.spec import Budget, GoalSpec, Path, TaskSpec
 from long_term_task.ledger.specs.targets import Target
 from long_term_task.ledger.specs.yamlfile import Document
 from long_term_task.ledger.textfile import plain_key
@@ -34,6 +34,9 @@ _EXPECTED = {
     "bool_type": "true or false",
     "int_parsing": "a whole number",
     "int_type": "a whole number",
+    "int_from_float": "a whole number",
+    "float_parsing": "a number, such as 2.5",
+    "float_type": "a number, such as 2.5",
 }
 
 
@@ -107,6 +110,8 @@ def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, An
                 spec.require_depth(len(path) // 2 + bool(value))
                 spec.require_size(len(value))
             out[key] = [_normalize_goal(each, (*path, key, at)) for at, each in enumerate(value)]
+        elif key == "budget" and isinstance(value, Mapping):
+            out[key] = _normalize(value, Budget, here)
         elif key == "notify" and isinstance(value, list | Mapping):
             listed = value if isinstance(value, list) else [value]
             out[key] = [_normalize_target(each, (*path, key, at)) for at, each in enumerate(listed)]
@@ -175,4 +180,6 @@ def _explain(fault: Mapping[str, Any]) -> InvalidInputError:
         if name in path:
             return InvalidInputError(f"`{name}` must be {forms}.", path[: path.index(name) + 1])
     expected = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
+    if expected == fault["msg"]:
+        return InvalidInputError(f"`{key}` is not valid: {expected}. Correct it.", path)
     return InvalidInputError(f"`{key}` must be {expected}.", path)

@@ -19,11 +19,23 @@ def one_line(text: str) -> str:
 
 
 def shorten(text: str, limit: int) -> str:
-    """Keep both ends: an error has its summary at the start and its cause at the end."""
+    """Keep both ends: an error has its summary at the start and its cause at the end.
+
+    The cut is between lines, unless that would lose too much.
+    """
     if len(text) <= limit:
         return text
-    head = limit // 4
-    return f"{text[:head]} … {text[head + 3 - limit :]}"
+    if limit < 8:
+        return "…"
+    ends = (text.rfind("\n", 0, limit // 4 + 1), text.find("\n", 0, limit // 2), limit // 4)
+    head = text[: next(end for end in ends if end > 0)]
+    tail = text[len(head) + 2 - limit :]
+    if (start := tail.find("\n")) >= 0 and len(tail[start:].strip()) >= len(tail) // 4:
+        return f"{head}\n…{tail[start:]}"
+    return f"{head} … {tail[1:]}"
+
+
+shorten_lines = shorten
 
 
 def without_codes(text: str) -> str:
@@ -35,20 +47,6 @@ def readable(output: str) -> str:
     lines = without_codes(_TO_FIRST_COLUMN.sub("\r", output)).split("\n")
     last_states = (line.rstrip().rpartition("\r")[2] for line in lines)
     return "\n".join("\n".join(last_states).splitlines()).strip("\n")
-
-
-def shorten_lines(text: str, limit: int) -> str:
-    """As `shorten`, but between lines where that loses little."""
-    if len(text) <= limit:
-        return text
-    if limit < 8:
-        return "…"
-    size = limit // 4
-    head, tail = text[:size], text[size + 3 - limit :]
-    if (start := tail.find("\n", 0, len(tail) // 2)) < 0:
-        return f"{head} … {tail}"
-    whole_lines = head.rpartition("\n")[0]
-    return f"{whole_lines or head}\n…{tail[start:]}"
 
 
 def format_duration(seconds: float) -> str:
@@ -85,6 +83,33 @@ def label_of(item: Any) -> str:
 
 
 def without_traceback(error: str) -> str:
-    """Of a Python traceback, only the exception."""
+    """Of a failed pytest run, a line for each failure. Of a Python traceback, the exception."""
+    if failures := _failed_tests(without_codes(error)):
+        return "\n".join(failures)
     is_traceback = "Traceback (most recent call last):" in error
     return re.split(r"\n  .*\n(?! )", error)[-1].strip() if is_traceback else error
+
+
+def _failed_tests(output: str) -> list[str]:
+    """pytest's summary cuts a cause short or omits it, so that comes from the test's own report."""
+    reports, *summary = re.split(r"(?m)^=+ short test summary info =+$", output, maxsplit=1)
+    failed = re.findall(r"(?m)^((?:FAILED|ERROR) .+?)(?: - (.*))?$", "".join(summary))
+    headless, *named = re.split(r"(?m)^_+ (?:ERROR (?:collecting|at \w+ of) )?(\w.*) _+$", reports)
+    lines = []
+    for test, brief in failed:
+        own = (
+            report
+            for name, report in zip(named[::2], named[1::2], strict=True)
+            if test.replace("::", ".").endswith((f".{name}", f" {name}"))
+        )
+        # Only the end of the output is kept, so a long report has lost its heading.
+        cause = _raised_in(next(own, headless if len(failed) == 1 else "")) or brief
+        lines.append(f"{test} - {cause}" if cause else test)
+    return lines
+
+
+def _raised_in(report: str) -> str:
+    """The exception is the least indented of the last lines that are marked `E`."""
+    marked = re.findall(r"(?m)(?:^E(?: .*)?\n)+", report)
+    lines = [line[1:] for line in "".join(marked[-1:]).splitlines() if line[1:].strip()]
+    return min(lines, key=lambda line: len(line) - len(line.lstrip()), default="").strip()
