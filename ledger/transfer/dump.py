@@ -235,7 +235,7 @@ def _validate(tx: Transaction, task: Task) -> None:
         settings.goals = [
             goal.spec for goal in graph.all_goals(tx, task) if goal.status != "dropped"
         ]
-        spec.validate(settings, may_be_empty=True)
+        spec.validate(settings, may_be_empty=True, is_stored=True)
     except (TypeError, AttributeError, InvalidInputError) as error:
         raise damaged(f"task {task.id} is not valid: {error}") from None
     findings = {None, *tx.scalars(sa.select(Finding.number).filter_by(task_id=task.id))}
