@@ -127,8 +127,8 @@ def test_a_task_file_that_would_be_misread_is_refused(project, old, new, cause):
         read_task(project, TASK.replace(old, new))
 
 
-@saved_any_way
-def test_a_handlers_output_reads_the_same_however_it_is_saved(project, encoding, line_end):
+@pytest.mark.parametrize(("encoding", "line_end"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_a_handlers_output_is_utf_8_with_loosely_spelt_keys(project, encoding, line_end):
     text = '{\n\t"Result": "结果",\n\t"FINDINGS": ["价格上涨"],\n\t"skipRest": true\n}\n'
     (project / "out").write_bytes(text.replace("\n", line_end).encode(encoding))
     output = verdict.read_output(project / "out", "")

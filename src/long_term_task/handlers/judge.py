@@ -39,9 +39,10 @@ def ask_outside_a_goal(
     inherited = environment.without_prefect_credentials(dict(starter.env))
     env = {k: v for k, v in inherited.items() if k not in drivers.SESSION_VARIABLES}
     env |= {**task_env, "LTT_GOAL_ID": "judge"}  # That keeps ltt's hooks silent.
+    secrets = environment.secrets_of_variables(env)
     with ProcessGroup() as group, tempfile.TemporaryDirectory(prefix="ltt-") as folder:
         runner = Runner(
-            group, lambda _: None, starter.cwd, env, [], _TIMEOUT, starter.stop, starter.umask
+            group, lambda _: None, starter.cwd, env, secrets, _TIMEOUT, starter.stop, starter.umask
         )
         with starter.stop.watched():
             return ask(Setting(runner, meter, Path(folder)), agent, prompt)

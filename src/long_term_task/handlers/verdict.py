@@ -85,7 +85,10 @@ def read_output(
     path: Path, stdout: str, on_usage: Callable[[Used], None] = lambda _: None
 ) -> Output | Deferred:
     """The output file, with the end of stdout as the result if the file gives none."""
-    text = textfile.read(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else ""
+    written = (
+        textfile.read_bytes(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else b""
+    )
+    text = textfile.decode_output(written)
     if not text.strip():
         return Output(stdout)
     data = textfile.parse_json(text, "The output file", 'Write an object such as {"result": 1}.')

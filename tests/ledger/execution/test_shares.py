@@ -121,6 +121,12 @@ def stored(make, monkeypatch):
         return make(goals("a"), agent="codex", budget={"usd": 2})
 
 
+def test_a_stored_task_can_be_imported(stored, cli, project, tmp_path):
+    (project / "dump").write_text(cli("export").out)
+    cli("import", "dump", "--work-dir", tmp_path / "other")
+    assert stored.id in cli("list", "--work-dir", tmp_path / "other").out
+
+
 def test_a_stored_task_starts_no_agent_that_its_budget_cannot_limit(stored, run, project):
     assert run(stored, {"PATH": str(project)}) == "failed"
     assert "`tokens` or `runs`" in stored.state["last_error"]
