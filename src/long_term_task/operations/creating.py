@@ -76,15 +76,19 @@ def apply(
     from long_term_task.ledger.specs import taskfile
 
     reading: AbstractContextManager[TaskSpec]
+    file, folder = None, ws.starter.cwd
     if isinstance(source, Mapping):
-        reading, folder, file = nullcontext(taskfile.parse_task(source)), ws.starter.cwd, None
+        reading = nullcontext(taskfile.parse_task(source))
     else:
-        reading, folder = taskfile.reading(path := ws.path(source)), os.path.dirname(path)
-        # A link is a file of its own, since its commands run in the link's folder.
-        file = limits.storable(os.path.join(os.path.realpath(folder), os.path.basename(path)))
+        reading = taskfile.reading(path := ws.path(source))
+        # A pipe, or standard input, has the same path for every project.
+        if os.path.isfile(path) and os.path.dirname(path) not in ("/dev", "/dev/fd"):
+            folder = os.path.dirname(path)
+            # A link is a file of its own, since its commands run in the link's folder.
+            file = limits.storable(os.path.join(os.path.realpath(folder), os.path.basename(path)))
     with reading as spec:
         spec.cwd = workdir.absolute(spec.cwd or ".", folder, ws.starter.env)
-        if file is None:
+        if isinstance(source, Mapping):
             functions.add_import_folders(spec)
         may_rename = file is not None and _is_named_by_heading(path)
         with ws.store.write() as tx:

@@ -1,5 +1,6 @@
 """Whose task a file may update, which ticks outlast a change, and what `apply` says."""
 
+import os
 import shutil
 
 import pytest
@@ -76,6 +77,18 @@ def test_a_mapping_updates_only_its_own_projects_task(mine, manager, tmp_path, m
     monkeypatch.chdir(tmp_path / "home")
     with pytest.raises(RefusedError, match="works in"):
         TaskManager().apply(written)
+
+
+def test_a_piped_file_belongs_to_the_folder_that_it_is_applied_in(cli, theirs):
+    def pipe(**options):
+        reading, writing = os.pipe()
+        with open(reading):
+            with open(writing, "w") as file:
+                file.write(theirs.read_text())
+            return cli.json("apply", f"/dev/fd/{reading}", **options)
+
+    assert pipe()["task_id"] == pipe()["task_id"]
+    assert f"works in {cli.cwd}" in str(pipe(cwd=theirs.parent, code=1))
 
 
 @pytest.mark.parametrize(
