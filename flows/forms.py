@@ -30,7 +30,7 @@ from long_term_task.flows import queries
 from long_term_task.flows.names import FLOW_NAME, FORM_TAG
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.models import Event
+from long_term_task.ledger.db.models import Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError, LongTermTaskError
 from long_term_task.ledger.lifecycle import tasks
@@ -95,7 +95,7 @@ class Forms:
     def _read(self, tx: Transaction) -> None:
         """A form reads its task's whole plan, so it is made again only if the task has moved."""
         known, found = self._by_decision, {}
-        for each in decisions.open_decisions(tx):
+        for each in decisions.open_decisions(tx, Task.paused_by.is_(None)):
             last_event = tx.scalar(select(func.max(Event.id)).filter_by(task_id=each.task.id))
             moment: object = each.key, each.task.last_end, last_event
             found[moment] = known.get(moment) or _Wanted(

@@ -56,6 +56,13 @@ class GoalReady(TypedDict):
     goal_id: str
     title: str
     kind: Kind
+    # For an approval: the token of what it is about, for `--seen`.
+    seen: NotRequired[str]
+
+
+class ApprovalOutdated(TypedDict):
+    goal_id: str
+    title: str
 
 
 class GoalCompleted(TypedDict):
@@ -69,7 +76,8 @@ class GoalCompleted(TypedDict):
 
 
 class PlanChanged(TypedDict, total=False):
-    """The lists hold goals' ids. `by` is the goal whose output made the change."""
+    """The lists hold goals' ids. `by` is the goal that made the change, and `via` is mcp
+    if an assistant did. With neither, it was the owner."""
 
     added: list[str]
     changed: list[str]
@@ -78,7 +86,17 @@ class PlanChanged(TypedDict, total=False):
     reopened: list[str]
     skipped: list[str]
     by: str
+    via: str
     reason: str | None
+
+
+class ChangeRefused(TypedDict):
+    """The running goal `by` tried what only the owner may do, to the task or to one goal."""
+
+    by: str
+    action: str
+    goal_id: str | None
+    title: str | None
 
 
 class BriefPublished(BriefCounts):
@@ -125,6 +143,8 @@ class GoalDeferred(TypedDict):
     reason: str
     until: str
     detail: str | None
+    # It is put off for over a week.
+    needs_owner: NotRequired[bool]
 
 
 class BudgetReached(TypedDict):
@@ -133,6 +153,8 @@ class BudgetReached(TypedDict):
     kind: str
     used: float
     limit: float
+    # False if no work was left to hold back.
+    paused: NotRequired[bool]
 
 
 class QuestionAsked(TypedDict):
@@ -191,3 +213,5 @@ class Events(TypedDict, total=False):
     question_asked: QuestionAsked
     question_answered: QuestionAnswered
     item_given_up: ItemGivenUp
+    approval_outdated: ApprovalOutdated
+    change_refused: ChangeRefused

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Literal, NotRequired, TypedDict
 
-from long_term_task.ledger.types import Tally, Usage
+from long_term_task.ledger.types import Tally, Ticks, Usage
 
 NeedKind = Literal[
-    "approval", "question", "failed", "budget", "interrupted", "orphaned", "missed_slot",
-    "given_up", "undelivered", "stalled", "stale_queue_item",
+    "approval", "question", "failed", "budget", "failing", "interrupted", "orphaned", "missed_slot",
+    "put_off", "overrun", "given_up", "undelivered", "stalled", "stale_queue_item",
 ]  # fmt: skip
 Activity = Literal[
     "running", "usage_limit", "unavailable", "place", "retry", "deferred", "ready", "caller"
@@ -46,6 +46,13 @@ class Need(TypedDict):
     acceptance: NotRequired[str | None]
     last_no: NotRequired[str | None]
     results: NotRequired[list[Excerpt]]
+    seen: NotRequired[str]
+    # How many characters of the results the excerpts lack. `ltt next` prints them all.
+    left_out: NotRequired[int]
+    # For a decision in a task that is paused:
+    paused: NotRequired[bool]
+    # For a goal that is put off:
+    until: NotRequired[str]
     # For a question:
     options: NotRequired[list[str]]
     # For a failure:
@@ -79,6 +86,19 @@ class Change(Named):
 
 class Moment(Named):
     at: str
+    # For a task that has worked in the inbox's span:
+    ticks: NotRequired[Ticks]
+
+
+class PlanChange(Named):
+    """Like changes by one author. `by` is a goal's id, mcp or, for the owner, None."""
+
+    at: str
+    by: str | None
+    action: str
+    refused: bool
+    count: int
+    titles: list[str]
 
 
 class Running(Named):
@@ -88,6 +108,7 @@ class Running(Named):
     until: str | None
     steps: str
     subtasks: str | None
+    ticks: NotRequired[Ticks]
 
 
 class Cost(Named, Usage):
@@ -99,7 +120,9 @@ class InboxView(TypedDict):
     since: str
     needs_you: list[Need]
     changes: list[Change]
+    plan_changes: list[PlanChange]
     finished: list[Moment]
+    paused: list[Moment]
     running: list[Running]
     upcoming: list[Moment]
     usage: Usage

@@ -78,6 +78,18 @@ class Tally(TypedDict):
     failures: list[FailureView]
 
 
+class Ticks(TypedDict):
+    """Finished goals by whose word they are. Groups, which do no work, are not counted."""
+
+    check: int
+    verifier: int
+    person: int
+    agent: int
+    command: int
+    ticked: int
+    skipped: int
+
+
 class BatchView(TypedDict):
     items: int
     done: int
@@ -99,6 +111,12 @@ class GoalView(TypedDict):
     last_error: str | None
     retry_at: str | None
     question_id: str | None
+    check: str | None
+    verify: bool
+    # Who established that it is done. None for a done goal means that it is only reported so.
+    confirmed_by: Confirmation | None
+    # For a goal whose box is ticked in its checklist:
+    ticked: NotRequired[bool]
     # In a batch:
     item: NotRequired[Any]
     item_id: NotRequired[str]
@@ -106,6 +124,9 @@ class GoalView(TypedDict):
     batch: NotRequired[BatchView]
     # For an approval that is open:
     approving: NotRequired[list[ResultView]]
+    seen: NotRequired[str]
+    # When it was just put where an approval doesn't cover it:
+    warning: NotRequired[str]
     # In a task's tree:
     depth: NotRequired[int]
     session_id: NotRequired[str | None]
@@ -192,6 +213,7 @@ class TaskView(Progress):
     current_goal: str | None
     cycle: int
     goals: list[GoalView]
+    ticks: Ticks
     parent_id: str | None
     subtasks: list[SubtaskView]
     whiteboard: Whiteboard

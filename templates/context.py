@@ -15,7 +15,7 @@ from long_term_task.ledger.db.models import Attempt, Finding, Goal, Question, Ru
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import failures, questions
+from long_term_task.ledger.execution import approvals, failures, questions
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import batches, graph
@@ -72,6 +72,7 @@ def build(
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     command = hints.command_to_continue(tx, task)
     question = tx.get(Question, (task.id, at.question)) if at and at.question else None
+    approve = approvals.matter_of(tx, task, at).command if at and at.kind == "approval" else ""
     summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
 
     counted = [] if goal else describe.batches_of(tx, task)
@@ -91,6 +92,7 @@ def build(
             batches=counted,
             question=question and question.text,
             command=command,
+            approve=approve,
             is_background=goal is not None,
             clip=clip,
             left_out=left_out,

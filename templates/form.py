@@ -14,7 +14,7 @@ from long_term_task.ledger.plans import graph
 from long_term_task.ledger.views.decisions import Decision
 from long_term_task.templates import markdown, report
 from long_term_task.templates.renderer import excerpt, language_of
-from long_term_task.text import one_line, shorten
+from long_term_task.text import one_line
 
 _NAME_CHARS = 80
 _RESULT_CHARS = 6000
@@ -31,6 +31,7 @@ WORDS = {
         "acceptance": "To be accepted",
         "last_no": "The last no",
         "result": "Result of {title}",
+        "unread": "**{count:,} characters are not shown.** Read it all with {command}.",
         "decision": "Do you approve?",
         "yes": "Yes",
         "no": "No",
@@ -59,6 +60,7 @@ WORDS = {
         "acceptance": "验收标准",
         "last_no": "上次驳回的理由",
         "result": "“{title}”的结果",
+        "unread": "**另有 {count:,} 字未显示。** 查看全文：{command}",
         "decision": "是否批准？",
         "yes": "批准",
         "no": "驳回",
@@ -124,12 +126,17 @@ def asked_again(form: Form, why: str, given: dict[str, Any]) -> Form:
 def _under_approval(tx: Transaction, decision: Decision, words: dict[str, str]) -> list[str]:
     goal = decision.goal
     shown = [(words["acceptance"], goal.spec.acceptance), (words["last_no"], goal.last_error)]
-    for each in approvals.results_under(tx, decision.task, goal):
+    matter = approvals.matter_of(tx, decision.task, goal)
+    unread = matter.chars
+    for each in matter.latest:
         result = each["result"]
         if not isinstance(result, str):
             result = json.dumps(result, ensure_ascii=False, indent=2)
-        shown.append((words["result"].format(title=each["title"]), shorten(result, _RESULT_CHARS)))
-    return [f"#### {markdown.escape(label)}\n\n{_quoted(text)}" for label, text in shown if text]
+        unread -= len(approvals.text_of(each)) - max(len(result) - _RESULT_CHARS, 0)
+        shown.append((words["result"].format(title=each["title"]), excerpt(result, _RESULT_CHARS)))
+    parts = [f"#### {markdown.escape(label)}\n\n{_quoted(text)}" for label, text in shown if text]
+    command = f"`ltt next {decision.task.id}`"
+    return parts + [words["unread"].format(count=unread, command=command)] * (unread > 0)
 
 
 def _quoted(text: str) -> str:

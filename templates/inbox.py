@@ -11,11 +11,12 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.inbox_types import Change, InboxView, Moment, Need, Running
+from long_term_task.ledger.inbox_types import Change, InboxView, Moment, Need, PlanChange, Running
 from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.views import ticks
 from long_term_task.templates import inbox_screen, report
 from long_term_task.templates.inbox_screen import Entry, Page, Section
-from long_term_task.templates.inbox_words import NEEDS, WORDS
+from long_term_task.templates.inbox_words import ACTIONS, NEEDS, WORDS
 from long_term_task.templates.renderer import render
 from long_term_task.text import format_duration, format_usage
 
@@ -71,10 +72,13 @@ class Wording:
         changes, finished, running, upcoming = (
             view["changes"], view["finished"], view["running"], view["upcoming"]
         )  # fmt: skip
+        edits, paused = self._plan_changes(view["plan_changes"]), view["paused"]
         news = [
             section("changes", len(changes), [*map(self._change, changes[:_ROWS_SHOWN])]),
+            section("plan_changes", len(edits), edits[:_ROWS_SHOWN]),
             section("finished", len(finished), [*map(self._finished, finished[:_ROWS_SHOWN])]),
             section("under_way", len(running), [*map(self._running, running[:_ROWS_SHOWN])]),
+            section("paused", len(paused), [*map(self._paused, paused[:_ROWS_SHOWN])]),
             section("upcoming", len(upcoming), [*map(self._upcoming, upcoming[:_ROWS_SHOWN])]),
         ]
         span = {"since": self._at(view["since"]), "now": self._at(self.now), "zone": self.timezone}
@@ -109,15 +113,19 @@ class Wording:
         top = need["top"]["task_name"] if need["top"] else ""
         names = (top, (need["task_name"] or "").removeprefix(top and f"{top}: "))
         commands = zip(labels, (need["command"], need["other_command"]), strict=True)
+        times = {"at": self._at(need["since"]), "until": self._at(need.get("until", self.now))}
+        waited = words["waited"].format(self._between(need["since"], self.now))
         return Entry(
             name=_plain(" › ".join(filter(None, names))),
-            text=_plain(sentence.format_map({**need, "used": used, "at": self._at(need["since"])})),
+            text=_plain(sentence.format_map({**need, "used": used, **times})),
             kind=kind,
             label=label,
-            note=words["waited"].format(self._between(need["since"], self.now)),
+            note=f"{waited} · {words['is_paused']}" if need.get("paused") else waited,
             details=[_plain(name + words["colon"] + text) for name, text in details if text],
             commands=[(name, _plain(command)) for name, command in commands if command],
             folded=need["more"],
+            read=f"ltt next {need['task_id']}" if kind == "approval" else "",
+            left_out=need.get("left_out", 0),
         )
 
     def _change(self, change: Change) -> Entry:
@@ -140,7 +148,35 @@ class Wording:
         )
 
     def _finished(self, moment: Moment) -> Entry:
-        return Entry(_plain(moment["task_name"]), self._at(moment["at"]))
+        return Entry(_plain(moment["task_name"]), self._at(moment["at"]) + self._ticks(moment))
+
+    def _paused(self, moment: Moment) -> Entry:
+        since = self.words["paused_at"].format(self._at(moment["at"]))
+        resume = self.words["resume"], f"ltt resume {moment['task_id']}"
+        return Entry(_plain(moment["task_name"]), since, commands=[resume])
+
+    def _ticks(self, row: Moment | Running) -> str:
+        said = ticks.in_words(row["ticks"], self.lang) if "ticks" in row else ""
+        return said and f" · {said}"
+
+    def _plan_changes(self, changes: list[PlanChange]) -> list[Entry]:
+        """One entry for each task, which leads with what matters most."""
+        entries: dict[str, Entry] = {}
+        for change in changes:
+            new = Entry(_plain(change["task_name"]), _plain(self._plan_change(change)))
+            if (first := entries.setdefault(change["task_id"], new)) is not new:
+                first.details.append(new.text)
+        return list(entries.values())
+
+    def _plan_change(self, change: PlanChange) -> str:
+        words, by, count = self.words, change["by"], change["count"]
+        who = words[{None: "by_owner", "mcp": "by_mcp"}.get(by, "by_goal")].format(by)
+        action = ACTIONS[change["action"]][self.lang == "zh"]
+        titles = words["comma"].join(f"“{each}”" for each in change["titles"])
+        if change["refused"]:
+            said = words["refused"].format(who=who, action=f"{action} {titles}".strip())
+            return f"{said} ({words['times'].format(count)})" if count > 1 else said
+        return words["made"].format(who=who, action=action, count=count) + words["colon"] + titles
 
     def _running(self, running: Running) -> Entry:
         words, until = self.words, running["until"]
@@ -152,15 +188,14 @@ class Wording:
             words["steps"].format(running["steps"]),
             running["subtasks"] and words["subtasks"].format(running["subtasks"]),
         )
-        text = " · ".join(
-            filter(None, (words["comma"].join(filter(None, parts)), running["title"]))
-        )
-        return Entry(_plain(running["task_name"]), _plain(text))
+        text = words["comma"].join(filter(None, parts)) + self._ticks(running)
+        title = f" · {running['title']}" if running["title"] else ""
+        return Entry(_plain(running["task_name"]), _plain(text + title))
 
     def _upcoming(self, moment: Moment) -> Entry:
         left = self._between(self.now, moment["at"])
         due = self.words["due"].format(at=self._at(moment["at"]), left=left)
-        return Entry(_plain(moment["task_name"]), due)
+        return Entry(_plain(moment["task_name"]), due + self._ticks(moment))
 
     def _notes(self, view: InboxView) -> Iterator[str]:
         words = self.words

@@ -26,6 +26,10 @@ class Entry:
     others: list[Entry] = field(default_factory=list)
     """Those of the same kind and task, which a short form only counts."""
     folded: int = 0
+    read: str = ""
+    """For an approval: the command that prints all of the work."""
+    left_out: int = 0
+    """How many characters of that work the details lack."""
 
 
 @dataclass
@@ -120,9 +124,14 @@ def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> 
         wrap = textwrap.wrap if cell_len(text) == len(text) else chop_cells
         yield from (f"    {line}" for line in wrap(text, COLUMNS - 4))
     if level.details == 1 and len(entry.details) > 1:
-        yield "    " + " · ".join(_cut(each, COLUMNS // 2 - 4) for each in entry.details[:2])
+        shown = [_cut(each, COLUMNS // 2 - 4) for each in entry.details[:2]]
+        yield "    " + " · ".join(shown)
     else:
-        yield from (_cut(f"    {each}") for each in entry.details[: level.details])
+        shown = [_cut(each, COLUMNS - 4) for each in entry.details[: level.details]]
+        yield from (f"    {each}" for each in shown)
+    unread = sum(map(len, entry.details)) - sum(map(len, shown)) + entry.left_out
+    if entry.read and (entry.left_out or shown != entry.details):
+        yield "    " + words["unread"].format(count=max(unread, 1), command=entry.read)
     commands = [name + words["colon"] + command for name, command in entry.commands]
     if cell_len(joined := "    " + "   ".join(commands)) <= COLUMNS or not level.text_lines:
         yield joined if cell_len(joined) <= COLUMNS else f"    {commands[0]}"
@@ -132,7 +141,7 @@ def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> 
 
 def _section(section: Section, words: Mapping[str, str], level: _Detail) -> Iterator[str]:
     heading, colon = f"{section.title} ({section.count})", words["colon"]
-    if not (rows := level.rows or level.changes * (section.key == "changes")):
+    if not (rows := level.rows or level.changes * section.key.endswith("changes")):
         yield _cut(heading + colon + words["comma"].join(each.name for each in section.entries))
         return
     yield heading

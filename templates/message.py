@@ -112,7 +112,15 @@ def _approval(tx: Transaction, task: Task, event: Event) -> dict[str, Any]:
     goal = None
     if event.own_name == "goal_ready" and event.data["kind"] == "approval":
         goal = tx.scalar(select(Goal).filter_by(task_id=task.id, id=event.data["goal_id"]))
-    # A message that was held up must not show a later cycle's results.
-    if goal is None or event.data["cycle"] != task.cycle:
-        return {"acceptance": None, "results": []}
-    return {"acceptance": goal.spec.acceptance, "results": approvals.results_under(tx, task, goal)}
+    matter = approvals.matter_of(tx, task, goal) if goal else None
+    seen = event.data.get("seen") or (matter.seen if matter else None)
+    # A message that was held up must not show other work than its token stands for.
+    if not (goal and matter) or (matter.seen, task.cycle) != (seen, event.data["cycle"]):
+        return {"acceptance": None, "results": [], "seen": seen, "earlier_chars": 0}
+    earlier = matter.chars - sum(len(approvals.text_of(each)) for each in matter.latest)
+    return {
+        "acceptance": goal.spec.acceptance,
+        "results": matter.latest,
+        "seen": seen,
+        "earlier_chars": earlier,
+    }

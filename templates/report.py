@@ -10,17 +10,18 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import board, budgets, failures, questions
+from long_term_task.ledger.execution import approvals, board, budgets, failures, questions
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import BriefView
-from long_term_task.ledger.views import describe
+from long_term_task.ledger.views import describe, ticks
 from long_term_task.templates.renderer import language_of, render
 from long_term_task.text import format_usage
 
 _UNCHANGED_SHOWN = 8
 _CYCLES_SHOWN = 30
+_APPROVALS_SHOWN = 20
 _CHARTS_SHOWN, _POINTS_SHOWN = 20, 100
 
 
@@ -113,6 +114,13 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
         "used": format_usage(budgets.of_cycle(tx, task), lang),
         "used_in_total": format_usage(budgets.in_total(tx, task), lang),
         "goals": goals[:most_goals],
+        "ticks": ticks.in_words(ticks.count(tx, [task.id])[task.id], lang),
+        "gates": {each["id"]: describe.gate_of(each, lang) for each in goals},
+        "approvals": {
+            each.id: chars
+            for each in graph.ready(tx, task, ("approval",), limit=_APPROVALS_SHOWN)
+            if (chars := approvals.matter_of(tx, task, each).chars)
+        },
         "tally": failures.short_tally(tx, task),
         "questions": {
             each["goal_id"]: each for each in questions.of_cycle(tx, task) if not each["answer"]

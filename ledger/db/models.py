@@ -14,6 +14,7 @@ from long_term_task.ledger.types import Confirmation, GoalStatus, Kind, Mark, Ta
 from long_term_task.text import label_of
 
 Intent = Literal["step", "end"]
+Pause = Literal["user", "interrupt", "parent", "import", "budget", "failing"]
 QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
 
 RUN_BY_LTT = ("run", "call", "agent", "handler", "fetch")
@@ -69,9 +70,7 @@ class Task(Base):
     settings: Mapped[dict[str, Any]]
     created_at: Mapped[float]
     deleted_at: Mapped[float | None]
-    paused_by: Mapped[Literal["user", "interrupt", "parent", "import", "budget"] | None] = (
-        mapped_column(Text)
-    )
+    paused_by: Mapped[Pause | None] = mapped_column(Text)
     cycle: Mapped[int] = mapped_column(default=0)
 
     # How far someone asked ltt to go. Unattended runs fulfil this and nothing more.
@@ -114,8 +113,6 @@ class Task(Base):
 
     # It has failed for good since it last completed a cycle, and people have been told.
     is_failing: Mapped[bool] = mapped_column(default=False)
-    # How many slots in a row have ended in a final failure, with no goal done in between.
-    failed_slots: Mapped[int | None] = added_column()
     retry_count: Mapped[int] = mapped_column(default=0)
     last_error: Mapped[str | None]
     last_end: Mapped[float | None]
@@ -175,6 +172,8 @@ class Cycle(Base):
     milestone: Mapped[int] = mapped_column(default=0)
     # The limits for which `budget_warning` has been sent.
     warned_limits: Mapped[dict[str, Any] | None] = added_column()
+    # How many goals agents have added since the owner last agreed to go on.
+    added_goals: Mapped[int | None] = added_column()
 
 
 class Slot(Base):
@@ -225,6 +224,8 @@ class Goal(Base):
     # The id of a goal that it was put before or after. Unlike `needs`, `apply` keeps this.
     comes_before: Mapped[str | None] = added_column()
     comes_after: Mapped[str | None] = added_column()
+    # The id of the goal whose work added it, directly or through other added goals.
+    added_by: Mapped[str | None] = added_column()
     # In a batch: the id of its item's own goal, and the item.
     item_id: Mapped[str | None] = added_column()
     item_json: Mapped[str | None] = added_column()
@@ -264,6 +265,10 @@ class Goal(Base):
     @property
     def spec(self) -> GoalSpec:
         return goal_from({**self.settings, "title": self.title, "id": self.id})
+
+    @property
+    def has_gate(self) -> bool:
+        return any(map(self.settings.get, ("check", "verify", "approval")))
 
     @property
     def item_label(self) -> str:
@@ -364,6 +369,8 @@ class Question(Base):
     asked_at: Mapped[float]
     answer: Mapped[str | None]
     answered_at: Mapped[float | None]
+    # What ltt itself is asking about, if it is ltt that asks. The answer is then yes or no.
+    about: Mapped[Literal["added_goals", "deferrals"] | None] = added_column(Text)
 
     @property
     def id(self) -> str:
@@ -517,7 +524,11 @@ class Record(Base):
 
 class Event(Base):
     __tablename__ = "ltt_events"
-    __table_args__ = (Index(None, "task_id", "id"), {"sqlite_autoincrement": True})
+    __table_args__ = (
+        Index(None, "task_id", "id"),
+        Index(None, "name", "at"),
+        {"sqlite_autoincrement": True},
+    )
 
     id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
     task_id: Mapped[str] = task_key()

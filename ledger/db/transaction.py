@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy.orm import Session
 
 from long_term_task.ledger.db.models import Event, QueueItem, Setting, Task
+from long_term_task.ledger.event_types import PlanChanged
 
 
 class Transaction(Session):
@@ -44,6 +45,8 @@ class Transaction(Session):
         self.events: list[Event] = []
         self.actions: list[tuple[str, dict[str, str | int | None]]] = []
         self.changed_tasks = set[Task]()
+        self.author: PlanChanged = {}
+        """Who is changing a plan, unless it is the owner."""
         # Only `lifecycle/waiting.py` uses these two.
         self.handed_over, self.reported = set[Task](), set[Task]()
         self.has_deliveries = self.has_changed_queue = False

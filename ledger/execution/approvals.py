@@ -2,29 +2,98 @@
 
 from __future__ import annotations
 
+import json
+from dataclasses import dataclass
+
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import RefusedError
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import cycles, intent, waiting
-from long_term_task.ledger.plans import edits, graph, reconcile
+from long_term_task.ledger.plans import consent, edits, graph, reconcile
+from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.types import ResultView
 
 _RESULTS_SHOWN = 5
+_REFUSAL_CHARS = 2000
 
 
-def results_under(tx: Transaction, task: Task, approval: Goal) -> list[ResultView]:
-    """The last results that it waited for, leaving out those that an earlier approval covered."""
-    goals = graph.all_goals(tx, task)
-    earlier = graph.preceding(task, goals, approval)
+@dataclass(frozen=True)
+class Matter:
+    """What an open approval is about."""
+
+    results: list[ResultView]
+    """Those that it waited for, leaving out what an earlier approval covered."""
+    seen: str
+    command: str
+    rejection: str
+    """The command for a no, up to its reason."""
+
+    @property
+    def latest(self) -> list[ResultView]:
+        """As many as a short view has room for."""
+        return self.results[-_RESULTS_SHOWN:]
+
+    @property
+    def chars(self) -> int:
+        return sum(len(text_of(each)) for each in self.results)
+
+
+def matter_of(tx: Transaction, task: Task, approval: Goal) -> Matter:
+    order = Order(task, graph.all_goals(tx, task))
+    earlier = order.preceding(approval)
     approved = [each for each in earlier if each.kind == "approval" and each.status == "done"]
-    covered = {*approved, *(graph.preceding(task, goals, approved[-1]) if approved else ())}
+    covered = {*approved, *(order.preceding(approved[-1]) if approved else ())}
     with_result = [each for each in earlier if each.result_text]
     shown = [each for each in with_result if each not in covered] or with_result
-    return [
-        {"goal_id": each.id, "title": each.title, "result": each.result}
-        for each in shown[-_RESULTS_SHOWN:]
-    ]
+    seen = consent.token(task, order, approval)
+    which = f"{task.id} {approval.id} --cycle {task.cycle} --seen {seen}"
+    return Matter(
+        [{"goal_id": each.id, "title": each.title, "result": each.result} for each in shown],
+        seen,
+        f"ltt approve {which}",
+        f"ltt fail {which} --error",
+    )
+
+
+def text_of(shown: ResultView) -> str:
+    result = shown["result"]
+    return result.strip() if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+
+
+def require_seen(tx: Transaction, task: Task, goal: Goal, seen: str) -> None:
+    if goal.kind != "approval":
+        raise RefusedError(f"Goal {goal.id} is not an approval, so leave out --seen.")
+    if (matter := matter_of(tx, task, goal)).seen == seen:
+        return
+    if goal.status == "done":
+        now = "It has since been decided."
+    elif goal.blockers or goal.open_children:
+        now = "The work is being done again, and you will be asked."
+    else:
+        texts = (goal.title, goal.spec.acceptance, *map(text_of, matter.latest))
+        text = "\n".join(filter(None, texts))
+        now = f"It now says:\n{text[:_REFUSAL_CHARS]}\n"
+        if len(text) > _REFUSAL_CHARS or matter.latest != matter.results:
+            now += f"That is only a part. Read it all with `ltt next {task.id}`. "
+        now += f"To approve this, run `{matter.command}`."
+    raise RefusedError(
+        f"Approval {goal.id} has changed since you saw it, so nothing was recorded. {now}"
+    )
+
+
+def bypassed_by(tx: Transaction, task: Task, goal: Goal) -> Goal | None:
+    """An approval that doesn't wait for this goal, though a goal behind that approval does."""
+    goals = [each for each in graph.all_goals(tx, task) if each.status != "dropped"]
+    if goal.kind == "approval" or not any(each.kind == "approval" for each in goals):
+        return None
+    order = Order(task, graph.all_goals(tx, task))
+    later = order.behind(goal)
+    first = next((each for each in later if each.status != "dropped"), None)
+    if first is None or first.kind == "approval":
+        return None
+    gates = (each for each in reversed(order.preceding(first)) if each.kind == "approval")
+    return next((each for each in gates if each in goals and each not in later), None)
 
 
 def goal_to_redo(tx: Transaction, task: Task, approval: Goal, named: str | None) -> Goal | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,15 +14,21 @@ from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError
-from long_term_task.ledger.event_types import Failure, GoalDeferred, GoalRestarted, SubtaskFailed
-from long_term_task.ledger.execution import failures, novelty
+from long_term_task.ledger.event_types import (
+    ChangeRefused,
+    Failure,
+    GoalDeferred,
+    GoalRestarted,
+    SubtaskFailed,
+)
+from long_term_task.ledger.execution import failures, novelty, runaway
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
 from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import iso, parse_duration
-from long_term_task.ledger.types import GoalStatus
+from long_term_task.ledger.types import Confirmation, GoalStatus
 from long_term_task.text import shorten
 
 _LONGEST_BACKOFF_SECONDS = 3600
@@ -119,15 +126,26 @@ def encode_result(result: Any) -> str:
     return text
 
 
+def is_stored(goal: Goal, result: Any) -> bool:
+    """Whether a repeated report gives the goal's result, which may be stored as a list."""
+    forms = [json.loads(encode_result(result)), batches.list_in(result)]
+    if isinstance(result, str):
+        forms.append([line.strip() for line in result.splitlines() if line.strip()])
+    return result is None or goal.result in forms
+
+
 def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> list[Finding]:
     """Store the result, findings and new goals, and release what waited, all or nothing."""
     goal = tx.get_one(Goal, attempt.goal_key)
+    has_changed = attempt.idempotency_key != idempotency_key(task, goal)
+    if attempt.run_id and has_changed and goal.has_gate:  # Its gate is not the one that was passed.
+        stop(tx, task, attempt)
+        return []
     result_json = encode_result(_final_result(tx, task, goal, output))
-    if (new_goals := _not_yet_added(tx, task, goal, output.goals)) and not output.skip_rest:
-        added = reconcile.insert(
-            tx, task, new_goals, origin="cycle", parent_id=goal.parent_id, after=goal
-        )
-        events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
+    if output.goals and not output.skip_rest:
+        _add_goals(tx, task, goal, output.goals)
+    goal.confirmed_by = _confirmation(goal)
+    goal.approved = graph.token_of(tx, task, goal) if goal.kind == "approval" else None
     recorded = findings.record(tx, task, output.findings, goal.id, by_agent=goal.kind == "agent")
     revising.apply(tx, task, output.revisions)
     if goal.spec.snapshot and (recorded or not (output.skip_rest or output.is_prose)):
@@ -157,12 +175,43 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     return recorded
 
 
+def _confirmation(goal: Goal) -> Confirmation | None:
+    """No goal is completed before its gates have been passed."""
+    if goal.kind == "approval":
+        return "person"
+    return "check" if goal.spec.check else "verifier" if goal.spec.verify else None
+
+
+def _add_goals(tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec]) -> None:
+    new, is_agent = _not_yet_added(tx, task, goal, given), goal.kind == "agent"
+    for entry in list(new) if is_agent else ():
+        title = entry.title or entry.id or ""
+        if runaway.is_repeat(graph.all_goals(tx, task), goal, title):
+            new.remove(entry)
+            refused: ChangeRefused = {
+                "by": goal.id,
+                "action": "repeat",
+                "goal_id": None,
+                "title": shorten(limits.storable(title), limits.TITLE_CHARS),
+            }
+            events.emit(tx, task, change_refused=refused)
+    if not new:
+        return
+    added = reconcile.insert(tx, task, new, origin="cycle", parent_id=goal.parent_id, after=goal)
+    for each in added:
+        each.added_by = goal.added_by or goal.id
+    graph.relink(tx, task)
+    events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
+    if is_agent:
+        runaway.count_added(tx, task, added)
+
+
 def _not_yet_added(
     tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec]
 ) -> list[GoalSpec]:
     """A goal that is redone gives again the goals that it added, which were reopened with it."""
-    if not (given and goal.revision):
-        return given
+    if not goal.revision:
+        return list(given)
     reopened = select(Goal.title).filter_by(task_id=task.id, origin="cycle", status="todo")
     titles = set(tx.scalars(reopened.where(Goal.parent_id == goal.parent_id, Goal.revision > 0)))
     return [each for each in given if (each.title or each.id) not in titles]
@@ -267,6 +316,9 @@ def defer(
     """End the attempt, and try the goal again at `until`. No retry is spent."""
     goal = suspend(tx, task, attempt, reason)
     attempt.error = shorten(limits.storable(detail), limits.ERROR_CHARS) or None
+    if reason == "requested" and runaway.ask_if_put_off_too_often(tx, task, goal):
+        attempt.deferred_for = "question"
+        return
     postpone(tx, task, goal, until, reason, attempt.error)
     if (
         reason == "requested"
@@ -291,6 +343,8 @@ def postpone(
         "until": iso(until),
         "detail": detail,
     }
+    if until > tx.now + graph.LONG_WAIT_SECONDS:
+        deferred["needs_owner"] = True
     events.emit(tx, task, goal_deferred=deferred)
 
 

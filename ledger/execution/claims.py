@@ -31,6 +31,8 @@ class Subject:
     goal: str | None = None
     claim: str | None = None
     cycle: int | None = None
+    seen: str | None = None
+    """For an approval: the token of what the person was shown."""
 
 
 def claim(tx: Transaction, task: Task, agent: str | None, seconds: float) -> Attempt | None:
@@ -48,6 +50,10 @@ def renew(tx: Transaction, task: Task, token: str, seconds: float) -> Attempt:
 
 def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
     """The goal that a report is about: one that may be reported now, or one that is done."""
+    if subject.seen is not None:
+        if not subject.goal:
+            raise InvalidInputError("--seen is for an approval. Name that goal.")
+        approvals.require_seen(tx, task, graph.find(tx, task, subject.goal), subject.seen)
     if subject.cycle is not None and subject.cycle != task.cycle:
         raise RefusedError(
             f"The report is for cycle {subject.cycle}, but task {task.id} is in cycle "
@@ -90,7 +96,7 @@ def find(tx: Transaction, task: Task, subject: Subject) -> Goal:
     return goal
 
 
-def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
+def require_kind(tx: Transaction, task: Task, goal: Goal, *, approving: bool) -> None:
     if approving and goal.kind != "approval":
         raise RefusedError(
             f"Goal {goal.id} is not an approval. `ltt context {task.id}` says what it needs."
@@ -98,7 +104,7 @@ def require_kind(task: Task, goal: Goal, *, approving: bool) -> None:
     if not approving and goal.kind == "approval":
         raise RefusedError(
             f"Goal {goal.id} is an approval. A person gives it with "
-            f"`ltt approve {task.id} {goal.id}`."
+            f"`{approvals.matter_of(tx, task, goal).command}`."
         )
 
 
@@ -135,11 +141,8 @@ def note_failed_check(tx: Transaction, task: Task, subject: Subject, error: str)
         goal.last_error = task.last_error = shorten(limits.storable(error), limits.ERROR_CHARS)
 
 
-def fail(
-    tx: Transaction, task: Task, subject: Subject, error: str, redo: str | None = None
-) -> Goal:
+def fail(tx: Transaction, task: Task, goal: Goal, error: str, redo: str | None = None) -> None:
     """For an approval, the goal `redo`, or else the approval's own `redo`, is done again."""
-    goal = find(tx, task, subject)
     if goal.status == "done":
         raise RefusedError(
             f"Goal {goal.id} is done. To have it done again: `ltt goal reopen {task.id} {goal.id}`."
@@ -157,7 +160,6 @@ def fail(
         approvals.reject(tx, task, attempt, error, first)
     else:
         attempts.fail(tx, task, attempt, error)
-    return goal
 
 
 def ask(tx: Transaction, task: Task, subject: Subject, asked: questions.Ask) -> Question:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from sqlalchemy import func, select
+from sqlalchemy import select
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
-from long_term_task.ledger.event_types import QuestionAnswered, QuestionAsked
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.event_types import QuestionAnswered
+from long_term_task.ledger.execution import asking, attempts, runaway
 from long_term_task.ledger.lifecycle import cycles, intent, waiting
+from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import QuestionView
 
@@ -49,27 +50,7 @@ def parse(asked: object) -> Ask:
 def ask(tx: Transaction, task: Task, attempt: Attempt, asked: Ask) -> Question:
     """End the attempt. The goal is not started again until the question is answered."""
     goal = attempts.suspend(tx, task, attempt, "question")
-    last = tx.scalar(select(func.max(Question.number)).filter_by(task_id=task.id))
-    question = Question(
-        task_id=task.id,
-        number=(last or 0) + 1,
-        cycle=task.cycle,
-        goal_key=goal.key,
-        text=asked.text,
-        options=asked.options,
-        asked_at=tx.now,
-    )
-    tx.add(question)
-    goal.question = question.number
-    data: QuestionAsked = {
-        "goal_id": goal.id,
-        "title": goal.title,
-        "question_id": question.id,
-        "question": question.text,
-        "options": question.options,
-    }
-    events.emit(tx, task, question_asked=data)
-    return question
+    return asking.put(tx, task, goal, asked.text, asked.options)
 
 
 def find_open(tx: Transaction, task: Task, question_id: str) -> tuple[Question, Goal]:
@@ -102,10 +83,22 @@ def answer(tx: Transaction, task: Task, question: Question, text: str) -> None:
     }
     events.emit(tx, task, question_answered=data)
     cycles.current(tx, task).progress_at = tx.now
-    if goal.kind in RUN_BY_LTT and not task.intent:
+    if question.about and not runaway.may_go_on(tx, task, question):
+        _stop(tx, task, goal, question)
+    if goal.kind in RUN_BY_LTT and not (task.intent or task.is_complete or goal.status == "failed"):
         intent.request(tx, task, step=task.spec.per_slot == "step")
     waiting.hand_over(tx, task)
     cycles.announce_ready(tx, task)
+
+
+def _stop(tx: Transaction, task: Task, goal: Goal, question: Question) -> None:
+    if question.about == "added_goals":
+        held = [g for g in graph.all_goals(tx, task) if g.added_by and g.comes_after == goal.id]
+        for each in (*held, goal):
+            edits.drop(tx, task, each, "The owner said not to go on.")
+    else:
+        attempt = attempts.begin(tx, task, goal)
+        attempts.fail(tx, task, attempt, "The owner said not to go on.", final=True)
 
 
 def answers(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, str]]:
@@ -116,13 +109,14 @@ def answers(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, str]]:
     return [
         {"question": each.text, "answer": each.answer}
         for each in tx.scalars(own.order_by(Question.number))
-        if each.answer
+        if each.answer and not each.about
     ]
 
 
 def latest_answered(tx: Transaction, task: Task, limit: int) -> list[Question]:
     """Of any goal and cycle, newest first."""
-    answered = select(Question).filter_by(task_id=task.id).where(Question.answer.is_not(None))
+    answered = select(Question).filter_by(task_id=task.id, about=None)
+    answered = answered.where(Question.answer.is_not(None))
     return list(tx.scalars(answered.order_by(Question.number.desc()).limit(limit)))
 
 

@@ -18,7 +18,7 @@ from long_term_task.ledger.errors import (
     RefusedError,
 )
 from long_term_task.ledger.event_types import LastProgress
-from long_term_task.ledger.execution import agents, attempts, places
+from long_term_task.ledger.execution import agents, attempts, places, runaway
 from long_term_task.ledger.lifecycle import cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso_or_none
@@ -64,6 +64,8 @@ def request(tx: Transaction, task: Task, asked: RunRequest) -> None:
         intent.request(tx, task, step=asked.step)
         for each in (task, *task_tree.unfinished_descendants(tx, task)):
             agents.try_at_once(tx, each)
+            for goal in tx.scalars(graph.put_off_for_long(tx).filter_by(task_id=each.id)).all():
+                goal.retry_at = goal.deferred_for = None
 
 
 def _reset_with_subtasks(tx: Transaction, task: Task) -> None:
@@ -180,7 +182,14 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
             intent.withdraw(tx, child, outcome)
     if outcome == "interrupted" and not task.is_complete:
         tasks.pause(tx, task, by="interrupt")
+    if outcome in ("failed", "completed"):
+        pause_if_failing(tx, task)
     waiting.hand_over(tx, task)
+
+
+def pause_if_failing(tx: Transaction, task: Task) -> None:
+    if not task.paused_by and runaway.has_failed_too_often(tx, task):
+        tasks.pause(tx, task, by="failing")
 
 
 def cancel_unstarted(tx: Transaction, task: Task, flow_run_id: str, cancelled_at: float) -> None:

@@ -15,7 +15,7 @@ from long_term_task.ledger.db.models import DONE_BY_OTHERS, Attempt, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts, runs
-from long_term_task.ledger.lifecycle import clock, cycles, intent, slots, tasks, waiting
+from long_term_task.ledger.lifecycle import clock, cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
 
@@ -95,9 +95,15 @@ def catch_up(tx: Transaction, task: Task, cancelled: Mapping[float, str] | None 
     for attempt in _expired_claims(tx, task):
         holder = attempt.agent or "its holder"
         runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
+    if slots.is_behind(tx, task, is_checked=cancelled is not None) and not task.is_running:
+        runs.pause_if_failing(tx, task)
     if moments := slots.collect_due(tx, task, cancelled):
         _request_slot_work(tx, task)
-        slots.set_due(tx, task, moments)
+        if _only_waits(tx, task):
+            slots.merge_into_wait(tx, task, moments)
+            waiting.hand_over(tx, task)
+        else:
+            slots.set_due(tx, task, moments)
     cycles.report_if_due(tx, task)
 
 
@@ -112,8 +118,16 @@ def _request_slot_work(tx: Transaction, task: Task) -> None:
     attempts.reset_retries(tx, task, DONE_BY_OTHERS)
     awaited = graph.ready(tx, task, DONE_BY_OTHERS, limit=100)
     for goal in awaited:
-        goal.announced = False
+        goal.announced &= goal.kind == "approval"  # A person is asked once.
     cycles.announce(tx, task, awaited)
+
+
+def _only_waits(tx: Transaction, task: Task) -> bool:
+    """The cycle is under way, and a slot can neither run anything nor remind a caller."""
+    return bool(cycles.current(tx, task).started_at) and all(
+        not each.failed_goals and waiting.awaited(tx, each) not in (None, "caller")
+        for each in (task, *task_tree.unfinished_descendants(tx, task))
+    )
 
 
 def _expired_claims(tx: Transaction, task: Task) -> list[Attempt]:

@@ -14,7 +14,7 @@ from long_term_task.ledger.db.models import (
     Task,
 )
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.event_types import GoalCompleted, Milestone, TaskCompleted
+from long_term_task.ledger.event_types import GoalCompleted, GoalReady, Milestone, TaskCompleted
 from long_term_task.ledger.execution import failures, novelty
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import intent, slots, task_tree, waiting
@@ -248,9 +248,10 @@ def announce(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     for goal in callers[:1] + [goal for goal in goals if goal.kind == "approval"]:
         if not goal.announced:
             goal.announced = True
-            events.emit(
-                tx, task, goal_ready={"goal_id": goal.id, "title": goal.title, "kind": goal.kind}
-            )
+            ready: GoalReady = {"goal_id": goal.id, "title": goal.title, "kind": goal.kind}
+            if goal.kind == "approval":
+                ready["seen"] = graph.token_of(tx, task, goal)
+            events.emit(tx, task, goal_ready=ready)
 
 
 def announce_ready(tx: Transaction, task: Task) -> None:

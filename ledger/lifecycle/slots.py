@@ -21,7 +21,7 @@ from long_term_task.ledger.specs import schedule
 from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import SlotsView
 
-Reason = Literal["not_running", "still_running", "max_lateness", "paused", "cancelled"]
+Reason = Literal["not_running", "still_running", "max_lateness", "paused", "cancelled", "waiting"]
 
 # Prefixes the reason of a slot that lies in the future after a clock step. Such a slot is ignored.
 _EARLY = "early:"
@@ -101,6 +101,16 @@ def set_due(tx: Transaction, task: Task, moments: list[float]) -> None:
     task.due_slot_at = moments[-1]
     tx.log("slot_due", task=task.id, at=iso(moments[-1]))
     _record(tx, task, moments[:-1], "merged", "not_running")
+
+
+def merge_into_wait(tx: Transaction, task: Task, moments: list[float]) -> None:
+    _record(tx, task, moments, "merged", "waiting")
+
+
+def last_run(tx: Transaction, task: Task, count: int) -> list[float]:
+    """When the last slots that ran were due, oldest first."""
+    ran = _latest(task).filter_by(outcome="ran").with_only_columns(Slot.due_at)
+    return sorted(tx.scalars(ran.limit(count)))
 
 
 def cancel_due(tx: Transaction, task: Task) -> None:
@@ -208,7 +218,7 @@ def _record(
     common = {"task_id": task.id, "outcome": outcome, "reason": reason, "cycle": cycle}
     tx.connection().execute(insert(Slot), [common | {"due_at": moment} for moment in moments])
     tx.log("slot_recorded", task=task.id, outcome=outcome, reason=reason, count=len(moments))
-    if reason and reason not in ("paused", "cancelled"):  # The user did those, and needs no notice.
+    if reason and reason not in ("paused", "cancelled", "waiting"):  # The user knows of those.
         missed: ScheduleMissed = {
             "count": len(moments),
             "reason": reason,

@@ -17,6 +17,14 @@ def children(tx: Transaction, task: Task) -> list[Task]:
     return list(tx.scalars(_of(task))) if task.has_subtasks else []
 
 
+def active_since(tx: Transaction, task: Task, moment: float) -> Iterator[str]:
+    """The ids of the subtasks, at any depth, that have worked since then."""
+    for child in children(tx, task):
+        if (child.last_end or 0) >= moment or not child.is_complete:
+            yield child.id
+            yield from active_since(tx, child, moment)
+
+
 def of_this_cycle(tx: Transaction, task: Task) -> list[Task]:
     if not task.has_subtasks:
         return []

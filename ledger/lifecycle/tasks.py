@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import os
 import sys
-from typing import Literal
 
 from sqlalchemy import Select, delete, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import RUN_BY_LTT, Cycle, Finding, Goal, Record, Run, Task
+from long_term_task.ledger.db.models import (
+    RUN_BY_LTT,
+    Cycle,
+    Finding,
+    Goal,
+    Pause,
+    Record,
+    Run,
+    Task,
+)
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, AmbiguousError, NotFoundError
 from long_term_task.ledger.event_types import PlanChanged
@@ -111,8 +119,11 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
 
 def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None:
     """Emit `plan_changed`, and update the cycle, the subtasks and the parent to match."""
-    events.emit(tx, task, plan_changed=change)
+    events.emit(tx, task, plan_changed={**change, **tx.author})
     batches.advance(tx, task)
+    if any(event.name == "approval_outdated" for event in tx.events):
+        waiting.hand_over(tx, task)
+        cycles.announce(tx, task, graph.ready(tx, task, ("approval",), limit=100))
     _note_if_runnable(tx, task)
     task_tree.withdraw_unawaited(tx, task)
     # Editing a cycle that had ended doesn't end it again.
@@ -123,9 +134,7 @@ def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None
         cycles.update_parent(tx, task)
 
 
-def pause(
-    tx: Transaction, task: Task, by: Literal["user", "interrupt", "parent", "budget"] = "user"
-) -> bool:
+def pause(tx: Transaction, task: Task, by: Pause = "user") -> bool:
     """The request for work is kept, so that `resume` carries on as far as was asked."""
     was_paused = task.paused_by is not None
     if task.paused_by not in _PAUSES_NEEDING_EXPLICIT_RESUME:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
 
 from sqlalchemy import select
 
@@ -12,7 +14,8 @@ from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
-from long_term_task.ledger.execution import attempts, failures, novelty
+from long_term_task.ledger.execution import attempts, failures, novelty, runaway
+from long_term_task.ledger.execution.insiders import Insider, OverreachError
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import batches, graph, reconcile
 from long_term_task.ledger.specs import spec
@@ -36,9 +39,19 @@ class Change:
 
 
 def add(
-    tx: Transaction, task: Task, entry: GoalSpec, change: Change, reason: str | None = None
+    tx: Transaction,
+    task: Task,
+    entry: GoalSpec,
+    change: Change,
+    reason: str | None = None,
+    insider: Insider | None = None,
 ) -> Goal:
     _fill(tx, task, entry, change)
+    is_own = insider and insider.task_id == task.id
+    adder = graph.by_id(tx, task, insider.goal_id) if insider and is_own else None
+    is_agent = adder is not None and adder.kind == "agent"
+    if insider and is_agent and runaway.is_repeat(graph.all_goals(tx, task), adder, entry.title):
+        raise OverreachError(insider, "repeat", task, Goal(title=entry.title))
     above, beside = _destination(tx, task, change)
     ends_with_cycle = above is not None and above.origin == "cycle"
     goal, *_ = reconcile.insert(
@@ -50,7 +63,12 @@ def add(
     )
     if beside:
         _put_beside(goal, beside, change)
+    if adder:
+        goal.added_by = adder.added_by or adder.id
+    if beside or adder:
         graph.relink(tx, task)
+    if is_agent:
+        runaway.count_added(tx, task, [goal])
     _record_change(tx, task, reason, {"added": [goal.id]})
     return goal
 
@@ -180,16 +198,17 @@ def reopen(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -
     if rejections and not was_dropped:
         redo(tx, task, goal, "\n".join(rejections), reason)
         return True
-    _reopen_all(tx, task, goals, reopened.union(failed), reason)
+    _reopen_all(tx, task, goals, reopened.union(failed), reason, named=reopened)
     return False
 
 
 def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | None = None) -> None:
-    """Reopen a goal and all that follows it. The feedback is that goal's last failure."""
+    """Reopen a goal and all that follows it. The feedback is their last failure."""
     goals = graph.all_goals(tx, task)
-    for each in graph.with_descendants(goal, goals):
+    outdated = _outdated_by(tx, task, goals, goal)
+    for each in outdated | graph.with_descendants(goal, goals):
         each.last_error = feedback
-    _reopen_all(tx, task, goals, _outdated_by(tx, task, goals, goal), reason)
+    _reopen_all(tx, task, goals, outdated, reason, named={goal})
 
 
 def _outdated_by(tx: Transaction, task: Task, goals: list[Goal], goal: Goal) -> set[Goal]:
@@ -217,22 +236,49 @@ def retry_failed(tx: Transaction, task: Task) -> None:
 
 
 def _reopen_all(
-    tx: Transaction, task: Task, goals: list[Goal], reopened: set[Goal], reason: str | None
+    tx: Transaction,
+    task: Task,
+    goals: list[Goal],
+    reopened: set[Goal],
+    reason: str | None,
+    named: Set[Goal] = frozenset(),
 ) -> None:
     by_id = {each.id: each for each in goals}
     # What it finds now would count as seen, with nothing left to work on it.
     for source in [each for each in reopened if each.settings.get("only_new")]:
         reopened |= _outdated_by(tx, task, goals, source)
+    dropped = _leaving(tx, task, reopened - named)
     for each in reopened:
         above: Goal | None = each
         while above and above.has_failed:
             above.has_failed, above = None, by_id.get(above.parent_id or "")
-        graph.set_status(tx, task, each, "todo")
+        # One that was dropped when it was done has had its last turn.
+        is_dropped = each in dropped
+        graph.set_status(tx, task, each, "dropped" if is_dropped else "todo")
         each.revision += 1
         each.failures, each.announced, each.handed_in = 0, False, False
-        each.retry_at = each.result_json = each.question = None
+        each.retry_at = each.result_json = each.question = each.confirmed_by = None
     graph.link(tx, task, goals)
-    _record_change(tx, task, reason, {"reopened": [each.id for each in goals if each in reopened]})
+    ids = [each.id for each in goals if each in reopened and each.status != "dropped"]
+    _record_change(tx, task, reason, {"reopened": ids})
+
+
+def _leaving(tx: Transaction, task: Task, goals: set[Goal]) -> set[Goal]:
+    """Those that were dropped when they were done, and have not been reopened by name since."""
+    leaving = {goal for goal in goals if goal.is_leaving}
+    undecided = {goal.id: goal for goal in goals if goal.origin == "cycle"}
+    for change in _changes(tx, task) if undecided else ():
+        leaving.update(map(undecided.pop, undecided.keys() & change.get("dropped", ())))
+        for goal_id in (*change.get("added", ()), *change.get("reopened", ())):
+            undecided.pop(goal_id, None)
+    return leaving
+
+
+def _changes(tx: Transaction, task: Task) -> list[dict[str, Any]]:
+    """This cycle's, newest first."""
+    changes = select(Event).filter_by(task_id=task.id, name="plan_changed")
+    own = (each.data for each in tx.scalars(changes.order_by(Event.id.desc())) if each.own_name)
+    return list(takewhile(lambda change: change.get("cycle") == task.cycle, own))
 
 
 def _keep_for_later_cycles(
@@ -249,8 +295,7 @@ def _keep_for_later_cycles(
             each = by_id[each.parent_id or each.id]  # noqa: PLW2901
     if not temporary:
         return
-    changes = select(Event).filter_by(task_id=task.id, name="plan_changed")
-    for change in [e.data for e in tx.scalars(changes.order_by(Event.id.desc())) if e.own_name]:
+    for change in _changes(tx, task):
         for goal_id in temporary.keys() & change.get("leaving", ()):
             temporary.pop(goal_id).origin = "added"
         for goal_id in change.get("added", ()):  # An id can be used again in a later cycle.

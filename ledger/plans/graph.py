@@ -7,31 +7,23 @@ blocked. `link` derives the counts from the plan's shape; `release` keeps them a
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from graphlib import CycleError, TopologicalSorter
 
 from sqlalchemy import Select, delete, func, insert, or_, select, update
 
-from long_term_task.ledger import limits
+from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Goal, Task, Wait
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
+from long_term_task.ledger.errors import AmbiguousError, NotFoundError
 from long_term_task.ledger.lifecycle import task_tree
+from long_term_task.ledger.plans import consent
+from long_term_task.ledger.plans.order import Children, Order
+from long_term_task.ledger.plans.order import PlanError as PlanError  # noqa: PLC0414
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.types import GoalStatus, Kind
 
-Children = dict[str | None, list[Goal]]
-_Node = tuple[str, str]
-"""A goal's id, and "start" or "end". Its children run between the two."""
-
-
-class PlanError(InvalidInputError):
-    """A fault in the plan's shape, at the `needs` of the goal `goal_id`."""
-
-    def __init__(self, message: str, goal_id: str) -> None:
-        super().__init__(message)
-        self.goal_id = goal_id
+LONG_WAIT_SECONDS = 7 * 86_400
 
 
 def all_goals(tx: Transaction, task: Task, limit: int | None = None) -> list[Goal]:
@@ -85,6 +77,11 @@ def delayed(tx: Transaction, task: Task) -> Goal | None:
     """Of the goals that only wait for their retry time, the one that is due first."""
     query = unblocked(task).where(Goal.retry_at > tx.now).order_by(None).order_by(Goal.retry_at)
     return tx.scalar(query.limit(1))
+
+
+def put_off_for_long(tx: Transaction) -> Select[Goal]:
+    """The goals, of any task, whose wait is so long that the owner should know."""
+    return select(Goal).filter_by(status="todo").where(Goal.retry_at > tx.now + LONG_WAIT_SECONDS)
 
 
 def with_status(tx: Transaction, task: Task, status: GoalStatus) -> list[Goal]:
@@ -151,6 +148,8 @@ def reset(tx: Transaction, task: Task) -> None:
             deferred_for=None,
             question=None,
             has_failed=None,
+            confirmed_by=None,
+            approved=None,
             last_error=None,
         )
         .execution_options(synchronize_session="fetch")
@@ -188,15 +187,16 @@ def relink(tx: Transaction, task: Task) -> None:
 def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     """Derive order, kinds, readiness and counts from all of a task's goals, or refuse the plan."""
     settings = task.spec
-    in_sequence = settings.order == "sequence"
     spec.require_size(sum(goal.status != "dropped" for goal in goals))
-    children = _children_of(goals)
-    _refuse_cycles(children, in_sequence)
+    order = Order(task, goals)
+    order.refuse_cycles()
     if any(goal.origin == "cycle" for goal in goals):
         # What is left when this cycle's own goals have gone must be workable too.
-        _refuse_cycles(_children_of([g for g in goals if g.origin != "cycle"]), in_sequence)
-
+        Order(task, [goal for goal in goals if goal.origin != "cycle"]).refuse_cycles()
+    _reopen_outdated_approvals(tx, task, order, goals)
+    children = order.children
     ordered = list(_parents_first(children, None, 1))
+
     subtasks = task_tree.awaited_by_goal(tx, task)
     for position, goal in reversed(list(enumerate(ordered))):
         live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
@@ -205,17 +205,17 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
         goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
             if goal.status == "in_progress":  # It has become a group, so its attempt ends.
-                held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
-                tx.execute(held.values(outcome="stopped", ended_at=tx.now))
-                tx.log("attempt_ended", task=task.id, goal=goal.id, outcome="stopped")
+                _stop(tx, task, goal)
             goal.status = "todo" if goal.open_children else "done"
         elif goal.kind == "batch" and goal.status == "done" and goal.open_children:
             goal.status, goal.result_json = "todo", None
 
-    waits = set(_waits(children, in_sequence))
+    waits = order.waits()
     blockers = Counter(goal_id for _, goal_id in waits)
     for goal in ordered:
         goal.blockers = 0 if goal.status in SETTLED else blockers[goal.id]
+        if goal.kind == "approval" and (goal.blockers or goal.open_children):
+            goal.announced = False  # It will be about other work.
         if goal.blockers:
             blockers.update(child.id for child in children.get(goal.id, ()))
     tx.execute(delete(Wait).filter_by(task_id=task.id))
@@ -231,11 +231,27 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     task.has_batches = any(goal.kind == "batch" for goal in ordered) or None
 
 
-def _children_of(goals: list[Goal]) -> Children:
-    children: Children = defaultdict(list)
-    for goal in sorted(goals, key=lambda goal: goal.position):
-        children[goal.parent_id].append(goal)
-    return children
+def _reopen_outdated_approvals(
+    tx: Transaction, task: Task, order: Order, goals: list[Goal]
+) -> None:
+    """Every change to a plan comes through here, so no yes outlives what it was given for."""
+    while outdated := consent.outdated(task, order, goals):
+        for approval in outdated:
+            approval.status, approval.announced = "todo", False
+            approval.result_json = approval.approved = approval.confirmed_by = None
+            for goal in order.behind(approval):
+                if goal.status == "in_progress":
+                    _stop(tx, task, goal)
+            events.emit(
+                tx, task, approval_outdated={"goal_id": approval.id, "title": approval.title}
+            )
+
+
+def _stop(tx: Transaction, task: Task, goal: Goal) -> None:
+    held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
+    tx.execute(held.values(outcome="stopped", ended_at=tx.now))
+    tx.log("attempt_ended", task=task.id, goal=goal.id, outcome="stopped")
+    goal.status = "todo"
 
 
 def _parents_first(children: Children, parent_id: str | None, level: int) -> Iterator[Goal]:
@@ -258,36 +274,6 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
     return "agent" if task.agent else "handler" if task.handler else "caller"
 
 
-def _needs(goal: Goal, default: list[str]) -> list[str]:
-    needs: list[str] = goal.settings.get("needs", default)
-    return [*needs, source] if isinstance(source := goal.settings.get("for_each"), str) else needs
-
-
-def _placements(children: Children) -> Iterator[tuple[str, str]]:
-    for goal in (goal for siblings in children.values() for goal in siblings):
-        if goal.comes_before:
-            yield goal.id, goal.comes_before
-        if goal.comes_after:
-            yield goal.comes_after, goal.id
-
-
-def _waits(children: Children, in_sequence: bool) -> Iterator[tuple[str, str]]:
-    """(needed, waiting) pairs among the unfinished goals."""
-    unfinished = {
-        goal.id for siblings in children.values() for goal in siblings if goal.status not in SETTLED
-    }
-    yield from (pair for pair in _placements(children) if unfinished.issuperset(pair))
-    for siblings in children.values():
-        before: list[str] = []
-        for goal in siblings:
-            needs = _needs(goal, before if in_sequence else [])
-            if goal.id in unfinished:
-                yield from ((need, goal.id) for need in needs if need in unfinished)
-                before = [goal.id]
-            else:  # What followed a settled goal still follows what that one waited for.
-                before = needs
-
-
 def with_descendants(goal: Goal, goals: list[Goal]) -> set[Goal]:
     """`goals` is in plan order, so each parent comes before its children."""
     family = {goal.id: goal}
@@ -298,63 +284,13 @@ def with_descendants(goal: Goal, goals: list[Goal]) -> set[Goal]:
 
 
 def following(task: Task, goals: list[Goal], goal: Goal) -> list[Goal]:
-    """The goals that can't finish before this one, including those above it, in plan order."""
-    after = defaultdict(list)
-    for earlier, later in _order(_children_of(goals), task.spec.order == "sequence"):
-        after[earlier].append(later)
-    reached = _reachable(after, (goal.id, "end"))
-    return [each for each in goals if (each.id, "end") in reached]
+    return Order(task, goals).following(goal)
 
 
 def preceding(task: Task, goals: list[Goal], goal: Goal) -> list[Goal]:
-    """The goals that finish before this one can, including its children, in plan order."""
-    before = defaultdict(list)
-    for earlier, later in _order(_children_of(goals), task.spec.order == "sequence"):
-        before[later].append(earlier)
-    reached = _reachable(before, (goal.id, "end"))
-    return [each for each in goals if (each.id, "end") in reached]
+    return Order(task, goals).preceding(goal)
 
 
-def _reachable(edges: dict[_Node, list[_Node]], start: _Node) -> set[_Node]:
-    reached, left = set[_Node](), [start]
-    while left:
-        new = set(edges.get(left.pop(), ())) - reached
-        reached |= new
-        left += new
-    return reached
-
-
-def _order(children: Children, in_sequence: bool) -> Iterator[tuple[_Node, _Node]]:
-    """(earlier, later) pairs."""
-    yield from (((first, "end"), (then, "start")) for first, then in _placements(children))
-    for parent_id, siblings in children.items():
-        before: list[str] = []
-        for goal in siblings:
-            for need in _needs(goal, before if in_sequence else []):
-                yield (need, "end"), (goal.id, "start")
-            yield (goal.id, "start"), (goal.id, "end")
-            if parent_id:
-                yield (parent_id, "start"), (goal.id, "start")
-                yield (goal.id, "end"), (parent_id, "end")
-            before = [goal.id]
-
-
-def _refuse_cycles(children: Children, in_sequence: bool) -> None:
-    graph: TopologicalSorter[_Node] = TopologicalSorter()
-    for earlier, later in _order(children, in_sequence):
-        graph.add(later, earlier)
-    try:
-        graph.prepare()
-    except CycleError as error:
-        explicit = {g.id for each in children.values() for g in each if _needs(g, [])}
-        ring = list(dict.fromkeys(goal_id for goal_id, _ in reversed(error.args[1])))
-        hint = (
-            " A goal without `needs` follows the sibling before it; `needs: []` frees it."
-            if in_sequence and not explicit.issuperset(ring)
-            else ""
-        )
-        raise PlanError(
-            f"These goals wait for each other in a cycle: {' → '.join([*ring[:20], ring[0]])}. "
-            f"Remove one of those `needs`.{hint}",
-            next((goal_id for goal_id in ring if goal_id in explicit), ring[0]),
-        ) from None
+def token_of(tx: Transaction, task: Task, approval: Goal) -> str:
+    """What `--seen` takes for this approval as it stands."""
+    return consent.token(task, Order(task, all_goals(tx, task)), approval)

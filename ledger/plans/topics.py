@@ -62,6 +62,8 @@ def set_status(tx: Transaction, task: Task, goal: Goal, status: str, output: Out
     if output.result:
         goal.result_json = attempts.encode_result(output.result)
     goal.run_count, goal.updated_at = run_count, tx.now
+    if not graph.is_all_for_caller(tx, task):  # An approval may have been given for the old result.
+        graph.relink(tx, task)
 
 
 def _move(tx: Transaction, task: Task, goal: Goal, status: str, output: Output) -> None:
@@ -71,7 +73,7 @@ def _move(tx: Transaction, task: Task, goal: Goal, status: str, output: Output) 
     elif goal.status != "todo" and status != "dropped":
         edits.reopen(tx, task, goal)
     if status == "done":
-        claims.require_kind(task, goal, approving=False)
+        claims.require_kind(tx, task, goal, approving=False)
         claims.complete(tx, task, goal, output, carry_on=True)
     elif status == "dropped":
         edits.drop(tx, task, goal)

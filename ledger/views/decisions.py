@@ -33,11 +33,11 @@ class Decision:
 
 
 def open_decisions(tx: Transaction, *only: ColumnElement[bool]) -> list[Decision]:
-    """Oldest first. A paused task has none, nor has one that nobody has started."""
+    """Oldest first. A task that nobody has started has none."""
     is_ready = (Goal.kind == "approval") & (Goal.blockers == 0) & (Goal.open_children == 0)
     query = (
         select(Task, Goal)
-        .filter_by(deleted_at=None, paused_by=None)
+        .filter_by(deleted_at=None)
         .where(Task.current_step < Task.total_steps, *only)
         .join(Goal, (Goal.task_id == Task.id) & (Goal.status == "todo"))
         .where(is_ready | Goal.question.is_not(None))

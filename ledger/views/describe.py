@@ -34,19 +34,25 @@ from long_term_task.ledger.types import (
     TaskView,
     WaitingFor,
 )
+from long_term_task.ledger.views import ticks
 from long_term_task.text import label_of
 
 Json = dict[str, Any]
 _EXCEPTIONS_SHOWN = 10
+_GATES = {
+    "en": {"approval": "approval", "check": "has a check", "verify": "has a verifier"},
+    "zh": {"approval": "需审批", "check": "有检查", "verify": "有验证"},
+}
 _GoalRow = namedtuple(
     "_GoalRow",
     "id title status parent_id result_json run_count kind settings last_error retry_at question "
-    "has_failed item_id item_json",
+    "has_failed item_id item_json confirmed_by is_ticked",
 )
 
 
 def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     is_done = row.status == "done" and not row.has_failed
+    was_done = is_done and row.result_json is not None and row.kind != "batch"
     view: GoalView = {
         "id": row.id,
         "title": row.title,
@@ -63,7 +69,12 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
         "last_error": row.last_error,
         "retry_at": iso_or_none(row.retry_at),
         "question_id": f"q{row.question}" if row.question and row.status == "todo" else None,
+        "check": row.settings.get("check"),
+        "verify": bool(row.settings.get("verify")),
+        "confirmed_by": ticks.confirmation(row.kind, row.confirmed_by) if was_done else None,
     }
+    if was_done and row.is_ticked:
+        view["ticked"] = True
     if row.item_id:
         view["item_id"], view["item"] = row.item_id, json.loads(row.item_json or "null")
     return view
@@ -114,13 +125,29 @@ def folded(goals: list[GoalView]) -> list[GoalView]:
 
 
 def ready(tx: Transaction, task: Task) -> list[GoalView]:
-    rows = [] if task.paused_by else graph.ready(tx, task)
-    return [
-        {**goal(task, row), "approving": approvals.results_under(tx, task, row)}
-        if row.kind == "approval"
-        else goal(task, row)
-        for row in rows
-    ]
+    """In a paused task, only the approvals, which can still be read and decided."""
+    views = []
+    for row in graph.ready(tx, task, ("approval",) if task.paused_by else ()):
+        views.append(view := goal(task, row))
+        if row.kind == "approval":
+            matter = approvals.matter_of(tx, task, row)
+            view["approving"], view["seen"] = matter.results, matter.seen
+    return views
+
+
+def gate_of(view: GoalView, lang: str = "en") -> str:
+    """Whose word a finished goal is, or what an open one has yet to pass. It may be empty."""
+    if view["status"] != "done":
+        keys = {
+            "approval": view["kind"] == "approval",
+            "check": view["check"],
+            "verify": view["verify"],
+        }
+        return " + ".join(_GATES[lang][key] for key, has in keys.items() if has)
+    is_group = view["kind"] == "group" and view["result"] is None and not view["confirmed_by"]
+    if view["skipped"] or is_group or view["kind"] == "batch":
+        return ""
+    return ticks.label(ticks.word_of(view["kind"], view["confirmed_by"], view.get("ticked")), lang)
 
 
 def claim(tx: Transaction, task: Task, held: Attempt) -> GoalView:
@@ -229,6 +256,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         "current_goal": current.title if current else None,
         "cycle": task.cycle,
         "goals": _with_agents(tx, task, tree(task, goals)),
+        "ticks": ticks.count(tx, [task.id])[task.id],
         "parent_id": task.parent_id,
         "subtasks": results.of_subtasks(tx, task),
         "whiteboard": board.read(tx, task),

@@ -9,7 +9,7 @@ from long_term_task.ledger import events, outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import failures
+from long_term_task.ledger.execution import approvals, failures, runaway
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -72,7 +72,7 @@ def waits_for_person(tx: Transaction, task: Task) -> list[tuple[str, str]]:
         what = f"an answer: {asked}" if asked else "approval."
         waited = format_duration(max(tx.now - each.since, 0))
         waits.append(
-            (f"{goal} has waited {waited} for {what}", f"Run `{command_to_decide(each)}`.")
+            (f"{goal} has waited {waited} for {what}", f"Run `{command_to_decide(tx, each)}`.")
         )
     if more := len(found[_WAITS_SHOWN:]):
         waits.append((f"{more} more wait for a person.", "See `ltt inbox --format md`."))
@@ -84,11 +84,11 @@ def waits_for_person(tx: Transaction, task: Task) -> list[tuple[str, str]]:
     return waits
 
 
-def command_to_decide(decision: decisions.Decision) -> str:
+def command_to_decide(tx: Transaction, decision: decisions.Decision) -> str:
     task = decision.task
     if decision.question:
         return f"ltt answer {task.id} {decision.question.id} TEXT"
-    return f"ltt approve {task.id} {decision.goal.id} --cycle {task.cycle}"
+    return approvals.matter_of(tx, task, decision.goal).command
 
 
 def unrun_slot(tx: Transaction, task: Task) -> float | None:
@@ -115,8 +115,18 @@ def problems(tx: Transaction, task: Task) -> Iterator[tuple[str, str]]:
             "The task is paused because this cycle has spent its budget.",
             f"Raise `budget` in its task file, apply that, and run `ltt resume {task.id}`.",
         )
+    if task.paused_by == "failing":
+        yield (
+            f"The task is paused because it failed in {runaway.FAILED_SLOTS} slots in a row.",
+            f"See `ltt logs {task.id}`, fix the cause, and run `ltt resume {task.id}`.",
+        )
     if task.paused_by:
         return
+    for goal in tx.scalars(graph.put_off_for_long(tx).filter_by(task_id=task.id).limit(5)):
+        yield (
+            f"Goal {goal.title!r} has put itself off until {iso(goal.retry_at or 0)}.",
+            f"Run `ltt exec {task.id}` to have it tried now.",
+        )
     command = partial(hints.command_to_continue, tx, task)
     if task.status == "orphaned":
         yield (

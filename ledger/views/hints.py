@@ -3,7 +3,7 @@
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import budgets, failures
+from long_term_task.ledger.execution import approvals, budgets, failures
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
@@ -37,6 +37,8 @@ def next_step(tx: Transaction, task: Task) -> str:
     goal = graph.current(tx, task)
     if task.paused_by == "budget" and not budgets.has_room(tx, task):
         return f"The task has spent its budget; raise `budget`, and run `ltt resume {task.id}`."
+    if task.paused_by == "failing":
+        return f"The task is paused, as it keeps failing; fix that, and run `ltt resume {task.id}`."
     if task.paused_by:
         return f"The task is paused; `ltt resume {task.id}` lifts that."
     if goal is None and (tally := failures.short_tally(tx, task)):
@@ -63,7 +65,7 @@ def next_step(tx: Transaction, task: Task) -> str:
     if task.is_queued:
         return f"{about} waits for a place: LTT_MAX_AGENTS limits the unattended agents at work."
     if goal.kind == "approval":
-        return f"{about} awaits a person's `ltt approve {task.id} {goal.id}`."
+        return f"{about} awaits a person's `{approvals.matter_of(tx, task, goal).command}`."
     if goal.kind == "caller":
         return f"{about} is yours to do; report it with `ltt done {task.id} {goal.id}`."
     if goal.kind == "agent" and not budgets.has_room(tx, task):

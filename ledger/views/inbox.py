@@ -27,10 +27,11 @@ from long_term_task.ledger.inbox_types import (
 from long_term_task.ledger.knowledge.findings import with_value
 from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import Usage
-from long_term_task.ledger.views import needs
-from long_term_task.ledger.views.roster import IS_ACTIVE, Roster
+from long_term_task.ledger.views import needs, plan_changes, ticks
+from long_term_task.ledger.views.roster import IS_ACTIVE, Roster, Row
 
 _ITEMS_SHOWN = 5
+_UPCOMING_COUNTED = 20
 _MARKS = ("corrected", "retracted", "new")
 _ACTIVITIES = get_args(Activity)
 _DEFERRALS: dict[str | None, Activity] = {
@@ -60,20 +61,29 @@ def build(tx: Transaction, since: float) -> InboxView:
     needs_you, running = open_matters(tx, roster)
     changes, finished = _changes(tx, roster, since), _finished(roster, since)
     usage, unpriced_runs, costs = _usage(tx, roster, since)
-    shown = {each["task_id"] for each in (*changes, *finished, *running)}
+    edited, paused = plan_changes.since(tx, roster, since), _paused(tx, roster)
+    shown = {each["task_id"] for each in (*changes, *edited, *finished, *running, *paused)}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
+    upcoming: list[Moment] = [
+        _moment(row, row.next_slot_at)
+        for row in sorted(scheduled, key=lambda row: (row.next_slot_at, row.name))
+    ]
+    listed: list[Moment | Running] = [*finished, *running, *upcoming[:_UPCOMING_COUNTED]]
+    worked = [each for each in listed if (roster.rows[each["task_id"]].last_end or 0) >= since]
+    counts = ticks.count(tx, {each["task_id"] for each in worked})
+    for each in worked:
+        each["ticks"] = counts[each["task_id"]]
     return {
         "checked_at": iso(tx.now),
         "since": iso(since),
         "needs_you": needs_you,
         "changes": changes,
+        "plan_changes": edited,
         "finished": finished,
+        "paused": paused,
         "running": running,
-        "upcoming": [
-            {**roster.named(row.id), "at": iso(row.next_slot_at)}
-            for row in sorted(scheduled, key=lambda row: (row.next_slot_at, row.name))
-        ],
+        "upcoming": upcoming,
         "usage": usage,
         "unpriced_runs": unpriced_runs,
         "costs": costs,
@@ -88,7 +98,8 @@ def open_matters(tx: Transaction, roster: Roster) -> tuple[list[Need], list[Runn
     idle = {each["task_id"] for each in running if each["state"] in ("ready", "caller")}
     found = needs.find(tx, roster, {each["task_id"] for each in running} - idle)
     told = idle & {each["task_id"] for each in found if each["kind"] != "undelivered"}
-    return found, [each for each in running if each["task_id"] not in told]
+    told |= {roster.top(e["task_id"]).id for e in found if e["task_id"] and e["kind"] == "put_off"}
+    return found, [e for e in running if e["task_id"] not in told or e["state"] == "running"]
 
 
 def _running(tx: Transaction, roster: Roster) -> list[Running]:
@@ -100,7 +111,8 @@ def _running(tx: Transaction, roster: Roster) -> list[Running]:
         top, row = roster.top(doing.task_id), roster.rows[doing.task_id]
         if top.id not in found and (doing.state == "running" or roster.is_awaited(row.id)):
             found[top.id] = {
-                **roster.named(top.id),
+                "task_id": top.id,
+                "task_name": top.name,
                 "state": doing.state,
                 "title": doing.title,
                 "since": iso(doing.since or row.last_end or row.created_at),
@@ -139,13 +151,24 @@ def _doings(tx: Transaction) -> Iterator[_Doing]:
             yield _Doing(task.id, "ready")
 
 
+def _moment(top: Row, at: float) -> Moment:
+    return {"task_id": top.id, "task_name": top.name, "at": iso(at)}
+
+
 def _finished(roster: Roster, since: float) -> list[Moment]:
     """Newest first. A scheduled task's cycle is routine, and is news only by its brief."""
     one_offs = (row for row in roster.tops if row.next_slot_at is None and row.last_end)
     done = [r for r in one_offs if r.current_step >= r.total_steps and r.last_end >= since]
+    return [_moment(row, row.last_end) for row in sorted(done, key=lambda row: -row.last_end)]
+
+
+def _paused(tx: Transaction, roster: Roster) -> list[Moment]:
+    """By a person. What ltt has paused needs the user."""
+    rows = (row for row in roster.tops if row.paused_by in ("user", "import"))
     return [
-        {**roster.named(row.id), "at": iso(row.last_end)}
-        for row in sorted(done, key=lambda row: -row.last_end)
+        _moment(row, needs.paused_at(tx, tx.get_one(Task, row.id)))
+        for row in rows
+        if row.next_slot_at or row.current_step < row.total_steps
     ]
 
 
@@ -226,13 +249,15 @@ def _usage(tx: Transaction, roster: Roster, since: float) -> tuple[Usage, int, l
     An attempt counts whole if it was open at any time since then, in a deleted task too.
     """
     unpriced = func.sum(case((Attempt.usd.is_(None), Attempt.agent_runs)))
-    sums = (func.sum(Attempt.usd), func.sum(Attempt.tokens), func.sum(Attempt.agent_runs))
+    tokens_used = (func.sum(Attempt.tokens), func.sum(Attempt.cached_tokens))
+    sums = (func.sum(Attempt.usd), *tokens_used, func.sum(Attempt.agent_runs))
     has_used = Attempt.usd.is_not(None) | Attempt.tokens.is_not(None) | (Attempt.agent_runs > 0)
     query = select(Attempt.task_id, *sums, unpriced).group_by(Attempt.task_id)
     is_recent = Attempt.ended_at.is_(None) | (Attempt.ended_at >= since)
     by_top, unpriced_runs = defaultdict[str, list[Usage]](list), 0
-    for task_id, usd, tokens, runs, without in tx.execute(query.where(is_recent, has_used)):
-        by_top[roster.top(task_id).id].append({"usd": usd, "tokens": tokens, "runs": runs or 0})
+    for task_id, usd, tokens, cached, runs, without in tx.execute(query.where(is_recent, has_used)):
+        used: Usage = {"usd": usd, "tokens": tokens, "cached_tokens": cached, "runs": runs or 0}
+        by_top[roster.top(task_id).id].append(used)
         unpriced_runs += int(without or 0)
     costs: list[Cost] = [{**roster.named(top), **_total(used)} for top, used in by_top.items()]
     costs.sort(key=lambda each: (each["usd"] or 0, each["tokens"] or 0), reverse=True)
@@ -242,8 +267,11 @@ def _usage(tx: Transaction, roster: Roster, since: float) -> tuple[Usage, int, l
 def _total(parts: Sequence[Usage]) -> Usage:
     usd = [each["usd"] for each in parts if each["usd"] is not None]
     tokens = [each["tokens"] for each in parts if each["tokens"] is not None]
-    return {
+    total: Usage = {
         "usd": round(sum(usd), 6) if usd else None,
         "tokens": int(sum(tokens)) if tokens else None,
         "runs": int(sum(each["runs"] for each in parts)),
     }
+    if cached := sum(each.get("cached_tokens") or 0 for each in parts):
+        total["cached_tokens"] = int(cached)
+    return total

@@ -19,6 +19,8 @@ _NEEDS = {
     "question": "needs an answer: {text}",
     "failed": "{title}: {text}",
     "budget": "budget spent",
+    "failing": "keeps failing: {text}",
+    "put_off": "put off until {until}",
     "interrupted": "interrupted",
     "orphaned": "its worker is gone",
     "missed_slot": "missed a slot",

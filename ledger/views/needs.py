@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Iterator
 from shlex import quote
 from typing import get_args
@@ -37,8 +36,10 @@ def find(tx: Transaction, roster: Roster, busy: Collection[str]) -> list[Need]:
         *_failures(tx, roster),
         *_passed_over(tx, roster),
         *_given_up(tx, roster),
+        *_overruns(tx, roster),
         *_stopped(tx, roster),
         *_missed_slots(tx),
+        *_put_off(tx, roster),
     ]
     explained = {*busy, *(roster.top(each["task_id"]).id for each in found if each["task_id"])}
     found += [*_stalled(tx, explained), *_undelivered(tx), *_stale_queue_items(tx)]
@@ -92,32 +93,45 @@ def _need(
 
 def _decision(tx: Transaction, decision: Decision) -> Need:
     task, goal, since = decision.task, decision.goal, decision.since
-    command = health.command_to_decide(decision)
     if question := decision.question:
+        command = health.command_to_decide(tx, decision)
         need = _need("question", task, question.text, since, command, goal=goal)
         need["question_id"], need["options"] = question.id, question.options
-        return need
-    results, settings = approvals.results_under(tx, task, goal), goal.spec
-    reject = f"ltt fail {task.id} {goal.id} --error TEXT"
-    if results and not settings.redo:
-        reject += f" [--redo {results[-1]['goal_id']}]"
-    text = ": ".join(filter(None, (goal.title, settings.acceptance)))
-    need = _need("approval", task, text, since, command, reject, goal)
-    need["acceptance"], need["last_no"] = settings.acceptance, goal.last_error
-    need["results"] = [
-        {
-            "goal_id": each["goal_id"],
-            "title": each["title"],
-            "excerpt": _excerpt(each["result"]),
-        }
-        for each in results
-    ]
+    else:
+        need = _approval(tx, task, goal, since)
+    if task.paused_by:
+        need["paused"] = True
     return need
 
 
-def _excerpt(result: object) -> str:
-    text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-    return text if len(text) <= _EXCERPT_CHARS else text[: _EXCERPT_CHARS - 1] + "…"
+def _approval(tx: Transaction, task: Task, goal: Goal, since: float) -> Need:
+    matter, settings = approvals.matter_of(tx, task, goal), goal.spec
+    reject = f"{matter.rejection} TEXT"
+    if matter.results and not settings.redo:
+        reject += f" [--redo {matter.results[-1]['goal_id']}]"
+    text = ": ".join(filter(None, (goal.title, settings.acceptance)))
+    need = _need("approval", task, text, since, matter.command, reject, goal)
+    need["acceptance"], need["last_no"] = settings.acceptance, goal.last_error
+    need["results"], need["seen"], need["left_out"] = [], matter.seen, matter.chars
+    for each in matter.latest:
+        shown = (text := approvals.text_of(each))[:_EXCERPT_CHARS]
+        need["left_out"] -= len(shown)
+        excerpt = shown if shown == text else f"{shown}…"
+        need["results"].append(
+            {"goal_id": each["goal_id"], "title": each["title"], "excerpt": excerpt}
+        )
+    return need
+
+
+def _put_off(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    waiting = graph.put_off_for_long(tx).where(Goal.task_id.in_(select(Task.id).where(IS_ACTIVE)))
+    for goal in tx.scalars(waiting).all():
+        if roster.is_awaited(goal.task_id):
+            task, until = tx.get_one(Task, goal.task_id), iso(goal.retry_at or 0)
+            text, now = f"It has put itself off until {until}.", f"ltt exec {task.id}"
+            need = _need("put_off", task, text, goal.updated_at, now, f"ltt pause {task.id}", goal)
+            need["until"] = until
+            yield need
 
 
 def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
@@ -177,6 +191,19 @@ def _given_up(tx: Transaction, roster: Roster) -> Iterator[Need]:
             yield need
 
 
+def _overruns(tx: Transaction, roster: Roster) -> Iterator[Need]:
+    """A cycle that went over with its last goal. Like `_given_up`, it is shown for a few days."""
+    recent = select(Event).filter_by(name="budget_exceeded").order_by(Event.id)
+    found = tx.scalars(recent.where(Event.at > tx.now - _GIVEN_UP_SHOWN_SECONDS))
+    latest = {each.task_id: each for each in found if each.own_name}
+    for task_id, event in latest.items():
+        if event.data.get("paused") is False and not roster.rows[task_id].deleted_at:
+            text = "{used:,.10g} / {limit:,.10g} {kind}".format_map(event.data)
+            yield _need(
+                "overrun", tx.get_one(Task, task_id), text, event.at, f"ltt status {task_id}"
+            )
+
+
 def _work_before(tx: Transaction, task: Task, approval: Goal) -> Goal:
     earlier = reversed(graph.preceding(task, graph.all_goals(tx, task), approval))
     done = (each for each in earlier if each.status == "done")
@@ -187,7 +214,8 @@ def _work_before(tx: Transaction, task: Task, approval: Goal) -> Goal:
 
 def _stopped(tx: Transaction, roster: Roster) -> Iterator[Need]:
     is_stopped = Task.paused_by.in_(("budget", "interrupt")) | Task.orphaned
-    for task in tx.scalars(select(Task).where(IS_OPEN, is_stopped)).all():
+    is_failing = (Task.paused_by == "failing") & Task.deleted_at.is_(None)
+    for task in tx.scalars(select(Task).where((IS_OPEN & is_stopped) | is_failing)).all():
         if not roster.is_awaited(task.id):
             continue
         resume = f"ltt resume {task.id}"
@@ -196,6 +224,10 @@ def _stopped(tx: Transaction, roster: Roster) -> Iterator[Need]:
             need = _need("budget", task, text, paused_at(tx, task), resume)
             need["used"] = budgets.of_cycle(tx, task)
             yield need
+        elif task.paused_by == "failing":
+            errors = (task.last_error, *(each.last_error for each in failures.of_cycle(tx, task)))
+            text = shorten(without_traceback(next(filter(None, errors), "")), _EXCERPT_CHARS)
+            yield _need("failing", task, text, paused_at(tx, task), resume, f"ltt logs {task.id}")
         elif task.paused_by == "interrupt":
             text, keep = "Its run was interrupted.", f"ltt pause {task.id}"
             yield _need("interrupted", task, text, paused_at(tx, task), resume, keep)

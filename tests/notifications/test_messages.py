@@ -94,6 +94,8 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
         events.emit(tx, row, goal_restarted=goal | {"attempt": 2, "reason": "lost"})
         events.emit(tx, row, goal_deferred=goal | until | {"reason": "usage_limit"})
         events.emit(tx, row, item_given_up=goal | {"item": "x", "error": "no"})
+        events.emit(tx, row, approval_outdated=goal)
+        events.emit(tx, row, change_refused=goal | {"by": "g1", "action": "drop"})
         events.emit(tx, row, budget_warning=spent)
         events.emit(tx, row, budget_exceeded=spent)
         events.emit(tx, row, run_cancelled={"flow_run_id": None, "slot": None})

@@ -31,11 +31,12 @@ def test_the_report_shows_progress_results_and_failures(make, clock):
         "Progress: job",
         "Status: idle, cycle 1",
         "Done: 1 of 2 goals (50.0%)",
+        "1 done: 1 on the agent's word",
         "Elapsed: 1m30s",
         "Remaining: about 1m30s",
         "As of: 2026-01-05 00:01+00:00",
         "Goals",
-        "✅ Fetch",
+        "✅ Fetch · the agent's word",
         "Result: 0",
         "⬜ Sum",
         "Last failure: offline",
@@ -54,7 +55,7 @@ def test_users_text_stays_text_in_both_languages(make):
         plan = [{"title": markup, "goals": [AWKWARD_TITLE]}]
         task = make(plan, name=f"{lang} {markup}", description=f"# {markup}", lang=lang)
         task.done(result=markup)
-        assert f"\n  - ✅ {AWKWARD_TITLE}\n" in task.report()
+        assert f"\n  - ✅ {AWKWARD_TITLE} · " in task.report()
         assert sum(block.endswith(markup) for block in rendered(task.report())) == 4
 
 

@@ -30,6 +30,7 @@ _INSTRUCTIONS = (
     "ltt keeps long work alive across conversations. `context` says what to do next. A `task` is "
     "an id or a name, and a `goal` an id or a title. Only a person can give an approval."
 )
+_GOAL_KEYS = ("id", "title", "status", "kind", "parent_id", "batch", "confirmed_by")
 _Entries = list[str | dict[str, Any]]
 
 
@@ -99,7 +100,7 @@ class _Tools:
         goals."""
         if not task:
             return _json(inspecting.summaries(self._ws))
-        task_id, shown = self._find(task), ("id", "title", "status", "kind", "parent_id", "batch")
+        task_id, shown = self._find(task), _GOAL_KEYS
         goals = [
             {key: value for key, value in goal.items() if key in shown}
             for goal in inspecting.for_people(inspecting.status(self._ws, task_id)["goals"])

@@ -158,13 +158,21 @@ class Task:
         claim: str | None = None,
         cycle: int | None = None,
         redo: str | None = None,
+        seen: str | None = None,
     ) -> GoalView:
         """Report a failed attempt, or say no to an approval and have `redo` done again."""
-        return working.fail(self._workspace, self.id, goal, error, claim, cycle, redo)
+        return working.fail(self._workspace, self.id, goal, error, claim, cycle, redo, seen)
 
-    def approve(self, goal: str, *, cycle: int | None = None, note: str | None = None) -> GoalView:
-        """A person's yes. Later goals get the note as its result."""
-        return working.approve(self._workspace, self.id, goal, cycle, note)
+    def approve(
+        self,
+        goal: str,
+        *,
+        cycle: int | None = None,
+        note: str | None = None,
+        seen: str | None = None,
+    ) -> GoalView:
+        """A person's yes, to what `seen` stands for if given. The note becomes its result."""
+        return working.approve(self._workspace, self.id, goal, cycle, note, seen)
 
     def ask(
         self, goal: str, text: str, *, options: Sequence[str] = (), claim: str | None = None

@@ -13,7 +13,14 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.working import board_lines
 from long_term_task.ledger.types import AttemptView, EventView, Health, TaskStatus, TaskView
 from long_term_task.operations import inspecting
-from long_term_task.text import format_duration, format_usage, one_line, readable, shorten
+from long_term_task.text import (
+    format_duration,
+    format_usage,
+    one_line,
+    readable,
+    shorten,
+    without_traceback,
+)
 
 _MARKS = {"done": "✓", "in_progress": "▶", "todo": "·", "failed": "✗", "dropped": "–"}
 
@@ -62,6 +69,8 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
     left = data["estimated_remaining_seconds"]
     eta = f", about {format_duration(left)} left" if left and data["status"] != "waiting" else ""
     yield f"{data['current_step']}/{data['total_steps']} goals ({data['progress_percent']}%){eta}"
+    if ticks := inspecting.ticks_in_words(data):
+        yield ticks
     if data["next_run"]:
         slots = "{ran} ran, {merged} merged, {skipped} skipped".format(**data["slots"])
         yield f"Schedule: {data['config']['schedule']}, next at {data['next_run']} (slots: {slots})"
@@ -87,7 +96,9 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
         if "batch" in goal:
             note = "  {done} done, {failed} failed, of {items} items".format(**goal["batch"])
         elif goal["status"] == "failed" and data["failures"]:
-            note += f"  {shorten(readable(goal['last_error'] or ''), 160)}"
+            note += f"  {shorten(without_traceback(readable(goal['last_error'] or '')), 160)}"
+        if gate := inspecting.gate_of(goal):
+            note = f"  ({gate}){note}"
         yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]{one_line(note)}"
     if data["subtasks"]:
         yield "\nSubtasks:"

@@ -111,4 +111,5 @@ def reopen(call: Invocation, task: str, goal: str, reason: str | None) -> None:
 
 
 def _show(call: Invocation, verb: str, changed: GoalView) -> None:
-    call.answer(changed, f"{verb}: {one_line(changed['title'])} [{changed['id']}]")
+    lines = (f"{verb}: {one_line(changed['title'])} [{changed['id']}]", changed.get("warning"))
+    call.answer(changed, lambda: filter(None, lines))

@@ -16,7 +16,7 @@ from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file
 from long_term_task.ledger.errors import PrefectError
-from long_term_task.operations import running, workspace
+from long_term_task.operations import running, trust, workspace
 
 
 @app.command()
@@ -108,6 +108,7 @@ def down(call: Invocation) -> None:
 def env(call: Invocation) -> None:
     """Print export lines that point the prefect command at ltt's server."""
     work_dir = call.workspace.work_dir
+    trust.require_outside_goals(call.workspace, "the server's password, which can approve")
     variables = _require_connection(call).settings | {"LTT_WORK_DIR": str(work_dir)}
     call.answer(variables, lambda: (f"export {k}={shlex.quote(v)}" for k, v in variables.items()))
 

@@ -18,6 +18,9 @@ from long_term_task.text import one_line, readable, shorten
 _LONGEST_ENTRY_CHARS = 1 << 20
 _RESULT_CHARS = 2000
 _claim = click.option("--claim", metavar="TOKEN", help="The token from `ltt next --claim`.")
+_seen = click.option(
+    "--seen", metavar="TOKEN", help="Refuse if the approval has changed since ltt printed this."
+)
 _cycle = click.option("--cycle", type=int, metavar="N", help="Refuse if the cycle is another.")
 
 
@@ -49,7 +52,10 @@ def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[s
         for each in goal.get("approving", ()):
             result = each["result"]
             text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-            yield f"  Result of {each['goal_id']}: {shorten(text.strip(), _RESULT_CHARS)}"
+            yield f"  Result of {each['goal_id']}: {text.strip()}"
+        if "seen" in goal:
+            which = f"{task.id} {goal['id']} --cycle {goal['cycle']} --seen {goal['seen']}"
+            yield f"  Yes: ltt approve {which}\n  No: ltt fail {which} --error TEXT"
         if "claim" in goal:
             yield f"  Yours until {goal['lease_until']}."
             yield f"  Report it with: ltt done {task.id} --claim {goal['claim']}"
@@ -93,6 +99,7 @@ def done(
 @click.option("--redo", metavar="GOAL", help="For an approval: have the work redone from there.")
 @_claim
 @_cycle
+@_seen
 @click.pass_obj
 def fail(
     call: Invocation,
@@ -102,10 +109,11 @@ def fail(
     redo: str | None,
     claim: str | None,
     cycle: int | None,
+    seen: str | None,
 ) -> None:
     """Report a failed attempt at a goal, or say no to an approval."""
     ws, task_id = call.task(task)
-    failed = working.fail(ws, task_id, goal, error, claim, cycle, redo)
+    failed = working.fail(ws, task_id, goal, error, claim, cycle, redo, seen)
     is_redone = failed["kind"] == "approval" and failed["status"] == "todo"
     _show(call, task_id, failed, "Sent back" if is_redone else "Failed")
 
@@ -115,11 +123,14 @@ def fail(
 @click.argument("goal")
 @click.option("--note", metavar="TEXT", help="For later goals, as the approval's result.")
 @_cycle
+@_seen
 @click.pass_obj
-def approve(call: Invocation, task: str, goal: str, note: str | None, cycle: int | None) -> None:
+def approve(
+    call: Invocation, task: str, goal: str, note: str | None, cycle: int | None, seen: str | None
+) -> None:
     """Say yes to an approval, as a person."""
     ws, task_id = call.task(task)
-    _show(call, task_id, working.approve(ws, task_id, goal, cycle, note), "Approved")
+    _show(call, task_id, working.approve(ws, task_id, goal, cycle, note, seen), "Approved")
 
 
 @app.command()
@@ -167,7 +178,7 @@ def board(call: Invocation, task: str, agent: str | None, data: str | None) -> N
     if (agent is None) != (data is None):
         raise click.UsageError("To write an entry, give both --agent and --data.")
     if data == "-":
-        data = call.stdin.read(_LONGEST_ENTRY_CHARS).removeprefix("\ufeff")
+        data = call.stdin.read(_LONGEST_ENTRY_CHARS)
         if call.stdin.read(1):
             raise LimitError("The entry is over the limit of 65,536 bytes. Shorten it.")
     try:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import hashlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -27,10 +26,7 @@ def version_of(tx: Transaction, decision: Decision) -> str:
     """The key, and for an approval the work before it, which can be redone while it is open."""
     if decision.question:
         return decision.key
-    task = decision.task
-    earlier = graph.preceding(task, graph.all_goals(tx, task), decision.goal)
-    work = [(goal.key, goal.revision, goal.result_json) for goal in earlier]
-    return f"{decision.key}-{hashlib.sha256(ascii(work).encode()).hexdigest()[:12]}"
+    return f"{decision.key}-{graph.token_of(tx, decision.task, decision.goal)}"
 
 
 def submit(ws: Workspace, task_id: str, version: str, given: Mapping[str, Any], lang: str) -> str:
@@ -72,7 +68,7 @@ class _WhileOpen(Workspace):
 
 
 def _find(tx: Transaction, task: Task, version: str) -> Decision:
-    for decision in decisions.open_decisions(tx, Task.id == task.id):
+    for decision in decisions.open_decisions(tx, Task.id == task.id, Task.paused_by.is_(None)):
         if version.startswith(decision.key) and version_of(tx, decision) == version:
             return decision
     raise OutOfDateError("The form is out of date.")

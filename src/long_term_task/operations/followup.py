@@ -17,6 +17,7 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import board
+from long_term_task.ledger.execution.insiders import OverreachError
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.resume import file_mirror
@@ -40,8 +41,13 @@ class MirroredStore(Store):
 
     @contextmanager
     def write(self) -> Iterator[Transaction]:
-        with super().write() as tx:
-            yield tx
+        try:
+            with super().write() as tx:
+                yield tx
+        except OverreachError as refusal:
+            with self.write() as tx:
+                refusal.record(tx)
+            raise
         self._follow_up(tx)
 
     def _follow_up(self, tx: Transaction) -> None:

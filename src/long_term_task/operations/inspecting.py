@@ -22,7 +22,7 @@ from long_term_task.ledger.types import (
     TaskSummary,
     TaskView,
 )
-from long_term_task.ledger.views import describe, health, hints
+from long_term_task.ledger.views import describe, health, hints, ticks
 from long_term_task.operations.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -100,6 +100,14 @@ def status(ws: Workspace, task_id: str) -> TaskView:
 def for_people(goals: list[GoalView]) -> list[GoalView]:
     """`status`'s goals, with each batch folded into a line and its exceptions."""
     return describe.folded(goals)
+
+
+def gate_of(goal: GoalView) -> str:
+    return describe.gate_of(goal)
+
+
+def ticks_in_words(shown: TaskView) -> str:
+    return ticks.in_words(shown["ticks"])
 
 
 def config(ws: Workspace, task_id: str) -> dict[str, Any]:

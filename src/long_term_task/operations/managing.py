@@ -21,12 +21,14 @@ def pause(ws: Workspace, task: str) -> None:
 
 def resume(ws: Workspace, task: str) -> None:
     with ws.writing(task) as (tx, found):
-        trust.allow_resume(ws, found)
+        trust.allow_resume(ws, tx, found)
         tasks.resume(tx, found)
 
 
 def delete(ws: Workspace, task: str) -> None:
     with ws.writing(task) as (tx, found):
+        if not found.is_complete or found.next_slot_at:
+            trust.require_owner(ws, tx, "delete", found)
         tasks.soft_delete(tx, found)
 
 
@@ -38,6 +40,7 @@ def restore(ws: Workspace, task: str) -> None:
 def erase(ws: Workspace, task: str) -> None:
     """Refuses a short prefix, since a slip of one or two letters often matches some id."""
     with ws.writing(task, deleted=True) as (tx, found):
+        trust.require_owner(ws, tx, "delete", found)
         if len(task) < _SHORTEST_PREFIX_TO_ERASE and task not in (found.id, found.name):
             raise InvalidInputError(
                 f"{task!r} is too short to erase a task by. It matches {found.id} "

@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
+from long_term_task.ledger.execution.insiders import OverreachError
 from long_term_task.ledger.plans import edits, graph
+from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.types import GoalView
 from long_term_task.ledger.views import describe
@@ -20,7 +26,9 @@ def add(
     change = edits.Change(**fields)
     with ws.writing(task_id) as (tx, task):
         trust.allow_wording(ws, task)
-        return describe.goal(task, edits.add(tx, task, GoalSpec(title), change, reason))
+        with _keeping_the_order(ws, tx, task):
+            added = edits.add(tx, task, GoalSpec(title), change, reason, trust.insider(ws, tx))
+        return _placed(tx, task, added)
 
 
 def edit(
@@ -29,24 +37,54 @@ def edit(
     change = edits.Change(**fields)
     with ws.writing(task_id) as (tx, task):
         found = graph.find(tx, task, goal)
-        if (change.parent, change.needs, change.before, change.after) != (None,) * 4:
+        trust.allow_change(ws, tx, "edit", task, found)
+        if is_moved := (change.parent, change.needs, change.before, change.after) != (None,) * 4:
             trust.allow_reordering(ws, tx, task)
         if (change.title, change.acceptance) != (None, None):
             trust.allow_wording(ws, task, found)
-        edits.edit(tx, task, found, change, reason)
-        return describe.goal(task, found)
+        with _keeping_the_order(ws, tx, task):
+            edits.edit(tx, task, found, change, reason)
+        return _placed(tx, task, found) if is_moved else describe.goal(task, found)
 
 
 def drop(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
     with ws.writing(task_id) as (tx, task):
+        trust.allow_change(ws, tx, "drop", task, found := graph.find(tx, task, goal))
         trust.allow_reordering(ws, tx, task)
-        edits.drop(tx, task, found := graph.find(tx, task, goal), reason)
+        edits.drop(tx, task, found, reason)
         return describe.goal(task, found)
 
 
 def reopen(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
     with ws.writing(task_id) as (tx, task):
-        if edits.reopen(tx, task, found := graph.find(tx, task, goal), reason):
+        found = graph.find(tx, task, goal)
+        if trust.insider(ws, tx) and found.kind == "approval":
+            trust.require_owner(ws, tx, "reopen", task, found)
+        if edits.reopen(tx, task, found, reason):
+            trust.require_owner(ws, tx, "reopen", task, found)
             trust.allow_feedback(ws, tx, task)
             approvals.start_rework(tx, task)
         return describe.goal(task, found)
+
+
+@contextmanager
+def _keeping_the_order(ws: Workspace, tx: Transaction, task: Task) -> Iterator[None]:
+    """In a sequence, a new goal with `needs` of its own can cut the chain to an approval."""
+    insider = trust.insider(ws, tx)
+    before = Order(task, graph.all_goals(tx, task)) if insider or ws.user != "person" else None
+    yield
+    if before and not Order(task, graph.all_goals(tx, task)).keeps(before):
+        if insider:
+            raise OverreachError(insider, "reorder", task, None)
+        trust.allow_reordering(ws, tx, task)
+
+
+def _placed(tx: Transaction, task: Task, goal: Goal) -> GoalView:
+    view = describe.goal(task, goal)
+    if approval := approvals.bypassed_by(tx, task, goal):
+        view["warning"] = (
+            f"It is not covered by the approval {approval.id}, so what follows will use its work "
+            f"unapproved. To put it before that: ltt goal edit {task.id} {goal.id} "
+            f"--before {approval.id}"
+        )
+    return view

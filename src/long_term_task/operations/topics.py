@@ -17,7 +17,7 @@ from long_term_task.ledger.knowledge import briefs, drafts, findings, judging
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.plans import edits, graph, topics
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
-from long_term_task.operations import briefing, working
+from long_term_task.operations import briefing, trust, working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
 
@@ -46,7 +46,8 @@ def add_item(ws: Workspace, topic: str, title: str, parent_id: str) -> TaskItem:
             raise NotFoundError(f"Item {parent_id!r} is in another topic. Pick one of {topic!r}.")
         if task:
             catch_up.catch_up(tx, task)
-            goal = edits.add(tx, task, entry, edits.Change(parent=parent.id if parent else None))
+            change = edits.Change(parent=parent.id if parent else None)
+            goal = edits.add(tx, task, entry, change, insider=trust.insider(ws, tx))
         else:
             task = _create(ws, tx, topic, [entry])
             (goal,) = graph.all_goals(tx, task)
@@ -90,7 +91,12 @@ def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
         return
     output = Output(result or None, briefing.judge(ws, task.id, drafts.parse(conclusion)))
     with ws.writing(task.id) as (tx, task):
-        topics.set_status(tx, task, topics.find_item(tx, item_id)[1], status, output)
+        goal = topics.find_item(tx, item_id)[1]
+        if status == "dropped":
+            trust.allow_change(ws, tx, "drop", task, goal)
+        elif goal.kind not in ("caller", "group"):
+            trust.require_owner(ws, tx, "done" if status == "done" else "edit", task, goal)
+        topics.set_status(tx, task, goal, status, output)
 
 
 def brief(ws: Workspace, topic: str, new_findings: Sequence[str], *, record: bool) -> str:

@@ -1,10 +1,17 @@
-"""What an agent may not do: store commands, unless the user allows it, or avoid an approval."""
+"""What only the owner may do.
+
+An assistant on the MCP server may not store commands, unless the user allows it, or avoid an
+approval. A running goal, by any front end, may not loosen a gate or decide for the owner.
+"""
 
 from __future__ import annotations
 
-from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import RefusedError
+from long_term_task.ledger.execution import insiders
+from long_term_task.ledger.execution.insiders import Action, Insider, OverreachError
+from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import spec
 from long_term_task.operations.workspace import Workspace
@@ -26,7 +33,64 @@ def allow_task(ws: Workspace, settings: spec.TaskSpec) -> None:
             raise RefusedError(f"This server can't store `{active[0]}`. {_ASK_THE_USER}")
 
 
-def allow_resume(ws: Workspace, task: Task) -> None:
+def insider(ws: Workspace, tx: Transaction) -> Insider | None:
+    """The running goal that is calling, if one is. A change to a plan is put down to it."""
+    if found := insiders.find(tx, ws.starter.pid, ws.starter.env):
+        tx.author = {"by": found.goal_id}
+    elif ws.user != "person":
+        tx.author = {"via": "mcp"}
+    return found
+
+
+def require_owner(
+    ws: Workspace, tx: Transaction, action: Action, task: Task, goal: Goal | None = None
+) -> None:
+    """In every task, or work could make another task that loosens this one."""
+    if found := insider(ws, tx):
+        raise OverreachError(found, action, task, goal)
+
+
+def allow_change(ws: Workspace, tx: Transaction, action: Action, task: Task, goal: Goal) -> None:
+    """Work may edit or drop only what work has added, and only while that has no gate."""
+    if found := insider(ws, tx):
+        family = graph.with_descendants(goal, graph.all_goals(tx, task))
+        if any(each.has_gate or each.question or not each.added_by for each in family):
+            raise OverreachError(found, action, task, goal)
+
+
+def allow_report(ws: Workspace, tx: Transaction, task: Task, goal: Goal, *, is_done: bool) -> None:
+    if goal.kind == "approval":
+        require_owner(ws, tx, "approve" if is_done else "reject", task, goal)
+    elif goal.kind in RUN_BY_LTT and goal.status != "done":
+        require_owner(ws, tx, "done" if is_done else "fail", task, goal)
+
+
+def allow_apply(ws: Workspace, tx: Transaction, task: Task) -> None:
+    """Work may keep another task up to date, if that one is at rest and has no gate."""
+    if (found := insider(ws, tx)) and (
+        _is_own(tx, found, task)
+        or task.is_running
+        or task.spec.budget
+        or any(goal.has_gate or goal.kind == "batch" for goal in graph.all_goals(tx, task))
+    ):
+        raise OverreachError(found, "apply", task, None)
+
+
+def require_outside_goals(ws: Workspace, what: str) -> None:
+    with ws.store.read() as tx:
+        if insider(ws, tx):
+            raise RefusedError(f"A running goal is not given {what}. Ask the owner.")
+
+
+def _is_own(tx: Transaction, found: Insider, task: Task) -> bool:
+    own = tx.get(Task, found.task_id)
+    return own is not None and task in (own, *task_tree.waiting_ancestors(tx, own))
+
+
+def allow_resume(ws: Workspace, tx: Transaction, task: Task) -> None:
+    found = insider(ws, tx) if task.paused_by else None
+    if found and (task.paused_by not in ("user", "interrupt") or _is_own(tx, found, task)):
+        raise OverreachError(found, "resume", task, None)
     if ws.user == "agent" and task.paused_by == "import":
         raise RefusedError(
             f"Task {task.id} was imported, and resuming it would let its commands run. Ask "
@@ -39,14 +103,6 @@ def allow_wording(ws: Workspace, task: Task, goal: Goal | None = None) -> None:
     if ws.user == "agent" and (task.spec.agent or task.spec.handler or (goal and goal.spec.agent)):
         raise RefusedError(
             f"ltt would hand this text to a program, so it counts as a command. {_ASK_THE_USER}"
-        )
-
-
-def require_person(ws: Workspace, what: str, command: str) -> None:
-    if ws.starter.env.get("LTT_GOAL_ID"):
-        raise RefusedError(
-            f"{what} can't be given from inside a running goal. A person runs `ltt {command}` "
-            "in their own terminal."
         )
 
 

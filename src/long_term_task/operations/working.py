@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from long_term_task.ledger import events, limits
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import (
     CheckFailedError,
     InvalidInputError,
@@ -19,6 +20,7 @@ from long_term_task.ledger.execution import attempts, board, budgets, claims, qu
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import drafts, findings
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import GoalView, QuestionView, Whiteboard
 from long_term_task.ledger.views import describe
@@ -68,11 +70,16 @@ def done(
 
 
 def approve(
-    ws: Workspace, task_id: str, goal: str, cycle: int | None = None, note: str | None = None
+    ws: Workspace,
+    task_id: str,
+    goal: str,
+    cycle: int | None = None,
+    note: str | None = None,
+    seen: str | None = None,
 ) -> GoalView:
     """The note is the approval's result."""
-    trust.require_person(ws, "An approval", "approve")
-    return _complete(ws, task_id, Subject(goal, cycle=cycle), Output(note or None), approving=True)
+    subject = Subject(goal, cycle=cycle, seen=seen)
+    return _complete(ws, task_id, subject, Output(note or None), approving=True)
 
 
 def ask(
@@ -90,9 +97,9 @@ def ask(
 
 
 def answer(ws: Workspace, task_id: str, question_id: str, text: str) -> QuestionView:
-    trust.require_person(ws, "An answer", "answer")
     with ws.writing(task_id) as (tx, task):
         question, goal = questions.find_open(tx, task, question_id)
+        trust.require_owner(ws, tx, "answer", task, goal)
         trust.allow_answer(ws, goal)
         questions.answer(tx, task, question, text)
         return questions.as_json(tx, question)
@@ -106,9 +113,11 @@ def fail(
     claim: str | None = None,
     cycle: int | None = None,
     redo: str | None = None,
+    seen: str | None = None,
 ) -> GoalView:
     with ws.writing(task_id) as (tx, task):
-        failed = claims.fail(tx, task, Subject(goal, claim, cycle), error, redo)
+        failed = _reported(ws, tx, task, Subject(goal, claim, cycle, seen), is_done=False)
+        claims.fail(tx, task, failed, error, redo)
         if failed.kind == "approval" and failed.status == "todo":
             trust.allow_feedback(ws, tx, task)
         return describe.goal(task, failed)
@@ -133,6 +142,16 @@ def send_event(ws: Workspace, task_id: str, name: str, data: Mapping[str, Any]) 
         events.emit_reported(tx, task, name, data)
 
 
+def _reported(
+    ws: Workspace, tx: Transaction, task: Task, subject: Subject, *, is_done: bool
+) -> Goal:
+    """Trust comes first, so that the owner also sees a try at a goal that isn't ready."""
+    named = graph.find(tx, task, subject.goal) if subject.goal else None
+    if named:
+        trust.allow_report(ws, tx, task, named, is_done=is_done)
+    return claims.find(tx, task, subject)
+
+
 def _complete(
     ws: Workspace,
     task_id: str,
@@ -143,7 +162,7 @@ def _complete(
     carry_on: bool = True,
 ) -> GoalView:
     """The check runs outside any transaction, so the goal is looked up again after it."""
-    result_json = attempts.encode_result(output.result)  # Refuse a bad one before a long check.
+    attempts.encode_result(output.result)  # Refuse a bad one before a long check.
     if output.findings:
         with ws.reading(task_id) as (tx, task):  # Likewise a bad goal, before a paid judge.
             claims.find(tx, task, subject)
@@ -152,8 +171,8 @@ def _complete(
 
     while True:
         with ws.writing(task_id) as (tx, task):
-            goal = claims.find(tx, task, subject)
-            claims.require_kind(task, goal, approving=approving)
+            goal = _reported(ws, tx, task, subject, is_done=True)
+            claims.require_kind(tx, task, goal, approving=approving)
             gates = (goal.spec.check, goal.spec.verify)
             if (was_done := goal.status == "done") or not any(gates) or gates == passed:
                 recorded = (
@@ -164,7 +183,7 @@ def _complete(
                 return {
                     **describe.goal(task, goal),
                     "already_done": was_done,
-                    "result_kept": output.result is None or goal.result == json.loads(result_json),
+                    "result_kept": not was_done or attempts.is_stored(goal, output.result),
                     "findings": [findings.as_json(tx, finding) for finding in recorded],
                 }
             if task.paused_by == "import":

@@ -52,9 +52,10 @@ def test_decisions_stay_however_old_until_their_commands_are_run(
     clock.advance(30 * DAY)
     approval, question = manager.inbox("1h")["needs_you"]
     assert (approval["kind"], approval["since"]) == ("approval", "2026-01-05T00:00:00+00:00")
-    assert approval["command"] == f"ltt approve {post.id} _review_ --cycle 1"
+    which = f"{post.id} _review_ --cycle 1 --seen {approval['seen']}"
+    assert approval["command"] == f"ltt approve {which}"
     assert (question["question_id"], question["text"]) == ("q1", "Which day?")
-    assert approval["other_command"] == f"ltt fail {post.id} _review_ --error TEXT [--redo draft]"
+    assert approval["other_command"] == f"ltt fail {which} --error TEXT [--redo draft]"
     for form in ("text", "md", "html"):
         shown = text(manager, form)
         for part in ("Under 300 words", "Five tips", "Mon / Tue", "30d1h", approval["command"]):
@@ -97,7 +98,7 @@ def test_each_kind_of_trouble_is_listed_once_in_both_languages(manager, make, cl
         ("stalled", "forgotten"),
         ("stale_queue_item", None),
     ]
-    assert manager.inbox()["quiet"] == 1 and "Used $2.00" in text(manager)
+    assert len(manager.inbox()["paused"]) == 1 and "Used $2.00" in text(manager)
     for name in ("forgotten", "lost", "late", "costly"):
         manager.delete_task(name)
     troubles("zh")

@@ -9,7 +9,10 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("ltt_tasks", sa.Column("file", sa.Text(), nullable=True))
-    op.add_column("ltt_tasks", sa.Column("failed_slots", sa.Integer(), nullable=True))
+    op.add_column("ltt_cycles", sa.Column("added_goals", sa.Integer(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("added_by", sa.Text(), nullable=True))
     op.add_column("ltt_goals", sa.Column("confirmed_by", sa.Text(), nullable=True))
     op.add_column("ltt_goals", sa.Column("approved", sa.Text(), nullable=True))
     op.add_column("ltt_attempts", sa.Column("cached_tokens", sa.BigInteger(), nullable=True))
+    op.add_column("ltt_questions", sa.Column("about", sa.Text(), nullable=True))
+    op.create_index(op.f("ix_ltt_events_name_at"), "ltt_events", ["name", "at"])

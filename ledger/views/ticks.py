@@ -1,0 +1,77 @@
+"""Whose word each finished goal is."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping
+from typing import cast
+
+from sqlalchemy import func, select
+
+from long_term_task.ledger.db.models import Goal
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.types import Confirmation, Ticks
+
+# Each kind's words in a tally, and beside one goal.
+_WORDS = {
+    "en": {
+        "check": ("{} checked", "checked"),
+        "verifier": ("{} verified", "verified"),
+        "person": ("{} approved", "approved"),
+        "agent": ("{} on the agent's word", "the agent's word"),
+        "command": ("{} on the command's word", "the command's word"),
+        "ticked": ("{} ticked in the file", "ticked in the file"),
+        "skipped": ("{} skipped", "skipped"),
+    },
+    "zh": {
+        "check": ("{} 个通过检查", "通过检查"),
+        "verifier": ("{} 个通过验证", "通过验证"),
+        "person": ("{} 个经人批准", "已批准"),
+        "agent": ("{} 个仅凭智能体自述", "智能体自述"),
+        "command": ("{} 个仅凭命令自报", "命令自报"),
+        "ticked": ("{} 个在文件中勾选", "文件中勾选"),
+        "skipped": ("{} 个已跳过", "已跳过"),
+    },
+}
+_FRAMES = {"en": ("{} done: {}", ", ", "; "), "zh": ("完成 {} 个：{}", "，", "；")}
+_COMMANDS = ("run", "call", "fetch", "handler")
+
+
+def confirmation(kind: str, stored: Confirmation | None) -> Confirmation | None:
+    """For a goal that was done. Only a person ever completes an approval."""
+    return "person" if kind == "approval" else stored
+
+
+def word_of(kind: str, stored: Confirmation | None, is_ticked: bool | None) -> str:
+    """A key of `Ticks`, for a goal that was done. A caller is an agent in a conversation."""
+    unconfirmed = "ticked" if is_ticked else "command" if kind in _COMMANDS else "agent"
+    return confirmation(kind, stored) or unconfirmed
+
+
+def count(tx: Transaction, task_ids: Collection[str]) -> Mapping[str, Ticks]:
+    columns = (Goal.task_id, Goal.kind, Goal.confirmed_by, Goal.is_ticked)
+    by = (*columns, Goal.result_json.is_not(None))
+    query = select(*by, func.count()).filter_by(status="done", has_failed=None).group_by(*by)
+    counts, ids = defaultdict[str, Counter[str]](Counter), list(task_ids)
+    for start in range(0, len(ids), 500):  # A statement takes only so many parameters.
+        some = query.where(Goal.task_id.in_(ids[start : start + 500]), Goal.kind != "batch")
+        for task_id, kind, stored, is_ticked, was_done, goals in tx.execute(some):
+            if was_done or kind != "group":
+                counts[task_id][word_of(kind, stored, is_ticked) if was_done else "skipped"] += (
+                    goals
+                )
+    return {each: cast(Ticks, {key: counts[each][key] for key in _WORDS["en"]}) for each in ids}
+
+
+def in_words(ticks: Ticks, lang: str = "en") -> str:
+    """Such as `7 done: 5 checked, 2 on the agent's word`. Empty if nothing is finished."""
+    counts = cast(dict[str, int], dict(ticks))
+    frame, comma, semicolon = _FRAMES[lang]
+    parts = {key: _WORDS[lang][key][0].format(n) for key, n in counts.items() if n}
+    skipped = parts.pop("skipped", "")
+    done = parts and frame.format(sum(map(counts.__getitem__, parts)), comma.join(parts.values()))
+    return semicolon.join(each for each in (done, skipped) if each)
+
+
+def label(word: str, lang: str = "en") -> str:
+    return _WORDS[lang][word][1]
