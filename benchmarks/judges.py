@@ -1,4 +1,7 @@
-"""Scores the judges on labelled cases and times the rules. docs/judges.md has the method."""
+"""Scores the judges on labelled cases and times the rules.
+
+docs/reference/judge-scores.md has the method.
+"""
 
 import argparse
 import itertools

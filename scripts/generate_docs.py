@@ -123,8 +123,8 @@ def python_page() -> Iterator[str]:
 
 def pages() -> dict[str, str]:
     return {
-        "cli.md": "\n".join(cli_page()).rstrip() + "\n",
-        "python.md": "\n".join(python_page()).rstrip() + "\n",
+        "reference/cli.md": "\n".join(cli_page()).rstrip() + "\n",
+        "reference/python.md": "\n".join(python_page()).rstrip() + "\n",
         "task.schema.json": json.dumps(task_file_schema(), indent=2) + "\n",
     }
 

@@ -17,7 +17,7 @@ from tests.support import LTT, REPOSITORY
 
 PAGES = sorted(
     page
-    for pattern in ("*.md", "docs/*.md", "examples/*/*.md")
+    for pattern in ("*.md", "docs/**/*.md", "examples/*/*.md")
     for page in REPOSITORY.glob(pattern)
 )
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda p: str(p.relative_to(REPOSITORY)))
@@ -65,6 +65,12 @@ def test_a_pages_commands_task_files_code_and_links_hold(page, project):
             assert anchor in slugs, f"{path} has no heading {anchor}"
 
 
+def test_the_index_lists_every_page():
+    docs = REPOSITORY / "docs"
+    listed = {"README.md", *re.findall(r"\]\(([^)#]+)", (docs / "README.md").read_text())}
+    assert {str(page.relative_to(docs)) for page in docs.rglob("*.md")} - listed == set()
+
+
 def tour(page, skip=0):
     script = "\n".join(blocks(REPOSITORY / page, "sh")[skip:])
     env = os.environ | {"PATH": f"{Path(LTT).parent}:{os.environ['PATH']}"}
@@ -75,12 +81,18 @@ def tour(page, skip=0):
     return ended.stdout
 
 
-def test_getting_started_works_as_written(project, on_prefect):
-    (project / "count.yaml").write_text(blocks(REPOSITORY / "docs/getting-started.md", "yaml")[0])
-    printed = tour("docs/getting-started.md")
+def test_the_start_works_as_written(project, on_prefect):
+    (project / "count.yaml").write_text(blocks(REPOSITORY / "docs/start.md", "yaml")[0])
+    printed = tour("docs/start.md")
     assert "Next: Draft" in printed
     assert "- ✏️ The data has 1200 rows\n  - Was: The data has 1000 rows" in printed
     assert "<ins>1200</ins>" in (project / "report.html").read_text()
+
+
+def test_the_how_to_on_findings_works_as_written():
+    printed = tour("docs/how-to/track-findings.md")
+    assert "- ✏️ The plan costs $29 a month." in printed
+    assert "Was: The plan costs $25 a month." in printed
 
 
 def test_the_chinese_quick_start_works_as_written():

@@ -94,6 +94,6 @@ def test_the_public_names_are_those_that_are_pinned():
     assert not now - pinned, "If these are meant to be permanent, add them to public_surface.txt."
 
 
-@pytest.mark.parametrize("page", ["cli.md", "python.md", "task.schema.json"])
+@pytest.mark.parametrize("page", ["reference/cli.md", "reference/python.md", "task.schema.json"])
 def test_the_generated_pages_are_current(page):
     assert (docs.DOCS / page).read_text() == docs.pages()[page], "Run `make docs`."

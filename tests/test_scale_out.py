@@ -1,4 +1,4 @@
-"""The recipes in docs/scale-out.md. A machine is a work directory and the processes that use it."""
+"""The set-ups in docs/how-to/scale-out.md. A machine is a work directory and its processes."""
 
 import json
 import os

@@ -19,7 +19,7 @@ def database():
 @pytest.fixture
 def script(tmp_path):
     """The manual's example, outside the current folder."""
-    page = (REPOSITORY / "docs/task-files.md").read_text()
+    page = (REPOSITORY / "docs/how-to/use-python.md").read_text()
     (path := tmp_path / "my-flow.py").write_text(
         re.search(r"```python\n(.*?)```", page, re.DOTALL)[1].replace("task.run(again=True)", "")
     )

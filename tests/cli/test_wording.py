@@ -52,8 +52,8 @@ def test_no_time_is_promised_while_a_person_is_awaited(warm):
 
 
 def test_the_manuals_monitor_acts_on_a_change_and_says_what_it_skipped(warm, project, site):
-    section = (REPOSITORY / "docs/feeds.md").read_text().partition("## A monitor")[2]
-    task_file = re.search(r"```yaml\n(.*?)```", section, re.DOTALL)[1]
+    page = (REPOSITORY / "docs/how-to/watch-a-page.md").read_text()
+    task_file = re.search(r"```yaml\n(.*?)```", page, re.DOTALL)[1]
     (project / "task.yaml").write_text(re.sub(r"https://\S+", site.url, task_file))
     for version, is_skipped in (("1.0", False), ("1.0", True), ("1.1", False)):
         site.give(version, "text/plain")
@@ -64,7 +64,8 @@ def test_the_manuals_monitor_acts_on_a_change_and_says_what_it_skipped(warm, pro
 @pytest.mark.slow
 @pytest.mark.skipif(not all(map(shutil.which, ("curl", "jq"))), reason="needs curl and jq")
 def test_the_manuals_api_calls_work_when_pasted_at_once(warm, project):
-    section = (REPOSITORY / "docs/prefect.md").read_text().partition("## The API")[2]
+    page = (REPOSITORY / "docs/how-to/use-the-prefect-api.md").read_text()
+    section = page.partition("## The API")[2]
     script = re.search(r"```sh\n(.*?)```", section, re.DOTALL)[1]
     goals = [*noting("a"), "Write the notes", *noting("b")]
     task = warm.apply(goals, name="weekly-notes")

@@ -109,7 +109,7 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
 
 
 def test_the_manual_lists_every_event():
-    page = (REPOSITORY / "docs/notifications.md").read_text().partition("## Events")[2]
+    page = (REPOSITORY / "docs/reference/events.md").read_text()
     assert sorted(re.findall(r"(?m)^\| `(\w+)` \|", page)) == sorted(targets.EVENTS)
 
 

@@ -96,7 +96,7 @@ def test_run_does_not_start_a_finished_checklist_over(apply, cli):
 
 
 def test_the_manuals_front_matter_sets_an_agent_to_work(apply):
-    page = (REPOSITORY / "docs/task-files.md").read_text()
+    page = (REPOSITORY / "docs/how-to/run-a-checklist.md").read_text()
     task = apply(re.search(r"```markdown\n(.*?)```", page, re.DOTALL)[1])
     assert [(each["title"], each["kind"]) for each in task.next()] == [("Strings", "agent")]
 
