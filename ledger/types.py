@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any, Literal, NotRequired, TypedDict
 
+from long_term_task.ledger.specs.kinds import Kind as Kind  # noqa: PLC0414
+
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
-Kind = Literal["run", "call", "agent", "handler", "fetch", "approval", "caller", "group", "batch"]
 Confirmation = Literal["check", "verifier", "person"]
 Mark = Literal["new", "corrected", "unchanged"]
 WaitingFor = Literal["caller", "approval", "question", "retry", "subtasks", "place"]

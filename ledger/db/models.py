@@ -9,6 +9,7 @@ from sqlalchemy import JSON, BigInteger, Double, ForeignKey, Index, Integer, Met
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from long_term_task.ledger.processes import Identity
+from long_term_task.ledger.specs import kinds
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
 from long_term_task.ledger.types import Confirmation, GoalStatus, Kind, Mark, TaskStatus, WaitingFor
 from long_term_task.text import label_of
@@ -17,8 +18,8 @@ Intent = Literal["step", "end"]
 Pause = Literal["user", "interrupt", "parent", "import", "budget", "failing"]
 QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
 
-RUN_BY_LTT = ("run", "call", "agent", "handler", "fetch")
-DONE_BY_OTHERS = ("caller", "approval")
+RUN_BY_LTT = kinds.done_by("command", "agent")
+DONE_BY_OTHERS = kinds.done_by("caller", "person")
 SETTLED = ("done", "dropped")
 
 # The setting that says which event was the last one sent to Prefect.

@@ -21,7 +21,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.event_types import ItemGivenUp
 from long_term_task.ledger.plans import batches, graph
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import kinds, spec
 from long_term_task.log import ignoring
 from long_term_task.text import label_of
 
@@ -115,8 +115,9 @@ def close_cycle(tx: Transaction, task: Task, *, is_complete: bool) -> None:
 
 
 def _fed_by(task: Task, goals: list[Goal], source: Goal) -> list[Goal]:
-    """What follows it, but for other sources that only fetch, and their own batches' items."""
-    others = {g.id for g in _watching(goals) if g.kind == "fetch" and not g.item_id} - {source.id}
+    """What follows it, but for other sources that only read, and their own batches' items."""
+    readers = (g for g in _watching(goals) if kinds.KINDS[g.kind].only_reads)
+    others = {g.id for g in readers if not g.item_id} - {source.id}
     others |= {g.id for g in goals if g.kind == "batch" and str(g.settings["for_each"]) in others}
     return [
         goal

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, Literal
+from typing import Literal
 
 from sqlalchemy import select
 
@@ -13,7 +13,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import budgets
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import kinds, spec
 
 _ATTEMPTS_CONSULTED = 100
 _ROUNDING = 1e-6
@@ -104,15 +104,13 @@ class _Costs:
 
 
 def _worker(task: Task, goal: Goal) -> str:
-    own: dict[str, Any] = goal.settings
-    named = own.get("run") or own.get("call") or own.get("fetch") or own.get("agent")
     inherited = task.settings.get("agent") or task.settings.get("handler")
-    return str((named or inherited, own.get("verify")))
+    return str((goal.settings.get(goal.kind) or inherited, goal.settings.get("verify")))
 
 
 def _is_free(task: Task, goal: Goal, kind: str) -> bool:
     """It spends none, or is stopped as soon as the limit is reached."""
-    if goal.kind == "fetch":
+    if kinds.KINDS[goal.kind].only_reads:
         return not goal.settings.get("verify")
     if goal.kind != "agent" or kind != "tokens":
         return False

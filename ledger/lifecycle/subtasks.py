@@ -11,7 +11,7 @@ from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import claims, runs
 from long_term_task.ledger.lifecycle import intent, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs import functions, schedule, spec
+from long_term_task.ledger.specs import functions, kinds, schedule, spec
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 
 
@@ -85,4 +85,4 @@ def _from_an_earlier_attempt(
 
 
 def _work_of(goal: GoalSpec) -> tuple[object, ...]:
-    return goal.title, goal.run, goal.call
+    return goal.title, *(getattr(goal, key) for key in kinds.keys_of("command"))

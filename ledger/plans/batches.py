@@ -22,7 +22,7 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.event_types import GoalCompleted
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph, reconcile
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import kinds, spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
 # JSON that is broken or no list, unlike a line such as "[2024] song.wav".
@@ -58,7 +58,7 @@ def as_list(goal: Goal, result: Any) -> list[Any]:
     if isinstance(listed := list_in(result), list):
         return listed
     is_text = isinstance(result, str) and not _MEANT_AS_JSON.match(result)
-    if not is_text or goal.kind in ("agent", "fetch"):
+    if not is_text or not kinds.KINDS[goal.kind].gives_lines:
         raise InvalidInputError(
             f"The result of {goal.id} feeds a `for_each`, so it must be a list, such as "
             f'["a", "b"]. It is: {json.dumps(result, ensure_ascii=False)[:200]}'

@@ -18,7 +18,7 @@ from long_term_task.ledger.execution import attempts, failures, novelty, runaway
 from long_term_task.ledger.execution.insiders import Insider, OverreachError
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import batches, graph, reconcile
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import kinds, spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
 
@@ -109,9 +109,12 @@ def _fill(tx: Transaction, task: Task, entry: GoalSpec, change: Change) -> None:
     if change.needs is not None:
         entry.needs = _ids(tx, task, change.needs)
     if change.run or change.agent or change.approval:  # It replaces whoever did the goal.
-        entry.run = entry.call = entry.fetch = entry.select = entry.agent = None
-        entry.approval, entry.headers = bool(change.approval), {}
-        entry.redo = entry.redo if change.approval else None
+        blank = GoalSpec(
+            approval=bool(change.approval), redo=entry.redo if change.approval else None
+        )
+        for row in kinds.KINDS.values():
+            for key in (*row.keys, *row.options):
+                setattr(entry, key, getattr(blank, key))
     for name in ("acceptance", "check", "run", "agent"):
         if (text := getattr(change, name)) is not None:
             setattr(entry, name, text or None)

@@ -18,22 +18,14 @@ from typing_extensions import TypedDict
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.specs import schedule, targets
+from long_term_task.ledger.specs import kinds, schedule, targets
 from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
 AGENT_PRESETS = ("claude", "codex", "openclaw")
 _COMMAND_KEYS = (
-    "run",
-    "call",
-    "agent",
-    "check",
-    "handler",
-    "env",
-    "fallback",
-    "verify",
-    "fetch",
-    "python",
+    *kinds.keys_of("command", "agent"),
+    *("check", "verify", "fallback", "handler", "python", "env"),
 )
 OnFailure = Literal["fail", "continue"]
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
@@ -197,6 +189,10 @@ def goal_settings(goal: GoalSpec, *omitted: str) -> dict[str, Any]:
     return settings_of(goal, *omitted) | pattern
 
 
+def named_kinds(goal: GoalSpec) -> list[kinds.Kind]:
+    return [kind for kind in kinds.CHOSEN_BY_KEY if getattr(goal, kind)]
+
+
 def goal_from(settings: Mapping[str, Any]) -> GoalSpec:
     return GoalSpec(**{**settings, "goals": [*map(goal_from, settings.get("goals", ()))]})
 
@@ -287,16 +283,17 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
         with located(*path):
             require_size(count)
             goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
-            if sum(map(bool, (goal.run, goal.call, goal.fetch, goal.agent, goal.approval))) > 1:
+            if len(named := named_kinds(goal)) > 1:
                 raise InvalidInputError(
-                    f"Goal {goal.title!r} has more than one of run, call, fetch, agent and "
-                    "approval. Keep one, or make it several goals."
+                    f"Goal {goal.title!r} has more than one of {', '.join(named[:-1])} and "
+                    f"{named[-1]}. Keep one, or make it several goals."
                 )
         if goal.id is not None:
             with located(*path, "id"):
                 _check_id(goal.id, ids)
-        texts = ("run", "call", "fetch", "select", "check", "acceptance")
-        _check_fields(goal, path, *texts, *_GOAL_DURATIONS)
+        _check_fields(
+            goal, path, *kinds.keys_of("command"), "check", "acceptance", *_GOAL_DURATIONS
+        )
         _check_fetch(goal, path)
         _check_items(goal, path)
         check_agent(goal.agent, (*path, "agent"))
@@ -337,8 +334,7 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
 
 
 def _require_dollars(goal: GoalSpec, task: TaskSpec) -> None:
-    has_other_worker = goal.run or goal.call or goal.fetch or goal.approval or goal.goals
-    worker = goal.agent or (None if has_other_worker else task.agent)
+    worker = goal.agent or (None if named_kinds(goal) or goal.goals else task.agent)
     own = goal.agent or task.agent
     for agent in (
         worker,
@@ -378,10 +374,10 @@ def has_commands(settings: Mapping[str, Any]) -> bool:
 
 def require_no_commands(goals: list[GoalSpec], remedy: str) -> None:
     for goal, _, _ in walk(goals):
-        if has_commands(settings_of(goal)):
+        if key := next(filter(settings_of(goal).get, _COMMAND_KEYS), None):
             raise InvalidInputError(
-                f"Goal {goal.title!r} has run, call, fetch, agent, check, fallback or verify, but "
-                f"goals that an agent adds can't carry commands. {remedy}"
+                f"Goal {goal.title!r} has `{key}`, but goals that an agent adds can't carry "
+                f"commands. {remedy}"
             )
 
 

@@ -15,7 +15,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.specs import functions, spec
+from long_term_task.ledger.specs import functions, kinds, spec
 from long_term_task.ledger.specs.checklist import Checklist
 from long_term_task.ledger.specs.spec import Budget, GoalSpec, Path, TaskSpec
 from long_term_task.ledger.specs.targets import Target
@@ -103,7 +103,7 @@ def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, An
         if key in out:
             raise InvalidInputError(f"`{key}` is given twice. Keep one.", here)
         if value is None:
-            if key in ("run", "call", "check", "agent", "handler", "approval", "fetch", "for_each"):
+            if key in (*kinds.CHOSEN_BY_KEY, "check", "handler", "for_each"):
                 raise InvalidInputError(f"`{key}` is empty. Fill it in or remove it.", here)
         elif key == "goals" and isinstance(value, list | tuple):
             with spec.located(*here):

@@ -10,6 +10,7 @@ from sqlalchemy import func, select
 
 from long_term_task.ledger.db.models import Goal
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.specs import kinds
 from long_term_task.ledger.types import Confirmation, Ticks
 
 # Each kind's words in a tally, and beside one goal.
@@ -34,7 +35,7 @@ _WORDS = {
     },
 }
 _FRAMES = {"en": ("{} done: {}", ", ", "; "), "zh": ("完成 {} 个：{}", "，", "；")}
-_COMMANDS = ("run", "call", "fetch", "handler")
+_COMMANDS = kinds.done_by("command")
 
 
 def confirmation(kind: str, stored: Confirmation | None) -> Confirmation | None:
