@@ -14,7 +14,7 @@ import psutil
 import psycopg
 from sqlalchemy import select
 
-from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.task_store import TaskStore
 from tests.sleeping import Laptop
 
 ROOT = Path(__file__).parent.parent
@@ -76,7 +76,7 @@ class Site(Laptop):
             self._port = probe.getsockname()[1]
         self.ltt("create", "--name", "notes", "--goals", "first")
         self.ltt("done", "notes")
-        self._store = stack.enter_context(closing(Store(folder / "work", self._url)))
+        self._store = stack.enter_context(closing(TaskStore(folder / "work", self._url)))
 
     @classmethod
     @contextmanager

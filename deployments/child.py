@@ -24,6 +24,7 @@ from long_term_task.ledger import errors, textfile
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import Outcome, RunRequest, Stop
 from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.task_store import TaskStore
 from long_term_task.starter import POLL_SECONDS, Starter
 
 _SERVER_START_SECONDS = 300
@@ -134,7 +135,7 @@ def _run_flow(request: _Request, starter: Starter) -> Outcome:
     from long_term_task.flows import mirror
 
     used, asked = Connection(request["prefect_settings"]), RunRequest(**request["run"])
-    store = Store(request["work_dir"], request["database_url"])
+    store = TaskStore(request["work_dir"], request["database_url"])
     timeout = _SERVER_START_SECONDS if request["has_temporary_server"] else 10
     prefect_api.require_server(used.shown_url, timeout)
     with store.read() as tx:

@@ -23,6 +23,7 @@ from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import PrefectError
 from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.task_store import TaskStore
 
 _SILENT_WORKER_SECONDS = 90
 _WORKER_START_SECONDS = 30
@@ -99,5 +100,5 @@ def _unscheduled(client: SyncPrefectClient, listed: list[Task]) -> list[Task]:
 
 if __name__ == "__main__":
     work_dir, database_url, shown_url = json.load(sys.stdin)
-    checks = _examine(Store(work_dir, database_url), shown_url)
+    checks = _examine(TaskStore(work_dir, database_url), shown_url)
     json.dump([asdict(check) for check in checks], sys.stdout)

@@ -70,7 +70,7 @@ def temporary(work_dir: Path, env: Mapping[str, str], log: IO[bytes]) -> Iterato
     with scratch.folder(work_dir) as home, ProcessGroup() as group:
         settings = {
             "PREFECT_HOME": str(home),
-            "PREFECT__SERVER_EPHEMERAL": "1",
+            "LTT_TEMPORARY_SERVER": "1",
             "PREFECT_SERVER_REGISTER_BLOCKS_ON_START": "false",
         }
         if template.exists():
@@ -100,9 +100,8 @@ def _serve(descriptor: int) -> None:
     # Prefect lets each connection cache 80 MB of its history. This limit is for the whole process.
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA soft_heap_limit = 16000000")
-    config = uvicorn.Config(
-        create_app(final=True), log_level="warning", timeout_graceful_shutdown=2
-    )
+    app = create_app(final=True, ephemeral="LTT_TEMPORARY_SERVER" in os.environ)
+    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 
 

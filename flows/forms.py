@@ -20,13 +20,13 @@ from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import LogCreate
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Cancelled, Completed, Paused
+from prefect.states import Cancelled, Completed
 from sqlalchemy import func, select
 
 from long_term_task import log
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, workspace_of
-from long_term_task.flows import queries
+from long_term_task.flows import internals, queries
 from long_term_task.flows.names import FLOW_NAME, FORM_TAG
 from long_term_task.ledger import events
 from long_term_task.ledger.db import locks
@@ -132,7 +132,9 @@ class Forms:
             self._end(run, Completed(name="Closed", message=WORDS[lang]["closed"]))
         elif run.state_type == "CANCELLING":
             self._end(run, Cancelled(message=WORDS[lang]["cancelled"]))
-        elif not _has_form(run):  # The service died as it made it, or someone set its state.
+        elif not internals.has_form(
+            run
+        ):  # The service died as it made it, or someone set its state.
             self._ask(run.id, wanted.form, is_new=False)
         return wanted is not None and run.state_type != "CANCELLING"
 
@@ -183,9 +185,7 @@ class Forms:
                 self._client.delete_flow_run_input(run_id, old.key)
         for part, value in (("description", shown.description), ("schema", shown.schema)):
             self._client.create_flow_run_input(run_id, _KEYSET[part], json.dumps(value))
-        paused: State[Any] = Paused(
-            message=WORDS[shown.lang]["how"], state_details={"run_input_keyset": _KEYSET}
-        )
+        paused = internals.paused_with_form(WORDS[shown.lang]["how"], _KEYSET)
         self._client.set_flow_run_state(run_id, paused, force=True)
 
     def _end(self, run: FlowRun, state: State[Any]) -> None:
@@ -204,7 +204,3 @@ class Forms:
         )
         with log.ignoring("write to a form's log", httpx.HTTPStatusError):
             self._client.create_logs([line])
-
-
-def _has_form(run: FlowRun) -> bool:
-    return bool(run.state and run.state.is_paused() and run.state.state_details.run_input_keyset)

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeVar
 
 import prefect
@@ -15,37 +16,33 @@ from prefect.client.schemas.objects import State
 from prefect.exceptions import Pause
 from prefect.serializers import JSONSerializer
 from prefect.states import Cancelled, Failed
-from prefect.transactions import get_transaction
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.handlers import logs, verdict
+from long_term_task.flows import internals
+from long_term_task.handlers import logs
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
-from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
+from long_term_task.ledger.db.models import Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import (
-    agents,
-    attempts,
-    budgets,
-    places,
-    questions,
-    runs,
-    shares,
-)
-from long_term_task.ledger.execution.attempts import Output
-from long_term_task.ledger.knowledge import findings, revising
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.execution import agents, attempts, endings, runs, starting
+from long_term_task.ledger.execution.endings import Recorded
 from long_term_task.ledger.specs import schedule
-from long_term_task.ledger.times import iso, parse_moment
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.starter import Starter, StopToken
 from long_term_task.text import label_of
 
 T = TypeVar("T")
 _logger = logging.getLogger(__name__)
-_QUEUED = object()
+_NOT_STARTED = Recorded("stopped", "The goal was not started.")
+_STATES: dict[str, Callable[..., State[Any]]] = {
+    "retry": Failed,
+    "failed": Failed,
+    "deferred": partial(Cancelled, name="Deferred"),
+    "asked": partial(Cancelled, name="Asked"),
+    "stopped": Cancelled,
+}
 
 # Prefect's own decoder would import and build any class that a result names.
 _PLAIN_JSON = JSONSerializer(object_decoder="builtins.dict")
@@ -105,7 +102,7 @@ class GoalRun:
         self._ordinal = ordinal
         item = goal.item_json and label_of(json.loads(goal.item_json))
         self._name = f"{goal.title}: {item}" if item else goal.title
-        self._retry = self._was_tried = self._is_queued = self._is_held = False
+        self._retry = self._was_tried = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
@@ -128,25 +125,26 @@ class GoalRun:
             raise self._error
 
     def _try_once(self) -> Any:
-        self._retry, self._was_tried = False, True
+        self._was_tried = True
         try:
-            outcome = self._attempt_or_fail()
+            recorded = self._attempt_or_fail()
         except LeaseLostError:
-            outcome = Cancelled(message="The attempt was withdrawn, so its outcome is not kept.")
+            recorded = Recorded("stopped", "The attempt was withdrawn, so its outcome is not kept.")
         except Exception as error:  # Prefect would swallow it, and the run would spin.
-            self._error = error
-            outcome = Failed(message=str(error))
-        self.token = None
-        if isinstance(outcome, State) and (transaction := get_transaction()):
-            transaction.write_on_commit = False
-        return outcome
+            self._error, recorded = error, Recorded("failed", str(error))
+        self.token, self._retry = None, recorded.outcome == "retry"
+        if recorded.outcome == "done":
+            return self._goal.result
+        internals.persist_no_result()
+        return _STATES[recorded.outcome](message=recorded.message)
 
-    def _attempt_or_fail(self) -> Any:
+    def _attempt_or_fail(self) -> Recorded:
         """Any error is this attempt's failure, unless the ledger or the lease has gone."""
         try:
-            while (outcome := self._attempt()) is _QUEUED:
-                pass
-            return outcome
+            hold = None
+            while not isinstance(tried := self._attempt(hold), Recorded):
+                hold = tried
+            return tried
         except (LeaseLostError, LedgerError):
             raise
         except LongTermTaskError as error:
@@ -155,28 +153,29 @@ class GoalRun:
             prefect.get_run_logger().exception("The attempt failed inside ltt.")
             cause = f"The attempt failed inside ltt: {type(error).__name__}: {error}"
 
-        def fail(tx: Transaction, task: Task) -> Any:
+        def fail(tx: Transaction, task: Task) -> Recorded:
             if self.token:
-                attempt = attempts.require_open(tx, self.token)
+                token = self.token
             elif goal := self._startable(tx, task):
-                attempt = attempts.begin(tx, task, goal, run_id=self._lease.run.id)
+                token = attempts.begin(tx, task, goal, run_id=self._lease.run.id).token
             else:
-                return Cancelled(message="The goal was not started.")
-            return self._record(tx, task, attempt, verdict.Failed(cause))
+                return _NOT_STARTED
+            return self._record(tx, task, token, endings.Failed(cause))
 
         return self._lease.write(fail)
 
-    def _attempt(self) -> Any:
-        is_waiting = self._is_queued or self._is_held
-        while (self._goal.retry_at or is_waiting) and self._lease.read(self._must_wait):
-            if not self.stop.sleep(0.5 if is_waiting else 0.2):
+    def _attempt(self, hold: starting.Hold | None) -> Recorded | starting.Hold:
+        def must_wait(tx: Transaction, task: Task) -> bool:
+            goal, env = self._startable(tx, task), self._lease.starter.env
+            return goal is not None and starting.must_wait(tx, task, goal, hold, env)
+
+        while (self._goal.retry_at or hold) and self._lease.read(must_wait):
+            if not self.stop.sleep(0.5 if hold else 0.2):
                 break
         with ProcessGroup() as group:
             claimed = self._lease.write(lambda tx, task: self._claim(tx, task, group))
-            if claimed is None:
-                if self._is_queued or self._is_held:
-                    return _QUEUED
-                return Cancelled(message="The goal was not started.")
+            if not isinstance(claimed, tuple):
+                return claimed or _NOT_STARTED
             attempt, job = claimed
             self.token = attempt.token
             logger = prefect.get_run_logger()
@@ -187,101 +186,29 @@ class GoalRun:
                     group, log.write, AttemptRecorder(self._lease.write, attempt.token)
                 )
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
-            return Cancelled(message="The executor was lost.")
-        return self._lease.write(lambda tx, task: self._record(tx, task, attempt, ending))
-
-    def _must_wait(self, tx: Transaction, task: Task) -> bool:
-        """For its retry's time, a place, or its share of a budget."""
-        if (goal := self._startable(tx, task)) is None:
-            return False
-        if self._is_held:
-            return shares.must_wait(tx, task, goal)
-        if self._is_queued and task.queued_at:
-            return not places.has_room(tx, task, places.limit_in(self._lease.starter.env))
-        return (goal.retry_at or 0) > tx.now
+            return Recorded("stopped", "The executor was lost.")
+        return self._lease.write(lambda tx, task: self._record(tx, task, attempt.token, ending))
 
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
-    ) -> tuple[Attempt, Job] | None:
-        self._is_queued = self._is_held = False
+    ) -> tuple[Attempt, Job] | starting.Hold | None:
         if (goal := self._startable(tx, task)) is None:
             return None
-        needs_run = goal.kind == "agent" or bool(goal.spec.verify)
-        if budgets.pause_if_spent(tx, task, needs_run=needs_run):
-            return None
-        if agents.defer_if_none_is_free(tx, task, goal):
-            return None
-        if shares.must_wait(tx, task, goal):
-            self._is_held = True
-            return None
-        if self._lease.run.is_unattended and goal.kind == "agent":
-            if not places.has_room(tx, task, places.limit_in(self._lease.starter.env)):
-                places.join_queue(tx, task)
-                self._is_queued = True
-                return None
-            places.leave_queue(task)
-        attempt = attempts.begin(tx, task, goal, run_id=self._lease.run.id)
-        attempt.process_group = group.leader
-        if goal.kind == "agent":  # Counted at once, so that a parallel goal's claim sees it.
-            attempt.agent_runs = 1
         starter = replace(self._lease.starter, stop=self.stop)
+        attempt = starting.claim(tx, task, goal, self._lease.run, starter.env)
+        if not isinstance(attempt, Attempt):
+            return attempt
+        attempt.process_group = group.leader
         job = Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
         agents.hold_share(attempt, job.assignment)
         return attempt, job
 
     def _startable(self, tx: Transaction, task: Task) -> Goal | None:
-        goal = tx.get(Goal, self._goal.key)
-        if (
-            self.stop.reason
-            or not runs.may_start_goals(task)
-            or goal is None
-            or goal.kind not in RUN_BY_LTT
-            or not graph.is_unblocked(goal)
-            or attempts.idempotency_key(task, goal) != self._key
-        ):
-            return None
-        return goal
+        goal = None if self.stop.reason else tx.get(Goal, self._goal.key)
+        return goal if goal and starting.is_startable(task, goal, self._key) else None
 
-    def _record(
-        self, tx: Transaction, task: Task, claimed: Attempt, ending: verdict.Verdict
-    ) -> Any:
-        attempt = attempts.require_open(tx, claimed.token)
-        self._goal = goal = tx.get_one(Goal, attempt.goal_key)
-        if isinstance(ending, verdict.SetBack | verdict.OverBudget) and ending.unverified:
-            agents.keep_unverified(attempt, ending.unverified)
-        if isinstance(ending, verdict.Deferred):
-            findings.record(tx, task, ending.findings, goal.id)
-            revising.apply(tx, task, ending.revisions)
-        match ending:
-            case Output():
-                attempts.complete(tx, task, attempt, ending)
-                budgets.report_overrun(tx, task)
-                if attempt.outcome != "done":
-                    return Cancelled(message="The goal changed meanwhile, so it is not done yet.")
-                return goal.result
-            case verdict.Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
-                return Cancelled(name="Deferred", message=error)
-            case verdict.Failed(error, is_final):
-                attempts.fail(tx, task, attempt, error, final=is_final)
-                self._retry = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
-                return Failed(message=attempt.error)
-            case verdict.Deferred(ask=questions.Ask() as asked):
-                questions.ask(tx, task, attempt, asked)
-                return Cancelled(name="Asked", message=asked.text)
-            case verdict.Deferred(retry_after):
-                zone = schedule.local_zone(self._lease.starter.env)
-                until = parse_moment(retry_after, tx.now, zone)
-                attempts.defer(tx, task, attempt, until, "requested")
-                return Cancelled(name="Deferred", message=f"Not now; next try at {iso(until)}.")
-            case verdict.SetBack(reason, detail, reset_at):
-                agents.set_back(tx, task, attempt, reason, detail, reset_at)
-                if attempt.outcome == "failed":
-                    return Failed(message=attempt.error)
-                return Cancelled(name="Deferred", message=detail)
-            case verdict.OverBudget():
-                attempts.defer(tx, task, attempt, tx.now, "budget")
-                budgets.pause_if_spent(tx, task, needs_run=True)
-                return Cancelled(name="Deferred", message="The budget is spent.")
-            case verdict.Stopped():
-                attempts.stop(tx, task, attempt)
-                return Cancelled(message=f"Stopped ({self.stop.reason}).")
+    def _record(self, tx: Transaction, task: Task, token: str, ending: endings.Verdict) -> Recorded:
+        attempt = attempts.require_open(tx, token)
+        self._goal = tx.get_one(Goal, attempt.goal_key)
+        zone = schedule.local_zone(self._lease.starter.env)
+        return endings.record(tx, task, attempt, ending, zone)

@@ -13,6 +13,9 @@ if TYPE_CHECKING:
     from prefect.client.schemas.objects import FlowRun
     from prefect.deployments.runner import RunnerDeployment
 
+NEW_UI_PREFIX = "/v2"
+"""Without it, a self-hosted server shows its older UI."""
+
 
 def run_flow(
     flow: Flow[..., Any], flow_run: FlowRun | None, parameters: dict[str, Any]
@@ -28,20 +31,24 @@ def run_flow(
     return state  # type: ignore[no-any-return]
 
 
-def outlive_lost_leases() -> None:
-    """Have this process's runs go on if the server loses their deployment's concurrency lease.
+def persist_no_result() -> None:
+    """For a task run that returns a state, which would be stored over the goal's last result."""
+    from prefect.transactions import get_transaction
 
-    A sleep or a restart of the server loses it, and by default the engine then ends the run. The
-    server adds the lease to each state, so it can't be taken off a run beforehand.
-    """
-    from prefect import flow_engine
-    from prefect.concurrency._leases import maintain_concurrency_lease
+    if transaction := get_transaction():
+        transaction.write_on_commit = False
 
-    def maintain(*args: Any, **options: Any) -> Any:
-        options["raise_on_lease_renewal_failure"] = False
-        return maintain_concurrency_lease(*args, **options)
 
-    flow_engine.maintain_concurrency_lease = maintain  # type: ignore[attr-defined]
+def paused_with_form(message: str, keyset: dict[str, str]) -> State[Any]:
+    """The UI draws a Resume form from the run's inputs that `keyset` names."""
+    from prefect.states import Paused
+
+    return Paused(message=message, state_details={"run_input_keyset": keyset})
+
+
+def has_form(flow_run: FlowRun) -> bool:
+    state = flow_run.state
+    return bool(state and state.is_paused() and state.state_details.run_input_keyset)
 
 
 def use_module_entrypoint(deployment: RunnerDeployment, entrypoint: str) -> None:

@@ -13,7 +13,7 @@ from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows import internals
 from long_term_task.flows.advance import advance, run_unattended
 from long_term_task.flows.names import plain_name
-from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.task_store import TaskStore
 from long_term_task.operations.workspace import Workspace
 
 _RUNNER_OPTIONS = ("pause_on_shutdown", "print_starting_message", "limit", "webserver")
@@ -31,7 +31,7 @@ class TaskFlow(prefect.Flow[..., Any]):
             step: bool = False, task: str = task_id, ledger: str | None = None
         ) -> State[Any]:
             """Continue the task, or run its next cycle if it is complete."""
-            block = saved_block(Ledger, Store(work_dir, url))
+            block = saved_block(Ledger, TaskStore(work_dir, url))
             return run_unattended(block, task, step)
 
         super().__init__(
@@ -50,7 +50,7 @@ class TaskFlow(prefect.Flow[..., Any]):
     def to_deployment(self, *args: Any, **kwargs: Any) -> RunnerDeployment:
         kwargs["_sync"] = True
         deployment = cast(RunnerDeployment, super().to_deployment(*args, **kwargs))
-        store = Store(*self._location)
+        store = TaskStore(*self._location)
         saved_block(Ledger, store)
         deployment.parameters |= {"task": self._task_id, "ledger": document_name(store)}
         internals.use_module_entrypoint(

@@ -21,6 +21,7 @@ from long_term_task.ledger import machine, workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
+from long_term_task.ledger.task_store import TaskStore
 from long_term_task.starter import Starter
 from tests.site import Site
 from tests.support import LTT, REPOSITORY, Cli, InProcessCli, write_task
@@ -126,7 +127,7 @@ def database(request, monkeypatch):
 @pytest.fixture(scope="session")
 def empty_ledger(tmp_path_factory):
     """A work directory to copy from, since migrating takes longer than most tests do."""
-    with closing(Store.open(tmp_path_factory.mktemp("empty"), "/", {})) as store:
+    with closing(TaskStore.open(tmp_path_factory.mktemp("empty"), "/", {})) as store:
         return store.own_dir
 
 
@@ -265,7 +266,7 @@ def warm(project, shared_service):
     cli.close()
     # Without the service's socket the script would quietly take the cold route.
     assert "sqlalchemy" not in cli("list", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
-    with closing(Store.open(shared_service["work_dir"], "/", {})) as store, store.read() as tx:
+    with closing(TaskStore.open(shared_service["work_dir"], "/", {})) as store, store.read() as tx:
         left = tx.scalars(sa.select(Task.id)).all()
     for task in left:
         cli.in_process("delete", task, "--hard")

@@ -1,61 +1,33 @@
-"""The front ends only translate: transactions belong to the operations layer and below."""
+"""import-linter holds the layers apart. Within one, no modules may import in a circle."""
 
 import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
 
-import pytest
-
-from tests.support import REPOSITORY
-
-FRONT_ENDS = [*(f"src/long_term_task/{name}" for name in ("cli", "api", "agents")), "blocks"]
-
-
-def transactions_in(source):
-    """The numbers of the lines that open one."""
-
-    def opens_one(call):
-        owner, method = ast.unparse(call.func.value), call.func.attr
-        if method in ("reading", "writing"):
-            return True
-        if method not in ("read", "write") or call.args:  # A store's take no arguments.
-            return False
-        # Under another name, a store is told from a file by how the result is used.
-        return method == "write" or "store" in owner.lower() or call in entered
-
-    nodes = list(ast.walk(ast.parse(source)))
-    calls = [node for node in nodes if isinstance(node, ast.Call)]
-    entered = [node.context_expr for node in nodes if isinstance(node, ast.withitem)]
-    return [
-        call.lineno for call in calls if isinstance(call.func, ast.Attribute) and opens_one(call)
-    ]
+ROOT = Path(__file__).parents[1]
+FOLDERS = ("src/long_term_task", "ledger", "flows", "blocks", "deployments", "templates")
 
 
-@pytest.mark.parametrize("folder", FRONT_ENDS)
-def test_no_front_end_opens_a_transaction(folder):
-    files = list((REPOSITORY / folder).rglob("*.py"))
-    assert files
-    found = [f"{file}:{line}" for file in files for line in transactions_in(file.read_text())]
-    assert found == [], "Move this into a function in operations/."
+def imported(node):
+    """Also inside functions, but not for annotations alone."""
+    if isinstance(node, ast.ImportFrom):
+        yield from ((f"{node.module}.{each.name}", node.module) for each in node.names)
+    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
+        for child in ast.iter_child_nodes(node):
+            yield from imported(child)
 
 
-@pytest.mark.parametrize(
-    "line",
-    [
-        "with call.workspace.store.read() as tx: pass",
-        "with self._store.write() as tx: pass",
-        "with renamed.read() as tx: pass",
-        "tx = stack.enter_context(store.read())",
-        "tx = stack.enter_context(renamed.write())",
-        "with self._workspace.reading(task) as (tx, row): pass",
-        "with workspace.writing(task, deleted=True) as (tx, row): pass",
-    ],
-)
-def test_the_check_finds_a_transaction(line):
-    assert transactions_in(f"def command():\n    {line}") == [2]
-
-
-def test_the_check_finds_those_of_the_operations_layer():
-    assert transactions_in((REPOSITORY / "src/long_term_task/operations/working.py").read_text())
-
-
-def test_the_check_passes_over_streams():
-    assert transactions_in("call.stdout.write(call.stdin.read(1) + file.read())") == []
+def test_no_modules_import_each_other_in_a_circle():
+    files = {}
+    for path in (path for folder in FOLDERS for path in (ROOT / folder).rglob("*.py")):
+        name = ".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__")
+        files[name[4:] if name.startswith("src.") else f"long_term_task.{name}"] = path
+    graph = {
+        name: {
+            whole if whole in files else module
+            for whole, module in imported(ast.parse(path.read_bytes()))
+        }
+        for name, path in files.items()
+    }
+    assert "long_term_task.ledger.db.store" in graph["long_term_task.ledger.task_store"]
+    TopologicalSorter(graph).prepare()

@@ -27,6 +27,7 @@ from long_term_task.deployments import connection, server
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file, supervisor
 from long_term_task.deployments.service.supervisor import Supervised
+from long_term_task.flows import internals
 from long_term_task.ledger import processes
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.errors import LedgerError, PrefectError
@@ -71,8 +72,7 @@ class Service:
             queues = [registry.label, *(["default"] if registry.has_plain_names else [])]
             self._worker = Worker(registry.ledger, queues, self._stop)
             stack.callback(self._stop_runs)
-            # Without this prefix, ltt's own server shows its older UI.
-            pages_url = used.ui_url + ("/v2" if self._state.own_server else "")
+            pages_url = used.ui_url + (internals.NEW_UI_PREFIX if self._state.own_server else "")
             self._inbox = InboxPage(registry.ledger, pages_url)
             with log.ignoring("create the inbox's artifact", Exception, level=logging.WARNING):
                 self._inbox.find_or_create()

@@ -66,8 +66,6 @@ class Worker:
         self._executions: dict[threading.Thread, _Execution] = {}
         self._heartbeat_at = 0.0
         self.is_starting_runs = False
-        # A task's deployment has the first release's concurrency limit until it is synced.
-        internals.outlive_lost_leases()
 
     def poll(self) -> None:
         """Start the runs that are due, oldest first, until none is left that can start."""

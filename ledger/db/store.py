@@ -11,6 +11,7 @@ import json
 import os
 import sqlite3
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from functools import cached_property, partial
@@ -22,12 +23,10 @@ import sqlalchemy as sa
 from long_term_task import log
 from long_term_task.ledger import gitguard, workdir
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.models import Setting
+from long_term_task.ledger.db.models import Setting, Task
 from long_term_task.ledger.db.replacement import OpenFile
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError
-from long_term_task.ledger.execution import places
-from long_term_task.ledger.lifecycle import waiting
 
 SCHEMA_VERSION = "0003"
 VERSION_TABLE = "ltt_schema"
@@ -35,8 +34,8 @@ _WRITER_LOCK = int.from_bytes(b"ltt")
 _LOCK_WAIT_SECONDS = 120
 
 
-class Store:
-    """A ledger, and the work directory through which this process uses it."""
+class Store(ABC):
+    """A ledger, and the work directory through which this process uses it. Open a `TaskStore`."""
 
     def __init__(
         self, work_dir: str | os.PathLike[str], url: str | None = None, file: Path | None = None
@@ -147,12 +146,15 @@ class Store:
             yield tx
             tx.flush()
             for task in [task for task in tx.changed_tasks if task in tx]:  # Not the erased ones.
-                waiting.derive(tx, task)
-                places.leave_unless_needed(tx, task)
+                self._derive(tx, task)
             self._require_same_file()
             tx.commit()
         for action, ids in tx.actions:
             log.action(action, **ids)
+
+    @abstractmethod
+    def _derive(self, tx: Transaction, task: Task) -> None:
+        """Store what follows from a change to the task, just before the commit."""
 
     def damage(self) -> str | None:
         """What SQLite finds wrong with the file, and what to do. Always None on PostgreSQL."""

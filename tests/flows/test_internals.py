@@ -5,21 +5,18 @@ import threading
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import copy_context
 
 import httpx
 import prefect
 import pytest
-from prefect import flow_engine
 from prefect.client.orchestration import get_client
-from prefect.concurrency import _leases
 from prefect.context import FlowRunContext
+from prefect.filesystems import LocalFileSystem
 from prefect.flows import load_flow_from_entrypoint
-from prefect.states import Pending
+from prefect.states import Paused, Pending
 
 from long_term_task.flows import internals
 from long_term_task.flows.advance import advance
-from tests.support import wait_for
 
 
 @prefect.flow(persist_result=False)
@@ -36,6 +33,21 @@ def deployment_id(on_prefect):
         made = client.create_deployment(client.create_flow(whereabouts), uuid.uuid4().hex)
         yield made
         client.delete_deployment(made)
+
+
+@pytest.fixture
+def paused(on_prefect):
+    """Gives a run in this state, as the server returns it."""
+    client, made = get_client(sync_client=True), []
+
+    def run_in(state):
+        made.append(client.create_flow_run(whereabouts).id)
+        client.set_flow_run_state(made[-1], state, force=True)
+        return client.read_flow_run(made[-1])
+
+    yield run_in
+    for run_id in made:
+        client.delete_flow_run(run_id)
 
 
 def test_each_function_has_a_contract_test():
@@ -64,32 +76,27 @@ def test_run_flow_makes_a_run_if_given_none_and_returns_a_failure_as_its_state(o
     assert (found["state_type"], found["parameters"]) == ("FAILED", {"fail": True})
 
 
-def test_outlive_lost_leases_lets_a_run_finish_without_its_lease(
-    on_prefect, deployment_id, monkeypatch, caplog
-):
-    monkeypatch.setattr(_leases, "_RENEWAL_FRACTION", 0.0003)
-    monkeypatch.setattr(_leases, "_RENEWAL_MAX_ATTEMPTS", 1)
-    monkeypatch.setattr(  # Only so that it is put back.
-        flow_engine, "maintain_concurrency_lease", flow_engine.maintain_concurrency_lease
-    )
-    on_prefect.patch(f"/deployments/{deployment_id}", json={"concurrency_limit": 1})
-    client = get_client(sync_client=True)
-    flow_run = client.create_flow_run_from_deployment(deployment_id)
-    flow_run.state = client.set_flow_run_state(flow_run.id, Pending()).state
-    lease = flow_run.state.state_details.deployment_concurrency_lease_id
+def test_persist_no_result_keeps_a_task_runs_result_out_of_the_storage(on_prefect, tmp_path):
+    (storage := LocalFileSystem(basepath=str(tmp_path / "results"))).save(uuid.uuid4().hex)
 
-    @prefect.flow(persist_result=False)
-    def loses_its_lease():
-        path = "/v2/concurrency_limits/decrement-with-lease"
-        on_prefect.post(path, json={"lease_id": str(lease)}).raise_for_status()
-        wait_for(lambda: not any(str(lease) in each.name for each in threading.enumerate()))
-        wait_for(lambda: "lease renewal failed" in caplog.text, 10)
-        return "finished"
+    def work(name):
+        if name == "left-out":
+            internals.persist_no_result()
+        return name
 
-    internals.outlive_lost_leases()
-    with ThreadPoolExecutor() as pool:
-        ended = pool.submit(copy_context().run, internals.run_flow, loses_its_lease, flow_run, {})
-    assert ended.result().result() == "finished" and "Terminating" not in caplog.text
+    task = prefect.Task(work, result_storage=storage, result_storage_key="{parameters[name]}")
+    assert prefect.flow(lambda: [task("kept"), task("left-out")])() == ["kept", "left-out"]
+    assert [each.name for each in (tmp_path / "results").iterdir()] == ["kept"]
+
+
+def test_paused_with_form_has_its_keyset_when_it_comes_back_from_the_server(paused):
+    found = paused(internals.paused_with_form("Answer.", {"schema": "s", "response": "r"}))
+    assert found.state.state_details.run_input_keyset == {"schema": "s", "response": "r"}
+
+
+def test_has_form_tells_a_form_from_a_plain_pause(paused):
+    assert internals.has_form(paused(internals.paused_with_form("Answer.", {"schema": "s"})))
+    assert not internals.has_form(paused(Paused()))
 
 
 def test_use_module_entrypoint_gives_a_deployment_that_needs_no_folder(on_prefect):

@@ -6,7 +6,7 @@ import tracemalloc
 import pytest
 
 from long_term_task.handlers.answer import read_answer
-from long_term_task.handlers.verdict import Deferred
+from long_term_task.ledger.execution.endings import Deferred
 from tests.handlers.replay import answering, block, events_of, lines, recorded
 from tests.support import AWKWARD_TITLE
 

@@ -6,7 +6,8 @@ import pytest
 
 from long_term_task.handlers import statements
 from long_term_task.handlers.answer import read_answer
-from long_term_task.handlers.verdict import Failed, declared_failure
+from long_term_task.handlers.verdict import declared_failure
+from long_term_task.ledger.execution.endings import Failed
 from tests.handlers.replay import answering, block, recorded, session_of
 
 NO = '{"success": false, "error": "disk full"}'

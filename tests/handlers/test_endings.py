@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from long_term_task.handlers.verdict import SetBack
+from long_term_task.ledger.execution.endings import SetBack
 from tests.handlers.replay import codex_log, events_of, lines, recorded, unfinished
 
 

@@ -10,7 +10,7 @@ import pytest
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.handlers.logs import Log
-from long_term_task.handlers.verdict import Deferred, Failed
+from long_term_task.ledger.execution.endings import Deferred, Failed
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.starter import Starter

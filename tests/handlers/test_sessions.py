@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from long_term_task.handlers.verdict import OverBudget, Stopped
+from long_term_task.ledger.execution.endings import OverBudget, Stopped
 from tests.handlers.replay import answering, recorded, session_of, unfinished
 from tests.support import events_named, wait_for
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from long_term_task.handlers.verdict import Failed, OverBudget
+from long_term_task.ledger.execution.endings import Failed, OverBudget
 from tests.handlers.replay import (
     answering,
     codex_log,

@@ -2,7 +2,7 @@
 
 import pytest
 
-from long_term_task.handlers.verdict import Failed, OverBudget
+from long_term_task.ledger.execution.endings import Failed, OverBudget
 from tests.handlers.replay import answering, recorded
 
 

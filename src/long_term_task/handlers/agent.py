@@ -9,9 +9,10 @@ from long_term_task.handlers import answer
 from long_term_task.handlers.agent_run import AgentRun, Setting
 from long_term_task.handlers.answer import Unconfirmed
 from long_term_task.handlers.drivers.base import Reply, Trouble
-from long_term_task.handlers.verdict import Deferred, Failed, OverBudget, Recorder
+from long_term_task.handlers.verdict import Recorder
 from long_term_task.ledger.execution.agents import Assignment, Session
 from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.endings import Deferred, Failed, OverBudget
 
 if TYPE_CHECKING:
     from long_term_task.templates.prompt import Prompts

@@ -26,8 +26,8 @@ from long_term_task.handlers.logs import Lines, Tail
 from long_term_task.handlers.meter import Meter, Used
 from long_term_task.handlers.statements import json_or_none
 from long_term_task.handlers.steps import Steps
-from long_term_task.handlers.verdict import Deferred, Failed, OverBudget
 from long_term_task.ledger.execution.agents import Agent, Session
+from long_term_task.ledger.execution.endings import Deferred, Failed, OverBudget
 from long_term_task.ledger.specs.spec import agent_name, unpriced
 from long_term_task.ledger.times import parse_duration
 

@@ -11,8 +11,8 @@ from long_term_task.handlers import statements, verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.handlers.drivers.base import Reply
 from long_term_task.handlers.statements import last_object, object_or_none
-from long_term_task.handlers.verdict import Deferred, Failed
 from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.endings import Deferred, Failed
 
 # Match blocks of every language, or one's closing fence would look like another's opening one.
 _FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")

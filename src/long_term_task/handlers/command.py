@@ -11,7 +11,7 @@ from typing import IO
 
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask, Tail
-from long_term_task.handlers.verdict import Failed
+from long_term_task.ledger.execution.endings import Failed
 from long_term_task.ledger.times import parse_duration
 from long_term_task.starter import StopToken
 

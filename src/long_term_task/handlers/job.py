@@ -29,21 +29,21 @@ from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask
 from long_term_task.handlers.meter import Meter
-from long_term_task.handlers.verdict import (
-    Deferred,
-    Failed,
-    OverBudget,
-    Recorder,
-    SetBack,
-    Stopped,
-    Verdict,
-)
+from long_term_task.handlers.verdict import Recorder
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, TemplateError
 from long_term_task.ledger.execution import agents, results
 from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.endings import (
+    Deferred,
+    Failed,
+    OverBudget,
+    SetBack,
+    Stopped,
+    Verdict,
+)
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import batches
@@ -94,7 +94,8 @@ class Job:
             outcome = Failed(str(error))
         except OSError as error:
             outcome = Failed(f"Can't write the handler's files in {self._store.work_dir}: {error}")
-        return Stopped() if self._stop.reason and isinstance(outcome, Failed) else outcome
+        is_stopped = self._stop.reason and isinstance(outcome, Failed)
+        return Stopped(self._stop.reason) if is_stopped else outcome
 
     def check(self, recorder: Recorder) -> Trouble | None:
         """Run only the check and the verifier, for a goal that the caller reports as done."""

@@ -14,8 +14,8 @@ from long_term_task.handlers.command import Runner
 from long_term_task.handlers.drivers.base import Reply
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.meter import Meter
-from long_term_task.handlers.verdict import Failed, SetBack
 from long_term_task.ledger.execution.agents import Agent
+from long_term_task.ledger.execution.endings import Failed, SetBack
 from long_term_task.ledger.knowledge.judging.agent import SCHEMA, JudgeError
 from long_term_task.starter import Starter
 

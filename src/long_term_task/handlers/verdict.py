@@ -1,9 +1,9 @@
-"""An attempt's possible outcomes, and parsing a handler's output into one."""
+"""Parsing a handler's output into the way that its attempt ends."""
 
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -13,57 +13,14 @@ from long_term_task.handlers.meter import Used
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import questions
-from long_term_task.ledger.execution.agents import Session, Setback
+from long_term_task.ledger.execution.agents import Session
 from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.execution.endings import DEFAULT_RETRY_AFTER, Deferred, Failed
 from long_term_task.ledger.knowledge import drafts
-from long_term_task.ledger.knowledge.drafts import Draft, Revisions
-from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.types import Usage
 
 _OUTPUT_FILE_BYTES = 16 << 20
-DEFAULT_RETRY_AFTER = "1m"
 _COUNTS = ("tokens", "cached_tokens")
-
-
-@dataclass(frozen=True)
-class Failed:
-    error: str
-    is_final: bool = False
-    """No retry could help, as when the agent is not logged in."""
-
-
-@dataclass
-class Deferred:
-    retry_after: str | float = DEFAULT_RETRY_AFTER
-    findings: list[Draft] = field(default_factory=list)
-    goals: list[GoalSpec] = field(default_factory=list)
-    revisions: Revisions = field(default_factory=Revisions)
-    ask: questions.Ask | None = None
-    """It waits for the answer, and not for `retry_after`."""
-
-
-@dataclass(frozen=True)
-class Stopped:
-    pass
-
-
-@dataclass(frozen=True)
-class SetBack:
-    """The agent or the verifier could not go on, through no fault of the goal's."""
-
-    reason: Setback
-    detail: str
-    reset_at: float | None = None
-    unverified: Output | None = field(default=None, compare=False)
-    """The work is finished, and only the verifier has yet to run."""
-
-
-@dataclass(frozen=True)
-class OverBudget:
-    unverified: Output | None = field(default=None, compare=False)
-
-
-Verdict = Output | Failed | Deferred | Stopped | SetBack | OverBudget
 
 
 class Recorder(Protocol):

@@ -5,8 +5,8 @@ from __future__ import annotations
 from long_term_task.handlers import answer
 from long_term_task.handlers.agent_run import AgentRun, Setting
 from long_term_task.handlers.drivers.base import Reply, Trouble
-from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
 from long_term_task.ledger.execution.agents import Agent
+from long_term_task.ledger.execution.endings import Failed, OverBudget, SetBack
 
 _SCHEMA = answer.strict_object(
     {

@@ -21,12 +21,13 @@ from long_term_task.ledger.execution.insiders import OverreachError
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.resume import file_mirror
+from long_term_task.ledger.task_store import TaskStore
 from long_term_task.notifications.courier import Courier, SendThroughBlock
 
 _logger = logging.getLogger("long_term_task")
 
 
-class MirroredStore(Store):
+class MirroredStore(TaskStore):
     """The store that every front end and flow uses: each write is followed by `_follow_up`."""
 
     def __init__(

@@ -17,6 +17,7 @@ from typing import TypedDict
 from long_term_task.ledger import gitguard, textfile, workdir
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import RefusedError, WorkDirError
+from long_term_task.ledger.task_store import TaskStore
 from long_term_task.operations import agent_settings as settings
 from long_term_task.operations import allowed_calls, launcher, workspace
 from long_term_task.starter import Starter
@@ -54,7 +55,9 @@ def install(
     if not remove:
         workdir.prepare(str(work_dir), named=bool(named))
         gitguard.protect(Path(workdir.own_folder(work_dir)), starter.env)
-        Store(work_dir, starter.env.get("LTT_DATABASE_URL")).close()  # A hook creates no ledger.
+        TaskStore(
+            work_dir, starter.env.get("LTT_DATABASE_URL")
+        ).close()  # A hook creates no ledger.
     return {
         "status": "removed" if remove else "installed",
         "agent": agent,

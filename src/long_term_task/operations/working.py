@@ -16,7 +16,7 @@ from long_term_task.ledger.errors import (
     PausedError,
     RefusedError,
 )
-from long_term_task.ledger.execution import attempts, board, budgets, claims, questions
+from long_term_task.ledger.execution import attempts, board, budgets, claims, endings, questions
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import drafts, findings
@@ -191,7 +191,6 @@ def _complete(
                     f"Task {task.id} was imported, and its check is a command. If you trust it, "
                     f"run `ltt resume {task.id}` first."
                 )
-            from long_term_task.handlers import verdict
             from long_term_task.handlers.job import Job
 
             job = Job(ws.store, tx, task, goal, ws.starter)
@@ -202,12 +201,12 @@ def _complete(
             failure = job.check(recorder)
         if failure and ws.starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
-        if isinstance(failure, verdict.OverBudget):
+        if isinstance(failure, endings.OverBudget):
             recorder.write(partial(budgets.pause_if_spent, needs_run=True))
             raise PausedError(
                 f"Task {task.id} has no budget left for its verifier. Raise `budget`."
             )
-        if isinstance(failure, verdict.SetBack):
+        if isinstance(failure, endings.SetBack):
             raise RefusedError(
                 f"The verifier gave no verdict, so report again later. {failure.detail}"
             )

@@ -69,9 +69,6 @@ def task(script, project):
     task = script.json("apply", file)["task_id"]
     api = Api(script)
     name = wait_for(lambda: script.json("status", task)["deployment"], pause=0.5)
-    # The first release set this limit, and a run can start before the service has removed it.
-    path = f"/deployments/{api.call(f'/deployments/name/{name}')['id']}"
-    api.call(path, {"concurrency_limit": 1}, "PATCH")
     api.trigger(name)
     wait_for((project / "ticks").exists)
     return task

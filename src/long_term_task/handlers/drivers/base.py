@@ -9,9 +9,10 @@ from typing import Any, ClassVar, Literal
 
 from long_term_task.handlers import statements
 from long_term_task.handlers.meter import Used
-from long_term_task.handlers.verdict import Failed, OverBudget, SetBack, parse_usage
+from long_term_task.handlers.verdict import parse_usage
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution.agents import Session
+from long_term_task.ledger.execution.endings import Failed, OverBudget, SetBack
 from long_term_task.log import ignoring
 
 Tools = Literal["all", "reading", "none"]

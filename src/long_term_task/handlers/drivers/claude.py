@@ -12,7 +12,7 @@ from typing import Any, ClassVar
 from long_term_task.handlers.drivers import fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Request, Trouble, needs_person
 from long_term_task.handlers.statements import json_or_none, last_object
-from long_term_task.handlers.verdict import Failed, OverBudget, SetBack
+from long_term_task.ledger.execution.endings import Failed, OverBudget, SetBack
 
 _TOKENS = ("input_tokens", "output_tokens", "cache_creation_input_tokens")
 _MODEL_TOKENS = ("inputTokens", "outputTokens", "cacheCreationInputTokens")

@@ -11,7 +11,7 @@ from typing import Any
 from long_term_task.handlers.drivers import fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Request, Trouble, needs_person
 from long_term_task.handlers.drivers.codex_log import SessionLog
-from long_term_task.handlers.verdict import Failed, SetBack
+from long_term_task.ledger.execution.endings import Failed, SetBack
 
 _EVENT = re.compile(r"(thread|turn|item)\.\w+|error")
 _SUBCOMMANDS = {"resume", "fork", "review"}

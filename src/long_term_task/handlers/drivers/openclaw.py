@@ -7,7 +7,7 @@ import re
 from long_term_task.handlers.drivers import fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Trouble, needs_person
 from long_term_task.handlers.statements import last_object
-from long_term_task.handlers.verdict import Failed, SetBack
+from long_term_task.ledger.execution.endings import Failed, SetBack
 
 # `error.kind` is "exception" for most causes, so these match its own words in `error.message`.
 _STATUS = re.compile(r"⚠️ \S+ request failed \([^()]*HTTP (\d{3})\)")

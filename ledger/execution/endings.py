@@ -1,0 +1,111 @@
+"""The ways in which an attempt that ltt made can end, and what each does to the ledger."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from datetime import tzinfo
+from typing import Literal
+
+from long_term_task.ledger.db.models import Attempt, Goal, Task
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import agents, attempts, budgets, questions, runs
+from long_term_task.ledger.execution.agents import Setback
+from long_term_task.ledger.execution.attempts import Output
+from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.knowledge.drafts import Draft, Revisions
+from long_term_task.ledger.specs.spec import GoalSpec
+from long_term_task.ledger.times import iso, parse_moment
+
+DEFAULT_RETRY_AFTER = "1m"
+
+
+@dataclass(frozen=True)
+class Failed:
+    error: str
+    is_final: bool = False
+    """No retry could help, as when the agent is not logged in."""
+
+
+@dataclass
+class Deferred:
+    retry_after: str | float = DEFAULT_RETRY_AFTER
+    findings: list[Draft] = field(default_factory=list)
+    goals: list[GoalSpec] = field(default_factory=list)
+    revisions: Revisions = field(default_factory=Revisions)
+    ask: questions.Ask | None = None
+    """It waits for the answer, and not for `retry_after`."""
+
+
+@dataclass(frozen=True)
+class Stopped:
+    reason: str | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class SetBack:
+    """The agent or the verifier could not go on, through no fault of the goal's."""
+
+    reason: Setback
+    detail: str
+    reset_at: float | None = None
+    unverified: Output | None = field(default=None, compare=False)
+    """The work is finished, and only the verifier has yet to run."""
+
+
+@dataclass(frozen=True)
+class OverBudget:
+    unverified: Output | None = field(default=None, compare=False)
+
+
+Verdict = Output | Failed | Deferred | Stopped | SetBack | OverBudget
+
+
+@dataclass(frozen=True)
+class Recorded:
+    outcome: Literal["done", "retry", "failed", "deferred", "asked", "stopped"]
+    """`retry` is a failure whose next attempt is due soon enough for the run to wait."""
+    message: str | None = None
+
+
+def record(
+    tx: Transaction, task: Task, attempt: Attempt, ending: Verdict, zone: tzinfo | None
+) -> Recorded:
+    """End an open attempt. A `retry_after` that is a time of day is read in `zone`."""
+    goal = tx.get_one(Goal, attempt.goal_key)
+    if isinstance(ending, SetBack | OverBudget) and ending.unverified:
+        agents.keep_unverified(attempt, ending.unverified)
+    if isinstance(ending, Deferred):
+        findings.record(tx, task, ending.findings, goal.id)
+        revising.apply(tx, task, ending.revisions)
+    match ending:
+        case Output():
+            attempts.complete(tx, task, attempt, ending)
+            budgets.report_overrun(tx, task)
+            if attempt.outcome != "done":
+                return Recorded("stopped", "The goal changed meanwhile, so it is not done yet.")
+            return Recorded("done")
+        case Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
+            return Recorded("deferred", error)
+        case Failed(error, is_final):
+            attempts.fail(tx, task, attempt, error, final=is_final)
+            is_retried = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
+            return Recorded("retry" if is_retried else "failed", attempt.error)
+        case Deferred(ask=questions.Ask() as asked):
+            questions.ask(tx, task, attempt, asked)
+            return Recorded("asked", asked.text)
+        case Deferred(retry_after):
+            until = parse_moment(retry_after, tx.now, zone)
+            attempts.defer(tx, task, attempt, until, "requested")
+            return Recorded("deferred", f"Not now; next try at {iso(until)}.")
+        case SetBack(reason, detail, reset_at):
+            agents.set_back(tx, task, attempt, reason, detail, reset_at)
+            if attempt.outcome == "failed":
+                return Recorded("failed", attempt.error)
+            return Recorded("deferred", detail)
+        case OverBudget():
+            attempts.defer(tx, task, attempt, tx.now, "budget")
+            budgets.pause_if_spent(tx, task, needs_run=True)
+            return Recorded("deferred", "The budget is spent.")
+        case Stopped(reason):
+            attempts.stop(tx, task, attempt)
+            return Recorded("stopped", f"Stopped ({reason}).")
