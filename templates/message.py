@@ -20,7 +20,7 @@ from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.views import hints
 from long_term_task.templates import markdown, report
 from long_term_task.templates.renderer import excerpt, render
-from long_term_task.text import shorten_lines, without_codes
+from long_term_task.text import shorten, without_codes
 
 # Characters of users' text in each draft. Even where more would fit, a chat is no place for it.
 _ROOMS = (1500, 1200, 950, 750, 600, 480, 380, 300, 200, 120, 60)
@@ -76,7 +76,7 @@ def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, s
         commands = [line for line in lines if re.search(rf"ltt \w+ {event.task_id}", line)][-3:]
         rest = "\n".join(line for line in lines if line and line not in commands)
         for room in (*_ROOMS, 0):
-            short = "\n".join([shorten_lines(rest, room), *commands]).strip()
+            short = "\n".join([shorten(rest, room), *commands]).strip()
             yield excerpt(subject, 20 + room), short
 
     return shorter_and_shorter()

@@ -19,7 +19,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.templates import markdown
-from long_term_task.text import format_duration, readable, shorten_lines, without_codes
+from long_term_task.text import format_duration, readable, shorten, without_codes
 
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
@@ -58,7 +58,7 @@ def output(value: Any, length: int = 300) -> str:
     """A result or an error for a person to read. Its end is kept, where the outcome is."""
     value = _readable(value)
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return shorten_lines(text, length)
+    return shorten(text, length)
 
 
 def _readable(value: Any) -> Any:

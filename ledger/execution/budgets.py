@@ -60,7 +60,7 @@ def report_overrun(tx: Transaction, task: Task) -> None:
             and _is_news(cycles.current(tx, owner), f"over_{kind}", limit)
         ):
             reached: BudgetReached = {"kind": kind, "used": spent, "limit": limit}
-            reached["paused"] = False  # type: ignore[typeddict-unknown-key]
+            reached["paused"] = False
             events.emit(tx, owner, budget_exceeded=reached)
 
 

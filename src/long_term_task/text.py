@@ -35,9 +35,6 @@ def shorten(text: str, limit: int) -> str:
     return f"{head} … {tail[1:]}"
 
 
-shorten_lines = shorten
-
-
 def without_codes(text: str) -> str:
     return _CODES.sub("", text)
 

@@ -26,7 +26,9 @@ asyncio.run(main())
 """
 
 
-def test_it_never_completes_and_the_inbox_says_what_it_tried(offline, make, cold, on_prefect, project):
+def test_it_never_completes_and_the_inbox_says_what_it_tried(
+    offline, make, cold, on_prefect, project
+):
     (project / "over_mcp.py").write_text(MCP)
     tries = [
         "ltt goal edit job notes --check true",

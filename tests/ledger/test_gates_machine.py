@@ -6,7 +6,7 @@ Every report has a result of its own, so the test knows which work each tick sta
 import itertools
 from contextlib import suppress
 
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
@@ -106,6 +106,7 @@ class Machine(RuleBasedStateMachine):
     def edit_the_file(self, key, items):
         self.file[key] = items if key == "items" else f"Text {next(self.numbers)}"
         self.apply()
+        self.paste_a_command(-1)
 
     @invariant()
     def guarantees_hold(self):
@@ -133,6 +134,7 @@ def test_no_history_borrows_a_yes_or_a_report(store, make):
         deadline=None,
         database=None,
         derandomize=True,
+        phases=[Phase.generate],  # Shrinking a failure takes minutes.
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(lambda: Machine(store, make, reached), settings=chosen)

@@ -98,6 +98,7 @@ def apply(
                 before, task = None, tasks.create(tx, spec)
                 task.file = file
             else:
+                trust.allow_apply(ws, tx, task)
                 catch_up.catch_up(tx, task)
                 before = comparing.snapshot(tx, task)
                 ownership.take(tx, task, spec, file)
