@@ -6,6 +6,7 @@ import subprocess
 
 import pytest
 
+from long_term_task.cli.app import app
 from tests.support import noting, ran, write_task
 
 
@@ -14,6 +15,14 @@ def test_the_example_in_the_help_works(cli):
     shown = [cli(*shlex.split(line)).out for line in lines]
     assert re.search(r"^ID: [a-f][0-9a-f]{7}$", shown[0], re.MULTILINE)
     assert "1/3 goals" in shown[-1]
+
+
+def test_the_help_leads_with_the_daily_commands_and_names_each_of_the_rest_once(cli):
+    _, _, daily, more, *_ = cli("--help").out.split("\n\n")
+    described = re.findall(r"^  (\w+)  +[A-Z].*\w\.$", daily, re.MULTILINE)
+    assert described == ["inbox", "approve", "answer", "status", "brief", "run"]
+    named = re.findall(r"(?:  |, )([a-z]+)(?=,|$)", more, re.MULTILINE)
+    assert sorted(described + named) == sorted(app.list_commands(None))
 
 
 def test_exec_on_the_callers_goals_reports_them(cli):

@@ -16,7 +16,9 @@ from long_term_task.operations import inspecting, workspace
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
-# A command's module loads only when it is used. This is also the order of `ltt --help`.
+# `ltt --help` describes these, and only names the others.
+_DAILY = ("inbox", "approve", "answer", "status", "brief", "run")
+# A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Tasks": {
         "creating": ("create", "apply"),
@@ -139,12 +141,20 @@ class App(Group):
         return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        for title, section in _SECTIONS.items():
-            found = (self.get_command(ctx, name) for names in section.values() for name in names)
-            with formatter.section(title):
-                formatter.write_dl(
-                    [(str(each.name), each.get_short_help_str(70)) for each in found if each]
-                )
+        daily = filter(None, (self.get_command(ctx, name) for name in _DAILY))
+        with formatter.section("Each day"):
+            formatter.write_dl([(str(each.name), each.get_short_help_str(75)) for each in daily])
+        with formatter.section("More (see `ltt COMMAND --help`)"):
+            formatter.write_dl(
+                [
+                    (title, ", ".join(n for each in part.values() for n in each if n not in _DAILY))
+                    for title, part in _SECTIONS.items()
+                ]
+            )
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        self.format_commands(ctx, formatter)
+        click.Command.format_options(self, ctx, formatter)
 
 
 @click.group(
@@ -152,16 +162,13 @@ class App(Group):
     cls=App,
     params=[_show_and_exit(lambda _: f"ltt {__version__}", "--version", about="Show the version.")],
     context_settings={"terminal_width": 88},
-)
-def app() -> None:
-    """Keep long-running work alive: describe it once, and it resumes where it stopped.
-
-    \b
+    epilog="""\b
     Try it:
       ltt create --name paper --goals "Outline,Draft,Proofread"
       ltt next paper
       ltt done paper --result "Five sections"
       ltt status paper
-
-    Goals that ltt runs for you go in a task file: `ltt run task.yaml`.
-    """
+    """,
+)
+def app() -> None:
+    """Keep long-running work alive: describe it once, and it resumes where it stopped."""
