@@ -16,6 +16,7 @@ from prefect.client.orchestration import get_client
 from prefect.context import SettingsContext, get_settings_context
 
 from long_term_task import network
+from long_term_task.backoff import backoff
 from long_term_task.ledger.errors import PrefectError
 from long_term_task.starter import StopToken
 
@@ -94,7 +95,7 @@ def _pause_after(response: httpx.Response, waited: float, tries: int) -> float |
     """None if it is no use asking again."""
     if response.status_code == 429:
         asked = network.retry_after(response.headers.get("Retry-After", ""))
-        pause = 2.0 ** min(tries, 5) if asked is None else max(asked, 0.1)
+        pause = backoff(1, tries + 1, 32) if asked is None else max(asked, 0.1)
         return pause if waited + pause <= _RATE_LIMIT_SECONDS else None
     if response.status_code == 503:  # On SQLite, two writes have met.
         return 0.02 if waited < _BUSY_SECONDS else None

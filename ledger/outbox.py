@@ -14,6 +14,7 @@ from typing import Any
 
 from sqlalchemy import func, select, update
 
+from long_term_task.backoff import backoff
 from long_term_task.ledger import limits, processes
 from long_term_task.ledger.db.models import Delivery, Event, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -187,8 +188,7 @@ def _is_disabled(tx: Transaction, receiver: str) -> bool:
 
 
 def _backoff(delivery: Delivery) -> float:
-    seconds: float = min(2 ** min(delivery.tries - 1, 20), _LONGEST_BACKOFF_SECONDS)
-    return seconds * random.uniform(0.8, 1)
+    return backoff(1, delivery.tries, _LONGEST_BACKOFF_SECONDS) * random.uniform(0.8, 1)
 
 
 def _is_being_sent(tx: Transaction, delivery: Delivery) -> bool:

@@ -7,6 +7,7 @@ import time
 from prefect.exceptions import PrefectHTTPStatusError
 from sqlalchemy import select
 
+from long_term_task.backoff import backoff
 from long_term_task.blocks.base import workspace_of
 from long_term_task.deployments.registry import Registry
 from long_term_task.deployments.service.worker import Worker
@@ -33,7 +34,7 @@ class Chores:
         self._forms, self._forms_at, self._name_at = Forms(registry.ledger), 0.0, 0.0
         self._synced_revision: str | None = None
         self._is_pool_gone = False
-        self._wake_ups: dict[str, tuple[float, float]] = {}
+        self._wake_ups: dict[str, tuple[float, int]] = {}  # When next, and how many so far.
 
     def keep_ledger(self) -> None:
         """Leases and periodic reports, which must not wait on Prefect."""
@@ -67,16 +68,16 @@ class Chores:
         with self._store.read() as tx:
             stalled = runs.stalled(tx)
         now = time.monotonic()
-        self._wake_ups = {task.id: self._wake_ups.get(task.id, (now, 1.0)) for task in stalled}
+        self._wake_ups = {task.id: self._wake_ups.get(task.id, (now, 0)) for task in stalled}
         due = [task for task in stalled if self._wake_ups[task.id][0] <= now]
         woken = recovery.wake(self._store, due) if due else []
         for task in due:
-            pause = self._wake_ups[task.id][1]
+            count = self._wake_ups[task.id][1]
             if task.id in woken:
-                pause = min(2 * pause, _LONGEST_WAKE_PAUSE_SECONDS)
-                self._wake_ups[task.id] = now + pause, pause
+                pause = backoff(2, count + 1, _LONGEST_WAKE_PAUSE_SECONDS)
+                self._wake_ups[task.id] = now + pause, count + 1
             elif task.is_queued:
-                self._wake_ups[task.id] = now + _SYNC_SECONDS, pause
+                self._wake_ups[task.id] = now + _SYNC_SECONDS, count
 
     def send_events(self) -> None:
         mirror.catch_up(self._registry.ledger)

@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import IO
 
+from long_term_task.backoff import backoff
 from long_term_task.deployments.service import state_file
 from long_term_task.handlers.group import ProcessGroup
 
@@ -24,7 +25,7 @@ class Supervised:
     def __init__(self, work_dir: Path, name: str, start: Start) -> None:
         self.name, self._start = name, start
         self.log_path = state_file.log_path(work_dir, name)
-        self._pause = 0.0
+        self._early_deaths = 0
         self._launch()
 
     def _launch(self) -> None:
@@ -40,9 +41,9 @@ class Supervised:
             return False
         self._group.close()
         age = time.monotonic() - self._started_at
-        if age < self._pause:
+        if self._early_deaths and age < backoff(1, self._early_deaths, _LONGEST_PAUSE_SECONDS):
             return False
-        self._pause = 0 if age > 60 else min(2 * self._pause + 1, _LONGEST_PAUSE_SECONDS)
+        self._early_deaths = 0 if age > 60 else self._early_deaths + 1
         _logger.warning("The %s ended (%s); restarting it.", self.name, self.process.returncode)
         self._launch()
         return True

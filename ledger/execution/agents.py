@@ -10,6 +10,7 @@ from typing import Literal, TypedDict, cast
 
 from sqlalchemy import select
 
+from long_term_task.backoff import backoff
 from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -211,7 +212,7 @@ def set_back(
         attempts.fail(tx, task, attempt, error, final=True)
         return
     first, longest = _PAUSES[reason]
-    until = tx.now + min(first * 2 ** min(len(same), 16), longest)
+    until = tx.now + backoff(first, len(same) + 1, longest)
     if reset_at and tx.now < reset_at < tx.now + _LONGEST_LIMIT_SECONDS:
         until = reset_at + _AFTER_RESET_SECONDS
     if reason != "verifier_failed" and attempt.session:

@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from sqlalchemy import func, select
 
+from long_term_task.backoff import backoff
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Finding, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -264,8 +265,7 @@ def fail(
             events.emit(tx, above, subtask_failed=below)
     elif outcome == "failed" and goal.kind in RUN_BY_LTT:
         first = parse_duration(settings.retry_delay)
-        longest = max(first, _LONGEST_BACKOFF_SECONDS)
-        goal.retry_at = tx.now + min(first * 2 ** min(goal.failures - 1, 32), longest)
+        goal.retry_at = tx.now + backoff(first, goal.failures, max(first, _LONGEST_BACKOFF_SECONDS))
 
 
 def has_work_left(tx: Transaction, task: Task) -> bool:
