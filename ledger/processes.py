@@ -29,7 +29,7 @@ class Identity(TypedDict):
     host: str
     pid: int
     started: float | None
-    # The first release stored neither of these.
+    # A sandbox may hide these, and a record without them is known by its host's name.
     boot: NotRequired[str]
     machine: NotRequired[str]
 

@@ -167,15 +167,19 @@ def write_atomically(path: str | os.PathLike[str], text: str) -> None:
 
 def _is_for_ltt(path: str) -> bool:
     """Whether the folder is missing, empty, or one that ltt has laid out."""
-    try:
-        names = set() if _has_our_name(path) else set(os.listdir(path))
-    except OSError:
-        return True
     if _has_our_name(path) or _file_equals(path, _MARKER, ""):
+        return True
+    try:
+        names = set(os.listdir(path))
+    except OSError:
         return True
     if names <= _IGNORABLE:  # Only a folder that is all ltt's can be kept from `git clean`.
         return _is_private(path) or not repository_above(path)
-    # The first release left no marker file in a folder that only LTT_WORK_DIR named.
+    return _awaits_its_marker(path, names)
+
+
+def _awaits_its_marker(path: str, names: set[str]) -> bool:
+    """The first release left none in a folder that only LTT_WORK_DIR named. `prepare` adds it."""
     return (
         _file_equals(path, LOCK_FILE, LOCK_TEXT)
         or (_file_equals(path, LOCK_FILE, "") and LEDGER_FILE not in names)

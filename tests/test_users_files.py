@@ -143,6 +143,12 @@ def test_a_project_that_the_release_used_keeps_its_layout(used_by_the_release, w
     assert changed(used_by_the_release) == []
 
 
+def test_a_folder_that_the_release_used_is_recognised_only_once(used_by_the_release, work_dir):
+    TaskManager()._workspace.store.close()
+    (work_dir / "ledger.lock").unlink()
+    assert workdir.own_folder(work_dir) == str(work_dir)
+
+
 def test_a_ledger_db_of_the_users_is_not_taken_for_ltts(theirs, work_dir):
     with closing(sqlite3.connect(work_dir / "ledger.db")) as database:
         database.execute("CREATE TABLE accounts (name)")

@@ -269,8 +269,8 @@ def is_lost(tx: Transaction, task: Task) -> bool:
     run = tx.get_one(Run, task.run_id)
     if _has_died(run):
         return True
-    if run.renew_by is not None and processes.is_here(run.executor):
-        return run.renew_by < machine.awake_seconds()
+    if processes.is_here(run.executor):
+        return (run.renew_by or 0) < machine.awake_seconds()
     return run.lease_until < tx.now
 
 

@@ -60,9 +60,7 @@ def _note_write(tx: Transaction) -> None:
 
 def _last_write(tx: Transaction) -> float:
     if _LAST_WRITE not in tx.info:
-        # A ledger of the first release has no such setting.
-        last_event = select(Event.at).order_by(Event.id.desc()).limit(1)
-        tx.info[_LAST_WRITE] = tx.setting(_LAST_WRITE) or tx.scalar(last_event) or 0
+        tx.info[_LAST_WRITE] = tx.setting(_LAST_WRITE) or 0
     return float(tx.info[_LAST_WRITE])
 
 

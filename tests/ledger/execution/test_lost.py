@@ -6,7 +6,6 @@ import subprocess
 import pytest
 
 from long_term_task.ledger import processes
-from long_term_task.ledger.db.models import Run
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up
 from tests.support import events_named, noting
@@ -85,17 +84,3 @@ def test_an_executor_on_another_host_goes_by_the_lease(task, begin, clock):
     assert status(task) == "running"
     clock.sleep(1)
     assert status(task) == "orphaned"
-
-
-def test_an_executor_of_the_first_release_survives_a_sleep(task, begin, store, clock):
-    me = processes.identify(os.getpid())
-    run = begin(executor={key: me[key] for key in ("host", "pid", "started")}, renew_by=None)
-    clock.sleep(NIGHT)
-    for _ in range(20):
-        assert status(task) == "running"
-        clock.advance(5)
-        with store.write() as tx:
-            tx.get_one(Run, run.id).lease_until = tx.now + LEASE
-    for expected in ("running", "orphaned"):
-        clock.advance(LEASE)
-        assert status(task) == expected

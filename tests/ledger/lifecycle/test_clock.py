@@ -7,7 +7,6 @@ import pytest
 
 from long_term_task.ledger import outbox, processes
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.models import Setting
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.lifecycle import catch_up
@@ -250,15 +249,3 @@ def test_each_way_to_write_a_time_is_read(clock, when):
 def test_an_older_file_cannot_bring_a_time_that_cannot_be_shown():
     with pytest.raises(InvalidInputError, match="is not a time"):
         parse_past("9999-12-31T23:59:59-12:00")
-
-
-def test_a_ledger_that_never_noted_its_last_write_is_repaired_too(make, store, clock):
-    task = make(["Look"], schedule="hourly")
-    clock.advance(30 * 86_400)
-    task.check()
-    with store.read() as tx:  # As the first release left it.
-        tx.delete(tx.get(Setting, "last_write_at"))
-        tx.flush()
-        tx.connection().commit()
-    clock.advance(60 - 30 * 86_400)
-    assert task.describe()["next_run"] == "2026-01-05T01:00:00+00:00"

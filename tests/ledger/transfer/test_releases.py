@@ -47,3 +47,13 @@ def test_a_released_ledger_opens_whole_and_can_be_worked_on(folder, ledger, tmp_
 def test_a_released_export_comes_in_whole_and_can_be_worked_on(folder, manager, clock):
     import_path(manager, folder / "export.jsonl")
     assert_whole_and_usable(manager, folder, clock)
+
+
+def test_a_first_release_ledger_learns_when_it_was_last_written(ledger, tmp_path, clock):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "ledger.db")) as database:
+        database.executescript((FOLDERS[0] / "ledger.sql").read_text("utf-8"))
+        (last_event,) = database.execute("SELECT max(at) FROM ltt_events").fetchone()
+    with ledger("old")._workspace.store.read() as tx:
+        assert tx.now < last_event  # Or opening it would have noted a later write.
+        assert float(tx.setting("last_write_at")) == last_event
