@@ -18,11 +18,11 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.specs import spec
+from long_term_task.ledger.specs import kinds, spec
 from long_term_task.ledger.specs.spec import GoalSpec
 
 GATES = ("check", "verify", "approval")
-_COMMANDS = ("run", "call", "fetch", "select")
+_COMMANDS = kinds.keys_of("command")
 
 
 def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
