@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from long_term_task.api.reporters import CallbackReporter as CallbackReporter
     from long_term_task.api.reporters import FileReporter as FileReporter
     from long_term_task.api.reporters import Reporter as Reporter
-    from long_term_task.api.reporters import SubtaskReporter as SubtaskReporter
     from long_term_task.api.reporters import WebhookReporter as WebhookReporter
     from long_term_task.api.task import Task as Task
     from long_term_task.api.topics import TaskLedger as TaskLedger
@@ -26,7 +25,6 @@ _MODULES = {
     "LongTermTaskError": "ledger.errors",
     "ProgressTracker": "api.tracker",
     "Reporter": "api.reporters",
-    "SubtaskReporter": "api.reporters",
     "Task": "api.task",
     "TaskItem": "operations.topics",
     "TaskLedger": "api.topics",

@@ -4,7 +4,6 @@ import json
 import threading
 import time
 from contextlib import closing
-from datetime import datetime
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
@@ -16,7 +15,6 @@ from long_term_task import (
     LongTermTaskError,
     ProgressTracker,
     Reporter,
-    SubtaskReporter,
     TaskManager,
     WebhookReporter,
 )
@@ -25,15 +23,12 @@ from tests.support import events_named, wait_for
 
 
 class Collector(Reporter):
-    def __init__(self, answer=True):
-        self.sent, self.answer, self.is_closed = [], answer, False
-
-    def close(self):
-        self.is_closed = True
+    def __init__(self):
+        self.sent = []
 
     def send(self, event, data):
         self.sent.append((event, data))
-        return self.answer
+        return True
 
     def values(self, key):
         return [data[key] for _, data in self.sent if key in data]
@@ -111,8 +106,7 @@ def test_the_file_reporter_writes_events_and_completes_no_goal(make, manager, pr
 @pytest.mark.parametrize(
     ("args", "named", "event"),
     [
-        ((), {"is_completed": False}, "task_failed"),
-        ((), {"is_completed": True}, "task_completed"),
+        ((), {}, "task_completed"),
         ((), {"success": False}, "task_failed"),
         ((False, "gave up"), {}, "task_failed"),
     ],
@@ -122,33 +116,12 @@ def test_a_tracker_that_stops_short_never_reports_completion(args, named, event)
     assert [name for name, _ in seen.sent] == [event]
 
 
-@pytest.mark.parametrize("answers", [(True, True), (True, False), (False, True)])
-def test_a_subtask_reporter_tells_both_and_closes_only_its_own(answers):
-    own, parent = map(Collector, answers)
-    reporter = SubtaskReporter("s1", own, parent)
-    assert reporter.send("task_started", {"total_steps": 2}) is all(answers)
-    assert own.sent == [("task_started", {"total_steps": 2})]
-    ((event, data),) = parent.sent
-    assert event == "child_s1_task_started" and datetime.fromisoformat(data.pop("timestamp")).tzinfo
-    assert data == {"child_id": "s1", "child_event": "task_started", "data": {"total_steps": 2}}
-    reporter.close()
-    assert (own.is_closed, parent.is_closed) == (True, False)
-    assert SubtaskReporter("s1", own).send("task_started", {}) is answers[0]
-
-
-def test_a_subtask_reporter_reaches_both_ledger_tasks_in_any_work_directory():
+def test_a_file_reporter_reaches_its_task_in_any_work_directory():
     with closing((manager := TaskManager("elsewhere"))._workspace.store):
-        parent = manager.create_task("job", ["One"])
-        child = manager.create_subtask(parent.id, "Part")
-        own, above = (FileReporter(each.task_dir) for each in (child, parent))
-        tracker = ProgressTracker(child.id, SubtaskReporter(child.id, own, above))
-        tracker.report_to_whiteboard("a", {"page": 3})
-        tracker.stop()
-        assert child.board()["agents"] == {"a": {"page": 3}}
-        for name in ("whiteboard_update", "task_completed"):
-            assert len(events_named(child, name)) == 1
-            (told,) = events_named(parent, f"child_{child.id}_{name}")
-            assert (told["child_event"], told["data"]["task_id"]) == (name, child.id)
+        task = manager.create_task("job", ["One"])
+        ProgressTracker(task.id, FileReporter(task.task_dir)).report_to_whiteboard("a", {"page": 3})
+        assert task.board()["agents"] == {"a": {"page": 3}}
+        assert len(events_named(task, "whiteboard_update")) == 1
 
 
 @pytest.fixture
@@ -170,19 +143,12 @@ def receiver(monkeypatch):
         server.shutdown()
 
 
-@pytest.mark.parametrize(("interval", "waits"), [(2, [2, 2]), (0, [0, 0]), (None, [0.5, 1.5])])
-def test_the_webhook_reporter_waits_as_told_between_tries(receiver, monkeypatch, interval, waits):
+def test_the_webhook_reporter_waits_longer_between_each_two_tries(receiver, monkeypatch):
     asked = []
     monkeypatch.setattr(reporters, "time", SimpleNamespace(time=time.time, sleep=asked.append))
-    receiver.statuses += [503, 503, 200]
-    assert WebhookReporter(receiver.url, retry_interval=interval).send("task_started", {})
-    assert asked == waits
-
-
-@pytest.mark.parametrize("bad", [-1, "2", float("nan"), float("inf")])
-def test_a_bad_retry_interval_is_refused(bad):
-    with pytest.raises(LongTermTaskError, match="number of seconds"):
-        WebhookReporter("http://127.0.0.1:9/", retry_interval=bad)
+    receiver.statuses += [503] * 9
+    assert not WebhookReporter(receiver.url, max_retry=9).send("task_started", {})
+    assert asked == [0.5, 1, 2, 4, 8, 16, 30, 30]
 
 
 def test_the_webhook_reporter_retries_with_the_same_id_and_then_gives_up(receiver):

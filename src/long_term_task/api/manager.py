@@ -72,8 +72,6 @@ class TaskManager:
         parent_id: str,
         goal: str | Mapping[str, Any],
         report_interval_minutes: float | None = None,
-        reporter_type: str = "file",
-        reporter_config: Mapping[str, Any] | None = None,
     ) -> Task:
         """Create a task of one goal, for which the parent's current goal waits.
 
@@ -81,8 +79,7 @@ class TaskManager:
         """
         (entry,) = creating.goal_specs([goal])
         every = f"{report_interval_minutes}m" if report_interval_minutes else None
-        notify = creating.reporter_targets(reporter_type, (reporter_config or {}).get("url"))
-        return self._task(creating.create_subtask(self._workspace, parent_id, entry, every, notify))
+        return self._task(creating.create_subtask(self._workspace, parent_id, entry, every))
 
     def apply(
         self, path: str | os.PathLike[str] | Mapping[str, Any], *, replace: bool = False

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
 import time
 import uuid
@@ -14,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from long_term_task.api.manager import TaskManager
-from long_term_task.ledger.errors import InvalidInputError, LedgerError, NotFoundError
+from long_term_task.backoff import backoff
+from long_term_task.ledger.errors import LedgerError, NotFoundError
 from long_term_task.notifications import senders
 from long_term_task.operations import creating, inspecting, working, workspace
 from long_term_task.starter import Starter
@@ -53,30 +53,19 @@ class FileReporter(Reporter):
 
 
 class WebhookReporter(Reporter):
-    """Posts each event as JSON, at once, in up to `max_retry` tries.
+    """Posts each event as JSON, at once, in up to `max_retry` tries, 0.5 to 30 seconds apart."""
 
-    The tries are `retry_interval` seconds apart. Without it, the wait grows from 0.5 to 30 seconds.
-    """
-
-    retry_interval: float | None = None
-
-    def __init__(self, url: str, max_retry: int = 3, retry_interval: float | None = None) -> None:
+    def __init__(self, url: str, max_retry: int = 3) -> None:
         creating.require_web_address(url)
-        if retry_interval is not None and not (
-            isinstance(retry_interval, int | float) and 0 <= retry_interval < math.inf
-        ):
-            raise InvalidInputError(
-                f"`retry_interval` is {retry_interval!r}. Give a number of seconds, 0 or more."
-            )
-        self.url, self.max_retry, self.retry_interval = url, max_retry, retry_interval
+        self.url, self.max_retry = url, max_retry
 
     def send(self, event: str, data: dict[str, Any]) -> bool:
         message_id = uuid.uuid4().hex
-        body = {"id": message_id, "event": event, "data": data, "timestamp": _now()}
+        now = datetime.now(UTC).isoformat(timespec="seconds")
+        body = {"id": message_id, "event": event, "data": data, "timestamp": now}
         for number in range(max(self.max_retry, 1)):
             if number:
-                growing = min(2**number - 1, 60) / 2
-                time.sleep(growing if self.retry_interval is None else self.retry_interval)
+                time.sleep(backoff(0.5, number, 30))
             try:
                 senders.webhook(self.url, body, message_id)
             except senders.NotDelivered as refusal:
@@ -103,58 +92,14 @@ class CallbackReporter(Reporter):
             return False
 
 
-class SubtaskReporter(Reporter):
-    """Sends each event to `self_reporter`, and to `parent_reporter` as `child_<id>_<event>`.
-
-    The parent's data is `{child_id, child_event, data, timestamp}`.
-    """
-
-    def __init__(
-        self, subtask_id: str, self_reporter: Reporter, parent_reporter: Reporter | None = None
-    ) -> None:
-        self.subtask_id = subtask_id
-        self.self_reporter, self.parent_reporter = self_reporter, parent_reporter
-
-    def send(self, event: str, data: dict[str, Any]) -> bool:
-        """Returns whether the event reached both."""
-        try:
-            has_arrived = self.self_reporter.send(event, data)
-        finally:
-            has_reached_parent = self._send_to_parent(event, data)
-        return bool(has_arrived and has_reached_parent)
-
-    def close(self) -> None:
-        """Closes only `self_reporter`, since other subtasks may share the parent's."""
-        self.self_reporter.close()
-
-    def _send_to_parent(self, event: str, data: dict[str, Any]) -> bool:
-        if self.parent_reporter is None:
-            return True
-        about = {"child_id": self.subtask_id, "child_event": event, "data": data}
-        return self.parent_reporter.send(
-            f"child_{self.subtask_id}_{event}", about | {"timestamp": _now()}
-        )
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="seconds")
-
-
 def write_to_whiteboard(reporter: Reporter, task_id: str, agent_id: str, data: Any) -> None:
     """Put an entry on the whiteboard of the reporter's task, and send it as an event."""
-    event = {"task_id": task_id, "agent_id": agent_id, "progress_data": data}
-    own = reporter.self_reporter if isinstance(reporter, SubtaskReporter) else reporter
-    if isinstance(own, FileReporter):
-        working.whiteboard(own._workspace, own._task_id, agent_id, data)  # noqa: SLF001
-        # That write is the task's own event, so only a parent is left to be told.
-        if not isinstance(reporter, SubtaskReporter):
-            return
-        told = CallbackReporter(lambda *_: True)
-        reporter = SubtaskReporter(reporter.subtask_id, told, reporter.parent_reporter)
-    elif workspace.exists(None, Starter.this_process()) and (
-        task := TaskManager().get_task(task_id)
-    ):
+    if isinstance(reporter, FileReporter):  # The write is that task's event.
+        working.whiteboard(reporter._workspace, reporter._task_id, agent_id, data)  # noqa: SLF001
+        return
+    if workspace.exists(None, Starter.this_process()) and (task := TaskManager().get_task(task_id)):
         task.board(agent_id, data)
+    event = {"task_id": task_id, "agent_id": agent_id, "progress_data": data}
     send_safely(reporter, "whiteboard_update", event)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Sequence
 
-from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.operations import topics, workspace
 from long_term_task.operations.topics import TaskItem
 from long_term_task.starter import Starter
@@ -45,22 +44,9 @@ class TaskLedger:
         """Whether the topic has no plan yet."""
         return not topics.has_plan(self._workspace, topic)
 
-    def update_status(
-        self,
-        id: str | None = None,  # noqa: A002
-        status: str | None = None,
-        result: str = "",
-        *,
-        task_id: str | None = None,
-    ) -> None:
-        """Set an item's status. The result of a `done` item becomes a conclusion.
-
-        `task_id` is another name for `id`.
-        """
-        item_id = task_id if id is None else id
-        if item_id is None or status is None or task_id not in (None, item_id):
-            raise InvalidInputError("Give one item, as `id` or `task_id`, and its new `status`.")
-        topics.set_status(self._workspace, item_id, status, result)
+    def update_status(self, id: str, status: str, result: str = "") -> None:  # noqa: A002
+        """Set an item's status. The result of a `done` item becomes a conclusion."""
+        topics.set_status(self._workspace, id, status, result)
 
     def generate_incremental_brief(
         self, topic: str, new_findings: Sequence[str], record: bool = False

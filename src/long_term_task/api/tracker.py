@@ -8,11 +8,7 @@ import time
 from collections.abc import Sequence
 from typing import Any, Literal
 
-from long_term_task.api.reporters import (
-    Reporter,
-    send_safely,
-    write_to_whiteboard,
-)
+from long_term_task.api.reporters import Reporter, send_safely, write_to_whiteboard
 from long_term_task.ledger.errors import InvalidInputError
 
 
@@ -76,18 +72,13 @@ class ProgressTracker:
         """Put an entry on the task's whiteboard, and tell the reporter."""
         write_to_whiteboard(self.reporter, self.task_id, agent_id, progress_data)
 
-    def stop(
-        self, success: bool = True, error: str | None = None, *, is_completed: bool = True
-    ) -> None:
-        """Send `task_completed` or `task_failed`, once, and end the periodic reports.
-
-        `is_completed=False` means the same as `success=False`.
-        """
+    def stop(self, success: bool = True, error: str | None = None) -> None:
+        """Send `task_completed` or `task_failed`, once, and end the periodic reports."""
         with self._lock:
             if self._stopped.is_set():
                 return
             self._stopped.set()
-            if success and is_completed:
+            if success:
                 steps = {"total_steps": self.total_steps, "completed_steps": self.current_step}
                 self._send("task_completed", elapsed_seconds=round(self._elapsed(), 1), **steps)
             else:

@@ -50,14 +50,12 @@ def create_from_mapping(ws: Workspace, written: Mapping[str, Any]) -> str:
     return create(ws, taskfile.parse_task(written))
 
 
-def create_subtask(
-    ws: Workspace, parent: str, goal: GoalSpec, report_every: str | None, notify: list[Target]
-) -> str:
+def create_subtask(ws: Workspace, parent: str, goal: GoalSpec, report_every: str | None) -> str:
     """A subtask of one goal, named after its parent."""
     with catch_up.reading(ws.store, parent) as (_, above):
         name = f"{above.name[:200]}: {(goal.title or goal.id or '')[:500]}"
     every = report_every or above.spec.report_every
-    spec = TaskSpec(name, [goal], report_every=every, cwd=above.spec.cwd, notify=notify)
+    spec = TaskSpec(name, [goal], report_every=every, cwd=above.spec.cwd)
     return create(ws, spec, above.id)
 
 
