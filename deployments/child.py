@@ -18,7 +18,7 @@ from dataclasses import asdict
 from typing import IO, Any, TypedDict, cast
 
 from long_term_task import log
-from long_term_task.deployments import connection, server
+from long_term_task.deployments import connection, server, startup
 from long_term_task.deployments.connection import Connection
 from long_term_task.ledger import errors, textfile
 from long_term_task.ledger.db.store import Store
@@ -125,14 +125,15 @@ def _serve() -> None:
 
 
 def _run_flow(request: _Request, starter: Starter) -> Outcome:
-    from prefect.context import SyncClientContext
+    with startup.importing():
+        from prefect.context import SyncClientContext
 
-    from long_term_task.blocks import Ledger
-    from long_term_task.blocks.base import saved_block, workspace_of
-    from long_term_task.deployments import in_process, prefect_api
-    from long_term_task.deployments.launcher import Launcher
-    from long_term_task.deployments.registry import Registry
-    from long_term_task.flows import mirror
+        from long_term_task.blocks import Ledger
+        from long_term_task.blocks.base import saved_block, workspace_of
+        from long_term_task.deployments import in_process, prefect_api
+        from long_term_task.deployments.launcher import Launcher
+        from long_term_task.deployments.registry import Registry
+        from long_term_task.flows import mirror
 
     used, asked = Connection(request["prefect_settings"]), RunRequest(**request["run"])
     store = TaskStore(request["work_dir"], request["database_url"])

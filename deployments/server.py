@@ -15,6 +15,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO
 
+from long_term_task.deployments import startup
 from long_term_task.deployments.connection import Connection, prefect_home
 from long_term_task.flows import internals
 from long_term_task.handlers import scratch
@@ -62,11 +63,15 @@ def start(
     )
 
 
+def empty_database(work_dir: Path) -> Path:
+    """Migrating is half of a temporary server's start, so the first one's database is kept."""
+    return prefect_home(work_dir) / f"empty-{version('prefect')}.db"
+
+
 @contextmanager
 def temporary(work_dir: Path, env: Mapping[str, str], log: IO[bytes]) -> Iterator[Connection]:
     """A server for one run. Each has its own database, so that any number can start at once."""
-    # Migrating an empty database is half of the start-up time, so the first one is kept.
-    template = prefect_home(work_dir) / f"empty-{version('prefect')}.db"
+    template = empty_database(work_dir)
     with scratch.folder(work_dir) as home, ProcessGroup() as group:
         settings = {
             "PREFECT_HOME": str(home),
@@ -85,11 +90,12 @@ def temporary(work_dir: Path, env: Mapping[str, str], log: IO[bytes]) -> Iterato
 
 
 def _serve(descriptor: int) -> None:
-    import asyncio
+    with startup.importing():
+        import asyncio
 
-    import uvicorn
-    from prefect.server.api.server import create_app
-    from prefect.server.database import provide_database_interface
+        import uvicorn
+        from prefect.server.api.server import create_app
+        from prefect.server.database import provide_database_interface
 
     internals.queue_sqlite_writers()
     if template := os.environ.get("LTT_SAVE_DATABASE_AS"):
@@ -100,7 +106,8 @@ def _serve(descriptor: int) -> None:
     # Prefect lets each connection cache 80 MB of its history. This limit is for the whole process.
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute("PRAGMA soft_heap_limit = 16000000")
-    app = create_app(final=True, ephemeral="LTT_TEMPORARY_SERVER" in os.environ)
+    with startup.importing():
+        app = create_app(final=True, ephemeral="LTT_TEMPORARY_SERVER" in os.environ)
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
     uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
 

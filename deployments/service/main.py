@@ -23,7 +23,7 @@ from typing import IO, NoReturn
 from urllib.parse import urlsplit
 
 from long_term_task import __version__, log
-from long_term_task.deployments import connection, server
+from long_term_task.deployments import connection, server, startup
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file, supervisor
 from long_term_task.deployments.service.supervisor import Supervised
@@ -53,14 +53,15 @@ class Service:
         places.limit_in(self._env)  # A wrong value is refused before anything starts.
         with ExitStack() as stack:
             used = self._connect(stack, port)
-            from prefect.context import SyncClientContext
+            with startup.importing():
+                from prefect.context import SyncClientContext
 
-            from long_term_task.blocks.base import workspace_of
-            from long_term_task.deployments.launcher import Launcher
-            from long_term_task.deployments.registry import Registry
-            from long_term_task.deployments.service.chores import Chores
-            from long_term_task.deployments.service.worker import Worker
-            from long_term_task.flows.inbox_page import InboxPage
+                from long_term_task.blocks.base import workspace_of
+                from long_term_task.deployments.launcher import Launcher
+                from long_term_task.deployments.registry import Registry
+                from long_term_task.deployments.service.chores import Chores
+                from long_term_task.deployments.service.worker import Worker
+                from long_term_task.flows.inbox_page import InboxPage
 
             self._wait_for_server(used)
             # One client for all threads, as making one costs more than most requests.
