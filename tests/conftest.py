@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 import time
 import uuid
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -23,6 +23,7 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.execution.runs import RunRequest
 from long_term_task.ledger.task_store import TaskStore
 from long_term_task.starter import Starter
+from tests import servers
 from tests.site import Site
 from tests.support import LTT, REPOSITORY, Cli, InProcessCli, write_task
 
@@ -51,14 +52,17 @@ def pytest_sessionstart():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With `--dist loadgroup`, each shared server is started by one worker, and not by all."""
+    """With `--dist loadgroup`, a shared server is started by a worker or two, and not by all."""
     for item in items:
         if is_repeat_on_postgres(item):
             item.add_marker(pytest.mark.extended)
+        pace = "slow" if is_slow(item) else "quick"
         if is_warm(item):
-            item.add_marker(pytest.mark.xdist_group("service"))
+            item.add_marker(pytest.mark.xdist_group(f"{pace}-service"))
         elif {"on_prefect", "ltt"} & set(item.fixturenames):
-            item.add_marker(pytest.mark.xdist_group("server"))
+            item.add_marker(pytest.mark.xdist_group(f"{pace}-server"))
+    # Slow tests go first, so that no core idles at the end.
+    items.sort(key=is_slow, reverse=True)
 
 
 def pytest_collection_finish():
@@ -72,6 +76,10 @@ def is_repeat_on_postgres(item):
     on_both = ("ledger/", "templates/", "notifications/test_delivery", "test_released")
     path = item.nodeid.removeprefix("tests/")
     return parameters.get("database") == "postgres" and not path.startswith(on_both)
+
+
+def is_slow(item):
+    return any(map(item.get_closest_marker, ("slow", "browser", "model")))
 
 
 def is_warm(item):
@@ -98,29 +106,56 @@ def work_dir(request, tmp_path):
     return tmp_path / "work"
 
 
-@pytest.fixture
-def postgres_url():
-    """A new database on the server that `scripts/with-postgres` starts."""
+@contextmanager
+def new_database(template="template1"):
+    """On the server that `scripts/with-postgres` starts. Gives its address."""
     if not (admin := os.environ.get("LTT_TEST_POSTGRES_URL")):
         pytest.fail("This test needs PostgreSQL. Run it with scripts/with-postgres.")
-    url, name = sa.make_url(admin), f"ltt_{uuid.uuid4().hex}"
-    engine = sa.create_engine(
-        url.set(drivername="postgresql+psycopg"),
-        isolation_level="AUTOCOMMIT",
-        poolclass=sa.NullPool,
-    )
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    yield url.set(database=name).render_as_string(hide_password=False)
-    with engine.connect() as connection:
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    name = f"ltt_{uuid.uuid4().hex}"
+    execute_on(admin, f"CREATE DATABASE {name} TEMPLATE {template}")
+    yield sa.make_url(admin).set(database=name).render_as_string(hide_password=False)
+    execute_on(admin, f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def execute_on(url, statement):
+    import psycopg
+
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement)
+
+
+@pytest.fixture
+def postgres_url():
+    """A new, empty database."""
+    with new_database() as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def empty_postgres_ledger(tmp_path_factory):
+    """The name of a database to copy from, since migrating takes longer than most tests do."""
+    with new_database() as url:
+        TaskStore.open(tmp_path_factory.mktemp("empty"), "/", {"LTT_DATABASE_URL": url}).close()
+        yield sa.make_url(url).database
+
+
+@pytest.fixture
+def postgres_ledger(empty_postgres_ledger):
+    with new_database(empty_postgres_ledger) as url:
+        execute_on(url, new_ledger_id())
+        yield url
+
+
+def new_ledger_id():
+    return f"UPDATE ltt_settings SET value = '{os.urandom(4).hex()}' WHERE name = 'id'"
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.postgres)])
 def database(request, monkeypatch):
-    """Runs the test on both databases."""
+    """Runs the test on both databases. Unless it has a `manager`, it finds no ledger there yet."""
     if request.param == "postgres":
-        monkeypatch.setenv("LTT_DATABASE_URL", request.getfixturevalue("postgres_url"))
+        wanted = "postgres_ledger" if "manager" in request.fixturenames else "postgres_url"
+        monkeypatch.setenv("LTT_DATABASE_URL", request.getfixturevalue(wanted))
     return request.param
 
 
@@ -138,9 +173,7 @@ def manager(database, work_dir, empty_ledger):
         for name in (workdir.LEDGER_FILE, workdir.LOCK_FILE):
             shutil.copy(empty_ledger / name, work_dir)
         with closing(sqlite3.connect(work_dir / workdir.LEDGER_FILE)) as ledger, ledger:
-            ledger.execute(
-                "UPDATE ltt_settings SET value = ? WHERE name = 'id'", [os.urandom(4).hex()]
-            )
+            ledger.execute(new_ledger_id())
     manager = TaskManager()
     yield manager
     manager._workspace.store.close()
@@ -184,20 +217,7 @@ def clock(monkeypatch):
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
     """A real server with a password. Gives the variables that lead a client to it."""
-    import httpx
-
-    from long_term_task.deployments import server
-    from long_term_task.handlers.group import ProcessGroup
-
-    folder = tmp_path_factory.mktemp("server")
-    with ProcessGroup() as group, (folder / "server.log").open("wb") as log:
-        with server.listen(0) as listener:
-            connection = server.connection_to(listener, server.new_password())
-            env = connection.environment(folder, os.environ) | {
-                "PREFECT_SERVER_UI_ENABLED": "false"
-            }
-            server.start(group, listener, env, log)
-        httpx.get(f"{connection.api_url}/health", timeout=200).raise_for_status()
+    with servers.running(tmp_path_factory.mktemp("server")) as connection:
         yield connection.settings
         # Otherwise Prefect sends these at exit, and keeps retrying a server that has gone.
         from prefect.events.worker import EventsWorker
@@ -237,6 +257,14 @@ def cold(project):
     cli.close()
 
 
+@pytest.fixture
+def own(cold, work_dir):
+    """The `ltt` script, for a test that starts a service of its own."""
+    servers.skip_migration(work_dir)
+    yield cold
+    cold.in_process("down")
+
+
 @pytest.fixture(scope="session")
 def shared_service(tmp_path_factory):
     """A real service, with its own server. Gives what `up` printed, and its `work_dir`."""
@@ -246,6 +274,7 @@ def shared_service(tmp_path_factory):
     work_dir = home / ("too-long-for-a-socket-address-" * 4)
     env = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT_", "LTT_"))}
     env |= {"HOME": str(home), "LTT_WORK_DIR": str(work_dir), "ONLY_IN_THE_SERVICE": "1"}
+    servers.skip_migration(work_dir)
     # In a guarded group, so that it ends even if pytest is killed.
     with ProcessGroup() as group, (home / "service.log").open("wb") as log:
         argv = [LTT, "up", "--foreground", "--json"]

@@ -17,12 +17,13 @@ from tests.support import wait_for
 pytestmark = pytest.mark.postgres
 
 
-@pytest.mark.extended
+@pytest.mark.slow
+@pytest.mark.timeout(900)
 def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
     # In a process of its own, whose descendants are all the run's and none of them pytest's.
     program = (
         "import json, pathlib, sys; from benchmarks import chaos; out = pathlib.Path(sys.argv[1])"
-        "\n(out / 'evidence').write_text(json.dumps(chaos.run(out, 'postgres', 1, 24, 150)))"
+        "\n(out / 'evidence').write_text(json.dumps(chaos.run(out, 'postgres', 1, 24, 400)))"
     )
     argv = [sys.executable, "-c", program, tmp_path]
     subprocess.run(argv, cwd=ROOT, check=True)

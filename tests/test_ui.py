@@ -37,11 +37,8 @@ def send(job):
 
 
 @pytest.fixture
-def service(cold):
-    try:
-        yield cold.json("up") | cold.in_process.json("env")
-    finally:
-        cold("down")
+def service(own):
+    return own.json("up") | own.in_process.json("env")
 
 
 @pytest.fixture

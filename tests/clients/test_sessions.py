@@ -147,24 +147,21 @@ def test_a_verifiers_no_is_feedback_and_its_yes_completes(client, model, make, r
     assert re.search(f"{CALCULATED}.*Page three is missing", model.shown(4))
 
 
-def test_an_answer_reaches_the_session_that_asked_across_a_restart(client, model, make, cold):
+def test_an_answer_reaches_the_session_that_asked_across_a_restart(client, model, make, own):
     asking = answer(success=False, ask={"question": "Which page?", "options": ["2", "3"]})
     model.play(CALCULATE, asking)
     task = make([goal(MAY_WRITE[client], retries=0)])
-    try:
-        cold("up")
-        cold("exec", task.id)
-        session = state_of(cold, task)["session_id"]
-        cold("down")
-        cold("up")
-        model.play(DONE)
-        cold.in_process("answer", task.id, "q1", "第三页")
-        wait_for(lambda: task.is_completed)
-    finally:
-        cold("down")
-    assert state_of(cold, task)["session_id"] == session
+    own("up")
+    own("exec", task.id)
+    session = state_of(own, task)["session_id"]
+    own("down")
+    own("up")
+    model.play(DONE)
+    own.in_process("answer", task.id, "q1", "第三页")
+    wait_for(lambda: task.is_completed)
+    assert state_of(own, task)["session_id"] == session
     assert re.search(f"{model.api.tool_result}.*{CALCULATED}.*Which page.*第三页", model.shown())
-    assert "has been answered" in cold.in_process("answer", task.id, "q1", "2", code=1).err
+    assert "has been answered" in own.in_process("answer", task.id, "q1", "2", code=1).err
 
 
 def test_the_judge_can_run_nothing_and_its_verdict_counts(client, model, make, run, cli, project):

@@ -1,7 +1,6 @@
 """ltt on someone else's server: one with CSRF protection, a rate limit or a plan's limits."""
 
 import json
-import os
 import time
 from urllib.parse import urlsplit
 
@@ -10,11 +9,11 @@ import pytest
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
 
-from long_term_task.deployments import prefect_api, server
+from long_term_task.deployments import prefect_api
 from long_term_task.deployments.registry import Registry
-from long_term_task.handlers.group import ProcessGroup
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.errors import PrefectError
+from tests import servers
 from tests.deployments.proxy import Proxy
 from tests.support import noting, ran, row_of, wait_for
 
@@ -32,15 +31,7 @@ AT_THE_LIMIT = 403, "You have reached the maximum number of deployments for your
 @pytest.fixture(scope="module")
 def protected(tmp_path_factory):
     folder = tmp_path_factory.mktemp("protected")
-    with ProcessGroup() as group, (folder / "server.log").open("wb") as log:
-        with server.listen(0) as listener:
-            used = server.connection_to(listener, server.new_password())
-            env = used.environment(folder, os.environ) | {
-                "PREFECT_SERVER_UI_ENABLED": "false",
-                "PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true",
-            }
-            server.start(group, listener, env, log)
-        httpx.get(f"{used.api_url}/health", timeout=200).raise_for_status()
+    with servers.running(folder, PREFECT_SERVER_CSRF_PROTECTION_ENABLED="true") as used:
         yield used
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests import servers
 from tests.deployments.service.helpers import Api, children
 from tests.sleeping import Laptop
 from tests.support import NOTE, Cli, is_alive, noting, ran, wait_for, write_task
@@ -53,6 +54,7 @@ def script(laptop, tmp_path_factory):
     path = os.pathsep.join(filter(None, [str(home), os.environ.get("PYTHONPATH")]))
     own = {"HOME": str(home), "LTT_WORK_DIR": str(home / "work"), "PYTHONPATH": path}
     script = Cli(home, os.environ | laptop.env | own)
+    servers.skip_migration(home / "work")
     try:
         script("up")
         yield script

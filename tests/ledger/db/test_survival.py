@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from long_term_task.ledger.errors import LedgerError
+from tests import servers
 from tests.support import ltt_in
 from tests.test_users_files import git
 
@@ -103,6 +104,7 @@ def test_a_copy_of_the_whole_folder_keeps_what_is_in_its_log(manager, cli, work_
 
 @pytest.mark.slow
 def test_the_service_acknowledges_no_write_to_a_replaced_ledger(cold, work_dir, tmp_path):
+    servers.skip_migration(work_dir)
     cold.apply(["One"])
     shutil.copy(work_dir / "ledger.db", tmp_path / "backup")
     cold("up")
