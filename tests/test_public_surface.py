@@ -90,7 +90,7 @@ def test_the_public_names_are_those_that_are_pinned():
     now = set(surface())
     # A signature that has grown keeps its released line, beside the new one.
     lost = {old for old in pinned - now if not any(accepts_every_call_of(new, old) for new in now)}
-    assert not lost, "These were released, and programs rely on them."
+    assert not lost, "These were released. Keep them, or give the upgrade step in CHANGELOG.md."
     assert not now - pinned, "If these are meant to be permanent, add them to public_surface.txt."
 
 
