@@ -19,9 +19,8 @@ from long_term_task.ledger.db.filesystem import network_hazard
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.lifecycle import catch_up, tasks, waits
 from long_term_task.ledger.specs import schedule
-from long_term_task.ledger.views import health
 
 
 @dataclass(frozen=True)
@@ -43,7 +42,9 @@ def examine(store: Store, env: Mapping[str, str]) -> Iterator[Check]:
     catch_up.catch_up_all(store)
     with store.read() as tx:
         listed = tx.scalars(tasks.listed()).all()
-        troubled = [task.id for task in listed if any(health.problems(tx, task))]
+        troubled = [
+            top for top, found in waits.of_all(tx).items() if any(w.rule.is_fault for w in found)
+        ]
         undelivered = " ".join(map(outbox.in_words, outbox.undelivered(tx)))
         refused = "; ".join(events.recently_refused(tx))
         deployed_to, has_service = tx.setting(tasks.DEPLOYED_TO), locks.is_held(tx, locks.SERVICE)

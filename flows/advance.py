@@ -37,9 +37,9 @@ from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.times import parse_duration
-from long_term_task.ledger.views import hints
 from long_term_task.operations import working
 from long_term_task.starter import Starter, StopToken
+from long_term_task.templates import waits
 
 _DEFAULT_LEASE = "45s"
 _SERVER_RETRY_SECONDS = 5
@@ -243,7 +243,7 @@ def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     store = workspace_of(ledger).store
     with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
-        message = f"{task.current_step}/{task.total_steps} goals. {hints.next_step(tx, task)}"
+        message = f"{task.current_step}/{task.total_steps} goals. {waits.next_step(tx, task)}"
     if outcome == "paused" or (outcome == "completed" and task.paused_by):
         suspend_if_paused(store, _flow_run(), message)
     if outcome == "failed":

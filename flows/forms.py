@@ -33,8 +33,8 @@ from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LedgerError, LongTermTaskError
+from long_term_task.ledger.execution import decisions
 from long_term_task.ledger.lifecycle import tasks
-from long_term_task.ledger.views import decisions
 from long_term_task.operations import deciding
 from long_term_task.templates import form
 from long_term_task.templates.form import WORDS, Form

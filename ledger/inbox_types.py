@@ -2,17 +2,9 @@
 
 from __future__ import annotations
 
-from typing import Literal, NotRequired, TypedDict
+from typing import NotRequired, TypedDict
 
 from long_term_task.ledger.types import Tally, Ticks, Usage
-
-NeedKind = Literal[
-    "approval", "question", "failed", "budget", "failing", "interrupted", "orphaned", "missed_slot",
-    "put_off", "overrun", "given_up", "undelivered", "stalled", "stale_queue_item",
-]  # fmt: skip
-Activity = Literal[
-    "running", "usage_limit", "unavailable", "place", "retry", "deferred", "ready", "caller"
-]
 
 
 class Named(TypedDict):
@@ -29,7 +21,9 @@ class Excerpt(TypedDict):
 class Need(TypedDict):
     """Something that waits for the user. `top` is the top-level task, if this is a subtask's."""
 
-    kind: NeedKind
+    kind: str
+    # A wait's reason, which is finer than `kind`.
+    reason: str
     task_id: str | None
     task_name: str | None
     top: Named | None
@@ -90,6 +84,10 @@ class Moment(Named):
     ticks: NotRequired[Ticks]
 
 
+class Paused(Moment):
+    reason: str
+
+
 class PlanChange(Named):
     """Like changes by one author. `by` is a goal's id, mcp or, for the owner, None."""
 
@@ -102,7 +100,8 @@ class PlanChange(Named):
 
 
 class Running(Named):
-    state: Activity
+    state: str
+    reason: str
     title: str | None
     since: str
     until: str | None
@@ -122,7 +121,7 @@ class InboxView(TypedDict):
     changes: list[Change]
     plan_changes: list[PlanChange]
     finished: list[Moment]
-    paused: list[Moment]
+    paused: list[Paused]
     running: list[Running]
     upcoming: list[Moment]
     usage: Usage

@@ -152,6 +152,18 @@ class AttemptView(TypedDict):
     output: NotRequired[str]
 
 
+class WaitView(TypedDict):
+    """Why a task, or one of its subtasks, is not getting on."""
+
+    reason: str
+    who: Literal["owner", "caller", "ltt"]
+    task_id: str
+    goal_id: str | None
+    since: str
+    until: str | None
+    command: str | None
+
+
 class TaskSummary(TypedDict):
     id: str
     name: str
@@ -215,6 +227,7 @@ class TaskView(Progress):
     cycle: int
     goals: list[GoalView]
     ticks: Ticks
+    waits: list[WaitView]
     parent_id: str | None
     subtasks: list[SubtaskView]
     whiteboard: Whiteboard
@@ -251,6 +264,7 @@ class Health(TypedDict):
     status: TaskStatus
     issues: list[str]
     recommendations: list[str]
+    waits: list[WaitView]
     undelivered: list[Undelivered]
     needs_attention: bool
     is_orphan: bool

@@ -15,14 +15,14 @@ from long_term_task.ledger.db.models import Attempt, Finding, Goal, Question, Ru
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import approvals, failures, questions
+from long_term_task.ledger.execution import failures, questions
 from long_term_task.ledger.knowledge import findings, revising
-from long_term_task.ledger.lifecycle import tasks
+from long_term_task.ledger.lifecycle import tasks, waits
 from long_term_task.ledger.plans import batches, graph
-from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import ContextView
-from long_term_task.ledger.views import describe, hints
+from long_term_task.ledger.views import describe
 from long_term_task.templates import report
+from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import render
 
 DEFAULT_BUDGET = 4000
@@ -70,9 +70,7 @@ def build(
     at = goal or graph.current(tx, task)
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others, bool(goal))
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
-    command = hints.command_to_continue(tx, task)
-    question = tx.get(Question, (task.id, at.question)) if at and at.question else None
-    approve = approvals.matter_of(tx, task, at).command if at and at.kind == "approval" else ""
+    held_by = [] if goal else wording.lines(waits.of_task(tx, task), tx.now, task.id, lang)
     summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
 
     counted = [] if goal else describe.batches_of(tx, task)
@@ -88,11 +86,8 @@ def build(
             lang,
             task=summary,
             goal=at and {**describe.goal(task, at), "check": at.spec.check},
-            waits_until=iso(at.retry_at) if at and at.retry_at and at.retry_at > tx.now else None,
+            waits=held_by,
             batches=counted,
-            question=question and question.text,
-            command=command,
-            approve=approve,
             is_background=goal is not None,
             clip=clip,
             left_out=left_out,

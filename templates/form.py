@@ -10,8 +10,8 @@ from typing import Any
 from long_term_task.ledger.db.models import Goal, Question
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
+from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.views.decisions import Decision
 from long_term_task.templates import markdown, report
 from long_term_task.templates.renderer import excerpt, language_of
 from long_term_task.text import one_line

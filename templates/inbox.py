@@ -11,12 +11,20 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.inbox_types import Change, InboxView, Moment, Need, PlanChange, Running
+from long_term_task.ledger.inbox_types import (
+    Change,
+    InboxView,
+    Moment,
+    Need,
+    Paused,
+    PlanChange,
+    Running,
+)
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
-from long_term_task.templates import inbox_screen, report
+from long_term_task.templates import inbox_screen, report, waits
 from long_term_task.templates.inbox_screen import Entry, Page, Section
-from long_term_task.templates.inbox_words import ACTIONS, NEEDS, WORDS
+from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS
 from long_term_task.templates.renderer import render
 from long_term_task.text import format_duration, format_usage
 
@@ -101,8 +109,12 @@ class Wording:
         return list(firsts.values())
 
     def _need(self, need: Need) -> Entry:
-        words, kind = self.words, "rejected" if need.get("rejected") else need["kind"]
-        label, sentence, *labels = NEEDS[self.lang]["tally" if "tally" in need else kind]
+        words, kind, reason = self.words, need["kind"], need["reason"]
+        label, sentence, *labels = (
+            NOTICES[kind][self.lang == "zh"]
+            if kind in NOTICES
+            else waits.words(reason, self.lang)[2:]
+        )
         used = format_usage(need["used"], self.lang) if "used" in need else ""
         details = [(words["acceptance"], need.get("acceptance"))]
         details += [(words["last_no"], need.get("last_no"))]
@@ -112,13 +124,13 @@ class Wording:
         details += [(each["item"] or each["title"], each["error"]) for each in failed]
         top = need["top"]["task_name"] if need["top"] else ""
         names = (top, (need["task_name"] or "").removeprefix(top and f"{top}: "))
-        commands = zip(labels, (need["command"], need["other_command"]), strict=True)
+        commands = zip(labels, (need["command"], need["other_command"]), strict=False)
         times = {"at": self._at(need["since"]), "until": self._at(need.get("until", self.now))}
         waited = words["waited"].format(self._between(need["since"], self.now))
         return Entry(
             name=_plain(" › ".join(filter(None, names))),
             text=_plain(sentence.format_map({**need, "used": used, **times})),
-            kind=kind,
+            kind="rejected" if need.get("rejected") else kind,
             label=label,
             note=f"{waited} · {words['is_paused']}" if need.get("paused") else waited,
             details=[_plain(name + words["colon"] + text) for name, text in details if text],
@@ -150,10 +162,11 @@ class Wording:
     def _finished(self, moment: Moment) -> Entry:
         return Entry(_plain(moment["task_name"]), self._at(moment["at"]) + self._ticks(moment))
 
-    def _paused(self, moment: Moment) -> Entry:
-        since = self.words["paused_at"].format(self._at(moment["at"]))
-        resume = self.words["resume"], f"ltt resume {moment['task_id']}"
-        return Entry(_plain(moment["task_name"]), since, commands=[resume])
+    def _paused(self, paused: Paused) -> Entry:
+        said = waits.words(paused["reason"], self.lang)
+        resume = said.action, f"ltt resume {paused['task_id']}"
+        text = said.line.format(at=self._at(paused["at"]))
+        return Entry(_plain(paused["task_name"]), text, commands=[resume])
 
     def _ticks(self, row: Moment | Running) -> str:
         said = ticks.in_words(row["ticks"], self.lang) if "ticks" in row else ""
@@ -180,7 +193,7 @@ class Wording:
 
     def _running(self, running: Running) -> Entry:
         words, until = self.words, running["until"]
-        state = words[running["state"]].format(
+        state = waits.words(running["reason"], self.lang).line.format(
             waited=self._between(running["since"], self.now), until=until and self._at(until)
         )
         parts = (

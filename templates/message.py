@@ -17,8 +17,9 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.knowledge import briefs
-from long_term_task.ledger.views import hints
+from long_term_task.ledger.lifecycle import waits
 from long_term_task.templates import markdown, report
+from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import excerpt, render
 from long_term_task.text import shorten, without_codes
 
@@ -50,7 +51,8 @@ def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, s
         brief, fault = _brief(None, tx, task, event, lang), f"({error})"
     values = {
         "timezone": task.timezone,
-        "command": hints.command_to_continue(tx, task),
+        "command": waits.command_to_continue(tx, task),
+        "why": _why(event, lang),
         **_approval(tx, task, event),
     }
 
@@ -106,6 +108,13 @@ def _brief(work_dir: Path | None, tx: Transaction, task: Task, event: Event, lan
     colon = "：" if lang == "zh" else ":"
     headed = ([lines[0] + colon, *lines[1:]] for lines in sections if lines)
     return "\n\n".join("\n".join(lines) for lines in (summary, *headed) if lines)
+
+
+def _why(event: Event, lang: str) -> str:
+    """For a goal that is deferred: the reason, with `{until}` to fill in."""
+    if event.own_name != "goal_deferred":
+        return ""
+    return wording.words(waits.deferral(event.data["reason"]), lang).line
 
 
 def _approval(tx: Transaction, task: Task, event: Event) -> dict[str, Any]:

@@ -103,6 +103,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "local": _local,
         "excerpt": excerpt,
         "with_code": markdown.with_code,
+        "code_parts": markdown.code_parts,
         "output": output,
         "after_label": markdown.after_label,
         "paragraphs": _paragraphs,

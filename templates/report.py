@@ -12,15 +12,18 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals, board, budgets, failures, questions
 from long_term_task.ledger.knowledge import briefs, findings
-from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.lifecycle import cycles, task_tree, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import BriefView
 from long_term_task.ledger.views import describe, ticks
+from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import language_of, render
 from long_term_task.text import format_usage
 
 _UNCHANGED_SHOWN = 8
 _CYCLES_SHOWN = 30
+# The report shows these in its own way.
+_PLAIN_TO_SEE = ("complete", "running", "partly_failed")
 _APPROVALS_SHOWN = 20
 _CHARTS_SHOWN, _POINTS_SHOWN = 20, 100
 
@@ -121,6 +124,12 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
             for each in graph.ready(tx, task, ("approval",), limit=_APPROVALS_SHOWN)
             if (chars := approvals.matter_of(tx, task, each).chars)
         },
+        "waits": wording.lines(
+            [each for each in waits.of_task(tx, task) if each.reason not in _PLAIN_TO_SEE],
+            tx.now,
+            task.id,
+            lang,
+        ),
         "tally": failures.short_tally(tx, task),
         "questions": {
             each["goal_id"]: each for each in questions.of_cycle(tx, task) if not each["answer"]

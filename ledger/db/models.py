@@ -287,7 +287,7 @@ class Goal(Base):
         )
 
 
-class Wait(Base):
+class Dependency(Base):
     """An unfinished goal that another waits for, through `needs` or the task's order."""
 
     __tablename__ = "ltt_waits"

@@ -39,8 +39,8 @@ class Matter:
         return sum(len(text_of(each)) for each in self.results)
 
 
-def matter_of(tx: Transaction, task: Task, approval: Goal) -> Matter:
-    order = Order(task, graph.all_goals(tx, task))
+def matter_of(tx: Transaction, task: Task, approval: Goal, order: Order | None = None) -> Matter:
+    order = order or Order(task, graph.all_goals(tx, task))
     earlier = order.preceding(approval)
     approved = [each for each in earlier if each.kind == "approval" and each.status == "done"]
     covered = {*approved, *(order.preceding(approved[-1]) if approved else ())}

@@ -18,7 +18,6 @@ from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
-from long_term_task.ledger.views import hints
 from long_term_task.text import shorten
 
 _APPROVAL_GRACE_SECONDS = 60
@@ -219,4 +218,6 @@ def _next_for_caller(tx: Transaction, task: Task) -> Goal:
                     "mean. Name the goal, or give --claim TOKEN."
                 )
             return goal
-    raise RefusedError(f"No goal is waiting for a report. {hints.next_step(tx, task)}")
+    raise RefusedError(
+        f"No goal is waiting for a report. `ltt context {task.id}` says what is next."
+    )

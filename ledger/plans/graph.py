@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from sqlalchemy import Select, delete, func, insert, or_, select, update
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Goal, Task, Wait
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Dependency, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AmbiguousError, NotFoundError
 from long_term_task.ledger.lifecycle import task_tree
@@ -21,7 +21,8 @@ from long_term_task.ledger.plans import consent
 from long_term_task.ledger.plans.order import Children, Order
 from long_term_task.ledger.plans.order import PlanError as PlanError  # noqa: PLC0414
 from long_term_task.ledger.specs import spec
-from long_term_task.ledger.types import GoalStatus, Kind
+from long_term_task.ledger.specs.kinds import CHOSEN_BY_KEY, Kind
+from long_term_task.ledger.types import GoalStatus
 
 LONG_WAIT_SECONDS = 7 * 86_400
 
@@ -158,7 +159,7 @@ def reset(tx: Transaction, task: Task) -> None:
 
 def release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     """Stop waiting for a goal that was just done. Returns the goals that became ready."""
-    waiting_ids = select(Wait.goal_id).filter_by(task_id=task.id, needed_id=finished.id)
+    waiting_ids = select(Dependency.goal_id).filter_by(task_id=task.id, needed_id=finished.id)
     waiters = list(
         tx.scalars(select(Goal).filter_by(task_id=task.id).where(Goal.id.in_(waiting_ids)))
     )
@@ -218,10 +219,10 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
             goal.announced = False  # It will be about other work.
         if goal.blockers:
             blockers.update(child.id for child in children.get(goal.id, ()))
-    tx.execute(delete(Wait).filter_by(task_id=task.id))
+    tx.execute(delete(Dependency).filter_by(task_id=task.id))
     if waits:
         rows = [{"task_id": task.id, "needed_id": need, "goal_id": each} for need, each in waits]
-        tx.connection().execute(insert(Wait), rows)
+        tx.connection().execute(insert(Dependency), rows)
 
     statuses = Counter(goal.status for goal in ordered)
     task.total_steps = len(ordered) - statuses["dropped"]
@@ -266,8 +267,7 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
         return "batch"
     if goal.handed_in:
         return "group"
-    workers: tuple[Kind, ...] = ("run", "call", "fetch", "agent", "approval")
-    if named := next((kind for kind in workers if goal.settings.get(kind)), None):
+    if named := next(filter(goal.settings.get, CHOSEN_BY_KEY), None):
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
         return "run" if goal.settings.get("check") or goal.settings.get("verify") else "group"

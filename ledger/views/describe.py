@@ -22,7 +22,7 @@ from long_term_task.ledger.execution import (
     questions,
     results,
 )
-from long_term_task.ledger.lifecycle import cycles, slots, task_tree
+from long_term_task.ledger.lifecycle import cycles, slots, task_tree, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso, iso_or_none, parse_duration
@@ -33,6 +33,7 @@ from long_term_task.ledger.types import (
     TaskSummary,
     TaskView,
     WaitingFor,
+    WaitView,
 )
 from long_term_task.ledger.views import ticks
 from long_term_task.text import label_of
@@ -170,6 +171,18 @@ def attempt(row: Attempt) -> AttemptView:
     }
 
 
+def wait(found: waits.Wait) -> WaitView:
+    return {
+        "reason": found.reason,
+        "who": found.rule.who,
+        "task_id": found.task.id,
+        "goal_id": found.goal.id if found.goal else None,
+        "since": iso(found.since),
+        "until": iso_or_none(found.until),
+        "command": found.command,
+    }
+
+
 def summary(task: Task) -> TaskSummary:
     return {
         "id": task.id,
@@ -257,6 +270,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         "cycle": task.cycle,
         "goals": _with_agents(tx, task, tree(task, goals)),
         "ticks": ticks.count(tx, [task.id])[task.id],
+        "waits": [wait(each) for each in waits.one_of_each(waits.of_task(tx, task))],
         "parent_id": task.parent_id,
         "subtasks": results.of_subtasks(tx, task),
         "whiteboard": board.read(tx, task),

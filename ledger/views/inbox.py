@@ -6,47 +6,35 @@ Each part is a few queries over all tasks, so that a quiet task costs next to no
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, get_args
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from sqlalchemy import case, func, select
 
 from long_term_task.ledger.db import locks
-from long_term_task.ledger.db.models import Attempt, Brief, Finding, Goal, Task
+from long_term_task.ledger.db.models import Attempt, Brief, Finding
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.inbox_types import (
-    Activity,
     Change,
     ChangedItem,
     Cost,
     InboxView,
     Moment,
-    Need,
+    Paused,
     Running,
 )
 from long_term_task.ledger.knowledge.findings import with_value
+from long_term_task.ledger.lifecycle import waits
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import Usage
 from long_term_task.ledger.views import needs, plan_changes, ticks
-from long_term_task.ledger.views.roster import IS_ACTIVE, Roster, Row
+from long_term_task.ledger.views.health import Say
+from long_term_task.ledger.views.roster import Roster, Row
 
 _ITEMS_SHOWN = 5
 _UPCOMING_COUNTED = 20
 _MARKS = ("corrected", "retracted", "new")
-_ACTIVITIES = get_args(Activity)
-_DEFERRALS: dict[str | None, Activity] = {
-    None: "retry",
-    "usage_limit": "usage_limit",
-    "unavailable": "unavailable",
-}
-
-
-class _Doing(NamedTuple):
-    task_id: str
-    state: Activity
-    title: str | None = None
-    since: float | None = None
-    until: float | None = None
 
 
 class _Changed(NamedTuple):
@@ -56,12 +44,14 @@ class _Changed(NamedTuple):
     previous: int | None
 
 
-def build(tx: Transaction, since: float) -> InboxView:
+def build(tx: Transaction, since: float, say: Say) -> InboxView:
     roster = Roster(tx)
-    needs_you, running = open_matters(tx, roster)
+    by_task = waits.of_all(tx)
+    found = [each for of_task in by_task.values() for each in of_task]
+    needs_you, running = needs.find(tx, roster, found, say), _running(tx, roster, by_task)
     changes, finished = _changes(tx, roster, since), _finished(roster, since)
     usage, unpriced_runs, costs = _usage(tx, roster, since)
-    edited, paused = plan_changes.since(tx, roster, since), _paused(tx, roster)
+    edited, paused = plan_changes.since(tx, roster, since), _paused(found)
     shown = {each["task_id"] for each in (*changes, *edited, *finished, *running, *paused)}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
@@ -92,63 +82,40 @@ def build(tx: Transaction, since: float) -> InboxView:
     }
 
 
-def open_matters(tx: Transaction, roster: Roster) -> tuple[list[Need], list[Running]]:
-    """What needs the user, and what is under way. Neither depends on a span of time."""
-    running = _running(tx, roster)
-    idle = {each["task_id"] for each in running if each["state"] in ("ready", "caller")}
-    found = needs.find(tx, roster, {each["task_id"] for each in running} - idle)
-    told = idle & {each["task_id"] for each in found if each["kind"] != "undelivered"}
-    told |= {roster.top(e["task_id"]).id for e in found if e["task_id"] and e["kind"] == "put_off"}
-    return found, [e for e in running if e["task_id"] not in told or e["state"] == "running"]
-
-
-def _running(tx: Transaction, roster: Roster) -> list[Running]:
+def _running(
+    tx: Transaction, roster: Roster, by_task: dict[str, list[waits.Wait]]
+) -> list[Running]:
     """For each top-level task, the most active thing that it or a subtask is doing."""
-    found: dict[str, Running] = {}
-    for doing in sorted(
-        _doings(tx), key=lambda each: (_ACTIVITIES.index(each.state), each.until or each.since or 0)
-    ):
-        top, row = roster.top(doing.task_id), roster.rows[doing.task_id]
-        if top.id not in found and (doing.state == "running" or roster.is_awaited(row.id)):
-            found[top.id] = {
-                "task_id": top.id,
-                "task_name": top.name,
-                "state": doing.state,
-                "title": doing.title,
-                "since": iso(doing.since or row.last_end or row.created_at),
-                "until": iso_or_none(doing.until),
-                "steps": f"{top.current_step}/{top.total_steps}",
-                "subtasks": roster.subtasks(top.id),
-            }
-    return list(found.values())
+    shown = []
+    for top_id, found in by_task.items():
+        wait = next((each for each in found if each.rule.section == "running"), None)
+        if wait and not _is_idle(tx, wait, found):
+            shown.append((list(waits.REASONS).index(wait.reason), wait, roster.rows[top_id]))
+    shown.sort(key=lambda each: (each[0], each[1].until or each[1].since))
+    return [
+        {
+            "task_id": top.id,
+            "task_name": top.name,
+            "state": wait.rule.kind or wait.reason,
+            "reason": wait.reason,
+            "title": wait.goal.title if wait.goal else None,
+            "since": iso(wait.since),
+            "until": iso_or_none(wait.until),
+            "steps": f"{top.current_step}/{top.total_steps}",
+            "subtasks": roster.subtasks(top.id),
+        }
+        for _, wait, top in shown
+    ]
 
 
-def _doings(tx: Transaction) -> Iterator[_Doing]:
-    at_work = select(Task.id).where(Task.active_goals > 0, Task.deleted_at.is_(None))
-    attempts = select(Attempt.task_id, Attempt.goal_title, Attempt.started_at)
-    attempts = attempts.where(Attempt.task_id.in_(at_work), Attempt.outcome.is_(None))
-    for task_id, title, started_at in tx.execute(attempts):
-        yield _Doing(task_id, "running", title, started_at)
-
-    active = select(Task.id).where(IS_ACTIVE)
-    delayed = select(Goal).filter_by(status="todo", blockers=0, open_children=0)
-    waiting = set()
-    for goal in tx.scalars(delayed.where(Goal.task_id.in_(active), Goal.retry_at > tx.now)):
-        state = _DEFERRALS.get(goal.deferred_for, "deferred")
-        waiting.add(goal.task_id)
-        yield _Doing(goal.task_id, state, goal.title, goal.updated_at, goal.retry_at)
-    is_asked = Task.intent.is_not(None) | Task.run_id.is_not(None) | Task.waiting_for.is_not(None)
-    for task in tx.scalars(select(Task).where(IS_ACTIVE, is_asked, Task.active_goals == 0)):
-        if task.is_queued:
-            yield _Doing(task.id, "place", since=task.queued_at)
-        elif task.id in waiting:
-            continue
-        elif task.run_id is not None:  # It is between two goals, or its subtasks are at work.
-            yield _Doing(task.id, "running", since=tx.now)
-        elif task.waiting_for == "caller":
-            yield _Doing(task.id, "caller")
-        elif task.intent and task.waiting_for in (None, "retry"):
-            yield _Doing(task.id, "ready")
+def _is_idle(tx: Transaction, wait: waits.Wait, found: list[waits.Wait]) -> bool:
+    """Nothing is being done, and the task either needs the user or is a caller's own list."""
+    if wait.reason not in ("ready", "no_service", "caller"):
+        return False
+    if found[0].rule.section == "needs_you":
+        return True
+    is_unasked = wait.reason == "caller" and not (wait.task.waiting_for or wait.task.intent)
+    return is_unasked and (found[-1].reason == "slot" or graph.is_all_for_caller(tx, wait.task))
 
 
 def _moment(top: Row, at: float) -> Moment:
@@ -162,13 +129,12 @@ def _finished(roster: Roster, since: float) -> list[Moment]:
     return [_moment(row, row.last_end) for row in sorted(done, key=lambda row: -row.last_end)]
 
 
-def _paused(tx: Transaction, roster: Roster) -> list[Moment]:
+def _paused(found: list[waits.Wait]) -> list[Paused]:
     """By a person. What ltt has paused needs the user."""
-    rows = (row for row in roster.tops if row.paused_by in ("user", "import"))
     return [
-        _moment(row, needs.paused_at(tx, tx.get_one(Task, row.id)))
-        for row in rows
-        if row.next_slot_at or row.current_step < row.total_steps
+        {"task_id": w.task.id, "task_name": w.task.name, "at": iso(w.since), "reason": w.reason}
+        for w in found
+        if w.rule.section == "paused"
     ]
 
 

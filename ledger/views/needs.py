@@ -1,55 +1,40 @@
-"""What waits for the user in all tasks, however old it is, with the command that deals with it."""
+"""What needs the user in all tasks, however old it is: their waits, and a few notices."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 from shlex import quote
-from typing import get_args
 
 from sqlalchemy import case, func, select
 
 from long_term_task.ledger import outbox
-from long_term_task.ledger.db.models import Cycle, Delivery, Event, Goal, SeenItem, Slot, Task
+from long_term_task.ledger.db.models import Delivery, Event, Goal, SeenItem, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, budgets, failures
-from long_term_task.ledger.inbox_types import Need, NeedKind
-from long_term_task.ledger.lifecycle import slots
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.execution import approvals
+from long_term_task.ledger.inbox_types import Need
+from long_term_task.ledger.lifecycle import waits
+from long_term_task.ledger.lifecycle.waits import Wait
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
-from long_term_task.ledger.views import decisions, health, hints
-from long_term_task.ledger.views.decisions import Decision
-from long_term_task.ledger.views.roster import IS_ACTIVE, IS_OPEN, Roster
+from long_term_task.ledger.views.health import Say
+from long_term_task.ledger.views.roster import Roster
 from long_term_task.text import shorten, without_traceback
 
 _EXCERPT_CHARS = 400
 _GIVEN_UP_SHOWN_SECONDS = 3 * 86_400
 _DECISIONS = ("approval", "question")
-_RANKS = {kind: max(rank, 1) for rank, kind in enumerate(get_args(NeedKind))}
+_RANKS = {reason: 0 if reason in _DECISIONS else n for n, reason in enumerate(waits.REASONS, 1)}
 
 
-def find(tx: Transaction, roster: Roster, busy: Collection[str]) -> list[Need]:
-    """Decisions first, then each other kind; the oldest first. `busy` tasks are not stalled."""
-    found = [
-        *(_decision(tx, each) for each in decisions.open_decisions(tx)),
-        *_failures(tx, roster),
-        *_passed_over(tx, roster),
-        *_given_up(tx, roster),
-        *_overruns(tx, roster),
-        *_stopped(tx, roster),
-        *_missed_slots(tx),
-        *_put_off(tx, roster),
-    ]
-    explained = {*busy, *(roster.top(each["task_id"]).id for each in found if each["task_id"])}
-    found += [*_stalled(tx, explained), *_undelivered(tx), *_stale_queue_items(tx)]
-    found.sort(key=lambda each: (_RANKS[each["kind"]], each["since"]))
-    return _folded(roster, found)
-
-
-def paused_at(tx: Transaction, task: Task) -> float:
-    pauses = select(Event.at).filter_by(task_id=task.id, name="task_paused")
-    return tx.scalar(pauses.order_by(Event.id.desc()).limit(1)) or task.created_at
+def find(tx: Transaction, roster: Roster, found: Iterable[Wait], say: Say) -> list[Need]:
+    """Decisions first, then each other reason, then the notices; the oldest first."""
+    chosen = [each for each in found if each.rule.section == "needs_you"]
+    chosen.sort(key=lambda each: (_RANKS[each.reason], each.since))
+    notices = (_overruns(tx, roster), _given_up(tx, roster), _undelivered(tx), _stale_items(tx))
+    needs = [_from_wait(each, say(each, tx.now, each.task.id)[0]) for each in chosen]
+    needs += (need for kind in notices for need in sorted(kind, key=lambda each: each["since"]))
+    return _folded(roster, needs)
 
 
 def _folded(roster: Roster, found: list[Need]) -> list[Need]:
@@ -60,14 +45,14 @@ def _folded(roster: Roster, found: list[Need]) -> list[Need]:
         if (task_id := need["task_id"]) and roster.rows[task_id].parent_id:
             need["top"] = roster.named(task_id)
             if need["kind"] not in _DECISIONS:
-                key = (roster.top(task_id).id, need["kind"], need.get("rejected"))
+                key = (roster.top(task_id).id, need["reason"])
         if (first := kept.setdefault(key, need)) is not need:
             first["more"] += 1
     return list(kept.values())
 
 
 def _need(
-    kind: NeedKind,
+    kind: str,
     task: Task | None,
     text: str,
     since: float,
@@ -77,6 +62,7 @@ def _need(
 ) -> Need:
     return {
         "kind": kind,
+        "reason": kind,
         "task_id": task.id if task else None,
         "task_name": task.name if task else None,
         "top": None,
@@ -91,27 +77,35 @@ def _need(
     }
 
 
-def _decision(tx: Transaction, decision: Decision) -> Need:
-    task, goal, since = decision.task, decision.goal, decision.since
-    if question := decision.question:
-        command = health.command_to_decide(tx, decision)
-        need = _need("question", task, question.text, since, command, goal=goal)
-        need["question_id"], need["options"] = question.id, question.options
-    else:
-        need = _approval(tx, task, goal, since)
-    if task.paused_by:
+def _from_wait(wait: Wait, sentence: str) -> Need:
+    task, goal, details = wait.task, wait.goal, wait.details
+    text = shorten(without_traceback(wait.text), _EXCERPT_CHARS) or sentence
+    need = _need(wait.reason, task, text, wait.since, wait.command or "", wait.other_command, goal)
+    need["kind"] = wait.rule.kind or wait.reason
+    if wait.until:
+        need["until"] = iso(wait.until)
+    if need["kind"] == "failed":
+        need["rejected"] = wait.reason == "rejected"
+    if "used" in details:
+        need["used"] = details["used"]
+    if "tally" in details:
+        need["tally"] = details["tally"]
+    if question := details.get("question"):
+        need["text"], need["question_id"], need["options"] = (
+            wait.text,
+            question.id,
+            question.options,
+        )
+    if goal and "matter" in details:
+        _add_matter(need, goal, details["matter"])
+    if task.paused_by and wait.reason in _DECISIONS:
         need["paused"] = True
     return need
 
 
-def _approval(tx: Transaction, task: Task, goal: Goal, since: float) -> Need:
-    matter, settings = approvals.matter_of(tx, task, goal), goal.spec
-    reject = f"{matter.rejection} TEXT"
-    if matter.results and not settings.redo:
-        reject += f" [--redo {matter.results[-1]['goal_id']}]"
-    text = ": ".join(filter(None, (goal.title, settings.acceptance)))
-    need = _need("approval", task, text, since, matter.command, reject, goal)
-    need["acceptance"], need["last_no"] = settings.acceptance, goal.last_error
+def _add_matter(need: Need, goal: Goal, matter: approvals.Matter) -> None:
+    need["acceptance"], need["last_no"] = goal.spec.acceptance, goal.last_error
+    need["text"] = ": ".join(filter(None, (goal.title, need["acceptance"])))
     need["results"], need["seen"], need["left_out"] = [], matter.seen, matter.chars
     for each in matter.latest:
         shown = (text := approvals.text_of(each))[:_EXCERPT_CHARS]
@@ -120,59 +114,6 @@ def _approval(tx: Transaction, task: Task, goal: Goal, since: float) -> Need:
         need["results"].append(
             {"goal_id": each["goal_id"], "title": each["title"], "excerpt": excerpt}
         )
-    return need
-
-
-def _put_off(tx: Transaction, roster: Roster) -> Iterator[Need]:
-    waiting = graph.put_off_for_long(tx).where(Goal.task_id.in_(select(Task.id).where(IS_ACTIVE)))
-    for goal in tx.scalars(waiting).all():
-        if roster.is_awaited(goal.task_id):
-            task, until = tx.get_one(Task, goal.task_id), iso(goal.retry_at or 0)
-            text, now = f"It has put itself off until {until}.", f"ltt exec {task.id}"
-            need = _need("put_off", task, text, goal.updated_at, now, f"ltt pause {task.id}", goal)
-            need["until"] = until
-            yield need
-
-
-def _failures(tx: Transaction, roster: Roster) -> Iterator[Need]:
-    failed = select(Task, Goal).where(IS_ACTIVE, Task.failed_goals > 0)
-    failed = failed.join(Goal, (Goal.task_id == Task.id) & (Goal.status == "failed"))
-    for task, goal in tx.execute(failed.order_by(Goal.updated_at, Goal.position)).all():
-        if not roster.is_awaited(task.id):
-            continue
-        logs = None
-        if goal.kind == "approval":
-            command = f"ltt goal reopen {task.id} {_work_before(tx, task, goal).id}"
-        elif goal.kind == "caller":
-            command = f"ltt context {task.id}"
-        else:
-            top = tx.get_one(Task, roster.top(task.id).id)
-            # On a task of the caller's goals, `exec` would report them done.
-            retried = task if top is task or graph.is_all_for_caller(tx, top) else top
-            command, logs = f"ltt exec {retried.id}", f"ltt logs {task.id} {goal.id}"
-        error = shorten(without_traceback(goal.last_error or ""), _EXCERPT_CHARS)
-        need = _need("failed", task, error, goal.updated_at, command, logs, goal)
-        need["rejected"] = goal.kind == "approval"
-        yield need
-
-
-def _passed_over(tx: Transaction, roster: Roster) -> Iterator[Need]:
-    """One entry for all that `on_failure: continue` has passed over in a task's cycle."""
-    with_any = Task.id.in_(select(Goal.task_id).filter_by(has_failed=True))
-    for task in tx.scalars(
-        select(Task).filter_by(deleted_at=None, paused_by=None).where(with_any)
-    ).all():
-        if roster.is_of_this_cycle(roster.rows[task.id]) and (
-            tally := failures.short_tally(tx, task)
-        ):
-            causes = (
-                f"{each['item'] or each['title']}: {each['error']}" for each in tally["failures"]
-            )
-            text = f"{tally['done']} done, {tally['failed']} failed. {'; '.join(causes)}"
-            retry, since = f"ltt exec {task.id} --failed", task.last_end or task.created_at
-            need = _need("failed", task, text, since, retry, f"ltt status {task.id}")
-            need["tally"] = tally
-            yield need
 
 
 def _given_up(tx: Transaction, roster: Roster) -> Iterator[Need]:
@@ -204,70 +145,6 @@ def _overruns(tx: Transaction, roster: Roster) -> Iterator[Need]:
             )
 
 
-def _work_before(tx: Transaction, task: Task, approval: Goal) -> Goal:
-    earlier = reversed(graph.preceding(task, graph.all_goals(tx, task), approval))
-    done = (each for each in earlier if each.status == "done")
-    return next(
-        (each for each in done if each.kind not in ("approval", "group", "batch")), approval
-    )
-
-
-def _stopped(tx: Transaction, roster: Roster) -> Iterator[Need]:
-    is_stopped = Task.paused_by.in_(("budget", "interrupt")) | Task.orphaned
-    is_failing = (Task.paused_by == "failing") & Task.deleted_at.is_(None)
-    for task in tx.scalars(select(Task).where((IS_OPEN & is_stopped) | is_failing)).all():
-        if not roster.is_awaited(task.id):
-            continue
-        resume = f"ltt resume {task.id}"
-        if task.paused_by == "budget":
-            text = "This cycle has spent its budget. Raise `budget` in the task file, and apply it."
-            need = _need("budget", task, text, paused_at(tx, task), resume)
-            need["used"] = budgets.of_cycle(tx, task)
-            yield need
-        elif task.paused_by == "failing":
-            errors = (task.last_error, *(each.last_error for each in failures.of_cycle(tx, task)))
-            text = shorten(without_traceback(next(filter(None, errors), "")), _EXCERPT_CHARS)
-            yield _need("failing", task, text, paused_at(tx, task), resume, f"ltt logs {task.id}")
-        elif task.paused_by == "interrupt":
-            text, keep = "Its run was interrupted.", f"ltt pause {task.id}"
-            yield _need("interrupted", task, text, paused_at(tx, task), resume, keep)
-        elif task.status == "orphaned":
-            text, since = "Whoever was working on it is gone.", task.last_end or task.created_at
-            yield _need("orphaned", task, text, since, hints.command_to_continue(tx, task))
-
-
-def _missed_slots(tx: Transaction) -> Iterator[Need]:
-    skipped = select(Slot.task_id).filter_by(reason="max_lateness")
-    suspects = select(Task).filter_by(deleted_at=None, paused_by=None)
-    suspects = suspects.where(Task.due_slot_at.is_not(None) | Task.id.in_(skipped))
-    for task in tx.scalars(suspects).all():
-        if due := health.unrun_slot(tx, task):
-            command = hints.command_to_continue(tx, task)
-        elif task.next_slot_at and (slot := slots.skipped_last(tx, task)):
-            due, command = slot.due_at, hints.command_to_continue(tx, task)
-            if task.is_complete and command.startswith("ltt exec"):
-                command += " --again"
-        else:
-            continue
-        text = f"Nothing ran the slot at {iso(due)}."
-        yield _need("missed_slot", task, text, due, command, "ltt up")
-
-
-def _stalled(tx: Transaction, explained: Collection[str]) -> Iterator[Need]:
-    """A scheduled task is left out, as its next slot takes it up again."""
-    long_ago = tx.now - health.STALLED_SECONDS
-    query = select(Task, Cycle.progress_at).filter_by(parent_id=None, next_slot_at=None)
-    query = query.join(Cycle, (Cycle.task_id == Task.id) & (Cycle.number == Task.cycle))
-    for task, own in tx.execute(query.where(IS_ACTIVE, Cycle.progress_at < long_ago)).all():
-        if task.id in explained:
-            continue
-        since = health.last_progress(tx, task) if task.has_subtasks else own
-        # A rejection is no progress, but it has just set the task going again.
-        if (since := max(since or 0, task.last_end or 0)) < long_ago:
-            text = "There has been no progress for over a day."
-            yield _need("stalled", task, text, since, f"ltt next {task.id}", f"ltt pause {task.id}")
-
-
 def _undelivered(tx: Transaction) -> Iterator[Need]:
     """One entry for each receiver, under the task of its oldest waiting event, or else its last."""
     if not (troubles := outbox.undelivered(tx)):
@@ -288,7 +165,7 @@ def _undelivered(tx: Transaction) -> Iterator[Need]:
         yield need
 
 
-def _stale_queue_items(tx: Transaction) -> Iterator[Need]:
+def _stale_items(tx: Transaction) -> Iterator[Need]:
     for item in queue.stale(tx):
         cancel = f"ltt queue cancel {quote(item['id'])}"
         yield _need("stale_queue_item", None, item["title"], item["created_at"], cancel)

@@ -6,17 +6,15 @@ from collections import defaultdict, namedtuple
 
 from sqlalchemy import select
 
-from long_term_task.ledger.db.models import SETTLED, Goal, Task
+from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.inbox_types import Named
 
 Row = namedtuple(
     "Row",
-    "id name parent_id parent_cycle parent_goal_key cycle deleted_at paused_by current_step "
+    "id name parent_id parent_cycle cycle deleted_at paused_by current_step "
     "total_steps next_slot_at last_end created_at",
 )
-IS_OPEN = Task.deleted_at.is_(None) & (Task.current_step < Task.total_steps)
-IS_ACTIVE = IS_OPEN & Task.paused_by.is_(None)
 
 
 class Roster:
@@ -24,10 +22,6 @@ class Roster:
         rows = map(Row._make, tx.execute(select(*(getattr(Task, name) for name in Row._fields))))
         self.rows = {row.id: row for row in rows}
         self.tops = [row for row in self.rows.values() if not (row.parent_id or row.deleted_at)]
-        awaiting = select(Task.parent_goal_key).where(IS_OPEN, Task.parent_id.is_not(None))
-        self._open_goals = set(
-            tx.scalars(select(Goal.key).where(Goal.key.in_(awaiting), Goal.status.not_in(SETTLED)))
-        )
         self._below = defaultdict[str, list[Row]](list)
         for row in self.rows.values():
             if row.parent_id and self.is_of_this_cycle(row):
@@ -43,14 +37,6 @@ class Roster:
     def named(self, task_id: str) -> Named:
         top = self.top(task_id)
         return {"task_id": top.id, "task_name": top.name}
-
-    def is_awaited(self, task_id: str) -> bool:
-        """False for a subtask that a task above it has gone on without."""
-        row = self.rows[task_id]
-        if not row.parent_id:
-            return True
-        is_wanted = row.parent_goal_key in self._open_goals and self.is_of_this_cycle(row)
-        return is_wanted and self.is_awaited(row.parent_id)
 
     def subtasks(self, top_id: str) -> str | None:
         """Such as `3/20`: how many of this cycle's subtasks are complete, at any depth."""

@@ -8,7 +8,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.lifecycle import cycles, tasks
+from long_term_task.ledger.lifecycle import cycles, tasks, waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.times import iso
@@ -19,13 +19,14 @@ _RECENT_SECONDS = 3600
 _LISTED = 3
 
 
-def build(tx: Transaction, continued: Collection[str]) -> WatchdogReport:
+def build(tx: Transaction, continued: Collection[str], say: health.Say) -> WatchdogReport:
     under_way = (Task.current_step < Task.total_steps) | (Task.last_end > tx.now - _RECENT_SECONDS)
     listed = tx.scalars(tasks.listed().where(under_way)).all()
+    found = waits.of_tasks(tx, listed)
     return {
         "checked_at": iso(tx.now),
         "continued": list(continued),
-        "tasks": [_entry(tx, task) for task in listed],
+        "tasks": [_entry(tx, task, found[task.id], say) for task in listed],
         "queue": {
             "count": queue.count(tx, queue.queued()),
             "next": [queue.as_json(item) for item in tx.scalars(queue.due(tx).limit(_LISTED))],
@@ -34,7 +35,7 @@ def build(tx: Transaction, continued: Collection[str]) -> WatchdogReport:
     }
 
 
-def _entry(tx: Transaction, task: Task) -> WatchedTask:
+def _entry(tx: Transaction, task: Task, found: list[waits.Wait], say: health.Say) -> WatchedTask:
     done = select(Goal.title).filter_by(
         task_id=task.id, status="done", has_failed=None, item_id=None
     )
@@ -46,5 +47,5 @@ def _entry(tx: Transaction, task: Task) -> WatchedTask:
         "in_progress": describe.titles(graph.with_status(tx, task, "in_progress")),
         "next": list(tx.scalars(upcoming.order_by(Goal.position).limit(_LISTED))),
         "estimated_remaining_seconds": cycles.remaining_seconds(tx, task),
-        "issues": [f"{issue} {remedy}" for issue, remedy in health.problems(tx, task)],
+        "issues": [" ".join(say(each, tx.now, task.id)) for each in health.faults(found)],
     }

@@ -15,9 +15,10 @@ MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 
 def rendered(source):
-    """The text of each paragraph, heading and list item. None of them may hold markup."""
+    """The text of each paragraph, heading and list item. Only ltt's commands are markup."""
     blocks = [token.children for token in MARKDOWN.parse(source) if token.type == "inline"]
-    assert {part.type for block in blocks for part in block} <= {"text"}
+    marked = [part for block in blocks for part in block if part.type != "text"]
+    assert all(part.type == "code_inline" and part.content.startswith("ltt ") for part in marked)
     return ["".join(part.content for part in block) for block in blocks]
 
 
@@ -31,6 +32,7 @@ def test_the_report_shows_progress_results_and_failures(make, clock):
         "Progress: job",
         "Status: idle, cycle 1",
         "Done: 1 of 2 goals (50.0%)",
+        f'“Sum” is yours to do. Report it with ltt done {task.id} g2 --result "…".',
         "1 done: 1 on the agent's word",
         "Elapsed: 1m30s",
         "Remaining: about 1m30s",

@@ -128,11 +128,14 @@ def check(call: Invocation, task: str, form: str | None) -> int:
 def _check_lines(call: Invocation, data: Health) -> Iterator[str]:
     steps = "{current_step}/{total_steps} goals".format(**data["progress"])
     yield f"{one_line(data['task_name'])} ({data['task_id']}): {data['status']}, {steps}"
-    waits = inspecting.waits_for_person(call.workspace, data["task_id"])
     problems = zip(data["issues"], data["recommendations"], strict=True)
-    lines = [f"? {wait}\n  {command}" for wait, command in waits]
-    lines += [f"! {issue}\n  {remedy}" for issue, remedy in problems]
-    yield from lines or ["All is well."]
+    calm = inspecting.calm_waits(call.workspace, data["task_id"])
+    for mark, pairs in (("!", problems), ("?", calm)):
+        yield from (f"{mark} {text}\n  {remedy}".rstrip() for text, remedy in pairs)
+    if not data["issues"] and all(
+        w["who"] == "ltt" or w["reason"] == "complete" for w in data["waits"]
+    ):
+        yield "All is well."
 
 
 @app.command()

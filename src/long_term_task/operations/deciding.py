@@ -10,9 +10,9 @@ from typing import Any
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
+from long_term_task.ledger.execution import decisions
+from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.views import decisions
-from long_term_task.ledger.views.decisions import Decision
 from long_term_task.operations import working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.templates.form import WORDS

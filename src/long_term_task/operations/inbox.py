@@ -12,6 +12,7 @@ from long_term_task.ledger.lifecycle import catch_up
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.views import inbox as inbox_view
 from long_term_task.operations.workspace import Workspace
+from long_term_task.templates import waits
 
 Format = Literal["text", "md", "html"]
 
@@ -20,7 +21,9 @@ def inbox(ws: Workspace, since: str | datetime | timedelta | None = None) -> Inb
     """`since` is a duration or a moment, by default 24 hours. It never hides what needs you."""
     catch_up.catch_up_all(ws.store)
     with ws.store.read() as tx:
-        return inbox_view.build(tx, _start(ws, "24h" if since is None else since, tx.now))
+        return inbox_view.build(
+            tx, _start(ws, "24h" if since is None else since, tx.now), waits.say
+        )
 
 
 def inbox_text(ws: Workspace, view: InboxView, format: Format = "text") -> str:  # noqa: A002

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 from long_term_task.ledger import events
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import attempts, results
-from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.lifecycle import catch_up, tasks, waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import (
     AttemptView,
@@ -22,8 +22,9 @@ from long_term_task.ledger.types import (
     TaskSummary,
     TaskView,
 )
-from long_term_task.ledger.views import describe, health, hints, ticks
+from long_term_task.ledger.views import describe, health, ticks
 from long_term_task.operations.workspace import Workspace
+from long_term_task.templates import waits as wording
 
 if TYPE_CHECKING:
     from long_term_task.ledger.views.listing import Listed
@@ -67,7 +68,7 @@ def folded(ws: Workspace, status: str | None = None) -> list[Listed]:
     _require_status(status)
     catch_up.catch_up_all(ws.store)
     with ws.store.read() as tx:
-        return listing.build(tx, status)
+        return listing.build(tx, status, wording.in_short)
 
 
 def _require_status(status: str | None) -> None:
@@ -87,7 +88,7 @@ def overview(ws: Workspace, task_id: str) -> Overview:
             task.percent,
             goal.title if goal else None,
             bool(task.findings_clock),
-            hints.next_step(tx, task),
+            wording.next_step(tx, task),
             health.schedule_warning(tx, task),
         )
 
@@ -122,15 +123,18 @@ def state(ws: Workspace, task_id: str) -> TaskState:
 
 def check(ws: Workspace, task_id: str) -> Health:
     with ws.reading(task_id) as (tx, task):
-        checked = health.check(tx, task)
+        checked = health.check(tx, task, wording.say)
     if checked["undelivered"]:  # A cron job that only checks is enough to retry them.
         ws.store.courier.deliver_if_no_service()
     return checked
 
 
-def waits_for_person(ws: Workspace, task_id: str) -> list[tuple[str, str]]:
+def calm_waits(ws: Workspace, task_id: str) -> list[tuple[str, str]]:
+    """What the task waits for that is no fault, each with its remedy."""
     with ws.reading(task_id) as (tx, task):
-        return health.waits_for_person(tx, task)
+        found = waits.of_task(tx, task)
+        calm = (w for w in found if not w.rule.is_fault and w.reason not in ("complete", "running"))
+        return [wording.say(each, tx.now, task.id) for each in health.a_few_of_each(calm)]
 
 
 def cycle_results(ws: Workspace, task_id: str, cycle: int | None) -> dict[str, Any]:

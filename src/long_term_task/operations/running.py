@@ -25,11 +25,11 @@ from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, intent, task_tree, tasks
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.types import EventView, RunEnding, WatchdogReport
-from long_term_task.ledger.views import hints
 from long_term_task.ledger.views import watchdog as watchdog_view
 from long_term_task.operations import working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import StopToken
+from long_term_task.templates import waits
 
 
 @dataclass(frozen=True)
@@ -136,7 +136,7 @@ def watchdog(
         0 if has_service else _FLOW_DELIVERY_SECONDS if wake else _DELIVERY_SECONDS
     )
     with store.read() as tx:
-        return watchdog_view.build(tx, continued)
+        return watchdog_view.build(tx, continued, waits.say)
 
 
 def watchdog_text(workspace: Workspace, found: WatchdogReport) -> str:
@@ -254,7 +254,7 @@ def _describe(tx: Transaction, task: Task, outcome: str, ran: bool, news: list[E
         "current_step": task.current_step,
         "total_steps": task.total_steps,
         "error": _last_error(tx, task) if gave_up else stopped,
-        "next": hints.next_step(tx, task),
+        "next": waits.next_step(tx, task),
     }
 
 

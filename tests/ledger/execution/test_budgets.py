@@ -63,8 +63,8 @@ def test_a_subtask_spends_its_parents_budget(make, manager):
 @pytest.mark.parametrize(
     ("lang", "amounts", "wait"),
     [
-        ("en", "used $5.25 of $5.00", "job waits until 2026-01-05 00:05+00:00 (usage limit)"),
-        ("zh", "已用 $5.25，上限为 $5.00", "job 将等到 2026-01-05 00:05+00:00（用量已达上限）"),
+        ("en", "used $5.25 of $5.00", "job: at a usage limit until 2026-01-05 00:05+00:00"),
+        ("zh", "已用 $5.25，上限为 $5.00", "job：用量已达上限，2026-01-05 00:05+00:00 继续"),
     ],
 )
 def test_a_message_says_how_much_or_how_long(make, clock, lang, amounts, wait):

@@ -6,9 +6,8 @@ import pytest
 
 from long_term_task.ledger.db.models import Event
 from long_term_task.ledger.errors import RefusedError
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import attempts, decisions
 from long_term_task.ledger.specs.spec import GoalSpec
-from long_term_task.ledger.views import decisions
 from long_term_task.templates import form, message
 from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import claim, ready, statuses

@@ -52,7 +52,7 @@ def test_a_callers_question_holds_only_its_goal_and_stays_in_the_context(make, c
     assert "ltt answer" in cli("done", "job", "a", code=1).err
     task.done()
     assert (task.status, statuses(task)["b"]) == ("waiting", "done")
-    assert "It asked: With tax?" in task.context()
+    assert "for an answer: With tax?" in task.context()
 
     assert (
         "inside a running goal"

@@ -9,7 +9,7 @@ from long_term_task.ledger.execution import attempts, results
 from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import edits
 from long_term_task.ledger.views import watchdog as watchdog_view
-from long_term_task.templates import prompt, watchdog
+from long_term_task.templates import prompt, waits, watchdog
 from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import goals, ready, statuses
 from tests.support import AWKWARD_TITLE, events_named, noting, ran
@@ -313,7 +313,7 @@ def test_dropping_a_failed_item_gives_up_on_it_alone(make, manager, cli, listed)
 
 def watchdog_text(manager):
     with manager._workspace.store.read() as tx:
-        return watchdog.text(manager.work_dir, tx, watchdog_view.build(tx, ()), "UTC")
+        return watchdog.text(manager.work_dir, tx, watchdog_view.build(tx, (), waits.say), "UTC")
 
 
 def test_a_failed_item_is_named_with_its_exception_and_has_logs(make, cli, on_prefect, project):

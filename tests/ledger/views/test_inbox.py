@@ -9,9 +9,10 @@ from markdown_it import MarkdownIt
 from rich.cells import cell_len
 
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.lifecycle import intent
 from long_term_task.ledger.views import watchdog as watchdog_view
 from long_term_task.operations.inbox import inbox_text
-from long_term_task.templates import watchdog
+from long_term_task.templates import waits, watchdog
 from tests.ledger.execution.turns import set_back, spend
 from tests.notifications.receiver import Receiver
 from tests.templates.test_page import MARKUP
@@ -64,7 +65,7 @@ def test_decisions_stay_however_old_until_their_commands_are_run(
     follow(cli, question["command"])
     assert needs(manager, "kind") == []
     post.done("draft", result="Three tips")
-    follow(cli, approval["command"])
+    follow(cli, *needs(manager, "command")[0])
     assert [each["task_name"] for each in manager.inbox()["finished"]] == ["post"]
 
 
@@ -157,6 +158,8 @@ def test_a_subtasks_usage_counts_once_and_an_unknown_price_is_not_zero(manager, 
 
 def test_work_under_way_and_due_next_is_shown_under_its_top_level_task(manager, make, clock):
     limited = make(BY_AGENT, name="limited")
+    with manager._workspace.writing(limited.id) as (tx, task):
+        intent.request(tx, task)
     set_back(limited, "usage_limit", clock.now + 3 * HOUR)
     parent = make(["Survey"], name="survey")
     manager.create_subtask(parent.id, "North").done()
@@ -233,11 +236,11 @@ def test_check_list_and_watchdog_name_what_waits_for_a_person(
     assert (post.check()["issues"], post.check()["needs_attention"]) == ([], False)
 
     listed = cli("list").out
-    assert "2h  post · needs approval" in listed and child.id not in listed
-    assert "2h  survey · 0/1 subtasks · needs an answer: Which town?" in listed
+    assert "2h  post · approval" in listed and child.id not in listed
+    assert "2h  survey · 0/1 subtasks · question: Which town?" in listed
 
     with store.read() as tx:
-        report = watchdog.text(store.work_dir, tx, watchdog_view.build(tx, []), "UTC")
+        report = watchdog.text(store.work_dir, tx, watchdog_view.build(tx, [], waits.say), "UTC")
     headings = [line.split()[1] for line in report.splitlines() if line.startswith("## ")]
     assert (headings[0], headings[-1], len(headings)) == ("Needs", "fresh", 4)
     assert f"`ltt answer {child.id} q1 TEXT`" in report

@@ -1,5 +1,8 @@
 """Each tick says whose word it is."""
 
+import pytest
+
+from long_term_task.ledger.errors import LeaseLostError
 from long_term_task.ledger.execution import attempts
 from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import ready
@@ -39,7 +42,7 @@ def test_a_check_that_is_added_while_its_goal_runs_is_not_taken_as_passed(make):
     task = make([{"id": "a", "run": "true"}])
     token = on_goal(task, "a", lambda *at: attempts.begin(*at, run_id=1).token)
     task.goal_edit("a", check="false")
-    with task._workspace.writing(task.id) as (tx, row):
+    with task._workspace.writing(task.id) as (tx, row), pytest.raises(LeaseLostError):
         attempts.complete(tx, row, attempts.require_open(tx, token), attempts.Output())
     assert ready(task) == ["a"]
 
