@@ -54,8 +54,7 @@ def test_a_reader_that_has_gone_causes_no_complaint(ltt):
 
 
 def test_ctrl_c_before_a_new_cycle_opens_does_not_claim_a_pause(cold):
-    cold.in_process("done", cold.apply(["Mine"]))
-    cold.apply([{"title": "Mine", "run": "true"}])
+    cold.in_process("done", cold.apply([{"id": "a", "run": "true"}]), "a")
     assert cold.status("job")["status"] == "completed"
     with server.listen(0) as silent:
         env = server.connection_to(silent, "ltt:unused").settings

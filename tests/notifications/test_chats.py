@@ -178,7 +178,9 @@ def test_a_brief_is_formatted_and_mentions_nobody(make, sent, receiver, service,
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
 @pytest.mark.parametrize("size", [1, 900])
-def test_an_approval_shows_what_is_approved_and_keeps_its_commands(make, sent, clock, lang, size):
+def test_an_approval_shows_what_is_approved_and_keeps_its_commands(
+    manager, make, sent, clock, lang, size
+):
     approval = {"id": "ok", "title": "发布", "approval": True, "acceptance": "要有来源。" * size}
     goals = [*"abcd", {"title": "先看", "id": "e"}, approval]
     task = make(goals, lang=lang, notify=[{"apprise": URLS["wecom"]}])
@@ -190,8 +192,8 @@ def test_an_approval_shows_what_is_approved_and_keeps_its_commands(make, sent, c
     assert len(text.encode()) <= 2048 and "要有来源。" in text
     assert all(f"结尾{name}" in text for name in "abcde")
     yes, no = text.splitlines()[-2:]
-    assert yes.endswith(f"ltt approve {task.id} ok --cycle 1")
-    assert f"ltt fail {task.id} ok --cycle 1 --error " in no
+    which = f"{task.id} ok --cycle 1 --seen {manager.inbox()['needs_you'][0]['seen']}"
+    assert yes.endswith(f"ltt approve {which}") and f"ltt fail {which} --error " in no
 
 
 @pytest.mark.parametrize("lang", ["en", "zh"])
