@@ -22,7 +22,6 @@ from prefect.exceptions import (
     ObjectNotFound,
     ObjectUnsupported,
 )
-from prefect.workers.process import ProcessWorker
 from sqlalchemy import select
 
 from long_term_task import __version__, log
@@ -118,6 +117,8 @@ class Registry:
         with suppress(ObjectNotFound):  # A plan at its limit may refuse even a pool that exists.
             self._client.read_work_pool(WORK_POOL)
             return
+        from prefect.workers.process import ProcessWorker
+
         template = ProcessWorker.get_default_base_job_template()
         try:
             with suppress(ObjectAlreadyExists):
