@@ -44,6 +44,24 @@ os.environ |= {
 time.tzset()
 
 
+class CompiledStatements(dict):
+    """SQLAlchemy compiles a statement once for each engine, and each test has its own engines."""
+
+    def get(self, key):
+        return super().get((key[0].driver, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].driver, *key[1:]), compiled)
+
+
+_statements = CompiledStatements()
+
+
+@sa.event.listens_for(sa.Engine, "engine_connect")
+def share_compiled_statements(connection):
+    connection.execution_options(compiled_cache=_statements)
+
+
 def pytest_sessionstart():
     """Hundreds of child processes start here, and may be forbidden to write bytecode."""
     for folder in ("src", "blocks", "deployments", "flows", "ledger", "templates"):
@@ -52,17 +70,25 @@ def pytest_sessionstart():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """With `--dist loadgroup`, a shared server is started by a worker or two, and not by all."""
+    """With `--dist loadgroup`, each shared server is started by a worker or two, not by all."""
     for item in items:
         if is_repeat_on_postgres(item):
             item.add_marker(pytest.mark.extended)
         pace = "slow" if is_slow(item) else "quick"
         if is_warm(item):
             item.add_marker(pytest.mark.xdist_group(f"{pace}-service"))
-        elif {"on_prefect", "ltt"} & set(item.fixturenames):
+        elif {"prefect_server", "ltt"} & set(item.fixturenames):
             item.add_marker(pytest.mark.xdist_group(f"{pace}-server"))
     # Slow tests go first, so that no core idles at the end.
     items.sort(key=is_slow, reverse=True)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_teardown(item, nextitem):
+    """Stops a group's server after its last test. Idle, they would take a fifth of a core."""
+    is_grouped = item.config.getoption("loadgroup", False) and groups_of(item)
+    if is_grouped and nextitem and groups_of(nextitem) != groups_of(item):
+        item.session._setupstate.teardown_exact(None)
 
 
 def pytest_collection_finish():
@@ -76,6 +102,10 @@ def is_repeat_on_postgres(item):
     on_both = ("ledger/", "templates/", "notifications/test_delivery", "test_released")
     path = item.nodeid.removeprefix("tests/")
     return parameters.get("database") == "postgres" and not path.startswith(on_both)
+
+
+def groups_of(item):
+    return {mark.args[0] for mark in item.iter_markers("xdist_group")}
 
 
 def is_slow(item):
