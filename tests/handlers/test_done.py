@@ -1,12 +1,13 @@
 """Done needs a yes, and a stated failure always fails."""
 
 import json
+import os
 
 import pytest
 
 from long_term_task.handlers import statements
 from long_term_task.handlers.answer import read_answer
-from long_term_task.handlers.verdict import declared_failure
+from long_term_task.handlers.verdict import FailureWatch, declared_failure
 from long_term_task.ledger.execution.endings import Failed
 from tests.handlers.replay import answering, block, recorded, session_of
 
@@ -115,3 +116,19 @@ def test_claudes_second_turn_takes_back_nothing(replay):
     output = then(first, answering("claude", success=True, findings=["It is red."]))
     assert (output.result, len(output.findings)) == (1, 2)
     assert "I may not" in then(recorded("claude", "gave_up"), recorded("claude", "prose")).error
+
+
+@pytest.mark.parametrize("megabytes", [1, 20])
+def test_a_handlers_failure_is_found_however_much_it_prints_afterwards(megabytes):
+    watch = FailureWatch()
+    for chunk in (NO[:9], NO[9:], *["\nline" + "." * 65_000] * 16 * megabytes):
+        watch.write(chunk.encode())
+    assert watch.close().error == "disk full"
+
+
+def test_a_run_line_or_function_states_a_failure_in_its_output_and_not_on_stdout(replay, project):
+    replay.env["PATH"] = os.defpath
+    assert replay(None, run=f"echo '{NO}'").result == NO
+    assert replay(None, run=f"echo '{NO}' > $LTT_OUTPUT").error == "disk full"
+    (project / "work.py").write_text("def do(_): return {'success': False, 'error': 'disk full'}")
+    assert replay(None, call="work:do").error == "disk full"

@@ -50,6 +50,7 @@ def main(target: str) -> None:
         keys.remove("usage")
     # Likewise an `ask` that is no question, such as a price.
     is_output = keys and keys <= OUTPUT_KEYS and type(value.get("ask")) in _ASK_TYPES
+    is_output = is_output or (keys and value.get("success") is False)
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)
     except (TypeError, ValueError) as error:

@@ -51,9 +51,10 @@ class Runner:
         *,
         stdin: IO[bytes] | int = subprocess.DEVNULL,
         reader: Sink | None = None,
+        watcher: Sink = lambda _: None,
         should_end: Callable[[], bool] = lambda: False,
     ) -> Ended:
-        """A `reader` gets stdout, in place of the log and the result."""
+        """A `reader` gets stdout, in place of the log and the result. A `watcher` gets a copy."""
         stdout, both = Tail(_RESULT_TAIL_BYTES), Tail(_ERROR_TAIL_BYTES)
 
         def on_either(chunk: bytes) -> None:
@@ -62,6 +63,7 @@ class Runner:
 
         def on_stdout(chunk: bytes) -> None:
             stdout.write(chunk)
+            watcher(chunk)
             on_either(chunk)
 
         out, err = Mask(self.secrets, reader or on_stdout), Mask(self.secrets, on_either)

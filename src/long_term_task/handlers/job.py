@@ -157,14 +157,14 @@ class Job:
     def _run_handler(self, setting: Setting) -> Verdict:
         if not (argv := self._argv()):
             return Output()
-        ended = setting.runner.run(argv, "The fetch" if self._goal.fetch else "The command")
+        what, watch = "The fetch" if self._goal.fetch else "The command", verdict.FailureWatch()
+        # What a `run` line prints may be another's JSON, such as curl's.
+        watcher = watch.write if self._kind == "handler" else lambda _: None
+        ended = setting.runner.run(argv, what, watcher=watcher)
         if ended.code == os.EX_TEMPFAIL:
             output = self._read_output(setting, "")
-            if isinstance(output, Deferred):
-                return output
-            return verdict.deferred(output)
-        declared = verdict.declared_failure(ended.stdout) if self._kind == "handler" else None
-        if failure := declared or ended.failure:
+            return verdict.deferred(output) if isinstance(output, Output) else output
+        if failure := watch.close() or ended.failure:
             self._count_usage(setting)
             return failure
         output = self._read_output(setting, ended.stdout)
@@ -193,7 +193,7 @@ class Job:
             spec.require_no_commands(output.goals, "Give only titles.")
         return outcome
 
-    def _read_output(self, setting: Setting, stdout: str) -> Output | Deferred:
+    def _read_output(self, setting: Setting, stdout: str) -> Output | Deferred | Failed:
         path = setting.folder / _OUTPUT_NAME
         if self._secrets and path.is_file():
             original, path = path, path.with_suffix(".masked")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +21,9 @@ from long_term_task.ledger.knowledge import drafts
 from long_term_task.ledger.types import Usage
 
 _OUTPUT_FILE_BYTES = 16 << 20
+_PIECE_BYTES = 8 << 20
+_UNINDENTED = re.compile(rb"\n[^\s\]}]")
+_SAID_IT_FAILED = "The handler said it failed."
 _COUNTS = ("tokens", "cached_tokens")
 
 
@@ -40,7 +44,7 @@ class Recorder(Protocol):
 
 def read_output(
     path: Path, stdout: str, on_usage: Callable[[Used], None] = lambda _: None
-) -> Output | Deferred:
+) -> Output | Deferred | Failed:
     """The output file, with the end of stdout as the result if the file gives none."""
     written = (
         textfile.read_bytes(path, _OUTPUT_FILE_BYTES, "The output file") if path.exists() else b""
@@ -53,6 +57,9 @@ def read_output(
         data = textfile.fields_of(data)
         if (usage := data.pop("usage", None)) is not None:
             on_usage(parse_usage(usage))  # First, since it is spent even if the rest is refused.
+        if statements.success_in(data) is False and not data.keys() & {"ask", "retry_after"}:
+            reason = data.get("error") or f"{_SAID_IT_FAILED} {text}"
+            return Failed(limits.storable(str(reason)))
     return parse_output(data, stdout)
 
 
@@ -101,8 +108,32 @@ def deferred(output: Output, retry_after: str | float = DEFAULT_RETRY_AFTER) -> 
     return Deferred(retry_after, output.findings, output.goals, output.revisions)
 
 
-def declared_failure(stdout: str) -> Failed | None:
-    """A handler program may exit 0 and print `{"success": false, "error": …}`."""
-    if (reason := statements.failure_in(stdout)) is None:
+class FailureWatch:
+    """A handler program may exit 0 and print `{"success": false, "error": …}`, anywhere."""
+
+    def __init__(self) -> None:
+        self._unread = bytearray()
+        self._failure: Failed | None = None
+
+    def write(self, chunk: bytes) -> None:
+        self._unread += chunk
+        if len(self._unread) > _PIECE_BYTES:
+            # Before a line that is not indented, since that is unlikely to be inside a value.
+            starts = _UNINDENTED.finditer(self._unread, _PIECE_BYTES // 2)
+            self._read(max((each.start() for each in starts), default=len(self._unread)))
+
+    def close(self) -> Failed | None:
+        self._read(len(self._unread))
+        return self._failure
+
+    def _read(self, size: int) -> None:
+        text = textfile.decode_output(bytes(self._unread[:size]))
+        del self._unread[:size]
+        if self._failure is None and "success" in text.lower():
+            self._failure = declared_failure(text)
+
+
+def declared_failure(text: str) -> Failed | None:
+    if (reason := statements.failure_in(text)) is None:
         return None
-    return Failed(limits.storable(reason or "The handler said it failed."))
+    return Failed(limits.storable(reason or _SAID_IT_FAILED))
