@@ -103,7 +103,7 @@ def test_in_a_project_ltt_keeps_to_private_folders_that_git_ignores(theirs, work
     task.done(findings=["It rains."])
     assert FileReporter(task.task_dir).send("seen", {})
     assert (task.task_dir / "briefs/brief-0001.md").exists()
-    assert changed(theirs) == [] and added(theirs) == {".ltt-data", "tasks"}
+    assert changed(theirs) == [] and added(theirs) == {".ltt-data"}
     assert (work_dir / ".ltt-data").stat().st_mode & 0o777 == 0o700
     assert untracked(work_dir) == set(THEIRS)
 
@@ -280,7 +280,9 @@ def test_the_service_ends_with_its_work_directory(database, own, work_dir, proje
     assert not os.path.exists(work_dir / ".ltt-data" if how == "git clean" else work_dir)
 
 
-def test_a_tasks_files_are_at_their_released_path_in_a_project(theirs, work_dir):
+def test_a_tasks_files_are_at_their_released_path_outside_a_repository(work_dir):
+    write(work_dir, {"notes.md": "Mine\n"})
+    theirs = snapshot(work_dir)
     manager = TaskManager()
     task = manager.create_task("job", ["Write"])
     task.done(findings=["Tea is green."])

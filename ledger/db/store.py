@@ -122,10 +122,13 @@ class Store(ABC):
         return self._engine.url.password or ""
 
     def task_dir(self, task_id: str) -> Path:
-        """Programs rely on this path, so it moves only if that place is taken."""
-        usual = self.work_dir / "tasks" / f"task-{task_id}"
+        """Programs rely on this path, so it moves only if it is taken or git could clean it."""
+        name = f"task-{task_id}"
+        usual, inner = self.work_dir / "tasks" / name, self.own_dir / "tasks" / name
         is_taken = usual.parent.is_file() or (usual / "config.json").exists()  # An older tool's.
-        return self.own_dir / "tasks" / usual.name if is_taken else usual
+        if is_taken or usual.is_dir():
+            return inner if is_taken else usual
+        return inner if inner.is_dir() or workdir.repository_above(str(self.own_dir)) else usual
 
     def make_task_dir(self, task_id: str) -> Path:
         if not (path := self.task_dir(task_id)).is_dir():

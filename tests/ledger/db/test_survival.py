@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from long_term_task import TaskManager
 from long_term_task.ledger.errors import LedgerError
 from tests import servers
 from tests.support import ltt_in
@@ -119,3 +120,13 @@ def test_the_service_acknowledges_no_write_to_a_replaced_ledger(cold, work_dir, 
     for ending in ("wal", "shm"):
         (work_dir / f"ledger.db-{ending}").unlink()
     cold("done", "job")
+
+
+@pytest.mark.parametrize("name", [".", "w"])
+def test_a_tasks_files_survive_git_with_the_ledger(project, name):
+    commit(project)
+    (project / name).mkdir(exist_ok=True)
+    task = TaskManager(project / name).create_task("kept", ["One"])
+    (log := task.task_dir / "1.log").touch()
+    git(project, "clean", "-xfdq")
+    assert log.exists() and task.task_dir == log.parent
