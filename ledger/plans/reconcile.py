@@ -38,6 +38,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
             reopen(tx, goal)
     finished = [goal for goal in goals if goal.status == "done"]
     groups = [goal for goal in finished if goal.kind == "group" and not goal.result_json]
+    followers = _followers(goals)
     fresh_ids = _unused_ids(goals, specs)
     changes: dict[str, list[str]] = defaultdict(list)
     renamed: dict[str, str] = {}
@@ -61,7 +62,7 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
             if revise(tx, goal, _as_revision(goal, entry), from_file=True):
                 changes["changed"].append(goal.id)
         goal.origin, goal.position = "file", position
-        goal.comes_before = goal.comes_after = None
+        goal.comes_before = goal.comes_after = goal.added_by = None
         if _tick(goal, entry):
             changes["changed"].append(goal.id)
         goal.parent_id = placed[id(parent)].id if parent else None
@@ -70,6 +71,9 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     in_file = set(placed.values())
     others = [goal for goal in goals if goal not in in_file]
     changes["dropped"] = _keep_or_retire(others, renamed, after=len(entries))
+    for goal, (leader, count) in followers.items():
+        if leader in in_file and goal not in in_file:
+            goal.parent_id, goal.position = leader.parent_id, leader.position + count / (count + 1)
     _keep_placed(goals)
     try:
         _require_known_needs(placed.values(), [goal for goal in goals if goal.origin != "cycle"])
@@ -273,6 +277,17 @@ def _tick(goal: Goal, entry: GoalSpec) -> bool:
     return True
 
 
+def _followers(goals: list[Goal]) -> dict[Goal, tuple[Goal, int]]:
+    """Each goal that work added to this cycle, with the lasting sibling it follows, and how far."""
+    found, last = {}, dict[str | None, tuple[Goal, int]]()
+    for goal in goals:
+        if not (goal.origin == "cycle" and goal.added_by):
+            last[goal.parent_id] = goal, 0
+        elif before := last.get(goal.parent_id):
+            found[goal] = last[goal.parent_id] = before[0], before[1] + 1
+    return found
+
+
 def _keep_placed(goals: list[Goal]) -> None:
     """Move the goals that were put before or after another back to that one's side."""
     by_id = {goal.id: goal for goal in goals}
@@ -341,6 +356,7 @@ def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> 
         goal.parent_id = renamed.get(goal.parent_id or "", goal.parent_id)
         goal.comes_before = renamed.get(goal.comes_before or "", goal.comes_before)
         goal.comes_after = renamed.get(goal.comes_after or "", goal.comes_after)
+        goal.added_by = renamed.get(goal.added_by or "", goal.added_by)
         if needs := goal.settings.get("needs"):
             goal.settings = goal.settings | {"needs": [renamed.get(need, need) for need in needs]}
         if goal.origin == "file" or goal.parent_id in retired:

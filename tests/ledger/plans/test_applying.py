@@ -8,7 +8,8 @@ import pytest
 from long_term_task import TaskManager
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError, LeaseLostError, RefusedError
-from long_term_task.ledger.execution import novelty
+from long_term_task.ledger.execution import attempts, novelty
+from long_term_task.ledger.specs.spec import GoalSpec
 from tests.ledger.execution.turns import on_goal
 from tests.ledger.helpers import claim, goals, ready, statuses
 from tests.ledger.plans.test_batches import EACH, cycle, result, work
@@ -271,3 +272,26 @@ def test_an_item_that_could_never_fit_is_not_kept(make):
     with pytest.raises(InvalidInputError, match="An item is over the limit"):
         on_goal(task, "list", lambda *args: novelty.keep_new(*args, found))
     assert cycle(task, ["a"]) == ["a"]
+
+
+@pytest.mark.parametrize("needs", [False, True])
+def test_added_goals_stay_behind_their_adder_also_when_it_is_renamed(make, needs):
+    def plan(name):
+        review = {"id": "review", "approval": True} | ({"needs": [name]} if needs else {})
+        return [{"id": name, "title": "Draft"}, review, {"id": "send"}]
+
+    task, output = make(plan("draft")), attempts.Output(goals=[GoalSpec("X"), GoalSpec("Y")])
+    on_goal(task, "draft", lambda *at: attempts.complete(*at[:2], attempts.begin(*at), output))
+    for name in ("draft", "write"):
+        make(plan(name))
+        assert list(statuses(task)) == [name, "g1", "g2", "review", "send"]
+        assert ready(task) == ["g1"]
+
+
+@pytest.mark.parametrize("by", ["apply", "edit"])
+def test_a_done_goal_that_becomes_an_approval_is_open(mine, make, cli, by):
+    if by == "apply":
+        make([{"id": "a", "approval": True}, *goals("b")])
+    else:
+        cli("goal", "edit", "job", "a", "--approval")
+    assert ready(mine) == ["a"]
