@@ -115,6 +115,23 @@ def without_secrets(settings: Mapping[str, Any], omitted: list[str]) -> dict[str
     return kept
 
 
+def masked(data: Any, name: str = "") -> Any:
+    """Settings as they may be shown: each secret is masked, and every key stays."""
+    if isinstance(data, dict):
+        return {key: masked(value, str(key)) for key, value in data.items()}
+    if isinstance(data, list):  # In a command, `--api-key` names the next argument.
+        names = (each if str(each).startswith("--") else name for each in (name, *data))
+        return [masked(each, str(its)) for each, its in zip(data, names, strict=False)]
+    if not isinstance(data, str):
+        return data
+    if _is_wholly_secret(name, data):
+        return MASK
+    for named in re.finditer(r"(?<!\S)(?:(--[\w-]+)[ =]|(\w+)=)[\"']?([^\s\"']+)", data):
+        if _is_wholly_secret(named[1] or named[2], named[3]):
+            data = data.replace(named[0], named[0].removesuffix(named[3]) + MASK)
+    return masked_address(data)
+
+
 def masked_address(url: str) -> str:
     for part in sorted(set(_parts(url)), key=len, reverse=True):
         name, equals, _ = part.partition("=")

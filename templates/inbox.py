@@ -127,9 +127,11 @@ class Wording:
         commands = zip(labels, (need["command"], need["other_command"]), strict=False)
         times = {"at": self._at(need["since"]), "until": self._at(need.get("until", self.now))}
         waited = words["waited"].format(self._between(need["since"], self.now))
+        said = sentence.format_map({**need, "used": used, **times})
         return Entry(
             name=_plain(" › ".join(filter(None, names))),
-            text=_plain(sentence.format_map({**need, "used": used, **times})),
+            text=_plain(said),
+            lines=list(filter(None, map(_plain, said.split("\n")))),
             kind="rejected" if need.get("rejected") else kind,
             label=label,
             note=f"{waited} · {words['is_paused']}" if need.get("paused") else waited,

@@ -25,6 +25,8 @@ class Entry:
     commands: list[tuple[str, str]] = field(default_factory=list)
     others: list[Entry] = field(default_factory=list)
     """Those of the same kind and task, which a short form only counts."""
+    lines: list[str] = field(default_factory=list)
+    """For a failure: `text`, with the error's own line breaks."""
     folded: int = 0
     read: str = ""
     """For an approval: the command that prints all of the work."""
@@ -120,9 +122,9 @@ def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> 
     else:
         yield heading
         room = (COLUMNS - 12) * min(level.text_lines, 2 if is_error else LINES)
-        text = _cut(entry.text, room, keep_end=is_error)
-        wrap = textwrap.wrap if cell_len(text) == len(text) else chop_cells
-        yield from (f"    {line}" for line in wrap(text, COLUMNS - 4))
+        for text in _ends(entry.lines, room) if is_error else [_cut(entry.text, room)]:
+            wrap = textwrap.wrap if cell_len(text) == len(text) else chop_cells
+            yield from (f"    {line}" for line in wrap(text, COLUMNS - 4))
     if level.details == 1 and len(entry.details) > 1:
         shown = [_cut(each, COLUMNS // 2 - 4) for each in entry.details[:2]]
         yield "    " + " · ".join(shown)
@@ -153,6 +155,14 @@ def _section(section: Section, words: Mapping[str, str], level: _Detail) -> Iter
         yield from (_cut(f"    {each}") for each in entry.details[: level.items])
     if more := section.count - len(shown):
         yield "  " + words["see_all"].format(more)
+
+
+def _ends(lines: list[str], room: int) -> list[str]:
+    """An error's first line, which names the goal, and its last, which has the cause."""
+    if cell_len(whole := " ".join(lines)) <= room or len(lines) == 1:
+        return [_cut(whole, room, keep_end=True)]
+    first = _cut(lines[0], room, keep_end=True) + " …" * (len(lines) > 2)
+    return [first, _cut(lines[-1], room, keep_end=True)]
 
 
 def _cut(text: str, columns: int = COLUMNS, *, keep_end: bool = False) -> str:

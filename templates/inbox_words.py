@@ -33,6 +33,12 @@ ACTIONS = {
     "delete": ("delete the task", "删除任务"),
     "resume": ("resume the task", "恢复任务"),
     "repeat": ("add again", "重复添加"),
+    "skip": ("skip", "跳过"),
+    "env": ("get the server's password", "获取服务器密码"),
+    "restore": ("restore the task", "还原任务"),
+    "revive": ("reopen", "重开"),
+    "spend": ("set up paid or scheduled work in", "安排付费或定时的工作"),
+    "grow": ("make more subtasks or reopen more goals", "继续添加子任务或重开目标"),
 }
 
 WORDS = {

@@ -25,6 +25,17 @@ def test_the_inbox_gives_the_cause_of_a_failed_pytest_run(make, cli, project):
     assert cause in shown and "_gcd_import" not in shown and "!!!" not in shown
 
 
+def test_the_inbox_cuts_several_failed_tests_between_lines(make, cli, project):
+    task = make([{"title": "Test", "retries": 0}])
+    source = "".join(f"def test_{n}(): raise ValueError('no such row {n}')\n" for n in range(5))
+    task.fail(error=failed_run(project, source))
+    shown = [each.strip() for each in cli("inbox").out.splitlines() if "test_a.py" in each]
+    assert shown == [
+        "Test: FAILED test_a.py::test_0 - ValueError: no such row 0 …",
+        "FAILED test_a.py::test_4 - ValueError: no such row 4",
+    ]
+
+
 def test_each_failed_test_gets_a_whole_line(project):
     source = (
         "def test_sum(): assert [1, 2] == [1, 3]\n"
@@ -56,3 +67,9 @@ def test_an_error_is_cut_between_lines(limit):
 def test_a_wrong_budget_gets_a_plain_message(make, budget, message):
     with pytest.raises(LongTermTaskError, match=f"line [0-9]: {message}"):
         make(["a"], budget=budget)
+
+
+@pytest.mark.parametrize(("key", "value"), [("verify", ["mine"]), ("fallback", {"a": 1})])
+def test_a_key_with_several_forms_is_named_in_its_message(make, key, value):
+    with pytest.raises(LongTermTaskError, match=f"`{key}` must be .* such as claude"):
+        make([{"id": "a", "agent": "claude", key: value}])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sqlalchemy import func, select
@@ -22,7 +22,7 @@ from long_term_task.ledger.event_types import (
     GoalRestarted,
     SubtaskFailed,
 )
-from long_term_task.ledger.execution import failures, novelty, runaway
+from long_term_task.ledger.execution import failures, novelty, runaway, skipping
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
@@ -142,6 +142,10 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     if attempt.run_id and has_changed and goal.has_gate:  # Its gate is not the one that was passed.
         stop(tx, task, attempt)
         return []
+    if output.skip_rest and (gated := skipping.gate_in_the_way(tx, task, goal)):
+        refused = ChangeRefused(by=goal.id, action="skip", goal_id=gated.id, title=gated.title)
+        events.emit(tx, task, change_refused=refused)
+        output = replace(output, skip_rest=False)
     result_json = encode_result(_final_result(tx, task, goal, output))
     if output.goals and not output.skip_rest:
         _add_goals(tx, task, goal, output.goals)

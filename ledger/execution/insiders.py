@@ -18,7 +18,7 @@ from long_term_task.ledger.event_types import ChangeRefused
 
 Action = Literal[
     "approve", "reject", "answer", "edit", "drop", "reopen", "reorder", "done", "fail", "apply",
-    "delete", "resume", "repeat",
+    "delete", "resume", "repeat", "env", "restore", "revive", "spend", "grow",
 ]  # fmt: skip
 _WORDS: dict[Action, str] = {
     "approve": "give an approval",
@@ -34,6 +34,11 @@ _WORDS: dict[Action, str] = {
     "delete": "delete this task",
     "resume": "resume this task",
     "repeat": "add a goal that the plan already has",
+    "env": "get the server's password",
+    "restore": "restore a task",
+    "revive": "reopen a goal that was dropped or lies behind an approval",
+    "spend": "set up paid or scheduled work, except as a subtask of its own task,",
+    "grow": "make more subtasks or reopen more goals in this cycle",
 }
 
 
@@ -44,16 +49,25 @@ class Insider:
     task_id: str
     goal_id: str
 
+    def goal(self, tx: Transaction) -> Goal | None:
+        """None if it is another ledger's."""
+        return tx.scalar(select(Goal).filter_by(task_id=self.task_id, id=self.goal_id))
+
+    def is_agent(self, tx: Transaction) -> bool:
+        return (goal := self.goal(tx)) is not None and goal.kind == "agent"
+
 
 class OverreachError(RefusedError):
     """The store records `attempted` after the rollback, so that the owner sees it."""
 
-    def __init__(self, insider: Insider, action: Action, task: Task, goal: Goal | None) -> None:
+    def __init__(
+        self, insider: Insider, action: Action, task: Task | None = None, goal: Goal | None = None
+    ) -> None:
         super().__init__(
             f"Nobody can {_WORDS[action]} from inside a running goal, so nothing was changed. "
             "If it is needed, ask the owner: end your answer with `ask`, or say why you failed."
         )
-        self._task_id = task.id
+        self._task_id = task.id if task else insider.task_id
         self._attempted: ChangeRefused = {
             "by": insider.goal_id,
             "action": action,
@@ -78,7 +92,7 @@ def find(tx: Transaction, pid: int, env: Mapping[str, str]) -> Insider | None:
     if not env.get("LTT_GOAL_ID") and any(_has_made_this_sandbox(each) for _, each in leaders):
         env = _sandbox_environment()
     if goal_id := env.get("LTT_GOAL_ID"):
-        return Insider(env.get("LTT_TASK_ID", ""), limits.storable(goal_id))
+        return Insider(limits.storable(env.get("LTT_TASK_ID", "")), limits.storable(goal_id))
     return None
 
 

@@ -56,6 +56,14 @@ def count_added(tx: Transaction, task: Task, added: list[Goal]) -> None:
     graph.relink(tx, task)
 
 
+def take_room(tx: Transaction, task: Task, goals: int) -> bool:
+    """For work that can't be held behind a question. False once the limit is reached."""
+    cycle = tx.get_one(Cycle, (task.id, task.cycle))
+    has_room = (cycle.added_goals or 0) < _ADDED_GOALS
+    cycle.added_goals = (cycle.added_goals or 0) + goals
+    return has_room
+
+
 def ask_if_put_off_too_often(tx: Transaction, task: Task, goal: Goal) -> bool:
     """Only paid tries count, and only those since the owner last agreed to go on."""
     tries = select(Attempt.deferred_for).filter_by(task_id=task.id, goal_key=goal.key)

@@ -49,7 +49,7 @@ def add(
     _fill(tx, task, entry, change)
     is_own = insider and insider.task_id == task.id
     adder = graph.by_id(tx, task, insider.goal_id) if insider and is_own else None
-    is_agent = adder is not None and adder.kind == "agent"
+    is_agent = insider is not None and insider.is_agent(tx)
     if insider and is_agent and runaway.is_repeat(graph.all_goals(tx, task), adder, entry.title):
         raise OverreachError(insider, "repeat", task, Goal(title=entry.title))
     above, beside = _destination(tx, task, change)
@@ -65,6 +65,8 @@ def add(
         _put_beside(goal, beside, change)
     if adder:
         goal.added_by = adder.added_by or adder.id
+    elif insider and is_agent:  # No goal has such an id, so nothing waits for it.
+        goal.added_by = f"{insider.task_id}/{insider.goal_id}"
     if beside or adder:
         graph.relink(tx, task)
     if is_agent:

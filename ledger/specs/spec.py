@@ -115,7 +115,7 @@ class TaskSpec:
     __pydantic_config__ = PYDANTIC_CONFIG
 
     name: str
-    """The task's name. `ltt apply` updates the task that has it."""
+    """The task's name. `ltt apply` updates the task, and refuses another file with this name."""
     goals: list[GoalSpec] = field(default_factory=list)
     """The plan. A bare title is a goal for the caller."""
     description: str = ""

@@ -25,6 +25,14 @@ from long_term_task.ledger.textfile import plain_key
 # Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
 _building = threading.Lock()
 _ENUM_KEYS = ("per_slot", "unfinished", "order", "lang", "brief", "judge", "on_failure")
+_AGENT_FORMS = "a name such as claude, or a list of words"
+_FORMS = {
+    "agent": _AGENT_FORMS,
+    "fallback": _AGENT_FORMS,
+    "verify": "true, or an agent's name such as claude",
+    "for_each": "a goal's id, or a list",
+    "only_new": "true, or a path",
+}
 _EXPECTED = {
     "string_type": "text. Put it in quotes",
     "list_type": "a list, such as [a, b]",
@@ -173,12 +181,9 @@ def _explain(fault: Mapping[str, Any]) -> InvalidInputError:
     key = next((part for part in reversed(path) if isinstance(part, str)), "")
     if fault["type"] == "missing":
         return InvalidInputError(f"`{key}` is missing. Add it.", path)
-    if "agent" in path:  # pydantic adds the name of each type that it tried.
-        path = path[: path.index("agent") + 1]
-        return InvalidInputError("`agent` must be a name such as claude, or a list of words.", path)
-    for name, forms in (("for_each", "a goal's id, or a list"), ("only_new", "true, or a path")):
-        if name in path:
-            return InvalidInputError(f"`{name}` must be {forms}.", path[: path.index(name) + 1])
+    # pydantic adds the name of each type that it tried.
+    if name := next((part for part in path if part in _FORMS), None):
+        return InvalidInputError(f"`{name}` must be {_FORMS[name]}.", path[: path.index(name) + 1])
     expected = _EXPECTED.get(fault["type"]) or fault["msg"].removeprefix("Input should be ")
     if expected == fault["msg"]:
         return InvalidInputError(f"`{key}` is not valid: {expected}. Correct it.", path)

@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import func, select
 
-from long_term_task.ledger import events
+from long_term_task.ledger import events, secrets
 from long_term_task.ledger.db.models import Attempt, Brief, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import (
@@ -245,6 +245,12 @@ def config(task: Task, goals: Sequence[Goal | _GoalRow]) -> Json:
     }
 
 
+def _shown(settings: Json) -> Json:
+    """Programs read these keys back from `config`, so only the status masks them."""
+    keys = ("metadata", "handler", "agent", "fallback")
+    return settings | {key: secrets.masked(settings[key]) for key in keys}
+
+
 def state(tx: Transaction, task: Task) -> TaskState:
     return {
         "status": task.status,
@@ -281,7 +287,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         "questions": questions.of_cycle(tx, task),
         "usage": budgets.of_cycle(tx, task),
         "usage_total": budgets.in_total(tx, task),
-        "config": config(task, goals),
+        "config": _shown(config(task, goals)),
         "state": state(tx, task),
     }
 

@@ -179,3 +179,28 @@ def test_a_traced_secret_reaches_nothing_that_the_service_shows_or_sends(warm, p
     shown |= {path.name: path.read_text() for path in work_dir.rglob("*.log")}
     assert [name for name, text in shown.items() if "x7x7" in text] == []
     assert all("traced *** ***" in shown[each] for each in ("webhook", "prompt", "inbox", "export"))
+
+
+def test_what_a_running_goal_gives_to_ltt_is_masked(make, cli):
+    task = make([{"id": "a"}, {"id": "b"}], env={"API_TOKEN": SECRET}, order="free")
+    for command in (
+        ("finding", "add", "job", f"It is {SECRET}."),
+        ("board", "job", "--agent", "a", "--data", json.dumps({"seen": [SECRET]})),
+        ("goal", "add", "job", f"Try {SECRET}"),
+        ("fail", "job", "a", "--error", SECRET),
+        ("done", "job", "a", "--result", SECRET),
+        ("ask", "job", "b", f"Is {SECRET} right?"),
+    ):
+        cli(*command, env={"LTT_TASK_ID": task.id, "LTT_GOAL_ID": "a"})
+        assert SECRET not in cli("--json", "status", "job").out
+    assert "It is ***." in cli("--json", "brief", "job").out
+
+
+def test_the_status_shows_settings_without_their_secrets(make, cli):
+    metadata = {"api_key": SECRET, "db": [f"postgres://me:{SECRET}@host/db"], "team": "web"}
+    agent, fallback = ["mine", "--api-key", SECRET, "-v"], f"claude --token={SECRET}"
+    task = make(["a"], metadata=metadata, agent=agent, fallback=fallback)
+    shown = cli.json("status", "job")["config"]
+    assert SECRET not in json.dumps(shown) and shown["metadata"]["team"] == "web"
+    assert shown["agent"] == ["mine", "--api-key", "***", "-v"]
+    assert task.config["metadata"] == metadata

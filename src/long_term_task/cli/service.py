@@ -108,7 +108,7 @@ def down(call: Invocation) -> None:
 def env(call: Invocation) -> None:
     """Print export lines that point the prefect command at ltt's server."""
     work_dir = call.workspace.work_dir
-    trust.require_outside_goals(call.workspace, "the server's password, which can approve")
+    trust.allow_password(call.workspace)
     variables = _require_connection(call).settings | {"LTT_WORK_DIR": str(work_dir)}
     call.answer(variables, lambda: (f"export {k}={shlex.quote(v)}" for k, v in variables.items()))
 

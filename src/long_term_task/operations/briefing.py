@@ -14,13 +14,14 @@ from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import BriefView, FindingView
+from long_term_task.operations.masking import masked
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
 
 
 def add(ws: Workspace, task_id: str, finding: Mapping[str, Any]) -> FindingView:
     """`finding` has `text`, and any of key, value, source, new, corrects and confirms."""
-    given = judge(ws, task_id, [drafts.draft(finding)])
+    given = judge(ws, task_id, [drafts.draft(masked(ws, finding))])
     with ws.writing(task_id) as (tx, task):
         return findings.as_json(tx, *findings.record(tx, task, given))
 

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import Any
 
 from long_term_task.ledger import limits, textfile, workdir
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.lifecycle import catch_up, subtasks, tasks
+from long_term_task.ledger.lifecycle import catch_up, subtasks, task_tree, tasks
 from long_term_task.ledger.plans import comparing, ownership
 from long_term_task.ledger.specs import functions, targets
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -22,7 +22,7 @@ from long_term_task.operations.workspace import Workspace
 Changes = comparing.Changes
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Applied:
     task_id: str
     changes: Changes
@@ -36,11 +36,16 @@ def create(ws: Workspace, spec: TaskSpec, parent: str | None = None) -> str:
     if parent is None:
         spec.timezone = spec.timezone or ws.timezone
         with ws.store.write() as tx:
+            trust.allow_spending(ws, tx, spec, None)
             return tasks.create(tx, spec).id
     with ws.writing(parent) as (tx, above):
-        is_inside = ws.starter.env.get("LTT_TASK_ID") == above.id
-        goal_id = ws.starter.env.get("LTT_GOAL_ID") if is_inside else None
-        return subtasks.create(tx, above, spec, goal_id).id
+        found, earlier = trust.insider(ws, tx), task_tree.of_this_cycle(tx, above)
+        goal_id = found.goal_id if found and found.task_id == above.id else None
+        child = subtasks.create(tx, above, spec, goal_id)
+        if child not in earlier:
+            trust.allow_spending(ws, tx, dataclasses.replace(child.spec, goals=spec.goals), above)
+            trust.allow_growth(tx, found, child.total_steps)
+        return child.id
 
 
 def create_from_mapping(ws: Workspace, written: Mapping[str, Any]) -> str:
@@ -91,12 +96,14 @@ def apply(
         may_rename = file is not None and _is_named_by_heading(path)
         with ws.store.write() as tx:
             spec.name, task = ownership.find(tx, spec, file, replace=replace, may_rename=may_rename)
+            if task is not None:
+                trust.allow_apply(ws, tx, task)
+            trust.allow_spending(ws, tx, spec, task)
             if task is None:
                 spec.timezone = spec.timezone or ws.timezone
                 before, task = None, tasks.create(tx, spec)
                 task.file = file
             else:
-                trust.allow_apply(ws, tx, task)
                 catch_up.catch_up(tx, task)
                 before = comparing.snapshot(tx, task)
                 ownership.take(tx, task, spec, file)

@@ -16,7 +16,9 @@ _SHORTEST_PREFIX_TO_ERASE = 4
 
 def pause(ws: Workspace, task: str) -> None:
     with ws.writing(task) as (tx, found):
-        tasks.pause(tx, found)
+        # Work that made ltt's pause its own could then lift it.
+        if not (found.paused_by and trust.insider(ws, tx)):
+            tasks.pause(tx, found)
 
 
 def resume(ws: Workspace, task: str) -> None:
@@ -34,6 +36,7 @@ def delete(ws: Workspace, task: str) -> None:
 
 def restore(ws: Workspace, task: str) -> None:
     with ws.writing(task, deleted=True) as (tx, found):
+        trust.require_owner(ws, tx, "restore", found)
         tasks.restore(tx, found)
 
 

@@ -12,10 +12,11 @@ from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.execution.insiders import OverreachError
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.plans.order import Order
-from long_term_task.ledger.specs.spec import GoalSpec
+from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
 from long_term_task.ledger.types import GoalView
 from long_term_task.ledger.views import describe
 from long_term_task.operations import trust
+from long_term_task.operations.masking import masked
 from long_term_task.operations.workspace import Workspace
 
 
@@ -23,9 +24,11 @@ def add(
     ws: Workspace, task_id: str, title: str, reason: str | None = None, **fields: Any
 ) -> GoalView:
     """`fields` are those of `edits.Change`. The MCP server offers none that is a command."""
+    title, reason, fields["acceptance"] = masked(ws, [title, reason, fields.get("acceptance")])
     change = edits.Change(**fields)
     with ws.writing(task_id) as (tx, task):
         trust.allow_wording(ws, task)
+        _allow_spending(ws, tx, task, change)
         with _keeping_the_order(ws, tx, task):
             added = edits.add(tx, task, GoalSpec(title), change, reason, trust.insider(ws, tx))
         return _placed(tx, task, added)
@@ -38,6 +41,7 @@ def edit(
     with ws.writing(task_id) as (tx, task):
         found = graph.find(tx, task, goal)
         trust.allow_change(ws, tx, "edit", task, found)
+        _allow_spending(ws, tx, task, change)
         if is_moved := (change.parent, change.needs, change.before, change.after) != (None,) * 4:
             trust.allow_reordering(ws, tx, task)
         if (change.title, change.acceptance) != (None, None):
@@ -58,13 +62,17 @@ def drop(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> G
 def reopen(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
     with ws.writing(task_id) as (tx, task):
         found = graph.find(tx, task, goal)
-        if trust.insider(ws, tx) and found.kind == "approval":
-            trust.require_owner(ws, tx, "reopen", task, found)
+        trust.allow_reopening(ws, tx, task, found)
         if edits.reopen(tx, task, found, reason):
             trust.require_owner(ws, tx, "reopen", task, found)
             trust.allow_feedback(ws, tx, task)
             approvals.start_rework(tx, task)
         return describe.goal(task, found)
+
+
+def _allow_spending(ws: Workspace, tx: Transaction, task: Task, change: edits.Change) -> None:
+    """The task's own agent is the owner's choice, and `edits.add` counts the goals for it."""
+    trust.allow_spending(ws, tx, TaskSpec(task.name, agent=change.agent), task)
 
 
 @contextmanager

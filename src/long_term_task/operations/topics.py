@@ -96,6 +96,8 @@ def set_status(ws: Workspace, item_id: str, status: str, result: str) -> None:
             trust.allow_change(ws, tx, "drop", task, goal)
         elif goal.kind not in ("caller", "group"):
             trust.require_owner(ws, tx, "done" if status == "done" else "edit", task, goal)
+        if goal.status in ("done", "failed", "dropped") and status not in (goal.status, "dropped"):
+            trust.allow_reopening(ws, tx, task, goal)
         topics.set_status(tx, task, goal, status, output)
 
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 from long_term_task.ledger.db.models import RUN_BY_LTT, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import RefusedError
-from long_term_task.ledger.execution import insiders
+from long_term_task.ledger.execution import budgets, insiders, runaway
 from long_term_task.ledger.execution.insiders import Action, Insider, OverreachError
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.specs import spec
 from long_term_task.operations.workspace import Workspace
 
@@ -76,10 +77,58 @@ def allow_apply(ws: Workspace, tx: Transaction, task: Task) -> None:
         raise OverreachError(found, "apply", task, None)
 
 
-def require_outside_goals(ws: Workspace, what: str) -> None:
+def allow_password(ws: Workspace) -> None:
+    """With the server's password, a form in the UI can be answered."""
     with ws.store.read() as tx:
-        if insider(ws, tx):
-            raise RefusedError(f"A running goal is not given {what}. Ask the owner.")
+        found = insider(ws, tx)
+    if found:
+        with ws.store.write():  # Which records the refusal.
+            raise OverreachError(found, "env")
+
+
+def allow_reopening(ws: Workspace, tx: Transaction, task: Task, goal: Goal) -> None:
+    """A drop is the owner's decision, and a yes is for doing what follows it once."""
+    if not (found := insider(ws, tx)):
+        return
+    if goal.kind == "approval":
+        raise OverreachError(found, "reopen", task, goal)
+    goals = graph.all_goals(tx, task)
+    order, family = Order(task, goals), graph.with_descendants(goal, goals)
+    approvals = (each for each in goals if each.kind == "approval" and each.status == "done")
+    is_approved = any(family.intersection(order.behind(each)) for each in approvals)
+    if is_approved or (goal.status == "dropped" and not goal.added_by):
+        raise OverreachError(found, "revive", task, goal)
+    allow_growth(tx, found, len(family))
+
+
+def allow_growth(tx: Transaction, found: Insider | None, goals: int) -> None:
+    """Subtasks and reopened goals count as added ones, or agents could go on for ever."""
+    if found and found.is_agent(tx) and not runaway.take_room(tx, _top(tx, found.task_id), goals):
+        raise OverreachError(found, "grow")
+
+
+def allow_spending(
+    ws: Workspace, tx: Transaction, settings: spec.TaskSpec, within: Task | None
+) -> None:
+    """Paid or repeating work in another task would be outside the caller's budget and limits."""
+    found = insider(ws, tx)
+    if not (found and (goal := found.goal(tx)) and _may_spend(settings)):
+        return
+    if within and _top(tx, within.id) is _top(tx, found.task_id):
+        return
+    if goal.kind == "agent" or any(budgets.limits(tx, tx.get_one(Task, found.task_id))):
+        raise OverreachError(found, "spend", goal=Goal(title=settings.name))
+
+
+def _may_spend(settings: spec.TaskSpec) -> bool:
+    by_goal = any(goal.agent or goal.verify for goal, _, _ in spec.walk(settings.goals))
+    by_task = settings.agent or settings.handler or settings.judge == "agent"
+    return bool(by_goal or by_task or settings.schedule != "manual")
+
+
+def _top(tx: Transaction, task_id: str) -> Task:
+    task = tx.get_one(Task, task_id)
+    return [task, *task_tree.waiting_ancestors(tx, task)][-1]
 
 
 def _is_own(tx: Transaction, found: Insider, task: Task) -> bool:

@@ -25,6 +25,7 @@ from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import GoalView, QuestionView, Whiteboard
 from long_term_task.ledger.views import describe
 from long_term_task.operations import briefing, followup, trust
+from long_term_task.operations.masking import masked
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
 
@@ -65,6 +66,7 @@ def done(
     carry_on: bool = True,
 ) -> GoalView:
     """Report a goal done, with the findings `found`. With `carry_on`, ltt does what follows."""
+    result, found = masked(ws, [result, found])
     output = Output(result, drafts.parse(found))
     return _complete(ws, task_id, Subject(goal, claim, cycle), output, carry_on=carry_on)
 
@@ -91,7 +93,7 @@ def ask(
     claim: str | None = None,
 ) -> QuestionView:
     """The goal waits until a person answers."""
-    asked = questions.parse({"question": text, "options": options})
+    asked = questions.parse(masked(ws, {"question": text, "options": options}))
     with ws.writing(task_id) as (tx, task):
         return questions.as_json(tx, claims.ask(tx, task, Subject(goal, claim), asked))
 
@@ -115,6 +117,7 @@ def fail(
     redo: str | None = None,
     seen: str | None = None,
 ) -> GoalView:
+    error = masked(ws, error)
     with ws.writing(task_id) as (tx, task):
         failed = _reported(ws, tx, task, Subject(goal, claim, cycle, seen), is_done=False)
         claims.fail(tx, task, failed, error, redo)
@@ -127,6 +130,7 @@ def whiteboard(ws: Workspace, task_id: str, agent: str | None, data: Any) -> Whi
     """With `agent`, that one's entry is first replaced."""
     if (agent is None) != (data is None):
         raise InvalidInputError("To write to the whiteboard, give both an agent and its data.")
+    data = data and masked(ws, data)
     with ws.reading(task_id) if agent is None else ws.writing(task_id) as (tx, task):
         if agent is not None:
             board.write(tx, task, agent, data)
@@ -138,6 +142,7 @@ def whiteboard(ws: Workspace, task_id: str, agent: str | None, data: Any) -> Whi
 
 def send_event(ws: Workspace, task_id: str, name: str, data: Mapping[str, Any]) -> None:
     """An event from the user's own tracker."""
+    data = masked(ws, data)
     with ws.writing(task_id) as (tx, task):
         events.emit_reported(tx, task, name, data)
 
