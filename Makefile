@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
-PYTEST_FLAGS ?= -n auto --maxprocesses 4
+# More workers than a small machine has cores, since many tests wait for a process or a timer.
+PYTEST_FLAGS ?= -n 3
 
 BIN := $(VENV)/bin
 STAMP := $(VENV)/.ltt-installed
@@ -8,6 +9,13 @@ FOLDERS := blocks deployments flows ledger templates
 TREE := build/tree
 HEAVY := postgres or browser or model or slow
 REAL_CLIENTS := clients or openclaw
+PYTEST := "$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup --ignore tests/test_chaos.py
+
+# The tests of what ltt needs from Prefect, and the environment that has its newest release.
+CONTRACT := tests/flows/test_internals.py tests/flows/test_in_prefect.py tests/blocks \
+	tests/deployments/test_registry.py tests/deployments/test_recovery.py
+NEWEST := build/newest-prefect
+SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 
 CLAUDE_CODE := 2.1.358
 CODEX := 0.177.3
@@ -17,8 +25,8 @@ CLIENTS_STAMP := build/clients/.claude-code-$(CLAUDE_CODE)-codex-$(CODEX)
 OPENCLAW_STAMP := build/openclaw/.openclaw-$(OPENCLAW)
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
 
-.PHONY: help setup clients openclaw demo test test-all test-heavy test-clients test-openclaw \
-	streams lint tree docs bench chaos
+.PHONY: help setup nli clients openclaw newest-prefect demo test test-all test-ci test-heavy \
+	test-chaos test-clients test-openclaw test-newest-prefect streams lint tree docs bench chaos
 
 help:
 	@echo 'make demo      watch two days of offers, and print the brief and the inbox'
@@ -41,10 +49,22 @@ $(STAMP): pyproject.toml constraints.txt
 	"$(BIN)/python" -m compileall -q src $(FOLDERS)
 	touch "$@"
 
+nli: $(STAMP)-nli
+
 # The entailment judge needs PyTorch, which only the tests of that judge should have to wait for.
+# They import little of it, so compiling it all would cost more than it saves.
 $(STAMP)-nli: $(STAMP)
-	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check \
+	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check --no-compile \
 		--constraint constraints.txt --editable '.[nli]'
+	touch "$@"
+
+newest-prefect: $(NEWEST)/.installed
+
+# It borrows the other packages, so pip adds only Prefect and what that release needs newer.
+$(NEWEST)/.installed: $(STAMP)
+	"$(BIN)/python" -m venv --clear --without-pip "$(@D)"
+	"$(BIN)/python" -c '$(SITE_PACKAGES)' >"$$("$(@D)/bin/python" -c '$(SITE_PACKAGES)')/borrowed.pth"
+	"$(@D)/bin/python" -m pip install --quiet --disable-pip-version-check --upgrade prefect --editable .
 	touch "$@"
 
 clients: $(CLIENTS_STAMP)
@@ -67,14 +87,25 @@ demo: $(STAMP)
 	@"$(BIN)/python" examples/price-watch/demo.py build/demo
 
 test: $(STAMP)
-	"$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup -m 'not ($(HEAVY) or $(REAL_CLIENTS))'
+	$(PYTEST) -m 'not ($(HEAVY) or $(REAL_CLIENTS))'
 
-test-all: $(STAMP)-nli test-clients
-	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m 'not ($(REAL_CLIENTS))'
+test-all: $(STAMP)-nli test-chaos test-clients
+	scripts/with-postgres $(PYTEST) -m 'not ($(REAL_CLIENTS))'
 
-# What CI adds to test. The extended tests would take it past its time limit.
-test-heavy: $(STAMP)-nli test-clients
-	scripts/with-postgres "$(BIN)/pytest" $(PYTEST_FLAGS) -m '($(HEAVY)) and not extended'
+test-heavy: $(STAMP)-nli
+	scripts/with-postgres $(PYTEST) -m '($(HEAVY)) and not extended'
+
+# test and test-heavy as one run, which shares their servers and leaves no core idle in between.
+test-ci: $(STAMP)-nli
+	scripts/with-postgres $(PYTEST) -m 'not (extended or $(REAL_CLIENTS))'
+
+# Apart from the other tests, whose servers it would starve of CPU.
+test-chaos: $(STAMP)
+	"$(BIN)/pytest" tests/test_chaos.py
+
+test-newest-prefect: newest-prefect
+	"$(NEWEST)/bin/python" -m pip list --disable-pip-version-check | grep '^prefect '
+	"$(NEWEST)/bin/python" -m pytest $(CONTRACT) -m 'not ($(HEAVY))'
 
 # In one process, so that they share one Prefect server.
 test-clients: $(STAMP) $(CLIENTS_STAMP)
