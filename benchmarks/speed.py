@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import Command, Site, medians, show
+from repository import checkpoints
 from unattended import BASELINES, crowd, idle, trigger
 
 
@@ -200,7 +201,20 @@ def tenfold(folder: Path) -> None:
 
 SECTIONS = {
     each.__name__: each
-    for each in (cold, warm, running, large, inbox, batch, seen, tenfold, trigger, crowd, idle)
+    for each in (
+        cold,
+        warm,
+        running,
+        large,
+        inbox,
+        batch,
+        seen,
+        tenfold,
+        trigger,
+        crowd,
+        idle,
+        checkpoints,
+    )
 }
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
-"""A task's progress and report, as Prefect artifacts."""
+"""A task's progress, report and diff, as Prefect artifacts."""
 
 from __future__ import annotations
 
+import re
 from typing import Any
 from uuid import UUID
 
@@ -27,6 +28,17 @@ def report_of(
     text = report.markdown(store, tx, task, most_goals=_GOALS_IN_REPORT)
     about = markdown.escape(f"Report on {task.name}: {task.status}, cycle {task.cycle}")
     return _artifact("report", task, "markdown", text, about, flow_run_id)
+
+
+def diff_of(tx: Transaction, task: Task, flow_run_id: UUID) -> ArtifactCreate | None:
+    if not (patches := report.patches(tx, task)):
+        return None
+    parts = []
+    for goal_id, patch in patches.items():
+        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", patch))])
+        parts.append(f"### {markdown.escape(goal_id)}\n\n{fence}diff\n{patch}{fence}\n")
+    about = markdown.escape(f"What {task.name} changed in cycle {task.cycle}")
+    return _artifact("diff", task, "markdown", "\n".join(parts), about, flow_run_id)
 
 
 def _artifact(

@@ -26,9 +26,10 @@ from long_term_task.handlers.job import Job
 from long_term_task.ledger.db.models import Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import LeaseLostError, LedgerError, LongTermTaskError
-from long_term_task.ledger.execution import agents, attempts, endings, runs, starting
+from long_term_task.ledger.execution import agents, attempts, endings, runs, starting, trees, turns
 from long_term_task.ledger.execution.endings import Recorded
 from long_term_task.ledger.specs import schedule
+from long_term_task.log import ignoring
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.starter import Starter, StopToken
 from long_term_task.text import label_of
@@ -102,7 +103,7 @@ class GoalRun:
         self._ordinal = ordinal
         item = goal.item_json and label_of(json.loads(goal.item_json))
         self._name = f"{goal.title}: {item}" if item else goal.title
-        self._retry = self._was_tried = False
+        self._retry = self._was_tried = self._has_turn = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
@@ -121,6 +122,12 @@ class GoalRun:
             if not self._was_tried:
                 raise
             _logger.exception("Prefect could not record goal %s. The ledger has.", self._goal.id)
+        finally:
+            if self._has_turn:
+                with ignoring("give up a turn, which ends with its run", LeaseLostError):
+                    self._lease.write(
+                        lambda tx, _: turns.leave(tx, self._lease.run, self._goal.key)
+                    )
         if self._error:
             raise self._error
 
@@ -195,11 +202,14 @@ class GoalRun:
         if (goal := self._startable(tx, task)) is None:
             return None
         starter = replace(self._lease.starter, stop=self.stop)
-        attempt = starting.claim(tx, task, goal, self._lease.run, starter.env)
+        store = workspace_of(self._lease.ledger).store
+        rules = trees.rules_of(tx, task, goal, store.work_dir, starter.cwd)
+        self._has_turn |= rules.tree is not None
+        attempt = starting.claim(tx, task, goal, self._lease.run, rules, starter.env)
         if not isinstance(attempt, Attempt):
             return attempt
         attempt.process_group = group.leader
-        job = Job(workspace_of(self._lease.ledger).store, tx, task, goal, starter)
+        job = Job(store, tx, task, goal, starter)
         agents.hold_share(attempt, job.assignment)
         return attempt, job
 

@@ -71,7 +71,10 @@ class RunPage:
             with self._store.read() as tx:
                 task = tasks.find(tx, self._task.id, deleted=True)
                 report = artifacts.report_of(self._store, tx, task, self._flow_run.id)
+                diff = artifacts.diff_of(tx, task, self._flow_run.id)
             self._client.create_artifact(report)
+            if diff:
+                self._client.create_artifact(diff)
 
     def why_terminated(self, error: BaseException) -> Stop:
         """A worker sends the same signal for a Cancel as for its own shutdown."""

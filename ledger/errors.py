@@ -65,6 +65,12 @@ class CheckFailedError(RefusedError):
     code = "check_failed"
 
 
+class GitError(LongTermTaskError):
+    """A checkpoint, a commit or a worktree can't be made."""
+
+    code = "git"
+
+
 class TemplateError(LongTermTaskError):
     """A template in the work directory is broken."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NotRequired, TypedDict
 
-from long_term_task.ledger.types import Tally, Ticks, Usage
+from long_term_task.ledger.types import DiffSummary, Tally, Ticks, Usage
 
 
 class Named(TypedDict):
@@ -41,6 +41,7 @@ class Need(TypedDict):
     last_no: NotRequired[str | None]
     results: NotRequired[list[Excerpt]]
     seen: NotRequired[str]
+    diffs: NotRequired[list[DiffSummary]]
     # How many characters of the results the excerpts lack. `ltt next` prints them all.
     left_out: NotRequired[int]
     # For a decision in a task that is paused:
@@ -75,6 +76,10 @@ class Change(Named):
     corrected: int
     retracted: int
     items: list[ChangedItem]
+    command: str
+
+
+class GoalDiff(Named, DiffSummary):
     command: str
 
 
@@ -120,6 +125,7 @@ class InboxView(TypedDict):
     needs_you: list[Need]
     changes: list[Change]
     plan_changes: list[PlanChange]
+    diffs: list[GoalDiff]
     finished: list[Moment]
     paused: list[Paused]
     running: list[Running]

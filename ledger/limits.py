@@ -18,6 +18,10 @@ SUBTASK_LEVELS = 10
 ENTRY_BYTES = 64 * 1024
 QUEUED_ITEMS = 10_000
 ERROR_CHARS = 4_000
+CHECKPOINT_FILES = 200_000
+CHECKPOINT_BYTES = 1 << 30
+CHECKPOINT_DAYS = 90
+PATCH_CHARS = 1_000_000
 # Well below Python's recursion limit, so that what is stored can be read from any call depth.
 JSON_LEVELS = 500
 

@@ -151,6 +151,21 @@ def mask_secrets(text: str) -> str:
     return text
 
 
+def mask_in_code(text: str) -> str:
+    """By shape alone, since `password = read()` is no secret. Every line stays a line."""
+    if "PRIVATE KEY" in text:
+        text = re.sub(r"(?m)^([-+ ]\W*)[A-Za-z0-9+/]{40,}={0,2}", rf"\1{MASK}", text)
+        text = re.sub(r"(?<=\\n)[A-Za-z0-9+/]{40,}={0,2}", MASK, text)  # In JSON.
+    text = re.sub(r"(://[^\s/:@]{0,200}:)([^\s/${}<>%@]{6,500})(?=@)", _masked_login, text)
+    for pattern in _SHAPES[1:]:
+        text = _replaced(pattern, text, MASK)
+    return text
+
+
+def _masked_login(match: re.Match[str]) -> str:
+    return match[1] + MASK if _stands_out(match[2]) else match[0]
+
+
 def _replaced(pattern: str, text: str, mask: str) -> str:
     return re.sub(
         pattern, lambda match: (match.groupdict().get("keep") or "") + mask, text, flags=re.ASCII

@@ -91,6 +91,54 @@ class Ticks(TypedDict):
     skipped: int
 
 
+class ChangedFile(TypedDict):
+    path: str
+    change: Literal["added", "changed", "deleted"]
+    # Lines. None for a binary file.
+    added: int | None
+    removed: int | None
+    # A test that was changed or deleted, or a file that sets tests up.
+    test: NotRequired[bool]
+
+
+class DiffSummary(TypedDict):
+    """What one goal changed. Outside `ltt diff`, the lists have only their first entries."""
+
+    goal_id: str
+    title: str
+    files: list[ChangedFile]
+    file_count: int
+    added: int
+    removed: int
+    # Protected files that it changed, and that ltt restored.
+    put_back: list[str]
+    # The goals that worked in the tree at the same time.
+    shared_with: list[str]
+    # The files in which its changes can't be told from somebody else's.
+    shared_files: list[str]
+    commit: str | None
+    # Why it has no diff.
+    missing: str | None
+    # The folder with what an undo removed.
+    undone_to: str | None
+
+
+class DiffView(TypedDict):
+    task_id: str
+    cycle: int
+    goals: list[DiffSummary]
+    patch: str
+    put_back_patch: str
+    notes: list[str]
+
+
+class Undone(TypedDict):
+    files: list[str]
+    saved: str | None
+    findings: list[str]
+    commit: str | None
+
+
 class BatchView(TypedDict):
     items: int
     done: int
@@ -126,10 +174,14 @@ class GoalView(TypedDict):
     # For an approval that is open:
     approving: NotRequired[list[ResultView]]
     seen: NotRequired[str]
+    diffs: NotRequired[list[DiffSummary]]
+    # When it was just dropped or reopened with `undo`:
+    undone: NotRequired[Undone]
     # When it was just put where an approval doesn't cover it:
     warning: NotRequired[str]
     # In a task's tree:
     depth: NotRequired[int]
+    diff: NotRequired[DiffSummary]
     session_id: NotRequired[str | None]
     deferred_for: NotRequired[str | None]
     # When it was just claimed:

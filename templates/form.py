@@ -12,7 +12,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.ledger.plans import graph
-from long_term_task.templates import markdown, report
+from long_term_task.templates import file_changes, markdown, report
 from long_term_task.templates.renderer import excerpt, language_of
 from long_term_task.text import one_line
 
@@ -29,6 +29,7 @@ WORDS = {
         "how": "To answer, open the ⋮ menu at the top right and choose Resume.",
         "about": "Task {task}, cycle {cycle}",
         "acceptance": "To be accepted",
+        "files": "Files changed by {title}",
         "last_no": "The last no",
         "result": "Result of {title}",
         "unread": "**{count:,} characters are not shown.** Read it all with {command}.",
@@ -58,6 +59,7 @@ WORDS = {
         "how": "请打开右上角的 ⋮ 菜单，选择 Resume 作答。",
         "about": "任务 {task}，第 {cycle} 轮",
         "acceptance": "验收标准",
+        "files": "{title}改动的文件",
         "last_no": "上次驳回的理由",
         "result": "“{title}”的结果",
         "unread": "**另有 {count:,} 字未显示。** 查看全文：{command}",
@@ -102,7 +104,7 @@ def for_decision(tx: Transaction, decision: Decision) -> Form:
     parts = [
         f"### {markdown.escape(goal.title)}",
         markdown.escape(words["about"].format(task=task.name, cycle=task.cycle)),
-        *([_quoted(question.text)] if question else _under_approval(tx, decision, words)),
+        *([_quoted(question.text)] if question else _under_approval(tx, decision, lang)),
     ]
     schema = _for_question(question, words) if question else _for_approval(tx, decision, words)
     return Form(
@@ -123,10 +125,11 @@ def asked_again(form: Form, why: str, given: dict[str, Any]) -> Form:
     return Form(form.name, description, form.schema | {"properties": fields}, form.lang)
 
 
-def _under_approval(tx: Transaction, decision: Decision, words: dict[str, str]) -> list[str]:
-    goal = decision.goal
+def _under_approval(tx: Transaction, decision: Decision, lang: str) -> list[str]:
+    goal, words = decision.goal, WORDS[lang]
     shown = [(words["acceptance"], goal.spec.acceptance), (words["last_no"], goal.last_error)]
     matter = approvals.matter_of(tx, decision.task, goal)
+    shown += [(words["files"].format(**d), file_changes.line(d, lang, 20)) for d in matter.diffs]
     unread = matter.chars
     for each in matter.latest:
         result = each["result"]

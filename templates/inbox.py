@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.inbox_types import (
     Change,
+    GoalDiff,
     InboxView,
     Moment,
     Need,
@@ -22,7 +23,8 @@ from long_term_task.ledger.inbox_types import (
 )
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
-from long_term_task.templates import inbox_screen, report, waits
+from long_term_task.ledger.views.file_changes import is_suspect
+from long_term_task.templates import file_changes, inbox_screen, report, waits
 from long_term_task.templates.inbox_screen import Entry, Page, Section
 from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS
 from long_term_task.templates.renderer import render
@@ -81,7 +83,9 @@ class Wording:
             view["changes"], view["finished"], view["running"], view["upcoming"]
         )  # fmt: skip
         edits, paused = self._plan_changes(view["plan_changes"]), view["paused"]
+        diffs = self._diffs(view["diffs"])
         news = [
+            section("file_changes", len(diffs), diffs[:_ROWS_SHOWN]),
             section("changes", len(changes), [*map(self._change, changes[:_ROWS_SHOWN])]),
             section("plan_changes", len(edits), edits[:_ROWS_SHOWN]),
             section("finished", len(finished), [*map(self._finished, finished[:_ROWS_SHOWN])]),
@@ -118,6 +122,7 @@ class Wording:
         used = format_usage(need["used"], self.lang) if "used" in need else ""
         details = [(words["acceptance"], need.get("acceptance"))]
         details += [(words["last_no"], need.get("last_no"))]
+        details += [(d["goal_id"], file_changes.line(d, self.lang)) for d in need.get("diffs", ())]
         details += [(each["title"], each["excerpt"]) for each in reversed(need.get("results", []))]
         details += [(words["options"], " / ".join(need.get("options", ())))]
         failed = need["tally"]["failures"] if "tally" in need else []
@@ -160,6 +165,30 @@ class Wording:
             details=details,
             commands=[(words["read"], change["command"])],
         )
+
+    def _diffs(self, diffs: list[GoalDiff]) -> list[Entry]:
+        """A goal that touched tests has an entry of its own. A task's others share one."""
+        entries, by_task = [], dict[str, list[GoalDiff]]()
+        colon, see = self.words["colon"], self.words["diff"]
+        for each in diffs:
+            if is_suspect(each):
+                name = _plain(f"⚠ {each['task_name']} › {each['goal_id']}")
+                details = [_plain(line) for line in file_changes.warnings(each, self.lang)]
+                entry = Entry(name, details[0], commands=[(see, each["command"])])
+                whole = each["title"] + colon + file_changes.line(each, self.lang)
+                entry.details = [*details[1:], _plain(whole)]
+                entries.append(entry)
+            else:
+                by_task.setdefault(each["task_id"], []).append(each)
+        for task_id, own in by_task.items():
+            entry = Entry(_plain(own[0]["task_name"]), file_changes.total(own, self.lang))
+            entry.details = [
+                _plain(d["title"] + colon + file_changes.line(d, self.lang))
+                for d in own[:_ROWS_SHOWN]
+            ]
+            entry.commands = [(see, own[0]["command"] if len(own) == 1 else f"ltt diff {task_id}")]
+            entries.append(entry)
+        return entries
 
     def _finished(self, moment: Moment) -> Entry:
         return Entry(_plain(moment["task_name"]), self._at(moment["at"]) + self._ticks(moment))

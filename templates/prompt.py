@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import select
 
-from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.execution import failures, questions, results
+from long_term_task.ledger.execution import diffs, failures, questions, results
+from long_term_task.ledger.execution.trees import Rules
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.views import describe
@@ -23,18 +26,36 @@ _RESULTS_SHOWN = 3
 _DOUBTS_SHOWN = 10
 _LEAST_CHARS = 600
 _NOTES_CHARS = 8_000
+_PATCH_CHARS = 40_000
+_LISTED = 50
 
 
 class Prompts:
     """The constructor reads the ledger, so that the methods need no open transaction."""
 
     def __init__(
-        self, store: Store, tx: Transaction, task: Task, goal: Goal, *, is_to_work: bool
+        self,
+        store: Store,
+        tx: Transaction,
+        task: Task,
+        goal: Goal,
+        rules: Rules,
+        *,
+        is_to_work: bool,
     ) -> None:
         self._work_dir, self._lang = store.work_dir, report.language(tx, task)
         self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
         self._item = goal.item_json and excerpt(goal.item_json, _RESULT_CHARS)
         self._answers = questions.answers(tx, task, goal)
+        self._rules, self._description = rules, task.spec.description
+        self.unfinished: Sequence[str] = ()
+        """The files that earlier attempts left changed."""
+        self._found, self._stored_patch = list[str](), None
+        if goal.spec.verify:
+            own = select(Finding.text).filter_by(task_id=task.id, cycle=task.cycle, goal_id=goal.id)
+            self._found += tx.scalars(own.filter_by(status="standing").limit(_LISTED))
+            if rows := [row for row in diffs.of_goal(tx, task, goal) if row.goal_key != goal.key]:
+                self._stored_patch = "".join(row.patch for row in rows)
         self._first: str | TemplateError = ""
         if is_to_work:
             try:
@@ -52,6 +73,9 @@ class Prompts:
             done_so_far=done_so_far[-_NOTES_CHARS:],
             is_resumed=is_resumed,
             answers=self._answers,
+            protect=self._rules.protect,
+            commits=self._rules.commits,
+            unfinished=self.unfinished[:_LISTED],
         )
         return session if is_resumed else f"{self._first}\n{session}"
 
@@ -62,10 +86,24 @@ class Prompts:
         question = self._render("prompt-confirm.txt", said=said[-_RESULT_CHARS:])
         return f"{self.to_work(input_path, '', False)}\n{question}"
 
-    def to_verify(self, input_path: str, result: Any) -> str:
-        claimed = "" if result is None else excerpt(result, _RESULT_CHARS)
+    def to_verify(
+        self, input_path: str, result: Any, found: Sequence[str], patch: str | None
+    ) -> str:
+        """A parent's verifier gets its children's patches. A long one is also saved whole."""
+        if self._stored_patch is not None:
+            patch = self._stored_patch + (patch or "")
+        patch_path = None
+        if patch and len(patch) > _PATCH_CHARS:
+            (patch_path := Path(input_path).with_name("changes.patch")).write_text(patch, "utf-8")
         return self._render(
-            "prompt-verify.txt", input_path=input_path, result=claimed, item=self._item
+            "prompt-verify.txt",
+            input_path=input_path,
+            result="" if result is None else excerpt(result, _RESULT_CHARS),
+            item=self._item,
+            description=excerpt(self._description, _RESULT_CHARS),
+            findings=[excerpt(each, _LEAST_CHARS) for each in (*self._found, *found)[:_LISTED]],
+            patch=patch and patch[:_PATCH_CHARS],
+            patch_path=patch_path,
         )
 
     def _render(self, name: str, **values: Any) -> str:

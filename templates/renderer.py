@@ -18,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.templates import markdown
+from long_term_task.templates import file_changes, markdown
 from long_term_task.text import format_duration, readable, shorten, without_codes
 
 _BUILT_IN = Path(__file__).parent
@@ -105,6 +105,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "with_code": markdown.with_code,
         "code_parts": markdown.code_parts,
         "output": output,
+        "changed_files": file_changes.line,
         "after_label": markdown.after_label,
         "paragraphs": _paragraphs,
         "in_words": _in_words,

@@ -10,12 +10,14 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, board, budgets, failures, questions
+from long_term_task.ledger.execution import approvals, board, budgets, diffs, failures, questions
 from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import BriefView
 from long_term_task.ledger.views import describe, ticks
+from long_term_task.ledger.views.file_changes import summaries
+from long_term_task.templates import file_changes
 from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import language_of, render
 from long_term_task.text import format_usage
@@ -25,6 +27,7 @@ _CYCLES_SHOWN = 30
 # The report shows these in its own way.
 _PLAIN_TO_SEE = ("complete", "running", "partly_failed")
 _APPROVALS_SHOWN = 20
+_PATCH_CHARS, _PATCHES_CHARS = 200_000, 2_000_000
 _CHARTS_SHOWN, _POINTS_SHOWN = 20, 100
 
 
@@ -57,10 +60,24 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
         cycles=describe.timeline(tx, task, _CYCLES_SHOWN),
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
         only_changes=task.spec.brief == "changes",
+        patches=patches(tx, task),
         charts=[_chart(*each) for each in findings.value_histories(tx, task).items()][
             :_CHARTS_SHOWN
         ],
     )
+
+
+def patches(tx: Transaction, task: Task) -> dict[str, str]:
+    """By goal, as far as a page has room. One that is cut ends with the command for the rest."""
+    found, room = {}, _PATCHES_CHARS
+    for row in diffs.of_cycle(tx, task):
+        if row.files or row.put_back:
+            whole = file_changes.quoted(row.put_back_patch) + row.patch
+            shown = whole[: min(room, _PATCH_CHARS)]
+            room -= len(shown)
+            rest = f"\n… ltt diff {task.id} {row.goal_id}\n"
+            found[row.goal_id] = shown if shown == whole else shown + rest
+    return found
 
 
 def _chart(key: str, history: list[tuple[float, float]]) -> dict[str, Any]:
@@ -119,6 +136,10 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
         "goals": goals[:most_goals],
         "ticks": ticks.in_words(ticks.count(tx, [task.id])[task.id], lang),
         "gates": {each["id"]: describe.gate_of(each, lang) for each in goals},
+        "changed_files": {
+            each["goal_id"]: file_changes.line(each, lang, most=20)
+            for each in summaries(diffs.of_cycle(tx, task))
+        },
         "approvals": {
             each.id: chars
             for each in graph.ready(tx, task, ("approval",), limit=_APPROVALS_SHOWN)

@@ -137,6 +137,12 @@ WORDS = {
         Words("本轮 {tally[done]} 项完成，{tally[failed]} 项失败。", "只重试失败项：`{command}`。",
               "部分失败", "{tally[done]} 项完成，{tally[failed]} 项失败", "重试失败项", "查看"),
     ),
+    "branch_ready": (
+        Words("The branch {text} is ready.", "See `{other}`, and merge it with `{command}`.",
+              "Branch ready", "{text}", "Merge", "See"),
+        Words("分支 {text} 已就绪。", "请查看 `{other}`，再用 `{command}` 合并。",
+              "分支已就绪", "{text}", "合并", "查看"),
+    ),
     "stopped": (
         Words("{goal} is next, but the task was stopped.", "`{command}` runs it.",
               "Stopped", "{title} is next", "Carry on"),
@@ -151,6 +157,12 @@ WORDS = {
     "running": (
         Words("{goal} is in progress.", line="running for {waited}"),
         Words("{goal}正在进行。", line="已运行 {waited}"),
+    ),
+    "turn": (
+        Words("{goal} waits for its turn in the working tree, behind {text}.",
+              line="has waited {waited} for its turn in the working tree"),
+        Words("{goal}在等待轮到它使用工作区，排在 {text} 之后。",
+              line="等待使用工作区，已等 {waited}"),
     ),
     "usage_limit": (
         Words("{goal} waits until {until}, as its agent has reached a usage limit.",

@@ -57,14 +57,15 @@ class InProcessCli:
         return result
 
     def _run(self, argv, stdin, cwd=None, env=None):
-        out, err = io.StringIO(), io.StringIO()
+        out, err = io.TextIOWrapper(io.BytesIO(), "utf-8", "replace", ""), io.StringIO()
         starter = Starter(str(cwd or self.cwd), self.env | (env or {}), os.getpid())
         call = Invocation(starter, io.StringIO(stdin), out, err)
         code = main.run(argv, call)
         if opened := vars(call).get("workspace"):  # What the script's exit would do.
             opened.store.courier.finish()
             opened.store.close()
-        return Result(code, out.getvalue(), err.getvalue())
+        out.flush()
+        return Result(code, out.buffer.getvalue().decode(errors="surrogateescape"), err.getvalue())
 
     @property
     def in_process(self):

@@ -11,7 +11,15 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 from long_term_task.ledger.processes import Identity
 from long_term_task.ledger.specs import kinds
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
-from long_term_task.ledger.types import Confirmation, GoalStatus, Kind, Mark, TaskStatus, WaitingFor
+from long_term_task.ledger.types import (
+    ChangedFile,
+    Confirmation,
+    GoalStatus,
+    Kind,
+    Mark,
+    TaskStatus,
+    WaitingFor,
+)
 from long_term_task.text import label_of
 
 Intent = Literal["step", "end"]
@@ -87,6 +95,8 @@ class Task(Base):
     python: Mapped[str | None] = added_column()
     # The absolute path of the task file that it belongs to.
     file: Mapped[str | None] = added_column()
+    # With `worktree`: its branch's `name` and `repository`, and whether it `has_news` to merge.
+    branch: Mapped[dict[str, Any] | None] = added_column(JSON(none_as_null=True))
 
     # A subtask belongs to one goal of its parent, in one cycle.
     parent_id: Mapped[str | None] = mapped_column(
@@ -242,6 +252,8 @@ class Goal(Base):
     confirmed_by: Mapped[Confirmation | None] = added_column(Text)
     # For an approval that was given: the token of what was approved.
     approved: Mapped[str | None] = added_column()
+    # Changes when its diff does.
+    diff_digest: Mapped[str | None] = added_column()
     # Its own work is done, and it is only waiting for the subtasks or the items that it made.
     handed_in: Mapped[bool] = mapped_column(default=False)
     # It failed for good, and counts as done because of `on_failure: continue`. Never False.
@@ -269,7 +281,7 @@ class Goal(Base):
 
     @property
     def has_gate(self) -> bool:
-        return any(map(self.settings.get, ("check", "verify", "approval")))
+        return any(map(self.settings.get, ("check", "verify", "approval", "protect")))
 
     @property
     def item_label(self) -> str:
@@ -354,6 +366,58 @@ class Attempt(Base):
     tokens: Mapped[int | None] = added_column(BigInteger)
     cached_tokens: Mapped[int | None] = added_column(BigInteger)
     agent_runs: Mapped[int | None] = added_column()
+
+
+class Diff(Base):
+    """What one goal's attempts changed in a git working tree, in one cycle."""
+
+    __tablename__ = "ltt_diffs"
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    cycle: Mapped[int] = mapped_column(primary_key=True)
+    goal_key: Mapped[int] = mapped_column(BigInteger, primary_key=True)
+    goal_id: Mapped[str]
+    title: Mapped[str]
+    # Orders the cycle's diffs by their last attempts.
+    number: Mapped[int]
+    updated_at: Mapped[float] = mapped_column(index=True)
+    # The working tree's root, its checkpoints, and the user's HEAD when the goal began.
+    tree: Mapped[str | None]
+    before: Mapped[str | None]
+    after: Mapped[str | None]
+    head: Mapped[str | None]
+    # The rest of a `diffs.Span`, while `after` is only the start of an attempt.
+    open_span: Mapped[dict[str, Any] | None] = mapped_column(JSON(none_as_null=True))
+    files: Mapped[list[ChangedFile]] = mapped_column(JSON)
+    patch: Mapped[str] = mapped_column(deferred=True)
+    is_exact: Mapped[bool]
+    has_secrets: Mapped[bool]
+    # What `protect` refused.
+    put_back: Mapped[list[ChangedFile]] = mapped_column(JSON)
+    put_back_patch: Mapped[str] = mapped_column(deferred=True)
+    # The goals that it overlapped with, and the files that may hold somebody else's edits.
+    shared_with: Mapped[list[str]] = mapped_column(JSON)
+    mixed: Mapped[list[str]] = mapped_column(JSON)
+    commit: Mapped[str | None] = mapped_column("commit_id")
+    # Why it has no diff.
+    missing: Mapped[str | None]
+    # Where an undo saved what it removed.
+    saved: Mapped[str | None]
+
+
+class Turn(Base):
+    """A goal that works in a git working tree, or waits to. It counts while its run lasts."""
+
+    __tablename__ = "ltt_turns"
+
+    goal_key: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    task_id: Mapped[str] = task_key()
+    run_id: Mapped[int] = mapped_column(BigInteger)
+    tree: Mapped[str]
+    is_exclusive: Mapped[bool]
+    # Its number in the queue, after those of the goals within whose turn it works.
+    place: Mapped[list[int]] = mapped_column(JSON)
+    since: Mapped[float]
 
 
 class Question(Base):

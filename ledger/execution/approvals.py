@@ -8,11 +8,12 @@ from dataclasses import dataclass
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import RefusedError
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import attempts, diffs
 from long_term_task.ledger.lifecycle import cycles, intent, waiting
 from long_term_task.ledger.plans import consent, edits, graph, reconcile
 from long_term_task.ledger.plans.order import Order
-from long_term_task.ledger.types import ResultView
+from long_term_task.ledger.types import DiffSummary, ResultView
+from long_term_task.ledger.views import file_changes
 
 _RESULTS_SHOWN = 5
 _REFUSAL_CHARS = 2000
@@ -28,6 +29,8 @@ class Matter:
     command: str
     rejection: str
     """The command for a no, up to its reason."""
+    diffs: list[DiffSummary]
+    """Of the same goals, and of dropped ones whose changes are still there."""
 
     @property
     def latest(self) -> list[ResultView]:
@@ -47,12 +50,15 @@ def matter_of(tx: Transaction, task: Task, approval: Goal, order: Order | None =
     with_result = [each for each in earlier if each.result_text]
     shown = [each for each in with_result if each not in covered] or with_result
     seen = consent.token(task, order, approval)
+    keys = {each.key for each in earlier if each not in covered}
+    changed = file_changes.summaries(r for r in diffs.of_cycle(tx, task) if r.goal_key in keys)
     which = f"{task.id} {approval.id} --cycle {task.cycle} --seen {seen}"
     return Matter(
         [{"goal_id": each.id, "title": each.title, "result": each.result} for each in shown],
         seen,
         f"ltt approve {which}",
         f"ltt fail {which} --error",
+        sorted(changed, key=lambda each: not file_changes.is_suspect(each)),
     )
 
 

@@ -19,6 +19,7 @@ from long_term_task.ledger.event_types import ChangeRefused
 Action = Literal[
     "approve", "reject", "answer", "edit", "drop", "reopen", "reorder", "done", "fail", "apply",
     "delete", "resume", "repeat", "env", "restore", "revive", "spend", "grow",
+    "undo",
 ]  # fmt: skip
 _WORDS: dict[Action, str] = {
     "approve": "give an approval",
@@ -33,6 +34,7 @@ _WORDS: dict[Action, str] = {
     "apply": "apply this task again",
     "delete": "delete this task",
     "resume": "resume this task",
+    "undo": "undo a goal's changes",
     "repeat": "add a goal that the plan already has",
     "env": "get the server's password",
     "restore": "restore a task",

@@ -1,4 +1,4 @@
-"""Whether a run may start a goal now: its budget, its agent's limit, its share and its place."""
+"""Whether a run may start a goal now: its budget, its agent's limit, its turn, share and place."""
 
 from __future__ import annotations
 
@@ -7,10 +7,20 @@ from typing import Literal
 
 from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Goal, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import agents, attempts, budgets, places, runs, shares
+from long_term_task.ledger.execution import (
+    agents,
+    attempts,
+    budgets,
+    diffs,
+    places,
+    runs,
+    shares,
+    trees,
+    turns,
+)
 from long_term_task.ledger.plans import graph
 
-Hold = Literal["share", "place"]
+Hold = Literal["turn", "share", "place"]
 """What the run is to wait for, before it claims the goal again."""
 
 
@@ -25,7 +35,7 @@ def is_startable(task: Task, goal: Goal, key: str) -> bool:
 
 
 def claim(
-    tx: Transaction, task: Task, goal: Goal, run: Run, env: Mapping[str, str]
+    tx: Transaction, task: Task, goal: Goal, run: Run, rules: trees.Rules, env: Mapping[str, str]
 ) -> Attempt | Hold | None:
     """For a goal that `is_startable`. None if this paused the task or put the goal off."""
     is_agent = goal.kind == "agent"
@@ -33,6 +43,9 @@ def claim(
         return None
     if agents.defer_if_none_is_free(tx, task, goal):
         return None
+    turns.join(tx, task, goal, rules, env)  # First, or a goal would hold a place that it can't use.
+    if rules.tree and turns.ahead_of(tx, goal):
+        return "turn"
     if shares.must_wait(tx, task, goal):
         return "share"
     if is_agent and run.is_unattended:
@@ -43,6 +56,8 @@ def claim(
     attempt = attempts.begin(tx, task, goal, run_id=run.id)
     if is_agent:  # Counted at once, so that a parallel goal's claim sees it.
         attempt.agent_runs = 1
+    if rules.tree:
+        diffs.note_overlap(tx, rules.tree)
     return attempt
 
 
@@ -50,6 +65,8 @@ def must_wait(
     tx: Transaction, task: Task, goal: Goal, hold: Hold | None, env: Mapping[str, str]
 ) -> bool:
     """For what held the last claim up, or else for its retry's time. This only reads."""
+    if hold == "turn":
+        return turns.ahead_of(tx, goal) is not None
     if hold == "share":
         return shares.must_wait(tx, task, goal)
     if hold == "place" and task.queued_at:

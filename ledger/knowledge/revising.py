@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from sqlalchemy import Select, case, func, select, update
 from sqlalchemy.orm import aliased
@@ -115,6 +115,19 @@ def retract_omitted(
         if each.key not in keys and each.number not in confirmed and each not in given
     ]
     retract(tx, task, gone)
+
+
+def withdraw(tx: Transaction, task: Task, goal_ids: Collection[str]) -> list[str]:
+    """Retract what these goals found in this cycle, and let what that had replaced stand again."""
+    standing = findings.standing(task).filter_by(cycle=task.cycle)
+    withdrawn = []
+    while own := [each for each in tx.scalars(standing) if each.goal_id in goal_ids]:
+        retract(tx, task, [Retraction(each.number, "The goal was undone.") for each in own])
+        for each in own:
+            withdrawn.append(findings.id_of(each.number))
+            if restored := _undo_correction(tx, task, each):
+                restored.added_tick = restored.checked_tick = task.findings_clock
+    return withdrawn
 
 
 def _undo_correction(tx: Transaction, task: Task, finding: Finding) -> Finding | None:

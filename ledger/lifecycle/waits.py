@@ -6,6 +6,7 @@ accepted in the state that it is given for, and never marks as done what nobody 
 
 from __future__ import annotations
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,7 +17,7 @@ from sqlalchemy import ColumnElement, ScalarSelect, func, or_, select, true
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Cycle, Event, Goal, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, attempts, budgets, decisions, failures
+from long_term_task.ledger.execution import approvals, attempts, budgets, decisions, failures, turns
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.plans.order import Order
@@ -61,9 +62,11 @@ REASONS = {
     "put_off": _FAULT,
     "stalled": _FAULT,
     "partly_failed": _DECISION._replace(kind="failed"),
+    "branch_ready": _DECISION,
     "stopped": _DECISION,
     "not_started": _DECISION,
     "running": _UNDER_WAY,
+    "turn": _UNDER_WAY,
     "usage_limit": _UNDER_WAY,
     "unavailable": _UNDER_WAY,
     "verifier_failed": _UNDER_WAY._replace(kind="deferred"),
@@ -124,6 +127,7 @@ def of_all(tx: Transaction) -> dict[str, list[Wait]]:
         (Task.current_step < Task.total_steps) & is_moving,
         Task.paused_by.is_not(None),
         Task.has_subtasks,
+        Task.branch.is_not(None),
         Task.id.in_(select(Goal.task_id).filter_by(has_failed=True)),
         Task.id.in_(select(Slot.task_id).filter_by(reason="max_lateness")),
     )
@@ -244,6 +248,12 @@ class _Reader:
         if task.paused_by and (task.next_slot_at or not task.is_complete):
             return [self._pause(task), *found]
         found += self._troubles(task)
+        if task.is_complete and (branch := task.branch) and branch["has_news"]:
+            merge = shlex.join(["git", "-C", branch["repository"], "merge", branch["name"]])
+            see = f"ltt diff {task.id}"
+            found.append(
+                Wait("branch_ready", task, _since(task), None, merge, see, text=branch["name"])
+            )
         if not task.is_complete:
             found += self._work(task, is_explained=any(w.reason != "partly_failed" for w in found))
         elif task.next_slot_at:
@@ -370,6 +380,10 @@ class _Reader:
             yield Wait(
                 deferral(goal.deferred_for), task, goal.updated_at, goal, until=goal.retry_at
             )
+            is_explained = True
+        for turn, goal, ahead in turns.waiting(tx, task) if task.run_id else ():
+            holder = f"{tx.get_one(Task, ahead.task_id).name} › {ahead.title}"
+            yield Wait("turn", task, turn.since, goal, text=holder)
             is_explained = True
         if task.is_queued:
             yield Wait("place", task, task.queued_at or since, first.for_ltt)

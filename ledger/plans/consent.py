@@ -1,4 +1,4 @@
-"""What a yes is for: an approval's own text, and the work before it."""
+"""What a yes is for: an approval's own text, and the work before it, with its diffs."""
 
 from __future__ import annotations
 
@@ -38,7 +38,8 @@ def _state(goal: Goal) -> str:
     if goal.has_failed:
         return "failed"
     is_done = goal.status == "done" and goal.result_json
-    return f"{goal.run_count or 0} {_digest(goal.result_json)}" if is_done else ""
+    result = f"{goal.run_count or 0} {_digest(goal.result_json)}" if is_done else ""
+    return result + (goal.diff_digest or "")
 
 
 @lru_cache(maxsize=8)  # Each item's approval in a batch has the same long list before it.

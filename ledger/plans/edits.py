@@ -140,7 +140,9 @@ def _put_beside(goal: Goal, other: Goal, change: Change) -> None:
     )
 
 
-def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> None:
+def drop(
+    tx: Transaction, task: Task, goal: Goal, reason: str | None = None, *, is_undone: bool = False
+) -> None:
     """Drop a goal and its children. What is done stays done, and leaves with this cycle."""
     goals = graph.all_goals(tx, task)
     family = graph.with_descendants(goal, goals)
@@ -157,6 +159,9 @@ def drop(tx: Transaction, task: Task, goal: Goal, reason: str | None = None) -> 
         each.has_failed = None
         if each.status == "done" and not each.result_json:
             graph.set_status(tx, task, each, "dropped")
+    for each in family if is_undone else ():
+        graph.set_status(tx, task, each, "dropped")
+        each.result_json = each.confirmed_by = None
     has_finished_work = any(each.status == "done" for each in family)
     members = [each for each in goals if each in family]
     change: PlanChanged = {"dropped": [each.id for each in members]}

@@ -241,7 +241,7 @@ def _is_another_batch(goal: Goal, entry: GoalSpec, has_moved: bool) -> bool:
 def _require_gates_kept(task: Task, unmatched: set[Goal]) -> None:
     """A checklist doesn't show the gates that `goal edit` set, so its author can't see one go."""
     for goal in sorted(unmatched, key=lambda goal: goal.position):
-        gate = next(filter(goal.settings.get, GATES), None)
+        gate = next(filter(goal.settings.get, (*GATES, "protect")), None)
         if gate and goal.origin == "file" and goal.status != "dropped" and not goal.is_leaving:
             raise RefusedError(
                 f"The checklist no longer has {goal.title!r}, whose `{gate}` would go with it. "

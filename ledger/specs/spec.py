@@ -26,6 +26,7 @@ AGENT_PRESETS = ("claude", "codex", "openclaw")
 _COMMAND_KEYS = (
     *kinds.keys_of("command", "agent"),
     *("check", "verify", "fallback", "handler", "python", "env"),
+    *("protect", "commit"),
 )
 OnFailure = Literal["fail", "continue"]
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
@@ -81,6 +82,10 @@ class GoalSpec:
     """Whether a fresh, read-only agent session tests `acceptance` after `check`; or that agent."""
     acceptance: str | None = None
     """What done means, in prose."""
+    protect: list[str] = field(default_factory=list)
+    """Files that its agent may not change, in gitignore's syntax, besides the task's."""
+    commit: bool | None = None
+    """Whether ltt commits its agent's changes. Default: as the task says."""
     needs: list[str] | None = None
     """Ids of the goals that must finish first. Default: as the task's `order` says."""
     for_each: str | list[Any] | None = None
@@ -156,6 +161,12 @@ class TaskSpec:
     """The headless agent for the goals that name no other worker."""
     fallback: str | list[str] | None = None
     """The agent that carries on while a goal's own is limited or down."""
+    protect: list[str] = field(default_factory=list)
+    """Files that agents may not change or delete, in gitignore's syntax."""
+    commit: bool = False
+    """Whether ltt commits each finished agent goal's files, as you and with your hooks."""
+    worktree: bool = False
+    """Whether it works and commits on the branch ltt/NAME, in a git worktree of its own."""
     budget: Budget = field(default_factory=Budget)
     """The most that one cycle may use. At the limit the task is paused."""
     handler: str | None = None
@@ -274,6 +285,9 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
                 raise InvalidInputError(f"{name!r} can't name a variable. Write NAME: value.")
     if not spec.goals and not may_be_empty:
         raise InvalidInputError("The task has no goals. Give it at least one.", ("goals",))
+    _check_patterns(spec.protect, ())
+    if not is_stored:
+        _require_agents(spec)
     validate_goals(spec.goals, replace(spec, budget={}) if is_stored else spec)
 
 
@@ -296,6 +310,7 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
         )
         _check_fetch(goal, path)
         _check_items(goal, path)
+        _check_patterns(goal.protect, path)
         check_agent(goal.agent, (*path, "agent"))
         check_agent(goal.fallback, (*path, "fallback"))
         check_agent(goal.verify if isinstance(goal.verify, str) else None, (*path, "verify"))
@@ -406,6 +421,33 @@ def check_agent(agent: str | list[str] | None, path: Path) -> None:
             raise InvalidInputError(
                 f"{agent!r} is not an agent. Write claude, codex or openclaw, with any further "
                 "arguments, or a program's path, or a whole command as a list."
+            )
+
+
+def _check_patterns(patterns: list[str], path: Path) -> None:
+    for index, pattern in enumerate(patterns):
+        with located(*path, "protect", index):
+            text = limits.require_title(pattern, "A `protect` pattern")
+            if "\n" in text or text.startswith(("#", "../", "~/")):
+                raise InvalidInputError(
+                    f"{pattern!r} would protect nothing. Write one gitignore pattern, such as "
+                    "tests/**, from the task's folder or the repository's root."
+                )
+            patterns[index] = re.sub(r"^(!?)\./", r"\1/", text)  # To git, ./a matches nothing.
+
+
+def _require_agents(task: TaskSpec) -> None:
+    """On other goals these keys would do nothing, and their author would rely on them."""
+    for owner, path in ((task, ()), *((goal, path) for goal, _, path in walk(task.goals))):
+        keys = [key for key in ("protect", "commit") if getattr(owner, key)]
+        family = walk(task.goals if isinstance(owner, TaskSpec) else [owner]) if keys else ()
+        by_agent = (
+            g.agent or (task.agent and not (named_kinds(g) or g.goals)) for g, _, _ in family
+        )
+        if keys and not any(by_agent):
+            raise InvalidInputError(
+                f"`{keys[0]}` is for goals that an agent does. Add `agent`, or remove it.",
+                (*path, keys[0]),
             )
 
 

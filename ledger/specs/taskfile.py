@@ -154,6 +154,8 @@ def _normalize_value(key: str, value: Any) -> Any:
         listed = [value] if isinstance(value, str) else value
         if isinstance(listed, list) and all(isinstance(each, str) for each in listed):
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
+    if key == "protect" and isinstance(value, str):
+        return [each for each in re.split(r"\s*[,，\n]\s*", value) if each]
     if key == "call" and callable(value):
         return functions.name_of(value)
     if key == "env" and isinstance(value, Mapping):

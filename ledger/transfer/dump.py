@@ -25,11 +25,11 @@ Json = dict[str, Any]
 _BATCH = 1000
 
 # Settings describe this ledger and its Prefect server, and only this ledger may deliver its
-# outbox, so neither table is exported.
+# outbox, so neither table is exported. Nor are the turns of its running goals.
 _TABLES = {
     table.name.removeprefix("ltt_"): table
     for table in Base.metadata.sorted_tables
-    if table.name not in ("ltt_settings", "ltt_outbox")
+    if table.name not in ("ltt_settings", "ltt_outbox", "ltt_turns")
 }
 # Columns that refer to this machine or its Prefect server, with the values that reset them.
 _LOCAL = {
@@ -41,12 +41,15 @@ _LOCAL = {
     "queued_at": None,
     "python": None,
     "file": None,
+    "branch": None,
+    "open_span": None,
 }
 # Each auto-increment key, with the columns that refer to it.
 _SERIALS = {
     ("goals", "key"): (
         ("attempts", "goal_key"),
         ("questions", "goal_key"),
+        ("diffs", "goal_key"),
         ("tasks", "parent_goal_key"),
     ),
     ("runs", "id"): (("attempts", "run_id"), ("tasks", "run_id")),
@@ -57,7 +60,10 @@ _SERIALS = {
 # Tables whose rows are not owned by a task, with the column that identifies a duplicate.
 _IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"}
 # Columns with what goals printed or reported, in which earlier releases masked no variable.
-_OUTPUT = ("last_error", "error", "data", "session", "text", "source", "context", "answer")
+_OUTPUT = (
+    "last_error", "error", "data", "session", "text", "source", "context", "answer", "patch",
+    "put_back_patch",
+)  # fmt: skip
 
 
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:

@@ -8,7 +8,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping
 from functools import cache, reduce
 from types import UnionType
-from typing import Annotated, Any, NotRequired, Union, get_args, get_origin, get_type_hints
+from typing import Annotated, Any, Literal, NotRequired, Union, get_args, get_origin, get_type_hints
 
 import pydantic
 import sqlalchemy as sa
@@ -48,6 +48,13 @@ class _BriefContent(TypedDict):
     not_rechecked: StrictInt
     earlier: list[StrictInt]
     tally: NotRequired[_Tally]
+
+
+class _File(TypedDict):
+    path: str
+    change: Literal["added", "changed", "deleted"]
+    added: StrictInt | None
+    removed: StrictInt | None
 
 
 class _Process(TypedDict):
@@ -99,6 +106,8 @@ _BY_COLUMN: dict[str, Any] = {
     "ltt_tasks.settings": _settings_of(TaskSpec, name=""),
     "ltt_goals.settings": _settings_of(GoalSpec),
     "ltt_briefs.content": _BriefContent,
+    "ltt_diffs.files": list[_File],
+    "ltt_diffs.put_back": list[_File],
     "ltt_runs.starter": _Process,
     "ltt_runs.executor": _Process,
 }

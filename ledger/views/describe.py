@@ -18,6 +18,7 @@ from long_term_task.ledger.execution import (
     approvals,
     board,
     budgets,
+    diffs,
     failures,
     questions,
     results,
@@ -35,7 +36,7 @@ from long_term_task.ledger.types import (
     WaitingFor,
     WaitView,
 )
-from long_term_task.ledger.views import ticks
+from long_term_task.ledger.views import file_changes, ticks
 from long_term_task.text import label_of
 
 Json = dict[str, Any]
@@ -133,6 +134,8 @@ def ready(tx: Transaction, task: Task) -> list[GoalView]:
         if row.kind == "approval":
             matter = approvals.matter_of(tx, task, row)
             view["approving"], view["seen"] = matter.results, matter.seen
+            if matter.diffs:
+                view["diffs"] = matter.diffs
     return views
 
 
@@ -274,7 +277,7 @@ def status(tx: Transaction, task: Task) -> TaskView:
         **cycles.progress(tx, task),
         "current_goal": current.title if current else None,
         "cycle": task.cycle,
-        "goals": _with_agents(tx, task, tree(task, goals)),
+        "goals": with_diffs(tx, task, _with_agents(tx, task, tree(task, goals))),
         "ticks": ticks.count(tx, [task.id])[task.id],
         "waits": [wait(each) for each in waits.one_of_each(waits.of_task(tx, task))],
         "parent_id": task.parent_id,
@@ -303,6 +306,14 @@ def _waiting_for(task: Task) -> WaitingFor | None:
     if task.status != "waiting":
         return None
     return "place" if task.is_queued else task.waiting_for
+
+
+def with_diffs(tx: Transaction, task: Task, goals: list[GoalView]) -> list[GoalView]:
+    changed = {each["goal_id"]: each for each in file_changes.summaries(diffs.of_cycle(tx, task))}
+    for each in goals:
+        if each["id"] in changed:
+            each["diff"] = changed[each["id"]]
+    return goals
 
 
 def _with_agents(tx: Transaction, task: Task, goals: list[GoalView]) -> list[GoalView]:

@@ -28,7 +28,7 @@ from long_term_task.ledger.lifecycle import waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import Usage
-from long_term_task.ledger.views import needs, plan_changes, ticks
+from long_term_task.ledger.views import file_changes, needs, plan_changes, ticks
 from long_term_task.ledger.views.health import Say
 from long_term_task.ledger.views.roster import Roster, Row
 
@@ -52,7 +52,9 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
     changes, finished = _changes(tx, roster, since), _finished(roster, since)
     usage, unpriced_runs, costs = _usage(tx, roster, since)
     edited, paused = plan_changes.since(tx, roster, since), _paused(found)
+    diffs = file_changes.since(tx, roster, since)
     shown = {each["task_id"] for each in (*changes, *edited, *finished, *running, *paused)}
+    shown |= {each["task_id"] for each in diffs}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
     upcoming: list[Moment] = [
@@ -70,6 +72,7 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
         "needs_you": needs_you,
         "changes": changes,
         "plan_changes": edited,
+        "diffs": diffs,
         "finished": finished,
         "paused": paused,
         "running": running,

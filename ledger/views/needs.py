@@ -107,6 +107,8 @@ def _add_matter(need: Need, goal: Goal, matter: approvals.Matter) -> None:
     need["acceptance"], need["last_no"] = goal.spec.acceptance, goal.last_error
     need["text"] = ": ".join(filter(None, (goal.title, need["acceptance"])))
     need["results"], need["seen"], need["left_out"] = [], matter.seen, matter.chars
+    if matter.diffs:
+        need["diffs"] = matter.diffs
     for each in matter.latest:
         shown = (text := approvals.text_of(each))[:_EXCERPT_CHARS]
         need["left_out"] -= len(shown)

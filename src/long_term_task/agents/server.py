@@ -17,6 +17,7 @@ from long_term_task.ledger.errors import InvalidInputError, LongTermTaskError
 from long_term_task.operations import (
     briefing,
     creating,
+    diffing,
     inbox,
     inspecting,
     managing,
@@ -30,7 +31,9 @@ _INSTRUCTIONS = (
     "ltt keeps long work alive across conversations. `context` says what to do next. A `task` is "
     "an id or a name, and a `goal` an id or a title. Only a person can give an approval."
 )
-_GOAL_KEYS = ("id", "title", "status", "kind", "parent_id", "batch", "confirmed_by")
+_GOAL_KEYS = ("id", "title", "status", "kind", "parent_id", "batch", "confirmed_by", "diff")
+_READING = ("context", "diff", "inbox", "task_status")
+_PATCH_CHARS = 40_000
 _Entries = list[str | dict[str, Any]]
 
 
@@ -70,11 +73,11 @@ def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
         name == "task_create" and allow_commands
     )
     return ToolAnnotations(
-        read_only_hint=name in ("context", "inbox", "task_status"),
+        read_only_hint=name in _READING,
         # These withdraw or overwrite something, where the rest only add.
         destructive_hint=runs_commands
         or name in ("conclusions", "finding_settle", "queue_work", "queue_manage"),
-        idempotent_hint=name in ("context", "inbox", "task_status", "task_control", "conclusions"),
+        idempotent_hint=name in (*_READING, "task_control", "conclusions"),
         open_world_hint=runs_commands or name == "brief",  # A published brief is sent out.
     )
 
@@ -159,6 +162,15 @@ class _Tools:
             reported = working.fail(self._ws, task_id, goal, error, claim, cycle)
         return self._with_next_step(task_id, reported)
 
+    def diff(
+        self, task: str, goal: str | None = None, cycle: int | None = None, stat: bool = False
+    ) -> str:
+        """The patch of what a goal, or the cycle, changed in git. `stat` only lists the files."""
+        view = diffing.as_json(diffing.diff(self._ws, self._find(task), goal, cycle, stat=stat))
+        text = diffing.as_text(view, stat=stat) or "No file was changed."
+        cut = "\n[Cut short. Ask for one goal, or run `ltt diff`.]"
+        return text if len(text) <= _PATCH_CHARS else text[:_PATCH_CHARS] + cut
+
     def inbox(self, since: str | None = None) -> str:
         """Over all tasks: what needs the user, what changed, what runs, what is due and the cost.
         `since` is a duration such as 3d; default 24h."""
@@ -180,10 +192,12 @@ class _Tools:
         needs: list[str] | None = None,
         reason: str | None = None,
         before: str | None = None,
+        undo: bool = False,
     ) -> str:
         """Change the plan: add a goal with `title`, or edit, drop or reopen `goal`. `acceptance`
         says what done means, `needs` lists the goals that come first, and `before` names one
-        that must wait for this. Give a `reason`."""
+        that must wait for this. Give a `reason`. `undo` also reverts a dropped or reopened
+        goal's files."""
         task_id = self._find(task)
         shape = {"parent": parent, "needs": needs, "acceptance": acceptance, "before": before}
         if action == "add":
@@ -193,7 +207,8 @@ class _Tools:
                 self._ws, task_id, _needed(goal, "goal"), reason, title=title, **shape
             )
         else:
-            changed = getattr(planning, action)(self._ws, task_id, _needed(goal, "goal"), reason)
+            change = getattr(planning, action)
+            changed = change(self._ws, task_id, _needed(goal, "goal"), reason, undo=undo)
         return self._with_next_step(task_id, changed)
 
     def finding_add(

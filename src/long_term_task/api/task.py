@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from long_term_task.ledger.types import (
     AttemptView,
     BriefView,
+    DiffView,
     EventView,
     FindingView,
     GoalView,
@@ -196,6 +197,14 @@ class Task:
         """Each attempt's output, from the last cycle in which ltt ran the task or that goal."""
         return inspecting.logs(self._workspace, self.id, goal)
 
+    def diff(
+        self, goal: str | None = None, *, cycle: int | None = None, secrets: bool = False
+    ) -> DiffView:
+        """What a goal, or the cycle, changed in a git working tree: the files and the `patch`."""
+        from long_term_task.operations import diffing
+
+        return diffing.diff(self._workspace, self.id, goal, cycle, secrets=secrets)
+
     def report(self, format: Literal["md", "html"] = "md") -> str:  # noqa: A002
         """The progress report, as Markdown or as one self-contained page."""
         return inspecting.report(self._workspace, self.id, format)
@@ -266,13 +275,13 @@ class Task:
             after=after,
         )
 
-    def goal_drop(self, goal: str, *, reason: str | None = None) -> GoalView:
-        """Take a goal and its children out of the plan."""
-        return planning.drop(self._workspace, self.id, goal, reason)
+    def goal_drop(self, goal: str, *, reason: str | None = None, undo: bool = False) -> GoalView:
+        """Take a goal and its children out of the plan. `undo` reverts their files and findings."""
+        return planning.drop(self._workspace, self.id, goal, reason, undo=undo)
 
-    def goal_reopen(self, goal: str, *, reason: str | None = None) -> GoalView:
-        """Make a done, failed or dropped goal open again."""
-        return planning.reopen(self._workspace, self.id, goal, reason)
+    def goal_reopen(self, goal: str, *, reason: str | None = None, undo: bool = False) -> GoalView:
+        """Make a done, failed or dropped goal open again. `undo` reverts its files and findings."""
+        return planning.reopen(self._workspace, self.id, goal, reason, undo=undo)
 
     def finding_add(
         self,

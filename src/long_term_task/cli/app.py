@@ -25,6 +25,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "running": ("run", "exec"),
         "inbox": ("inbox",),
         "inspecting": ("list", "status", "check", "report", "events", "logs"),
+        "diffing": ("diff",),
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },
     "Working on goals": {

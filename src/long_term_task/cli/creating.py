@@ -17,7 +17,7 @@ from long_term_task.text import one_line
 
 _MINUTES = click.FloatRange(min=0.001, max=1e7)
 _GOALS_SHOWN = 20
-_GATES = {"check": "check", "verify": "verifier", "approval": "approval"}
+_GATES = {"check": "check", "verify": "verifier", "approval": "approval", "protect": "protection"}
 
 replace_option = click.option(
     "--replace", is_flag=True, help="Take over the task of this name from another file."
@@ -123,6 +123,8 @@ def _named(goal: Mapping[str, Any]) -> str:
 def _shown(value: object) -> str:
     if isinstance(value, dict):
         value = ", ".join(f"{key} {each}" for key, each in value.items())
+    if isinstance(value, list):
+        value = ", ".join(value)
     return one_line(str(value or "none"))
 
 

@@ -100,6 +100,8 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
         if gate := inspecting.gate_of(goal):
             note = f"  ({gate}){note}"
         yield f"{branch}{mark} {one_line(goal['title'])}  [{goal['id']}]{one_line(note)}"
+        if "diff" in goal:
+            yield f"{indent}    {inspecting.files_in_words(goal['diff'])}"
     if data["subtasks"]:
         yield "\nSubtasks:"
         yield from (

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+import shlex
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import click
 
 from long_term_task.cli.app import Group, app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.ledger.types import GoalView
+from long_term_task.ledger.types import GoalView, Undone
 from long_term_task.operations import planning
 from long_term_task.text import one_line
 
 _reason = click.option("--reason", help="Why; it goes into the event.")
+_undo = click.option(
+    "--undo", is_flag=True, help="Take its changes out of the files, and withdraw its findings."
+)
 
 
 def _split_needs(_: click.Context, __: click.Parameter, given: tuple[str, ...]) -> list[str] | None:
@@ -90,10 +94,11 @@ def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
 @click.argument("task")
 @click.argument("goal")
 @_reason
+@_undo
 @click.pass_obj
-def drop(call: Invocation, task: str, goal: str, reason: str | None) -> None:
+def drop(call: Invocation, task: str, goal: str, reason: str | None, undo: bool) -> None:
     """Take a goal and its children out of the plan."""
-    dropped = planning.drop(*call.task(task), goal, reason=reason)
+    dropped = planning.drop(*call.task(task), goal, reason=reason, undo=undo)
     is_done = dropped["status"] == "done"
     _show(
         call, "Done in this cycle, and dropped from later ones" if is_done else "Dropped", dropped
@@ -104,12 +109,26 @@ def drop(call: Invocation, task: str, goal: str, reason: str | None) -> None:
 @click.argument("task")
 @click.argument("goal")
 @_reason
+@_undo
 @click.pass_obj
-def reopen(call: Invocation, task: str, goal: str, reason: str | None) -> None:
+def reopen(call: Invocation, task: str, goal: str, reason: str | None, undo: bool) -> None:
     """Make a done, failed or dropped goal open again."""
-    _show(call, "Reopened", planning.reopen(*call.task(task), goal, reason=reason))
+    _show(call, "Reopened", planning.reopen(*call.task(task), goal, reason=reason, undo=undo))
 
 
 def _show(call: Invocation, verb: str, changed: GoalView) -> None:
     lines = (f"{verb}: {one_line(changed['title'])} [{changed['id']}]", changed.get("warning"))
-    call.answer(changed, lambda: filter(None, lines))
+    undone = _undone(changed["undone"]) if "undone" in changed else ()
+    call.answer(changed, lambda: filter(None, (*lines, *undone)))
+
+
+def _undone(undone: Undone) -> Iterator[str]:
+    yield from (f"Undid {one_line(path)}" for path in undone["files"])
+    if saved := undone["saved"]:
+        yield f"To get that back: git apply {shlex.quote(f'{saved}/changes.patch')}"
+    else:
+        yield "ltt has no changed files on record for it."
+    if undone["commit"]:
+        yield f"Committed the undo as {undone['commit'][:10]}"
+    if undone["findings"]:
+        yield f"Withdrew {', '.join(undone['findings'])}"

@@ -49,6 +49,8 @@ def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[s
             yield f"  Done when: {goal['acceptance']}"
         if goal["last_error"]:
             yield f"  Last failure: {readable(goal['last_error'])}"
+        for changed in goal.get("diffs", ()):
+            yield f"  Files of {changed['goal_id']}: {inspecting.files_in_words(changed, most=20)}"
         for each in goal.get("approving", ()):
             result = each["result"]
             text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""One attempt's commands: the goal's handler, then its check, then its verifier."""
+"""One attempt's commands: the goal's handler, then its check, verifier and commit."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from long_term_task.handlers import (
     environment,
     judge,
     scratch,
+    tree,
     verdict,
     verifier,
 )
@@ -29,12 +30,13 @@ from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask
 from long_term_task.handlers.meter import Meter
+from long_term_task.handlers.tree import Tree
 from long_term_task.handlers.verdict import Recorder
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import InvalidInputError, TemplateError
-from long_term_task.ledger.execution import agents, results
+from long_term_task.ledger.errors import GitError, InvalidInputError, TemplateError
+from long_term_task.ledger.execution import agents, results, trees
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import (
     Deferred,
@@ -64,12 +66,13 @@ class Job:
         self._stop, self._umask = starter.stop, starter.umask
         self._cwd = self._task.cwd or starter.cwd
         self._store, self._python = store, _python_of(task, self._cwd)
+        self._rules = trees.rules_of(tx, task, goal, store.work_dir, starter.cwd)
         self.assignment = agents.assign(tx, task, goal)
         if self.assignment.agent or self.assignment.verifier:
             from long_term_task.templates.prompt import Prompts
 
             is_to_work = bool(self.assignment.agent) and goal.status == "in_progress"
-            self._prompts = Prompts(store, tx, task, goal, is_to_work=is_to_work)
+            self._prompts = Prompts(store, tx, task, goal, self._rules, is_to_work=is_to_work)
         self._input = results.handler_input(tx, task, goal)
         self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
@@ -81,8 +84,17 @@ class Job:
             log(f"Warning: {text}\n".encode())
 
         try:
-            with self._setting(group, log, recorder) as setting:
-                outcome = self._run_and_check(setting, recorder)
+            self._enter_worktree()
+            place = Tree(self._rules, self._cwd, recorder, warn)
+            with (
+                tree.entered(place, self._store.work_dir, self._env, self._secrets) as place,
+                self._setting(group, log, recorder) as setting,
+            ):
+                try:
+                    outcome = self._run_and_check(setting, recorder, place)
+                except (InvalidInputError, TemplateError) as error:
+                    outcome = Failed(str(error))
+                outcome = place.close(outcome)
                 if isinstance(outcome, Output | Deferred):
                     ask = partial(self._ask_judge, setting, recorder)
                     outcome.findings = findings.judged(
@@ -92,6 +104,8 @@ class Job:
                         warn("New goals are not added with `skip_rest`, a question or a retry.")
         except (InvalidInputError, TemplateError) as error:
             outcome = Failed(str(error))
+        except GitError as error:
+            outcome = Failed(str(error), is_final=True)
         except OSError as error:
             outcome = Failed(f"Can't write the handler's files in {self._store.work_dir}: {error}")
         is_stopped = self._stop.reason and isinstance(outcome, Failed)
@@ -99,8 +113,13 @@ class Job:
 
     def check(self, recorder: Recorder) -> Trouble | None:
         """Run only the check and the verifier, for a goal that the caller reports as done."""
+        self._enter_worktree()
         with ProcessGroup() as group, self._setting(group, lambda _: None, recorder) as setting:
-            return self._check(setting) or self._verify(setting, recorder, None)
+            return self._check(setting) or self._verify(setting, recorder, Output(), None)
+
+    def _enter_worktree(self) -> None:
+        self._cwd = tree.folder_of(self._store.work_dir, self._rules, self._cwd, self._env)
+        self._env["PWD"] = self._cwd
 
     @contextmanager
     def _setting(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Iterator[Setting]:
@@ -133,12 +152,16 @@ class Job:
         env = {name: value for name, value in self._env.items() if name not in inherited}
         return replace(setting, runner=replace(setting.runner, env=env))
 
-    def _run_and_check(self, setting: Setting, recorder: Recorder) -> Verdict:
+    def _run_and_check(self, setting: Setting, recorder: Recorder, place: Tree) -> Verdict:
+        if self.assignment.agent:
+            self._prompts.unfinished = place.unfinished
         outcome = self.assignment.unverified or (
             self._ask_agent(setting, recorder)
             if self.assignment.agent
             else self._run_handler(setting)
         )
+        if isinstance(outcome, Output | Unconfirmed) and (breach := place.guard()):
+            return breach
         if isinstance(outcome, Unconfirmed):
             if not self._goal.check:
                 return Failed(outcome.reason)
@@ -149,10 +172,13 @@ class Job:
             return outcome
         elif failure := self._check(setting):
             return failure
-        trouble = self._verify(setting, recorder, outcome.result)
+        if self._goal.check and (breach := place.guard()):  # The check ran the agent's code.
+            return breach
+        patch = place.patch() if self.assignment.verifier else None
+        trouble = self._verify(setting, recorder, outcome, patch)
         if isinstance(trouble, SetBack | OverBudget):
             return replace(trouble, unverified=outcome)
-        return trouble or outcome
+        return trouble or place.commit(setting.runner, self._goal.title) or outcome
 
     def _run_handler(self, setting: Setting) -> Verdict:
         if not (argv := self._argv()):
@@ -213,12 +239,15 @@ class Job:
             return None
         return setting.runner.run(["/bin/sh", "-c", self._goal.check], "The check").failure
 
-    def _verify(self, setting: Setting, recorder: Recorder, result: Any) -> Trouble | None:
+    def _verify(
+        self, setting: Setting, recorder: Recorder, output: Output, patch: str | None
+    ) -> Trouble | None:
         if not self.assignment.verifier:
             return None
         if not recorder.may_start_agent():
             return OverBudget()
-        prompt = self._prompts.to_verify(self._env["LTT_INPUT"], result)
+        found = [each.text for each in output.findings]
+        prompt = self._prompts.to_verify(self._env["LTT_INPUT"], output.result, found, patch)
         return verifier.verify(self._for_agents(setting), self.assignment.verifier, prompt)
 
     def _argv(self) -> list[str]:

@@ -12,6 +12,8 @@ from long_term_task.handlers import statements
 from long_term_task.handlers.call import OUTPUT_KEYS, USAGE_KEYS
 from long_term_task.handlers.meter import Used
 from long_term_task.ledger import limits, textfile
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import questions
 from long_term_task.ledger.execution.agents import Session
@@ -29,6 +31,10 @@ _COUNTS = ("tokens", "cached_tokens")
 
 class Recorder(Protocol):
     """Stores what must outlast a kill, as the attempt goes. Each call is a commit."""
+
+    @property
+    def write(self) -> Callable[[Callable[[Transaction, Task], Any]], Any]:
+        """Runs a change in a transaction."""
 
     def session(self, session: Session) -> None: ...
 

@@ -11,6 +11,7 @@ from long_term_task.ledger.inbox_types import InboxView
 from long_term_task.ledger.lifecycle import catch_up
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.views import inbox as inbox_view
+from long_term_task.operations import branches
 from long_term_task.operations.workspace import Workspace
 from long_term_task.templates import waits
 
@@ -20,6 +21,7 @@ Format = Literal["text", "md", "html"]
 def inbox(ws: Workspace, since: str | datetime | timedelta | None = None) -> InboxView:
     """`since` is a duration or a moment, by default 24 hours. It never hides what needs you."""
     catch_up.catch_up_all(ws.store)
+    branches.notice_merges(ws)
     with ws.store.read() as tx:
         return inbox_view.build(
             tx, _start(ws, "24h" if since is None else since, tx.now), waits.say

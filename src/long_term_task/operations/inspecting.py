@@ -14,6 +14,7 @@ from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import (
     AttemptView,
     ContextView,
+    DiffSummary,
     EventView,
     GoalView,
     Health,
@@ -23,7 +24,9 @@ from long_term_task.ledger.types import (
     TaskView,
 )
 from long_term_task.ledger.views import describe, health, ticks
+from long_term_task.operations import branches
 from long_term_task.operations.workspace import Workspace
+from long_term_task.templates import file_changes
 from long_term_task.templates import waits as wording
 
 if TYPE_CHECKING:
@@ -94,6 +97,7 @@ def overview(ws: Workspace, task_id: str) -> Overview:
 
 
 def status(ws: Workspace, task_id: str) -> TaskView:
+    branches.notice_merges(ws, task_id)
     with ws.reading(task_id) as (tx, task):
         return describe.status(tx, task)
 
@@ -105,6 +109,10 @@ def for_people(goals: list[GoalView]) -> list[GoalView]:
 
 def gate_of(goal: GoalView) -> str:
     return describe.gate_of(goal)
+
+
+def files_in_words(changed: DiffSummary, most: int = 5) -> str:
+    return file_changes.line(changed, most=most)
 
 
 def ticks_in_words(shown: TaskView) -> str:
@@ -122,6 +130,7 @@ def state(ws: Workspace, task_id: str) -> TaskState:
 
 
 def check(ws: Workspace, task_id: str) -> Health:
+    branches.notice_merges(ws, task_id)
     with ws.reading(task_id) as (tx, task):
         checked = health.check(tx, task, wording.say)
     if checked["undelivered"]:  # A cron job that only checks is enough to retry them.

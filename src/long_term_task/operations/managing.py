@@ -8,7 +8,7 @@ from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import TaskSummary
 from long_term_task.ledger.views import describe
-from long_term_task.operations import trust
+from long_term_task.operations import branches, trust
 from long_term_task.operations.workspace import Workspace
 
 _SHORTEST_PREFIX_TO_ERASE = 4
@@ -32,6 +32,7 @@ def delete(ws: Workspace, task: str) -> None:
         if not found.is_complete or found.next_slot_at:
             trust.require_owner(ws, tx, "delete", found)
         tasks.soft_delete(tx, found)
+    branches.remove_worktree(ws, found.id)
 
 
 def restore(ws: Workspace, task: str) -> None:
@@ -53,6 +54,7 @@ def erase(ws: Workspace, task: str) -> None:
         erased = tasks.erase(tx, found)
     for task_id in erased:
         taskfolder.discard(ws.store.task_dir(task_id))
+        branches.remove_worktree(ws, task_id)
 
 
 def prune(ws: Workspace, older_than: str, *, dry_run: bool = False) -> list[TaskSummary]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -51,23 +51,46 @@ def edit(
         return _placed(tx, task, found) if is_moved else describe.goal(task, found)
 
 
-def drop(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
-    with ws.writing(task_id) as (tx, task):
-        trust.allow_change(ws, tx, "drop", task, found := graph.find(tx, task, goal))
+def drop(
+    ws: Workspace, task_id: str, goal: str, reason: str | None = None, *, undo: bool = False
+) -> GoalView:
+    def change(tx: Transaction, task: Task, found: Goal) -> GoalView:
+        trust.allow_change(ws, tx, "drop", task, found)
         trust.allow_reordering(ws, tx, task)
-        edits.drop(tx, task, found, reason)
+        edits.drop(tx, task, found, reason, is_undone=undo)
         return describe.goal(task, found)
 
+    return _change(ws, task_id, goal, change, undo=undo)
 
-def reopen(ws: Workspace, task_id: str, goal: str, reason: str | None = None) -> GoalView:
-    with ws.writing(task_id) as (tx, task):
-        found = graph.find(tx, task, goal)
+
+def reopen(
+    ws: Workspace, task_id: str, goal: str, reason: str | None = None, *, undo: bool = False
+) -> GoalView:
+    def change(tx: Transaction, task: Task, found: Goal) -> GoalView:
         trust.allow_reopening(ws, tx, task, found)
         if edits.reopen(tx, task, found, reason):
             trust.require_owner(ws, tx, "reopen", task, found)
             trust.allow_feedback(ws, tx, task)
             approvals.start_rework(tx, task)
         return describe.goal(task, found)
+
+    return _change(ws, task_id, goal, change, undo=undo)
+
+
+def _change(
+    ws: Workspace,
+    task_id: str,
+    goal: str,
+    change: Callable[[Transaction, Task, Goal], GoalView],
+    *,
+    undo: bool,
+) -> GoalView:
+    if undo:
+        from long_term_task.operations import undoing
+
+        return undoing.undo(ws, task_id, goal, change)
+    with ws.writing(task_id) as (tx, task):
+        return change(tx, task, graph.find(tx, task, goal))
 
 
 def _allow_spending(ws: Workspace, tx: Transaction, task: Task, change: edits.Change) -> None:

@@ -72,6 +72,8 @@ def allow_apply(ws: Workspace, tx: Transaction, task: Task) -> None:
         _is_own(tx, found, task)
         or task.is_running
         or task.spec.budget
+        or task.spec.protect
+        or task.spec.worktree
         or any(goal.has_gate or goal.kind == "batch" for goal in graph.all_goals(tx, task))
     ):
         raise OverreachError(found, "apply", task, None)
@@ -145,6 +147,20 @@ def allow_resume(ws: Workspace, tx: Transaction, task: Task) -> None:
             f"Task {task.id} was imported, and resuming it would let its commands run. Ask "
             f"the user to look it over and run `ltt resume {task.id}`."
         )
+
+
+def allow_undo(ws: Workspace, tx: Transaction, task: Task, goal: Goal) -> None:
+    require_owner(ws, tx, "undo", task, goal)
+    if ws.user == "agent":
+        raise RefusedError(
+            "This server doesn't change files. Ask the user to run `ltt goal` with --undo."
+        )
+
+
+def allow_secrets(ws: Workspace) -> None:
+    with ws.store.read() as tx:
+        if insider(ws, tx):
+            raise RefusedError("A running goal gets a diff only with its secrets masked.")
 
 
 def allow_wording(ws: Workspace, task: Task, goal: Goal | None = None) -> None:

@@ -18,6 +18,7 @@ from long_term_task.ledger.db.models import RUN_BY_LTT, Run
 from long_term_task.ledger.errors import LongTermTaskError
 from long_term_task.ledger.execution import attempts, endings, places, runs, starting
 from long_term_task.ledger.execution.questions import Ask
+from long_term_task.ledger.execution.trees import Rules
 from long_term_task.ledger.lifecycle import catch_up, tasks, waits
 from long_term_task.ledger.plans import graph
 from long_term_task.operations import inbox, inspecting, running
@@ -86,7 +87,7 @@ class History:
             if goal.kind == "agent" and fate < 0.05:
                 places.join_queue(tx, task)
             else:
-                starting.claim(tx, task, goal, run, {})
+                starting.claim(tx, task, goal, run, Rules((task.id, task.cycle, goal.key)), {})
         if fate > 0.3:
             for attempt in attempts.open_attempts(tx, task):
                 endings.record(tx, task, attempt, pick(ENDINGS), UTC)
@@ -179,7 +180,8 @@ def test_all_views_agree_and_every_suggested_command_is_accepted(
                 history.step()
             with manager._workspace.store.write() as tx:
                 tx.delete(tasks.find(tx, history.task.id))
-    assert tried == set(waits.REASONS)
+    # These need a repository, and so are in tests/checkpoints.
+    assert tried == waits.REASONS.keys() - {"turn", "branch_ready"}
 
 
 def test_each_reason_has_its_words_and_its_row_in_the_manual():
@@ -230,7 +232,7 @@ def test_a_task_that_was_never_started_or_was_cancelled_needs_its_owner(manager,
     with catch_up.writing(store, task.id) as (tx, row):
         runs.request(tx, row, runs.RunRequest(task.id))
         run = runs.begin(tx, row, os.getpid(), None, 60)
-        starting.claim(tx, row, graph.find(tx, row, "a"), run, {})
+        starting.claim(tx, row, graph.find(tx, row, "a"), run, Rules((row.id, 1, 0)), {})
         runs.end(tx, row, "cancelled")
     assert reasons(manager, task) == ("stopped", False, ["stopped"])
     assert manager.inbox()["needs_you"][0]["command"] == f"ltt exec {task.id}"

@@ -16,7 +16,58 @@ def upgrade() -> None:
     op.add_column("ltt_attempts", sa.Column("cached_tokens", sa.BigInteger(), nullable=True))
     op.add_column("ltt_questions", sa.Column("about", sa.Text(), nullable=True))
     op.create_index(op.f("ix_ltt_events_name_at"), "ltt_events", ["name", "at"])
+    _add_working_trees()
     _note_last_write()
+
+
+def _add_working_trees() -> None:
+    def of_task(table: str) -> sa.ForeignKeyConstraint:
+        name = op.f(f"fk_{table}_task_id")
+        return sa.ForeignKeyConstraint(["task_id"], ["ltt_tasks.id"], name=name, ondelete="CASCADE")
+
+    op.add_column("ltt_tasks", sa.Column("branch", sa.JSON(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("diff_digest", sa.Text(), nullable=True))
+    op.create_table(
+        "ltt_diffs",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("cycle", sa.Integer(), nullable=False),
+        sa.Column("goal_key", sa.BigInteger(), nullable=False),
+        sa.Column("goal_id", sa.Text(), nullable=False),
+        sa.Column("title", sa.Text(), nullable=False),
+        sa.Column("number", sa.Integer(), nullable=False),
+        sa.Column("updated_at", sa.Double(), nullable=False),
+        sa.Column("tree", sa.Text(), nullable=True),
+        sa.Column("before", sa.Text(), nullable=True),
+        sa.Column("after", sa.Text(), nullable=True),
+        sa.Column("head", sa.Text(), nullable=True),
+        sa.Column("open_span", sa.JSON(), nullable=True),
+        sa.Column("files", sa.JSON(), nullable=False),
+        sa.Column("patch", sa.Text(), nullable=False),
+        sa.Column("is_exact", sa.Boolean(), nullable=False),
+        sa.Column("has_secrets", sa.Boolean(), nullable=False),
+        sa.Column("put_back", sa.JSON(), nullable=False),
+        sa.Column("put_back_patch", sa.Text(), nullable=False),
+        sa.Column("shared_with", sa.JSON(), nullable=False),
+        sa.Column("mixed", sa.JSON(), nullable=False),
+        sa.Column("commit_id", sa.Text(), nullable=True),
+        sa.Column("missing", sa.Text(), nullable=True),
+        sa.Column("saved", sa.Text(), nullable=True),
+        of_task("ltt_diffs"),
+        sa.PrimaryKeyConstraint("task_id", "cycle", "goal_key", name=op.f("pk_ltt_diffs")),
+    )
+    op.create_index(op.f("ix_ltt_diffs_updated_at"), "ltt_diffs", ["updated_at"])
+    op.create_table(
+        "ltt_turns",
+        sa.Column("goal_key", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("run_id", sa.BigInteger(), nullable=False),
+        sa.Column("tree", sa.Text(), nullable=False),
+        sa.Column("is_exclusive", sa.Boolean(), nullable=False),
+        sa.Column("place", sa.JSON(), nullable=False),
+        sa.Column("since", sa.Double(), nullable=False),
+        of_task("ltt_turns"),
+        sa.PrimaryKeyConstraint("goal_key", name=op.f("pk_ltt_turns")),
+    )
 
 
 def _note_last_write() -> None:
