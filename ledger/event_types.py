@@ -163,6 +163,8 @@ class QuestionAsked(TypedDict):
     question_id: str
     question: str
     options: list[str]
+    # For a denied tool: what a yes grants.
+    rules: NotRequired[list[str]]
 
 
 class QuestionAnswered(TypedDict):
@@ -170,6 +172,23 @@ class QuestionAnswered(TypedDict):
     title: str
     question_id: str
     answer: str
+
+
+class GoalContinued(TypedDict):
+    goal_id: str
+    title: str
+    round: int
+    notes: str
+
+
+class OwnerTold(TypedDict):
+    """`goal_id` and `title` are null if it is for the whole task."""
+
+    goal_id: str | None
+    title: str | None
+    text: str
+    # The goals whose agents were at work, and get it at once.
+    interrupted: list[str]
 
 
 class ItemGivenUp(TypedDict):
@@ -215,3 +234,5 @@ class Events(TypedDict, total=False):
     item_given_up: ItemGivenUp
     approval_outdated: ApprovalOutdated
     change_refused: ChangeRefused
+    goal_continued: GoalContinued
+    owner_told: OwnerTold

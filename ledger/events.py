@@ -82,3 +82,9 @@ def recently_refused(tx: Transaction) -> list[str]:
 
 def _refused(tx: Transaction) -> list[tuple[float, str]]:
     return list(json.loads(tx.setting(_REFUSED) or "[]"))
+
+
+def named(tx: Transaction, task: Task, name: str) -> list[Event]:
+    """All that ltt has emitted under a name, oldest first."""
+    query = select(Event).filter_by(name=name, task_id=task.id).order_by(Event.id)
+    return [each for each in tx.scalars(query) if each.own_name]

@@ -7,6 +7,7 @@ import heapq
 import json
 import re
 from collections import Counter
+from collections.abc import Collection
 from typing import Any
 
 from sqlalchemy import Select, func, select
@@ -15,7 +16,7 @@ from long_term_task.ledger.db.models import Attempt, Finding, Goal, Question, Ru
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import failures, questions
+from long_term_task.ledger.execution import failures, questions, steering
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.lifecycle import tasks, waits
 from long_term_task.ledger.plans import batches, graph
@@ -32,6 +33,7 @@ _ANSWERS_SHOWN = 30
 _CONCLUSIONS_SEARCHED = 5000
 # Which kind of line is added next, and how many of them, as the budget allows.
 _PRIORITIES = (
+    ("told", 5),
     ("failure", 1),
     ("answers", 5),
     ("failures", 3),
@@ -41,6 +43,7 @@ _PRIORITIES = (
     ("others", 5),
     ("conclusions", 20),
     ("left", 20),
+    ("told", None),
     ("answers", None),
     ("failures", None),
     ("conclusions", None),
@@ -63,15 +66,22 @@ def build(
     *,
     goal: Goal | None = None,
     with_others: bool = False,
+    shown: Collection[str] = (),
 ) -> ContextView:
-    """With `goal`, it is the background for whoever does that goal, and has no next action."""
+    """With `goal`, it is the background in that goal's prompt: only data, and no next action.
+
+    `shown` has the ids of the results and conclusions that the prompt gives elsewhere.
+    """
     if budget < _LEAST_BUDGET:
         raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
     at = goal or graph.current(tx, task)
     lines, totals = _gather(tx, task, at, budget // _SHORTEST_LINE, with_others, bool(goal))
+    if goal:
+        _keep_background(lines, totals, shown, {each.id for each in steering.lineage(tx, goal)})
     lang, order = report.language(tx, task), _in_order_of_priority(lines)
     held_by = [] if goal else wording.lines(waits.of_task(tx, task), tx.now, task.id, lang)
-    summary = {**describe.summary(task), "cycle": task.cycle, "description": task.spec.description}
+    summary = {**describe.summary(task), "cycle": task.cycle}
+    summary["description"] = "" if goal else task.spec.description
 
     counted = [] if goal else describe.batches_of(tx, task)
 
@@ -115,6 +125,7 @@ def _gather(
     most = min(most, 2000)
     of_task = select(Goal.id, Goal.title).filter_by(task_id=task.id, item_id=None)
     open_goals = of_task.where(Goal.status.in_(("todo", "in_progress", "failed")))
+    open_goals = open_goals.add_columns((Goal.status == "in_progress").label("is_running"))
     left = open_goals.where(Goal.key != (at.key if at else None)).order_by(Goal.position)
     done = of_task.add_columns(Goal.result_json.label("result"))
     done = done.filter_by(status="done", blockers=0, open_children=0)  # As the index is ordered.
@@ -122,6 +133,7 @@ def _gather(
     others = [each for each in _open_tasks(tx, 21) if each is not task] if with_others else []
     tally = None if is_background else failures.short_tally(tx, task)
     lines: dict[str, list[Any]] = {
+        "told": [each.text for each in reversed(steering.instructions(tx, task, at))],
         "failure": [{"error": at.last_error}] if at and at.last_error else [],
         "failures": tally["failures"] if tally else [],
         "answers": [
@@ -146,6 +158,16 @@ def _gather(
     if len(others) > 20:
         totals["others"] = _count(tx, tasks.unfinished()) - 1
     return lines, totals
+
+
+def _keep_background(
+    lines: dict[str, list[Any]], totals: dict[str, int], shown: Collection[str], above: set[str]
+) -> None:
+    for kind in ("told", "failure", "answers"):
+        lines[kind], totals[kind] = [], 0
+    for kind, ids in (("results", shown), ("conclusions", shown), ("left", above)):
+        kept = [each for each in lines[kind] if each["id"] not in ids]
+        lines[kind], totals[kind] = kept, totals[kind] - len(lines[kind]) + len(kept)
 
 
 def _count(tx: Transaction, query: Select[*tuple[Any, ...]]) -> int:

@@ -23,6 +23,7 @@ ACTIONS = {
     "approve": ("approve", "批准"),
     "reject": ("reject", "驳回"),
     "answer": ("answer for you", "代你回答"),
+    "tell": ("give instructions in your name", "以你的名义下指示"),
     "edit": ("edit", "修改"),
     "drop": ("drop", "放弃"),
     "reopen": ("reopen", "重开"),

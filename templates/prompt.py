@@ -12,21 +12,18 @@ from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.execution import diffs, failures, questions, results
+from long_term_task.ledger.execution import diffs, rounds
 from long_term_task.ledger.execution.trees import Rules
-from long_term_task.ledger.knowledge import findings, revising
-from long_term_task.ledger.plans import batches, graph
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.views import describe
-from long_term_task.templates import context, report
+from long_term_task.templates import prompt_values, report
 from long_term_task.templates.renderer import excerpt, render
 
-_CONTEXT_CHARS = 10_000
 _RESULT_CHARS = 12_000
-_RESULTS_SHOWN = 3
-_DOUBTS_SHOWN = 10
 _LEAST_CHARS = 600
 _NOTES_CHARS = 8_000
 _PATCH_CHARS = 40_000
+_SO_FAR_CHARS = 16_000
 _LISTED = 50
 
 
@@ -45,8 +42,8 @@ class Prompts:
     ) -> None:
         self._work_dir, self._lang = store.work_dir, report.language(tx, task)
         self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
-        self._item = goal.item_json and excerpt(goal.item_json, _RESULT_CHARS)
-        self._answers = questions.answers(tx, task, goal)
+        self._item = prompt_values.item_of(goal)
+        self._said = prompt_values.owners_words(tx, task, goal)
         self._rules, self._description = rules, task.spec.description
         self.unfinished: Sequence[str] = ()
         """The files that earlier attempts left changed."""
@@ -56,14 +53,29 @@ class Prompts:
             self._found += tx.scalars(own.filter_by(status="standing").limit(_LISTED))
             if rows := [row for row in diffs.of_goal(tx, task, goal) if row.goal_key != goal.key]:
                 self._stored_patch = "".join(row.patch for row in rows)
-        self._first: str | TemplateError = ""
+        self._first: dict[str, Any] | TemplateError = {}
+        self._handover: dict[str, Any] = {"notes": ""}
+        self._patch_so_far = ""
         if is_to_work:
+            self._read_handover(tx, task, goal)
             try:
-                self._first = build(store, tx, task, goal)
+                self._first = prompt_values.of_new_session(store, tx, task, goal)
             except TemplateError as error:  # It is the attempt that fails, not its claim.
                 self._first = error
 
-    def to_work(self, input_path: str, done_so_far: str, is_resumed: bool) -> str:
+    def _read_handover(self, tx: Transaction, task: Task, goal: Goal) -> None:
+        """The notes of the goal's last round, or else of the round that made it a part."""
+        if own := rounds.of_goal(tx, task, goal):
+            self._handover = {"notes": own[0]["notes"], "round": len(own) + 1, "is_part": False}
+            self._patch_so_far = "".join(row.patch for row in diffs.of_goal(tx, task, goal))
+        elif (parent := graph.by_id(tx, task, goal.parent_id or "")) and (
+            split := rounds.of_goal(tx, task, parent)
+        ):
+            self._handover = {"notes": split[0]["notes"], "is_part": True}
+
+    def to_work(
+        self, input_path: str, done_so_far: str, is_resumed: bool, *, was_edited: bool = False
+    ) -> str:
         """The session's part is a template of its own, so a user's `prompt` needn't have it."""
         if isinstance(self._first, TemplateError):
             raise self._first
@@ -72,12 +84,21 @@ class Prompts:
             input_path=input_path,
             done_so_far=done_so_far[-_NOTES_CHARS:],
             is_resumed=is_resumed,
-            answers=self._answers,
+            was_edited=was_edited,
+            description="" if is_resumed else self._description,
+            # What was said to other goals before it began is in its session already.
+            said=[each for each in self._said if each["is_own"] or not is_resumed],
+            answers=[each for each in self._said if each["kind"] == "answer" and each["is_own"]],
             protect=self._rules.protect,
             commits=self._rules.commits,
             unfinished=self.unfinished[:_LISTED],
+            **({"notes": ""} if is_resumed else self._handover),
+            **_patch_values("" if is_resumed else self._patch_so_far, input_path, _SO_FAR_CHARS),
         )
-        return session if is_resumed else f"{self._first}\n{session}"
+        if is_resumed:
+            return session
+        first = self._render("prompt.txt", session=session, **self._first)
+        return first if session.strip() in first else f"{first}\n{session}"
 
     def to_confirm(self, input_path: str, said: str, is_resumed: bool) -> str:
         """For an agent that said neither yes nor no. A new session needs the goal again."""
@@ -89,12 +110,9 @@ class Prompts:
     def to_verify(
         self, input_path: str, result: Any, found: Sequence[str], patch: str | None
     ) -> str:
-        """A parent's verifier gets its children's patches. A long one is also saved whole."""
+        """A parent's verifier gets its children's patches."""
         if self._stored_patch is not None:
             patch = self._stored_patch + (patch or "")
-        patch_path = None
-        if patch and len(patch) > _PATCH_CHARS:
-            (patch_path := Path(input_path).with_name("changes.patch")).write_text(patch, "utf-8")
         return self._render(
             "prompt-verify.txt",
             input_path=input_path,
@@ -102,51 +120,17 @@ class Prompts:
             item=self._item,
             description=excerpt(self._description, _RESULT_CHARS),
             findings=[excerpt(each, _LEAST_CHARS) for each in (*self._found, *found)[:_LISTED]],
-            patch=patch and patch[:_PATCH_CHARS],
-            patch_path=patch_path,
+            said=[each for each in self._said if each["kind"] in ("told", "answer")],
+            **_patch_values(patch, input_path, _PATCH_CHARS),
         )
 
     def _render(self, name: str, **values: Any) -> str:
         return render(self._work_dir, name, self._lang, **self._values, **values)
 
 
-def build(store: Store, tx: Transaction, task: Task, goal: Goal) -> str:
-    """Includes the latest results, so that an agent seldom has to read the input file."""
-    done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.result_json != "null")
-    if needs := goal.spec.needs:
-        done = done.where(Goal.id.in_(needs))
-    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
-    if batch and isinstance(source := batch.settings.get("for_each"), str):
-        done = done.where(Goal.id != source)  # It is to work on its own item, not the whole list.
-    found = (
-        each
-        for item in {None, goal.item_id}
-        for each in tx.scalars(
-            done.filter_by(item_id=item).order_by(Goal.position.desc()).limit(_RESULTS_SHOWN)
-        )
-    )
-    nearest = sorted(found, key=lambda each: -each.position)[:_RESULTS_SHOWN]
-    failed = failures.seen_by(tx, task, goal)
-    subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
-    share = max(_RESULTS_SHOWN * _RESULT_CHARS // max(len(subtasks), _RESULTS_SHOWN), _LEAST_CHARS)
-    shown = subtasks[-(_RESULTS_SHOWN * _RESULT_CHARS // share) :]
-    return render(
-        store.work_dir,
-        "prompt.txt",
-        report.language(tx, task),
-        goal=describe.goal(task, goal),
-        check=goal.spec.check,
-        context=context.build(store, tx, task, _CONTEXT_CHARS, goal=goal)["text"],
-        results=[(each.id, excerpt(each.result, _RESULT_CHARS)) for each in reversed(nearest)],
-        subtasks=[(excerpt(each["name"]), excerpt(each["result"], share)) for each in shown],
-        doubts=[
-            [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
-            for pair in tx.execute(revising.doubts(task).limit(_DOUBTS_SHOWN))
-        ],
-        item=goal.item_json and excerpt(goal.item_json, _RESULT_CHARS),
-        is_list=batches.feeds_one(tx, task, goal),
-        failures=[excerpt(failures.as_json(each), _LEAST_CHARS) for each in failed[:_DOUBTS_SHOWN]],
-        failures_left_out=max(len(failed) - _DOUBTS_SHOWN, 0),
-        is_snapshot=goal.spec.snapshot,
-        subtasks_left_out=len(subtasks) - len(shown),
-    )
+def _patch_values(patch: str | None, input_path: str, most: int) -> dict[str, Any]:
+    """A long one is cut, and saved whole beside the input."""
+    path = None
+    if patch and len(patch) > most:
+        (path := Path(input_path).with_name("changes.patch")).write_text(patch, "utf-8")
+    return {"patch": patch and patch[:most], "patch_path": path}

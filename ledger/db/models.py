@@ -24,6 +24,7 @@ from long_term_task.text import label_of
 
 Intent = Literal["step", "end"]
 Pause = Literal["user", "interrupt", "parent", "import", "budget", "failing"]
+About = Literal["added_goals", "deferrals", "rounds", "permission"]
 QueueState = Literal["queued", "active", "popped", "done", "cancelled", "cleared"]
 
 RUN_BY_LTT = kinds.done_by("command", "agent")
@@ -435,7 +436,7 @@ class Question(Base):
     answer: Mapped[str | None]
     answered_at: Mapped[float | None]
     # What ltt itself is asking about, if it is ltt that asks. The answer is then yes or no.
-    about: Mapped[Literal["added_goals", "deferrals"] | None] = added_column(Text)
+    about: Mapped[About | None] = added_column(Text)
 
     @property
     def id(self) -> str:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import takewhile
 from typing import Literal, TypedDict, cast
@@ -15,7 +15,7 @@ from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import attempts, budgets, shares
+from long_term_task.ledger.execution import attempts, budgets, permissions, rounds, shares, steering
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import graph
@@ -60,7 +60,7 @@ class Assignment:
     verifier: Agent | None
     resume: Session | None
     done_so_far: str
-    """The notes of this goal's earlier sessions in this cycle."""
+    """The last steps of this goal's earlier sessions in this round."""
     was_taken_over: bool
     """Another agent has worked on the goal since the session to `resume`."""
     usd_left: float | None
@@ -71,6 +71,12 @@ class Assignment:
     """The only budget is in dollars."""
     gave_no_dollars: Agent | None = None
     """`agent`, if it finished its last goal without saying what that cost."""
+    granted: Sequence[str] = ()
+    """The permission rules to which the owner has said yes."""
+    checks: Sequence[str] = ()
+    """The goal's and its parents'. ltt runs them anyway, so the agent may too."""
+    was_edited: bool = False
+    """The goal is not what the last session was given."""
 
     def is_unpriced(self, agent: Agent) -> bool:
         is_silent = agent == self.gave_no_dollars or spec.never_reports_dollars(agent)
@@ -81,7 +87,9 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
     agent = _first_free(tx, _candidates(task, goal))
     verify = goal.spec.verify
     tries = _tries(tx, task, goal) if agent or verify else []
-    earlier = [cast(Session, each.session) for each in tries if each.session]
+    in_round = takewhile(lambda each: each.deferred_for != rounds.CONTINUED, tries)
+    with_session = [each for each in in_round if each.session]
+    earlier = [cast(Session, each.session) for each in with_session]
     own = next((each for each in earlier if agent and each["agent"] == agent_name(agent)), None)
     notes = dict.fromkeys(each["notes"] for each in reversed(earlier) if each["notes"])
     needs_dollars = budgets.is_only_dollars(tx, task)
@@ -97,7 +105,15 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
         _unverified(task, goal, tries),
         needs_dollars,
         agent if agent and needs_dollars and _gave_no_dollars(tx, task, agent) else None,
+        permissions.granted(tx, task) if agent else (),
+        _checks(tx, goal) if agent else (),
+        bool(earlier) and with_session[0].idempotency_key != attempts.idempotency_key(task, goal),
     )
+
+
+def _checks(tx: Transaction, goal: Goal) -> list[str]:
+    own = (each for each in steering.lineage(tx, goal) if each.task_id == goal.task_id)
+    return [check for each in own if (check := each.spec.check)]
 
 
 def _gave_no_dollars(tx: Transaction, task: Task, agent: Agent) -> bool:

@@ -27,12 +27,14 @@ from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
 from long_term_task.ledger.plans import batches, graph, reconcile
+from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import Confirmation, GoalStatus
 from long_term_task.text import shorten
 
 _LONGEST_BACKOFF_SECONDS = 3600
+_PASSED_TO_PARTS = ("agent", "fallback", "timeout", "retries", "retry_delay")
 
 
 @dataclass
@@ -148,7 +150,7 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
         output = replace(output, skip_rest=False)
     result_json = encode_result(_final_result(tx, task, goal, output))
     if output.goals and not output.skip_rest:
-        _add_goals(tx, task, goal, output.goals)
+        add_goals(tx, task, goal, output.goals)
     goal.confirmed_by = _confirmation(goal)
     goal.approved = graph.token_of(tx, task, goal) if goal.kind == "approval" else None
     recorded = findings.record(tx, task, output.findings, goal.id, by_agent=goal.kind == "agent")
@@ -187,7 +189,10 @@ def _confirmation(goal: Goal) -> Confirmation | None:
     return "check" if goal.spec.check else "verifier" if goal.spec.verify else None
 
 
-def _add_goals(tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec]) -> None:
+def add_goals(
+    tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec], *, as_parts: bool = False
+) -> list[Goal]:
+    """They follow the goal. Its parts go under it instead, and are done as it would be."""
     new, is_agent = _not_yet_added(tx, task, goal, given), goal.kind == "agent"
     for entry in list(new) if is_agent else ():
         title = entry.title or entry.id or ""
@@ -201,14 +206,20 @@ def _add_goals(tx: Transaction, task: Task, goal: Goal, given: list[GoalSpec]) -
             }
             events.emit(tx, task, change_refused=refused)
     if not new:
-        return
-    added = reconcile.insert(tx, task, new, origin="cycle", parent_id=goal.parent_id, after=goal)
+        return []
+    for part, _, _ in spec.walk(new) if as_parts else ():
+        for key in _PASSED_TO_PARTS if not (part.goals or part.approval) else ():
+            if key in goal.settings:
+                setattr(part, key, goal.settings[key])
+    parent_id, after = (goal.id, None) if as_parts else (goal.parent_id, goal)
+    added = reconcile.insert(tx, task, new, origin="cycle", parent_id=parent_id, after=after)
     for each in added:
         each.added_by = goal.added_by or goal.id
     graph.relink(tx, task)
     events.emit(tx, task, plan_changed={"added": [each.id for each in added], "by": goal.id})
     if is_agent:
         runaway.count_added(tx, task, added)
+    return added
 
 
 def _not_yet_added(

@@ -6,9 +6,17 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Literal
 
-from long_term_task.ledger.db.models import Attempt, Goal, Task
+from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import agents, attempts, budgets, questions, runs
+from long_term_task.ledger.execution import (
+    agents,
+    attempts,
+    budgets,
+    permissions,
+    questions,
+    rounds,
+    runs,
+)
 from long_term_task.ledger.execution.agents import Setback
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings, revising
@@ -24,6 +32,8 @@ class Failed:
     error: str
     is_final: bool = False
     """No retry could help, as when the agent is not logged in."""
+    denied: dict[str, str] = field(default_factory=dict, compare=False)
+    """If the agent gave up: the calls that it was denied, each under the rule that allows it."""
 
 
 @dataclass
@@ -34,6 +44,9 @@ class Deferred:
     revisions: Revisions = field(default_factory=Revisions)
     ask: questions.Ask | None = None
     """It waits for the answer, and not for `retry_after`."""
+    notes: str | None = None
+    """It goes on at once, in a new session that is given these. `goals` are then its parts."""
+    changed_files: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -74,9 +87,7 @@ def record(
     goal = tx.get_one(Goal, attempt.goal_key)
     if isinstance(ending, SetBack | OverBudget) and ending.unverified:
         agents.keep_unverified(attempt, ending.unverified)
-    if isinstance(ending, Deferred):
-        findings.record(tx, task, ending.findings, goal.id)
-        revising.apply(tx, task, ending.revisions)
+    has_news = isinstance(ending, Deferred) and _record_findings(tx, task, goal, ending)
     match ending:
         case Output():
             attempts.complete(tx, task, attempt, ending)
@@ -86,6 +97,10 @@ def record(
             return Recorded("done")
         case Failed(error, True) if agents.wait_for_own(tx, task, attempt, error):
             return Recorded("deferred", error)
+        case Failed(error, False, denied) if denied and permissions.ask(
+            tx, task, attempt, denied, error
+        ):
+            return Recorded("asked", error)
         case Failed(error, is_final):
             attempts.fail(tx, task, attempt, error, final=is_final)
             is_retried = runs.is_worth_waiting_for(tx, goal) and runs.may_start_goals(task)
@@ -93,6 +108,11 @@ def record(
         case Deferred(ask=questions.Ask() as asked):
             questions.ask(tx, task, attempt, asked)
             return Recorded("asked", asked.text)
+        case Deferred(notes=str(notes)):
+            parts = attempts.add_goals(tx, task, goal, ending.goals, as_parts=True)
+            has_changes = has_news or ending.changed_files or bool(parts)
+            goes_on = rounds.end(tx, task, attempt, notes, has_changes=has_changes)
+            return Recorded("deferred" if goes_on else "asked", f"To be continued: {notes}")
         case Deferred(retry_after):
             until = parse_moment(retry_after, tx.now, zone)
             attempts.defer(tx, task, attempt, until, "requested")
@@ -109,3 +129,12 @@ def record(
         case Stopped(reason):
             attempts.stop(tx, task, attempt)
             return Recorded("stopped", f"Stopped ({reason}).")
+
+
+def _record_findings(tx: Transaction, task: Task, goal: Goal, ending: Deferred) -> bool:
+    """Returns whether the conclusions have changed."""
+    standing = findings.standing(task).with_only_columns(Finding.number)
+    before = tx.scalars(standing).all()
+    findings.record(tx, task, ending.findings, goal.id, by_agent=goal.kind == "agent")
+    revising.apply(tx, task, ending.revisions)
+    return tx.scalars(standing).all() != before

@@ -18,13 +18,13 @@ from long_term_task.ledger.event_types import ChangeRefused
 
 Action = Literal[
     "approve", "reject", "answer", "edit", "drop", "reopen", "reorder", "done", "fail", "apply",
-    "delete", "resume", "repeat", "env", "restore", "revive", "spend", "grow",
-    "undo",
+    "delete", "resume", "repeat", "env", "restore", "revive", "spend", "grow", "undo", "tell",
 ]  # fmt: skip
 _WORDS: dict[Action, str] = {
     "approve": "give an approval",
     "reject": "say no to an approval",
     "answer": "answer a question",
+    "tell": "give the owner's instructions",
     "edit": "edit a goal",
     "drop": "drop a goal",
     "reopen": "reopen an approval",

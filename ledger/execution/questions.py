@@ -83,7 +83,8 @@ def answer(tx: Transaction, task: Task, question: Question, text: str) -> None:
     }
     events.emit(tx, task, question_answered=data)
     cycles.current(tx, task).progress_at = tx.now
-    if question.about and not runaway.may_go_on(tx, task, question):
+    is_no = question.about and not runaway.may_go_on(tx, task, question)
+    if is_no and question.about != "permission":  # The agent is told, and may find another way.
         _stop(tx, task, goal, question)
     if goal.kind in RUN_BY_LTT and not (task.intent or task.is_complete or goal.status == "failed"):
         intent.request(tx, task, step=task.spec.per_slot == "step")

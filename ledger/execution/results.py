@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import failures, questions
+from long_term_task.ledger.execution import failures, questions, steering
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
@@ -40,11 +40,13 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
             else ()
         )
     ]
+    told = [each.text for each in steering.instructions(tx, task, goal)]
     rest = json.dumps(
         {
             "conclusions": conclusions,
             "last_failure": goal.last_error,
             "answers": questions.answers(tx, task, goal),
+            **({"instructions": told} if told else {}),
             "failures": [failures.as_json(each) for each in failures.seen_by(tx, task, goal)],
             **({"item": json.loads(goal.item_json)} if goal.item_json else {}),
             "subtasks": of_subtasks(tx, task),

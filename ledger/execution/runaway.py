@@ -28,14 +28,13 @@ _QUESTIONS = {
         "该目标已连续推迟 {} 次，每次都有花费。是否继续？回答“否”会使它失败。",
     ),
 }
-_YES, _NO = ("yes", "是"), ("no", "否")
 
 
 def is_repeat(goals: list[Goal], adder: Goal | None, title: str) -> bool:
     """What other items of a batch, or other goals, have added is other work."""
     root, item = (adder.added_by or adder.id, adder.item_id) if adder else (None, None)
     related = (g for g in goals if g.item_id in (None, item) and g.added_by in (None, root))
-    return _plain(title) in {_plain(goal.title) for goal in related}
+    return asking.plain(title) in {asking.plain(goal.title) for goal in related}
 
 
 def count_added(tx: Transaction, task: Task, added: list[Goal]) -> None:
@@ -76,12 +75,15 @@ def ask_if_put_off_too_often(tx: Transaction, task: Task, goal: Goal) -> bool:
 
 
 def may_go_on(tx: Transaction, task: Task, question: Question) -> bool:
-    """For one of this module's questions that has just been answered."""
-    if (answer := _plain(question.answer or "")) not in (*_YES, *_NO):
-        raise InvalidInputError(f"Question {question.id} takes {' or '.join(question.options)}.")
-    if answer in _YES and question.about == "added_goals":
+    """For a question of ltt's own that has just been answered."""
+    if (is_yes := asking.is_yes(question)) is None:
+        raise InvalidInputError(
+            f"Question {question.id} takes {' or '.join(question.options)}. To say more, use "
+            f"`ltt tell {task.id} TEXT` first."
+        )
+    if is_yes and question.about == "added_goals":
         tx.get_one(Cycle, (task.id, task.cycle)).added_goals = 0
-    return answer in _YES
+    return is_yes
 
 
 def has_failed_too_often(tx: Transaction, task: Task) -> bool:
@@ -102,11 +104,5 @@ def has_failed_too_often(tx: Transaction, task: Task) -> bool:
 def _ask(
     tx: Transaction, task: Task, goal: Goal, about: Literal["added_goals", "deferrals"], count: int
 ) -> None:
-    is_chinese = any("\u4e00" <= each <= "\u9fff" for each in task.name + goal.title)
-    index = int(task.spec.lang == "zh" if task.spec.lang else is_chinese)
-    text = _QUESTIONS[about][index].format(count)
-    asking.put(tx, task, goal, text, [_YES[index], _NO[index]]).about = about
-
-
-def _plain(text: str) -> str:
-    return " ".join(text.casefold().split()).rstrip(".。!！")
+    texts = [each.format(count) for each in _QUESTIONS[about]]
+    asking.put_yes_or_no(tx, task, goal, about, texts)

@@ -202,7 +202,9 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     for position, goal in reversed(list(enumerate(ordered))):
         live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
         goal.position = position
-        goal.kind = _kind_of(goal, settings, is_parent=bool(live))
+        # An agent that has split its goal up comes back to it, to mend what its check finds.
+        is_split = goal.kind == "agent" and goal.attempts and all(c.origin == "cycle" for c in live)
+        goal.kind = _kind_of(goal, settings, is_parent=bool(live) and not is_split)
         goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
             if goal.status == "in_progress":  # It has become a group, so its attempt ends.

@@ -153,12 +153,21 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec, *, from_file: bool = Fa
         return False
     if _outdates_report(goal, entry if from_file else dataclasses.replace(entry, title=goal.title)):
         reopen(tx, goal)
+    elif _is_reworded_at_work(goal, entry):
+        _stop(tx, goal)
+        graph.set_statuses([goal], "todo")
     if _standard(goal.spec) != _standard(entry):
         goal.confirmed_by = None
     goal.title, goal.settings, goal.updated_at = entry.title, settings, tx.now
     goal.revision += 1
     goal.retry_at = None
     return True
+
+
+def _is_reworded_at_work(goal: Goal, entry: GoalSpec) -> bool:
+    """Its agent has been given the old text. The next attempt resumes it with the new."""
+    is_reworded = (goal.title, goal.spec.acceptance) != (entry.title, entry.acceptance)
+    return is_reworded and (goal.kind, goal.status) == ("agent", "in_progress")
 
 
 def gains_gate(goal: Goal, entry: GoalSpec) -> bool:

@@ -114,6 +114,8 @@ _BY_COLUMN: dict[str, Any] = {
 # The events whose data ltt reads back.
 _EVENT_DATA: dict[str, TypeAdapter[Any]] = {
     "brief_published": TypeAdapter(create_model("brief", number=StrictInt)),
+    "owner_told": TypeAdapter(create_model("told", text=str, goal_id=(str | None, ...))),
+    "question_asked": TypeAdapter(create_model("asked", question_id=str, rules=_IDS)),
     "plan_changed": TypeAdapter(create_model("plan", added=_IDS, leaving=_IDS)),
 }
 

@@ -76,6 +76,14 @@ def test_commands_are_stored_only_when_allowed(tool, manager, written):
     assert tool("task_create", name="job", allow_commands=True, **written)["name"] == "job"
 
 
+def test_telling_counts_as_a_command(tool, make):
+    task, told = make(["A"], agent=["true"]), {"task": "job", "action": "tell", "text": "Use tabs"}
+    assert "--allow-commands" in tool("plan_change", refused=True, **told)
+    assert "Use tabs" not in task.context()
+    tool("plan_change", allow_commands=True, **told)
+    assert "Use tabs" in task.context()
+
+
 def test_a_goal_that_an_agent_would_be_given_counts_as_a_command(tool, make):
     task = make(["A"], agent=["true"])
     change = {"task": "job", "action": "add", "title": "B"}

@@ -15,16 +15,17 @@ from tests.agents.test_install import write
 from tests.support import LTT, ltt_in
 
 SKILLS = Path(agents.__file__).with_name("skills")
+OWN_GOALS = "references/own-goals.md"
 SCRIPT = "task-resume/scripts/task_resume_queue.py"
 
 
-def blocks(skill, language):
-    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (SKILLS / skill / "SKILL.md").read_text())
+def blocks(skill, language, page="SKILL.md"):
+    return re.findall(rf"(?ms)^```{language}\n(.*?)^```", (SKILLS / skill / page).read_text())
 
 
-def commands(skill):
-    lines = "".join(blocks(skill, "sh")).splitlines()
-    assert len(lines) > 10
+def commands(skill, page="SKILL.md"):
+    lines = "".join(blocks(skill, "sh", page)).splitlines()
+    assert len(lines) > 5
     return [shlex.split(line, comments=True) for line in lines]
 
 
@@ -41,9 +42,9 @@ def test_the_skills_are_valid(skill):
 
 def test_every_command_of_the_task_skill_works(project):
     ltt_in(project, "install", "codex")
-    write(project, {"task.yaml": blocks("long-term-task", "yaml")[0]})
+    write(project, {"task.yaml": blocks("long-term-task", "yaml", OWN_GOALS)[0]})
     known = {}
-    for program, *words in commands("long-term-task"):
+    for program, *words in commands("long-term-task", OWN_GOALS):
         assert program == "ltt"
         answer = ltt_in(project, "--json", *(known.get(word, word) for word in words)).json
         if words[0] == "next" and "--claim" in words:
@@ -53,9 +54,22 @@ def test_every_command_of_the_task_skill_works(project):
     assert "14 EUR" in ltt_in(project, "finding", "list", "price-watch").out
 
 
-def test_the_task_file_with_a_budget_is_accepted(project):
-    write(project, {"task.yaml": blocks("long-term-task", "yaml")[1]})
-    assert "release-notes" in ltt_in(project, "apply", "task.yaml").out
+def test_the_recipes_apply_and_can_be_steered(project):
+    subprocess.run(["git", "init", "-q"], check=True)
+    for number, recipe in enumerate(blocks("long-term-task", "yaml")):
+        write(project, {f"{number}.yaml": recipe})
+        ltt_in(project, "apply", f"{number}.yaml")
+    start, *others = commands("long-term-task")  # A test with the real client runs the first.
+    assert start == ["ltt", "start", "task.yaml"]
+    for _, *words in others:
+        ltt_in(project, *words)
+
+
+def test_the_pages_that_the_skill_links_are_installed(project):
+    ltt_in(project, "install", "codex")
+    skill = project / ".agents/skills/long-term-task"
+    linked = re.findall(r"\]\((.*?)\)", (skill / "SKILL.md").read_text())
+    assert {skill / each for each in linked} == set(skill.glob("references/*"))
 
 
 def test_the_installed_skills_commands_work_in_a_login_shell(project):
@@ -70,7 +84,7 @@ def test_the_installed_skills_commands_work_in_a_login_shell(project):
 
 
 def test_every_command_that_the_prose_names_exists(project):
-    text = "".join(path.read_text() for path in SKILLS.glob("*/SKILL.md"))
+    text = "".join(path.read_text() for path in SKILLS.rglob("*.md"))
     for name in set(re.findall(r"`ltt ([a-z]+)", text)):
         assert f"ltt {name}" in ltt_in(project, name, "--help").out
 

@@ -15,6 +15,7 @@ def goal(agent, **keys):
 def answer(**fields):
     """With every key, as Codex's strict schema demands."""
     unset = dict.fromkeys(["error", "retry_after", "skip_rest", "result", "result_json", "ask"])
+    unset["continue"] = None
     return Answer(unset | {"findings": [], "retract": [], "settle": [], "goals": []} | fields)
 
 

@@ -108,6 +108,11 @@ def test_a_denied_tool_is_named_with_its_remedy(ending, client, model, make, run
     model.play(WRITE, ending)
     task = make([goal(client, retries=0)])
     run(task)
+    if client == "claude":
+        assert "Allow `echo" in cli.status(task.id)["questions"][0]["question"]
+        task.answer("q1", "no")
+        run(task)
+        assert "Not allowed" in model.shown()
     assert cli.status(task.id)["status"] == "failed"
     assert not (project / "notes.md").exists()
     assert MAY_WRITE[client].partition(" ")[2] in state_of(cli, task)["last_error"]

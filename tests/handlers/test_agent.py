@@ -77,6 +77,7 @@ def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
     finding = {"text": "X is 3.", "key": "x", "source": None, "corrects": None, "confirms": None}
     finding |= {"value": None, "new": None}
     answer = dict.fromkeys(["error", "result", "retry_after", "skip_rest", "ask"]) | {
+        "continue": None,
         "retract": [],
         "settle": [],
         "success": True,

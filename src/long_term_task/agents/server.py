@@ -22,6 +22,7 @@ from long_term_task.operations import (
     inspecting,
     managing,
     planning,
+    steering,
     working,
 )
 from long_term_task.operations.resuming import Queue
@@ -184,7 +185,7 @@ class _Tools:
     def plan_change(
         self,
         task: str,
-        action: Literal["add", "edit", "drop", "reopen"],
+        action: Literal["add", "edit", "drop", "reopen", "tell"],
         goal: str | None = None,
         title: str | None = None,
         acceptance: str | None = None,
@@ -193,12 +194,16 @@ class _Tools:
         reason: str | None = None,
         before: str | None = None,
         undo: bool = False,
+        text: str | None = None,
     ) -> str:
         """Change the plan: add a goal with `title`, or edit, drop or reopen `goal`. `acceptance`
         says what done means, `needs` lists the goals that come first, and `before` names one
         that must wait for this. Give a `reason`. `undo` also reverts a dropped or reopened
-        goal's files."""
+        goal's files. tell: pass the user's own `text` to the task's agents, or `goal`'s."""
         task_id = self._find(task)
+        if action == "tell":
+            told = steering.tell(self._ws, task_id, _needed(text, "text"), goal)
+            return self._with_next_step(task_id, told)
         shape = {"parent": parent, "needs": needs, "acceptance": acceptance, "before": before}
         if action == "add":
             changed = planning.add(self._ws, task_id, _needed(title, "title"), reason, **shape)

@@ -20,7 +20,7 @@ from long_term_task.ledger.types import (
     TaskView,
     Whiteboard,
 )
-from long_term_task.operations import briefing, inspecting, planning, running, working
+from long_term_task.operations import briefing, inspecting, planning, running, steering, working
 from long_term_task.operations.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -184,6 +184,10 @@ class Task:
     def answer(self, question_id: str, text: str) -> QuestionView:
         """A person's answer to an open question."""
         return working.answer(self._workspace, self.id, question_id, text)
+
+    def tell(self, text: str, goal: str | None = None) -> list[str]:
+        """Instruct the task's agents, or one goal's. Returns the goals that were interrupted."""
+        return steering.tell(self._workspace, self.id, text, goal)["interrupted"]
 
     def events(self, after: int = 0) -> list[EventView]:
         """All events with an id above `after`, oldest first."""

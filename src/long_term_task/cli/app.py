@@ -30,6 +30,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     },
     "Working on goals": {
         "working": ("next", "done", "fail", "approve", "ask", "answer", "board"),
+        "steering": ("tell",),
         "planning": ("goal",),
         "briefing": ("finding", "brief", "context"),
     },

@@ -44,7 +44,9 @@ class Conversation:
         self.said, self.needs_yes = reply.text, run.is_preset
         ending = answer.judge(reply, prompt, needs_yes=self.needs_yes)
         if isinstance(ending, Unconfirmed) and self.needs_yes and self._recorder.has_budget():
-            return self._ask_again(run.session, reply, ending)
+            ending = self._ask_again(run.session, reply, ending)
+        if isinstance(ending, Failed | Unconfirmed):
+            return replace(ending, denied=run.denied)
         return ending
 
     def _prepare(self, resume: Session | None) -> tuple[AgentRun, str]:
@@ -52,7 +54,9 @@ class Conversation:
         is_news = self._assignment.was_taken_over or not run.is_resumed
         done = self._assignment.done_so_far if is_news else ""
         input_path = self._setting.runner.env["LTT_INPUT"]
-        return run, self._prompts.to_work(input_path, done, run.is_resumed)
+        return run, self._prompts.to_work(
+            input_path, done, run.is_resumed, was_edited=self._assignment.was_edited
+        )
 
     def _new_run(self, resume: Session | None, *, is_follow_up: bool = False) -> AgentRun:
         assert self._assignment.agent
@@ -63,6 +67,8 @@ class Conversation:
             resume=resume,
             store_session=self._recorder.session,
             is_follow_up=is_follow_up,
+            checks=self._assignment.checks,
+            granted=self._assignment.granted,
         )
 
     def _ask_again(self, session: Session, first: Reply, doubt: Unconfirmed) -> Ending:

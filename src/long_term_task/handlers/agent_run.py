@@ -7,7 +7,7 @@ import os
 import shutil
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +44,7 @@ class _Session(Session):
     cached_tokens: int
     """Those of `tokens` that were read from a cache."""
     denial: str
+    denied: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,8 @@ class AgentRun:
         store_session: Callable[[Session], None] = lambda _: None,
         tools: Tools = "all",
         is_follow_up: bool = False,
+        checks: Sequence[str] = (),
+        granted: Sequence[str] = (),
     ) -> None:
         runner = replace(setting.runner, secrets=_with_escapes(setting.runner.secrets))
         self._meter, self._folder = setting.meter, setting.folder
@@ -87,6 +90,8 @@ class AgentRun:
                 self._meter.usd_left,
                 tools,
                 is_follow_up,
+                checks,
+                granted,
             ),
         )
         self._runner = replace(runner, env=runner.env | self._driver.settings)
@@ -195,6 +200,10 @@ class AgentRun:
         return self._halt is not None
 
     @property
+    def denied(self) -> dict[str, str]:
+        return self._driver.denied
+
+    @property
     def session(self) -> Session:
         session: _Session = {
             "agent": self._name,
@@ -204,6 +213,7 @@ class AgentRun:
             "cached_tokens": self._driver.session_cached_tokens,
             "usd": self._driver.session_usd,
             "denial": self._driver.denial,
+            "denied": self.denied,
         }
         return session
 

@@ -4,19 +4,22 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from long_term_task.handlers import statements, verdict
 from long_term_task.handlers.call import OUTPUT_KEYS
 from long_term_task.handlers.drivers.base import Reply
 from long_term_task.handlers.statements import last_object, object_or_none
+from long_term_task.ledger import limits
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import Deferred, Failed
+from long_term_task.text import shorten
 
+_NOTES_CHARS = 16_000
 # Match blocks of every language, or one's closing fence would look like another's opening one.
 _FENCED = re.compile(r"(?ms)^[ \t]*```[ \t]*+([^`\s]*+)[^`\n]*\n(.*?)^[ \t]*```")
-_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success|ask)"')
+_LOOKS_LIKE_OUTPUT = re.compile(r'\s*\{\s*"(result|findings|goals|success|ask|continue)"')
 
 
 def strict_object(properties: dict[str, Any]) -> dict[str, Any]:
@@ -70,6 +73,7 @@ def _lists(*, is_strict: bool) -> dict[str, Any]:
 _COMMON = {
     "success": {"type": "boolean", "description": "True only if the goal is really done."},
     "error": _text_or_null("Why it is not done."),
+    "continue": _text_or_null("Only if it needs another session: notes for that session."),
     "retry_after": _text_or_null("Only if the goal must wait: a duration such as 2h."),
     "skip_rest": {"type": ["boolean", "null"], "description": "Only if told to skip other goals."},
 }
@@ -79,7 +83,10 @@ _SCHEMA = {
         **_COMMON,
         "result": {"description": "What later goals need to know: any JSON value."},
         **_lists(is_strict=False),
-        "goals": {"type": "array", "description": "Titles of further goals."},
+        "goals": {
+            "type": "array",
+            "description": "Titles of further goals, or with `continue` its parts.",
+        },
         "ask": {"description": f"{_ASK} Text, or an object with `question` and `options`."},
     },
     "required": ["success"],
@@ -104,6 +111,7 @@ class Unconfirmed:
 
     output: Output
     reason: str
+    denied: dict[str, str] = field(default_factory=dict, compare=False)
 
 
 def judge(
@@ -136,7 +144,9 @@ def read_answer(text: str, preamble: str = "") -> Output | Deferred | Failed:
     for unused in [name for name in ("retry_after", "ask") if fields.get(name) in ("", {}, None)]:
         fields.pop(unused, None)
     is_waiting = fields.keys() & {"retry_after", "ask"}
-    if not is_waiting and (reason := _failure(data, f"{preamble}\n{text}")) is not None:
+    if (notes := _notes_in(data)) is None:
+        return Failed("`continue` takes text: your notes for the next session. Give them.")
+    if not (is_waiting or notes) and (reason := _failure(data, f"{preamble}\n{text}")) is not None:
         return Failed(f"The agent could not do it: {reason or 'it gave no reason'}")
     if isinstance(encoded := data.get("result_json"), str) and encoded.strip():
         try:
@@ -147,7 +157,20 @@ def read_answer(text: str, preamble: str = "") -> Output | Deferred | Failed:
         if isinstance(fields.get(name), list):
             fields[name] = [_without_nulls(each) for each in fields[name]]
     ending = verdict.parse_output(fields, text.strip())
-    return replace(ending, is_prose=not data) if isinstance(ending, Output) else ending
+    if not isinstance(ending, Output):
+        return ending
+    if notes:  # Even beside a yes, since work that is left is not done.
+        return replace(verdict.deferred(ending), notes=notes)
+    return replace(ending, is_prose=not data)
+
+
+def _notes_in(data: dict[str, Any]) -> str | None:
+    """Empty if it doesn't continue, and None if it does so without notes."""
+    given = statements.Statement(data, 0, 0).fields.get("continue") or ""
+    if given is True:
+        return None
+    text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
+    return shorten(limits.storable(text.strip()), _NOTES_CHARS)
 
 
 def data_in(text: str) -> dict[str, Any]:

@@ -95,12 +95,15 @@ class Job:
                 except (InvalidInputError, TemplateError) as error:
                     outcome = Failed(str(error))
                 outcome = place.close(outcome)
+                if isinstance(outcome, Deferred) and outcome.notes:
+                    outcome.changed_files = place.has_changed(self._store.work_dir)
                 if isinstance(outcome, Output | Deferred):
                     ask = partial(self._ask_judge, setting, recorder)
                     outcome.findings = findings.judged(
                         self._store, self._task_id, outcome.findings, self._env, warn, ask
                     )
-                    if outcome.goals and (isinstance(outcome, Deferred) or outcome.skip_rest):
+                    is_waiting = isinstance(outcome, Deferred) and not outcome.notes
+                    if outcome.goals and (is_waiting or getattr(outcome, "skip_rest", False)):
                         warn("New goals are not added with `skip_rest`, a question or a retry.")
         except (InvalidInputError, TemplateError) as error:
             outcome = Failed(str(error))
@@ -164,9 +167,9 @@ class Job:
             return breach
         if isinstance(outcome, Unconfirmed):
             if not self._goal.check:
-                return Failed(outcome.reason)
+                return Failed(outcome.reason, denied=outcome.denied)
             if failure := self._check(setting):
-                return Failed(f"{outcome.reason}\n{failure.error}")
+                return Failed(f"{outcome.reason}\n{failure.error}", denied=outcome.denied)
             outcome = outcome.output
         elif not isinstance(outcome, Output):
             return outcome
@@ -207,6 +210,8 @@ class Job:
         outcome: Verdict | Unconfirmed = talk.hold()
         if not isinstance(outcome, Output | Unconfirmed):
             self._count_usage(setting)
+            if isinstance(outcome, Deferred) and outcome.notes:
+                spec.require_no_commands(outcome.goals, "Give only titles.")
             return outcome
         # A wrapper may write only `usage`, which says nothing about the goal.
         if (written := self._read_output(setting, talk.said)) != Output(talk.said):

@@ -72,8 +72,10 @@ def failure_in(text: str) -> str | None:
 
 
 def amid_prose(text: str) -> dict[str, Any] | None:
-    """The last yes or no. A yes needs lines of its own: in a sentence it may be a quotation."""
+    """The last yes, no or `continue`. A yes needs its own lines, or it may be a quotation."""
     for each in reversed([*find(text)]):
+        if isinstance(notes := each.fields.get("continue"), str) and notes:
+            return dict(each.value)
         if (said := success_in(each.fields)) is None:
             continue
         before = text[max(each.start - _AROUND_CHARS, 0) : each.start].rpartition("\n")[2]

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from long_term_task.checkpoints import committing, worktrees
 from long_term_task.checkpoints.watching import Watch, watching
+from long_term_task.handlers import activity
 from long_term_task.handlers.command import Runner
 from long_term_task.handlers.verdict import Recorder
 from long_term_task.ledger.db.models import Diff, Task
@@ -26,11 +28,18 @@ class Tree:
     recorder: Recorder
     warn: Callable[[str], None]
     watch: Watch | None = None
+    began_at: float = field(default_factory=time.time)
 
     @property
     def unfinished(self) -> list[str]:
         """The files that the goal's earlier attempts left changed."""
         return self.watch.span.unfinished if self.watch else []
+
+    def has_changed(self, work_dir: Path) -> bool:
+        """In this attempt. Call it after `close`."""
+        if self.watch:
+            return self.watch.now != self.watch.span.start
+        return activity.has_changed(self.cwd, self.began_at, work_dir)
 
     def guard(self) -> Failed | None:
         breach = self.watch and self.watch.guard()
@@ -91,7 +100,7 @@ class Tree:
         if not breach or isinstance(outcome, Stopped):
             return outcome
         if isinstance(outcome, Failed):
-            return replace(outcome, error=f"{breach}\n{outcome.error}")
+            return replace(outcome, error=f"{breach}\n{outcome.error}", denied={})
         return Failed(breach)
 
 

@@ -54,6 +54,8 @@ def require_owner(
 def allow_change(ws: Workspace, tx: Transaction, action: Action, task: Task, goal: Goal) -> None:
     """Work may edit or drop only what work has added, and only while that has no gate."""
     if found := insider(ws, tx):
+        if action == "edit" and goal.status == "in_progress":  # It would restart for ever.
+            raise OverreachError(found, action, task, goal)
         family = graph.with_descendants(goal, graph.all_goals(tx, task))
         if any(each.has_gate or each.question or not each.added_by for each in family):
             raise OverreachError(found, action, task, goal)
@@ -176,6 +178,15 @@ def allow_answer(ws: Workspace, goal: Goal) -> None:
         raise RefusedError(
             "ltt would hand this answer to a program, so it counts as a command. Ask the user to "
             "give it with `ltt answer`, or in the Prefect UI."
+        )
+
+
+def allow_telling(ws: Workspace, tx: Transaction, task: Task, goal: Goal | None) -> None:
+    require_owner(ws, tx, "tell", task, goal)
+    if ws.user == "agent":
+        raise RefusedError(
+            "ltt would hand this text to agents, so it counts as a command. Ask the user to give "
+            "it with `ltt tell`, or to use `ltt mcp --allow-commands`."
         )
 
 

@@ -1,8 +1,9 @@
 """Attempts at an agent's goal, made on the ledger alone."""
 
-from long_term_task.ledger.execution import agents, attempts, budgets
+from long_term_task.ledger.execution import agents, attempts, budgets, trees
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs.spec import agent_name
+from long_term_task.templates.prompt import Prompts
 
 
 def on_goal(task, goal_id, act):
@@ -39,3 +40,15 @@ def spend(task, usd=None, tokens=None, runs=1):
         return has_room
 
     return on_goal(task, task.describe()["goals"][0]["id"], act)
+
+
+def prompt_of(task, goal_id="a"):
+    """What a new session for the goal would be given."""
+
+    def act(tx, row, goal):
+        rules = trees.rules_of(tx, row, goal, store.work_dir, "/")
+        prompts = Prompts(store, tx, row, goal, rules, is_to_work=True)
+        return prompts.to_work("input.json", "", is_resumed=False)
+
+    store = task._workspace.store
+    return on_goal(task, goal_id, act)

@@ -11,8 +11,7 @@ from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.lifecycle import cycles
-from long_term_task.templates import prompt
-from tests.ledger.execution.turns import on_goal
+from tests.ledger.execution.turns import on_goal, prompt_of
 from tests.ledger.helpers import goals
 
 OLD, NEW = "The limit is 10.", "They raised it to 20."
@@ -52,7 +51,7 @@ def doubting(make):
 )
 def test_a_doubt_is_shown_until_it_is_settled(doubting, cli, store, mark, left):
     def shown():
-        asked = on_goal(doubting, "a", lambda *given: prompt.build(store, *given))
+        asked = prompt_of(doubting)
         return "may replace f1" in doubting.context(), "Doubts to settle" in asked
 
     assert shown() == (True, True)
@@ -158,7 +157,7 @@ def test_thirty_cycles_of_marked_findings_leave_exactly_what_is_true(make, store
     """The agent knows the conclusions' ids only from its prompt."""
     task, chance, truth = make(goals("a"), lang="en"), random.Random(0), {}
     for number in range(30):
-        shown = on_goal(task, "a", lambda *given: prompt.build(store, *given))
+        shown = prompt_of(task)
         lines = [line[3:].split("] ", 1) for line in shown.splitlines() if line.startswith("- [f")]
         ids = {text: finding_id for finding_id, text in lines}
         found, retract = [], []

@@ -8,7 +8,7 @@ from long_term_task import LongTermTaskError
 from long_term_task.ledger.execution import attempts, runs
 from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.plans import graph
-from long_term_task.templates import prompt
+from tests.ledger.execution.turns import prompt_of
 from tests.support import events_named
 
 
@@ -213,7 +213,8 @@ def test_an_agents_prompt_has_the_subtasks_results_within_bounds(make, fan_out, 
     for number, child in enumerate(fan_out(parent, *"ABCD")):
         child.done(result=f"answer {number} " + "x" * 50_000)
     with catch_up.reading(store, parent.id) as (tx, row):
-        text = prompt.build(store, tx, row, graph.current(tx, row))
+        goal_id = graph.current(tx, row).id
+    text = prompt_of(parent, goal_id)
     assert all(f"answer {number}" in text for number in range(4)) and len(text) < 45_000
 
 

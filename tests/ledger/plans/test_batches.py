@@ -9,8 +9,8 @@ from long_term_task.ledger.execution import attempts, results
 from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import edits
 from long_term_task.ledger.views import watchdog as watchdog_view
-from long_term_task.templates import prompt, waits, watchdog
-from tests.ledger.execution.turns import on_goal
+from long_term_task.templates import waits, watchdog
+from tests.ledger.execution.turns import on_goal, prompt_of
 from tests.ledger.helpers import goals, ready, statuses
 from tests.support import AWKWARD_TITLE, events_named, noting, ran
 
@@ -47,7 +47,7 @@ def test_each_item_has_its_own_steps_and_the_parent_lists_their_results(make, st
     task.done("each.1.get", "first")
     seen = given(task, "each.2.put")
     assert (seen["item"], seen["results"]["get"], len(seen["results"])) == ({"id": 2}, "second", 2)
-    asked = on_goal(task, "each.2.put", lambda *args: prompt.build(store, *args))
+    asked = prompt_of(task, "each.2.put")
     assert '{"id": 2}' in asked.partition("# Your item")[2] and "first" not in asked
     task.done("each.2.put", "B")
     task.done("each.1.put", "A")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -38,6 +38,10 @@ class Request:
     tools: Tools = "all"
     is_follow_up: bool = False
     """It is asked only for a yes or no, for which a schema of the user's has no place."""
+    checks: Sequence[str] = ()
+    """Commands that it may run, since ltt runs them anyway."""
+    granted: Sequence[str] = ()
+    """Permission rules to which the owner has said yes."""
 
 
 @dataclass(frozen=True)
@@ -73,6 +77,8 @@ class Driver:
         self.session_usd: float = 0
         self.denial = ""
         """The latest in this session, since a resumed agent may give up without trying again."""
+        self.denied: dict[str, str] = {}
+        """The calls in `denial`, each under the rule that would allow it."""
         self.usd: float | None = None
         self.tokens: int | None = None
         self.cached_tokens: int | None = None
@@ -88,7 +94,7 @@ class Driver:
         return Used(self.usd, self.tokens, self.cached_tokens)
 
     def argv(self) -> list[str]:
-        """Called once, before the run. No driver loosens the agent's permission checks."""
+        """Called once, before the run. It allows the agent only `checks` and `granted` more."""
         return self.arguments
 
     def read_event(self, event: dict[str, Any]) -> bool:

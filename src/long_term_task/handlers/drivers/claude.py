@@ -9,7 +9,7 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any, ClassVar
 
-from long_term_task.handlers.drivers import fields, options
+from long_term_task.handlers.drivers import claude_rules, fields, options
 from long_term_task.handlers.drivers.base import Driver, Reply, Request, Trouble, needs_person
 from long_term_task.handlers.statements import json_or_none, last_object
 from long_term_task.ledger.execution.endings import Failed, OverBudget, SetBack
@@ -27,7 +27,6 @@ _OWN_SESSION = ("--resume", "-r", "--continue", "-c", "--session-id", "--from-pr
 _KEPT_OPTIONS = ("--model", "--fallback-model", "--effort", "--add-dir")
 _TOOLS = {"reading": "Read,Grep,Glob", "none": ""}
 _NOTHING_ELSE = ("--strict-mcp-config", "--permission-mode", "default")
-_EDITING_TOOLS = ("Edit", "MultiEdit", "NotebookEdit", "Write")
 _ANSWER_TOOL = "StructuredOutput"
 _LOG_IN = "Run `claude` and `/login`, or correct its API key."
 _LOGIN_TRIES = 3  # A refreshed token may cure the first refusal. The client would try for minutes.
@@ -73,6 +72,7 @@ class Claude(Driver):
             self.session_id = self.resumed_id = request.resume["id"]
             self.session_usd = fields.number(dict(request.resume).get("usd")) or 0
             self.denial = fields.text(dict(request.resume).get("denial"))
+            self.denied = fields.mapping(dict(request.resume).get("denied"))
         self._usd_before = self.session_usd
         own_cap = fields.number(json_or_none(options.value(arguments, "--max-budget-usd") or ""))
         left = request.usd_left
@@ -87,7 +87,10 @@ class Claude(Driver):
         """What it has said since its last tool call. The client may prompt it to say more."""
 
     def argv(self) -> list[str]:
-        argv = ["claude", "--add-dir", str(self.request.folder), "-p"]
+        checks = filter(None, map(claude_rules.for_command, self.request.checks))
+        rules = list(dict.fromkeys([*checks, *self.request.granted]))
+        allowed = claude_rules.as_arguments(rules, self.arguments)
+        argv = ["claude", *allowed, "--add-dir", str(self.request.folder), "-p"]
         if self._format is None:
             argv += ["--output-format", "stream-json"]
         if self._format in (None, "stream-json") and "--verbose" not in self.arguments:
@@ -126,6 +129,8 @@ class Claude(Driver):
             return Reply(stdout)
         subtype = fields.text(result.get("subtype"))
         denied = self.denial = _denied(result) or self.denial
+        if denials := fields.mappings(result.get("permission_denials")):
+            self.denied = claude_rules.for_denials(denials, self.request.cwd)
         closing = "\n\n".join(dict.fromkeys(self._closing))
         if subtype == "error_max_budget_usd" and self._answer:  # The cap was met by its last step.
             return Reply(self._answer, denied, closing, overrules_status=True)
@@ -296,8 +301,10 @@ def _denied(result: dict[str, Any]) -> str:
     calls = {fields.text(each.get("tool_name")): _brief(each.get("tool_input")) for each in denials}
     if not calls:
         return ""
-    remedy = ["--permission-mode", "acceptEdits"] if calls.keys() & _EDITING_TOOLS else []
-    if others := [tool for tool in calls if tool not in _EDITING_TOOLS]:
+    remedy = (
+        ["--permission-mode", "acceptEdits"] if calls.keys() & claude_rules.EDITING_TOOLS else []
+    )
+    if others := [tool for tool in calls if tool not in claude_rules.EDITING_TOOLS]:
         remedy += ["--allowedTools", *others]
     named = ", ".join(f"{tool} ({call[:200]})" for tool, call in calls.items())
     return f"Claude Code was denied {named}. To allow that, add `{shlex.join(remedy)}` to `agent`."

@@ -1,0 +1,128 @@
+"""What a goal's prompts show of the ledger: its input, and what the owner has said."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from sqlalchemy import select
+
+from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import (
+    asking,
+    failures,
+    permissions,
+    questions,
+    results,
+    steering,
+)
+from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.plans import batches, graph
+from long_term_task.templates import context
+from long_term_task.templates.renderer import excerpt
+
+_INPUT_CHARS = 36_000
+_CONTEXT_CHARS = 10_000
+_EARLIER_CHARS = 3_000
+_LEAST_CHARS = 600
+_NEAREST, _MOST_NEEDED = 3, 30
+_LISTED = 10
+_ANSWERS_SHOWN = 30
+_ASKS_FOR_FINDINGS = re.compile(r"\bfindings?\b|发现|结论", re.IGNORECASE)
+
+
+def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dict[str, Any]:
+    """Includes the latest results, so that an agent seldom has to read the input file."""
+    inputs = _inputs(tx, task, goal)
+    failed = failures.seen_by(tx, task, goal)
+    subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
+    share = max(_INPUT_CHARS // max(len(subtasks), _NEAREST), _LEAST_CHARS)
+    latest = subtasks[-(_INPUT_CHARS // share) :]
+    doubts = [
+        [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
+        for pair in tx.execute(revising.doubts(task).limit(_LISTED))
+    ]
+    shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts}
+    has_conclusions = tx.scalar(findings.standing(task).limit(1)) is not None
+    return {
+        "parents": [
+            {"title": each.title, "acceptance": each.spec.acceptance}
+            for each in steering.lineage(tx, goal)[1:]
+            if each.title != goal.title  # An item's goal has its batch's title.
+        ],
+        "item": item_of(goal),
+        "results": [(each.id, text) for each, text in inputs],
+        "titles": {each.id: excerpt(each.title, 80) for each, _ in inputs},
+        "subtasks": [(excerpt(each["name"]), excerpt(each["result"], share)) for each in latest],
+        "subtasks_left_out": len(subtasks) - len(latest),
+        "failures": [excerpt(failures.as_json(each), _LEAST_CHARS) for each in failed[:_LISTED]],
+        "failures_left_out": max(len(failed) - _LISTED, 0),
+        "context": context.build(store, tx, task, _CONTEXT_CHARS, goal=goal, shown=shown)["text"],
+        "doubts": doubts,
+        "is_list": batches.feeds_one(tx, task, goal),
+        "is_snapshot": goal.spec.snapshot,
+        "has_conclusions": has_conclusions,
+        "uses_findings": _uses_findings(task, goal),
+    }
+
+
+def item_of(goal: Goal) -> str | None:
+    return goal.item_json and excerpt(goal.item_json, _INPUT_CHARS)
+
+
+def owners_words(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, Any]]:
+    """Instructions, answers and decisions on permissions, oldest first."""
+    timed: list[tuple[float, dict[str, Any]]] = []
+    for each in reversed(questions.latest_answered(tx, task, _ANSWERS_SHOWN)):
+        is_own = (each.goal_key, each.cycle) == (goal.key, task.cycle)
+        question = each.text if is_own else excerpt(each.text)
+        answer = each.answer if is_own else excerpt(each.answer, 700)
+        said = {"kind": "answer", "question": question, "answer": answer, "is_own": is_own}
+        timed.append((each.answered_at or 0, said))
+    for each, rules in permissions.answered(tx, task):
+        if (is_yes := asking.is_yes(each)) or each.cycle == task.cycle:
+            kind, is_own = "allowed" if is_yes else "refused", each.goal_key == goal.key
+            timed.append((each.answered_at or 0, {"kind": kind, "rules": rules, "is_own": is_own}))
+    told = steering.instructions(tx, task, goal)
+    timed += [(each.at, {"kind": "told", "text": each.text, "is_own": True}) for each in told]
+    return [said for _, said in sorted(timed, key=lambda pair: pair[0])]
+
+
+def _inputs(tx: Transaction, task: Task, goal: Goal) -> list[tuple[Goal, str]]:
+    """Its parts' results and those that it needs, or else the nearest. In plan order."""
+    done = select(Goal).filter_by(task_id=task.id, status="done")
+    done = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
+    parts = tx.scalars(done.filter_by(parent_id=goal.id).limit(_MOST_NEEDED)).all()
+    if needs := goal.spec.needs:
+        done = done.where(Goal.id.in_(needs))
+    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
+    if batch and isinstance(source := batch.settings.get("for_each"), str):
+        done = done.where(Goal.id != source)  # It is to work on its own item, not the whole list.
+    most = _MOST_NEEDED if needs else _NEAREST
+    found = (
+        each
+        for item in {None, goal.item_id}
+        for each in tx.scalars(done.filter_by(item_id=item).limit(most))
+    )
+    nearest = sorted(found, key=lambda each: -each.position)[:most]
+    own = {*parts, *(nearest if needs else nearest[:1])}
+    texts = {each: excerpt(each.result, _EARLIER_CHARS) for each in nearest}
+    room = _INPUT_CHARS
+    # The shortest first, so that what they leave goes to the longer ones.
+    for count, each in enumerate(sorted(own, key=lambda each: len(each.result_text))):
+        texts[each] = excerpt(each.result, room // (len(own) - count))
+        room -= len(texts[each])
+    return sorted(texts.items(), key=lambda pair: pair[0].position)
+
+
+def _uses_findings(task: Task, goal: Goal) -> bool:
+    settings = task.spec
+    return bool(
+        task.findings_clock
+        or goal.spec.snapshot
+        or settings.schedule != "manual"
+        or task.settings.keys() & {"brief", "judge"}
+        or _ASKS_FOR_FINDINGS.search(f"{settings.description} {goal.title} {goal.spec.acceptance}")
+    )
