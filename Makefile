@@ -25,7 +25,7 @@ CLIENTS_STAMP := build/clients/.claude-code-$(CLAUDE_CODE)-codex-$(CODEX)
 OPENCLAW_STAMP := build/openclaw/.openclaw-$(OPENCLAW)
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
 
-.PHONY: help setup nli clients openclaw newest-prefect demo test test-all test-ci test-heavy \
+.PHONY: help setup nli clients openclaw newest-prefect demo test test-all test-heavy \
 	test-chaos test-clients test-openclaw test-newest-prefect streams lint tree docs bench chaos
 
 help:
@@ -94,10 +94,6 @@ test-all: $(STAMP)-nli test-chaos test-clients
 
 test-heavy: $(STAMP)-nli
 	scripts/with-postgres $(PYTEST) -m '($(HEAVY)) and not extended'
-
-# test and test-heavy as one run, which shares their servers and leaves no core idle in between.
-test-ci: $(STAMP)-nli
-	scripts/with-postgres $(PYTEST) -m 'not (extended or $(REAL_CLIENTS))'
 
 # Apart from the other tests, whose servers it would starve of CPU.
 test-chaos: $(STAMP)

@@ -41,7 +41,7 @@ def test_two_ups_at_once_give_one_service_and_down_leaves_no_process(own, projec
 def test_down_while_it_is_starting_ends_the_up_too(own, work_dir):
     starting = own.start("up")
     wait_for((work_dir / "service" / "service.json").exists)
-    assert own.json("down")["status"] == "stopped"
+    assert own.in_process.json("down")["status"] == "stopped"
     assert "stopped before it was ready" in starting.communicate()[1] and starting.returncode == 1
     assert processes_of(work_dir) == []
 
