@@ -86,5 +86,6 @@ def _refused(tx: Transaction) -> list[tuple[float, str]]:
 
 def named(tx: Transaction, task: Task, name: str) -> list[Event]:
     """All that ltt has emitted under a name, oldest first."""
-    query = select(Event).filter_by(name=name, task_id=task.id).order_by(Event.id)
-    return [each for each in tx.scalars(query) if each.own_name]
+    # Ordered by id, SQLite would read all of the task's events, and this runs for every goal.
+    query = select(Event).filter_by(name=name, task_id=task.id).order_by(Event.at)
+    return sorted((each for each in tx.scalars(query) if each.own_name), key=lambda each: each.id)
