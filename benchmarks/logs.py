@@ -18,7 +18,7 @@ REQUEST = "Translate the handbook."
 READER = """
 import resource, sys
 from long_term_task.transcripts import summarize
-print(summarize(sys.argv[1]))
+print(summarize(sys.argv[1]).text)
 print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss)
 """
 

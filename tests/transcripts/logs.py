@@ -74,7 +74,7 @@ def summary_of(folder, content):
     content = jsonl(content) if isinstance(content, list) else content
     path = folder / "log"
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    return summarize(str(path))
+    return summarize(str(path)).text
 
 
 def write_store(path, sessions):

@@ -96,8 +96,8 @@ def test_the_store_gives_the_named_session_or_the_latest_and_is_not_changed(tmp_
     older = logs.openclaw_log([("user", "Sort the photos.")])
     store = logs.write_store(path, {"a": older, "b": logs.openclaw_log(TALK, day=2), "c": older})
     before = path.read_bytes()
-    assert summarize(store) == summarize(store, "unheard of") == EXPECTED
-    assert "photos" in summarize(store, "a") and "photos" in summarize(store, "agent:main:c")
+    assert summarize(store).text == summarize(store, "unheard of").text == EXPECTED
+    assert "photos" in summarize(store, "a").text and "photos" in summarize(store, "agent:main:c").text
     assert path.read_bytes() == before
 
 
@@ -106,4 +106,4 @@ def test_a_store_is_read_while_its_agent_writes(tmp_path):
     with closing(sqlite3.connect(store)) as db:
         db.execute("PRAGMA journal_mode = WAL")
         db.execute("DELETE FROM transcript_events")
-        assert summarize(store) == EXPECTED
+        assert summarize(store).text == EXPECTED

@@ -167,6 +167,9 @@ def _show(call: Invocation, data: QueueAnswer) -> None:
             yield item["context"]
             if item["acceptance"]:
                 yield f"Done when: {item['acceptance']}"
+        elif data["status"] == "skipped_finished":
+            yield data["reason"]
+            yield "Nothing was queued. If work is left, describe it with `ltt queue add`."
         else:
             yield f"There is no log at {data['path']}." if "path" in data else "Nothing is waiting."
 

@@ -57,9 +57,11 @@ class QueueOperations:
 
         path = self._workspace.path(log)
         try:
-            context = transcripts.summarize(path, session or None)
+            context, is_finished = transcripts.summarize(path, session or None)
         except FileNotFoundError:
             return {"status": "skipped_missing_log", "reason": "ENOENT", "path": path}
+        if is_finished:
+            return {"status": "skipped_finished", "reason": context, "path": path}
         return self.add(title, context, acceptance, source, session)
 
     def pop(self, session: str | None = None) -> QueueAnswer:

@@ -3,15 +3,21 @@
 import os
 import stat
 from contextlib import closing
+from typing import NamedTuple
 
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.secrets import mask_secrets
 from long_term_task.transcripts import files, records, store, summary, turns
 
-__all__ = ["mask_secrets", "summarize"]
+__all__ = ["Summary", "mask_secrets", "summarize"]
 
 
-def summarize(path: str, session: str | None = None) -> str:
+class Summary(NamedTuple):
+    text: str
+    is_finished: bool
+
+
+def summarize(path: str, session: str | None = None) -> Summary:
     """The unfinished request, what was done and the next step, with likely secrets masked.
 
     `session` is a key or id in OpenClaw's SQLite store; by default, or if the store has no such
@@ -28,13 +34,11 @@ def summarize(path: str, session: str | None = None) -> str:
         raise
     except OSError as error:
         raise InvalidInputError(f"Can't read {path}: {error.strerror}. Check the path.") from None
-    if log.events:
-        text = summary.of_work(turns.unfinished(log.events), log.has_gap)
-    else:
-        text = summary.of_last_lines(log.last_lines)
+    work = turns.unfinished(log.events) if log.events else None
+    text = summary.of_work(work, log.has_gap) if work else summary.of_last_lines(log.last_lines)
     if not text:
         raise InvalidInputError(
             f"{path} holds no readable conversation. Give another log, "
             "or write the context yourself with `ltt queue add`."
         )
-    return text
+    return Summary(text, bool(work and work.turn.looks_finished))

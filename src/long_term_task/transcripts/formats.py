@@ -43,7 +43,8 @@ _TEXT_BLOCKS = ("text", "Text", "input_text", "output_text")
 
 
 def is_known(record: Record) -> bool:
-    return "type" in record and any(key in record for key in ("payload", "sessionId", "parentId"))
+    marks = ("payload", "sessionId", "parentId", "leafUuid", "messageId")
+    return "type" in record and any(key in record for key in marks)
 
 
 def events_of(record: Record) -> list[Event]:

@@ -91,8 +91,10 @@ def _parsed(text: str) -> Record | None:
 def _readable(text: str, record: Record | None) -> list[str]:
     """A line of an unknown format: plain text as it is, and of JSON only the words."""
     if record is not None:
+        # An event that has no words is bookkeeping, such as the start of a session.
+        fields = {} if "type" in record else record
         text = " ".join(_words(record, 4)) or ", ".join(
-            f"{key}: {value}" for key, value in record.items() if isinstance(value, str)
+            f"{key}: {value}" for key, value in fields.items() if isinstance(value, str)
         )
     elif text.startswith('{"'):
         return []  # half written

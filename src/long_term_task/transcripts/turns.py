@@ -141,7 +141,9 @@ def _chosen(turns: list[Turn]) -> int:
         return last
     # The newest message is often the interruption, so prefer earlier unfinished work.
     for index in reversed(range(max(0, last - _LOOK_BACK), last)):
-        has_moved_on = any(later.is_real_work for later in turns[index + 1 :])
+        later = turns[index + 1 :]
+        finished_calls = sum(turn.calls for turn in later if turn.looks_finished)
+        has_moved_on = finished_calls >= _CALLS_OF_REAL_WORK or any(t.is_real_work for t in later)
         if turns[index].is_open and (turns[index].is_under_way or not has_moved_on):
             return index
     if last and not turns[last].replies and not turns[last - 1].is_over:
