@@ -33,6 +33,7 @@ ACTIONS = {
     "apply": ("apply the task again", "重新应用任务"),
     "delete": ("delete the task", "删除任务"),
     "resume": ("resume the task", "恢复任务"),
+    "start": ("start a task", "启动任务"),
     "undo": ("undo", "撤销"),
     "repeat": ("add again", "重复添加"),
     "skip": ("skip", "跳过"),

@@ -29,7 +29,7 @@ saved_any_way = pytest.mark.parametrize(
 
 def read_task(folder, text, encoding="utf-8"):
     (folder / "task.yaml").write_bytes(text.encode(encoding))
-    with taskfile.reading(str(folder / "task.yaml")) as spec:
+    with taskfile.reading(str(folder / "task.yaml")) as (spec, _):
         return spec
 
 

@@ -96,6 +96,10 @@ class Task(Base):
     python: Mapped[str | None] = added_column()
     # The absolute path of the task file that it belongs to.
     file: Mapped[str | None] = added_column()
+    # The `agent` and `check` that `ltt start` was given. They go before the file's.
+    overrides: Mapped[dict[str, Any] | None] = added_column()
+    # The PATH and virtual environment of whoever last ran `ltt start`. Empty means unset.
+    shell: Mapped[dict[str, Any] | None] = added_column()
     # With `worktree`: its branch's `name` and `repository`, and whether it `has_news` to merge.
     branch: Mapped[dict[str, Any] | None] = added_column(JSON(none_as_null=True))
 
@@ -229,6 +233,8 @@ class Goal(Base):
     created_at: Mapped[float]
     updated_at: Mapped[float]
 
+    # The keys that its item in a checklist has. Its others were set with `goal edit`.
+    written_keys: Mapped[list[str] | None] = added_column(JSON)
     # Its box is ticked in a checklist, so it counts as done in every cycle.
     is_ticked: Mapped[bool | None] = added_column()
     # It was dropped when it was done, and counts as dropped from the next cycle on.
@@ -244,6 +250,8 @@ class Goal(Base):
 
     # Derived from the plan's shape by `graph.link`.
     kind: Mapped[Kind] = mapped_column(Text, default="caller")
+    # The settings that it takes from its task.
+    defaults: Mapped[dict[str, Any] | None] = added_column()
     blockers: Mapped[int] = mapped_column(default=0)
     # Its unfinished children and subtasks.
     open_children: Mapped[int] = mapped_column(default=0)
@@ -277,12 +285,21 @@ class Goal(Base):
     previous_json: Mapped[str | None] = mapped_column(deferred=True)
 
     @property
+    def settings_in_force(self) -> dict[str, Any]:
+        return self.settings | (self.defaults or {})
+
+    @property
     def spec(self) -> GoalSpec:
+        return goal_from({**self.settings_in_force, "title": self.title, "id": self.id})
+
+    @property
+    def own_spec(self) -> GoalSpec:
+        """Without the task's defaults: what an edit starts from."""
         return goal_from({**self.settings, "title": self.title, "id": self.id})
 
     @property
     def has_gate(self) -> bool:
-        return any(map(self.settings.get, ("check", "verify", "approval", "protect")))
+        return any(map(self.settings_in_force.get, ("check", "verify", "approval", "protect")))
 
     @property
     def item_label(self) -> str:

@@ -18,7 +18,8 @@ from long_term_task.ledger.event_types import ChangeRefused
 
 Action = Literal[
     "approve", "reject", "answer", "edit", "drop", "reopen", "reorder", "done", "fail", "apply",
-    "delete", "resume", "repeat", "env", "restore", "revive", "spend", "grow", "undo", "tell",
+    "delete", "resume", "start", "repeat", "env", "restore", "revive", "spend", "grow",
+    "undo", "tell",
 ]  # fmt: skip
 _WORDS: dict[Action, str] = {
     "approve": "give an approval",
@@ -34,6 +35,7 @@ _WORDS: dict[Action, str] = {
     "apply": "apply this task again",
     "delete": "delete this task",
     "resume": "resume this task",
+    "start": "start a task",
     "undo": "undo a goal's changes",
     "repeat": "add a goal that the plan already has",
     "env": "get the server's password",

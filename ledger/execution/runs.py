@@ -187,6 +187,13 @@ def end(tx: Transaction, task: Task, outcome: Outcome) -> None:
     waiting.hand_over(tx, task)
 
 
+def stop_goals(tx: Transaction, task: Task) -> None:
+    """Also its subtasks'. Their executors see that, and end the commands."""
+    for each in (task, *task_tree.unfinished_descendants(tx, task)):
+        for attempt in _attempts_of_run(tx, each):
+            attempts.stop(tx, each, attempt)
+
+
 def pause_if_failing(tx: Transaction, task: Task) -> None:
     if not task.paused_by and runaway.has_failed_too_often(tx, task):
         tasks.pause(tx, task, by="failing")

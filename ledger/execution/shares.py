@@ -105,7 +105,7 @@ class _Costs:
 
 def _worker(task: Task, goal: Goal) -> str:
     inherited = task.settings.get("agent") or task.settings.get("handler")
-    return str((goal.settings.get(goal.kind) or inherited, goal.settings.get("verify")))
+    return str((goal.settings.get(goal.kind) or inherited, goal.settings_in_force.get("verify")))
 
 
 def _is_free(task: Task, goal: Goal, kind: str) -> bool:

@@ -35,6 +35,7 @@ def create(tx: Transaction, parent: Task, settings: TaskSpec, goal_id: str | Non
     child = tasks.create(tx, settings)
     if not any(each.call for each, _, _ in spec.walk(settings.goals)):
         child.python = parent.python  # For the handler that it inherits.
+    child.shell = parent.shell
     tasks.attach(child, parent, goal)
     if parent.intent:
         intent.request(tx, child)
@@ -54,6 +55,10 @@ def _inheriting(parent: Task, settings: TaskSpec) -> TaskSpec:
         settings.handler, settings.agent = above.handler, above.agent
         settings.fallback = settings.fallback or above.fallback
         settings.cwd = above.cwd or settings.cwd
+    if above.agent and settings.agent:
+        own = spec.settings_of(settings)
+        for key in spec.GOAL_DEFAULTS:
+            setattr(settings, key, own.get(key, getattr(above, key)))
     return settings
 
 

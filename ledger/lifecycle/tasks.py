@@ -117,6 +117,18 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     _note_if_runnable(tx, task)  # A new `agent` or `handler` changes no goal.
 
 
+def reconfigure(tx: Transaction, task: Task, settings: TaskSpec) -> None:
+    """Change who does the goals, or their defaults, and keep the plan."""
+    live = [goal for goal in graph.all_goals(tx, task) if goal.status != "dropped"]
+    settings.goals = [goal.own_spec for goal in live if not goal.item_id]
+    for entry, _, _ in spec.walk(settings.goals):  # Two batches' steps may share an id by now.
+        entry.title, entry.id = entry.title or entry.id or "", None
+    spec.validate(settings, may_be_empty=True)
+    _configure(task, settings)
+    graph.relink(tx, task)
+    _note_if_runnable(tx, task)
+
+
 def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None:
     """Emit `plan_changed`, and update the cycle, the subtasks and the parent to match."""
     events.emit(tx, task, plan_changed={**change, **tx.author})

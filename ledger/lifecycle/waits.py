@@ -176,6 +176,14 @@ def command_to_continue(tx: Transaction, task: Task) -> str:
     return f"ltt resume {task.id}" if task.paused_by else f"ltt context {task.id}"
 
 
+def _command_to_start(tx: Transaction, task: Task, top: Task) -> str:
+    """`start` outlives the terminal. It also asks for the whole cycle, which one step was not."""
+    command = command_to_continue(tx, task)
+    work = select(Goal.key).filter_by(task_id=task.id).where(Goal.kind.in_(RUN_BY_LTT)).limit(1)
+    is_right = command == f"ltt exec {top.id}" and task.intent != "step" and tx.scalar(work)
+    return f"ltt start {top.id}" if is_right else command
+
+
 def _below(tx: Transaction, task: Task) -> Iterator[Task]:
     """This cycle's subtasks, but for those that the task has gone on without."""
     children = task_tree.of_this_cycle(tx, task)
@@ -409,10 +417,10 @@ class _Reader:
         elif task.intent and (self._has_service or top.run_id):
             yield Wait("ready", task, since, goal)
         elif task.intent:
-            yield Wait("no_service", task, since, goal, command_to_continue(tx, task))
+            yield Wait("no_service", task, since, goal, _command_to_start(tx, task, top))
         else:
             reason = "stopped" if self._cycles[task.id].started_at else "not_started"
-            yield Wait(reason, task, since, goal, command_to_continue(tx, task))
+            yield Wait(reason, task, since, goal, _command_to_start(tx, task, top))
 
     def stall(self, task: Task, waits: list[Wait]) -> list[Wait]:
         """A day with no progress, in the task or below it, that nothing else explains."""

@@ -19,6 +19,7 @@ from long_term_task.ledger.specs.spec import GoalSpec
 _SHOWN_SETTINGS = {
     "budget", "schedule", "timezone", "per_slot", "unfinished", "max_lateness", "report_every",
     "order", "parallel", "on_failure", "lang", "brief", "judge", "cwd", "estimate", "file",
+    "retries", "timeout",
 }  # fmt: skip
 
 

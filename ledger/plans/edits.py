@@ -82,7 +82,7 @@ def edit(
         raise InvalidInputError("Nothing to change. Give a title, acceptance, command or place.")
     if goal.item_id:
         raise RefusedError(f"Goal {goal.id} follows its batch. Change the `for_each` goal instead.")
-    _fill(tx, task, entry := goal.spec, change)
+    _fill(tx, task, entry := goal.own_spec, change)
     spec.validate_goals([entry], task.spec)
     reconcile.revise(tx, goal, entry)
     batches.refresh(tx, task)

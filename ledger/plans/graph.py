@@ -17,7 +17,7 @@ from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Depend
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AmbiguousError, NotFoundError
 from long_term_task.ledger.lifecycle import task_tree
-from long_term_task.ledger.plans import consent
+from long_term_task.ledger.plans import consent, defaults
 from long_term_task.ledger.plans.order import Children, Order
 from long_term_task.ledger.plans.order import PlanError as PlanError  # noqa: PLC0414
 from long_term_task.ledger.specs import spec
@@ -202,6 +202,8 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     for position, goal in reversed(list(enumerate(ordered))):
         live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
         goal.position = position
+        is_agents = _kind_of(goal, settings, is_parent=False) == "agent"
+        defaults.pass_down(task, goal, live, is_agents=is_agents)
         # An agent that has split its goal up comes back to it, to mend what its check finds.
         is_split = goal.kind == "agent" and goal.attempts and all(c.origin == "cycle" for c in live)
         goal.kind = _kind_of(goal, settings, is_parent=bool(live) and not is_split)
@@ -272,7 +274,7 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
     if named := next(filter(goal.settings.get, CHOSEN_BY_KEY), None):
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
-        return "run" if goal.settings.get("check") or goal.settings.get("verify") else "group"
+        return "run" if any(map(goal.settings_in_force.get, ("check", "verify"))) else "group"
     return "agent" if task.agent else "handler" if task.handler else "caller"
 
 

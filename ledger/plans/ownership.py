@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
+from itertools import takewhile
 from pathlib import Path
 
 from long_term_task.ledger import limits
@@ -19,18 +20,23 @@ from long_term_task.ledger.plans import graph, reconcile
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import TaskSpec
 
+# Where spec-kit, Kiro and OpenSpec keep their plans, in a project that is no repository.
+_SPEC_FOLDERS = ("specs", ".kiro", "openspec")
+_SPEC_LEVELS = 3
+
 
 def find(
-    tx: Transaction, wanted: TaskSpec, file: str | None, *, replace: bool, may_rename: bool
+    tx: Transaction, wanted: TaskSpec, file: str | None, *, replace: bool, heading: str | None
 ) -> tuple[str, Task | None]:
     """The name to use, and the task to update, if there is one.
 
-    With `may_rename`, the name is only a checklist's heading, and gives way to a distinct one.
+    A checklist that chose no `name` has a `heading`, its first. Its name gives way to a distinct
+    one, and its task may be stored under that heading.
     """
     with spec.located("name"):
         name = wanted.name = limits.require_title(wanted.name, "The task's name")
-    if may_rename and file:
-        return _find_checklist(tx, wanted, file, replace)
+    if heading is not None and file:
+        return _find_checklist(tx, wanted, file, heading, replace)
     task = tasks.named(tx, name)
     if task and not (replace or _is_its_own(task, wanted, file) or _is_abandoned(task)):
         owner = f"belongs to {task.file}" if task.file else f"works in {task.spec.cwd}"
@@ -51,18 +57,34 @@ def take(tx: Transaction, task: Task, wanted: TaskSpec, file: str | None) -> Non
             )
         goals = graph.all_goals(tx, task)
         reconcile.remove(tx, goals, goals)
+        task.overrides = task.shell = None
     task.file = file
 
 
+def folder_for_checklist(file: str, task: Task | None, home: str | None) -> str:
+    """A stored task keeps its folder. A new one works in the root of the plan's project."""
+    folder = Path(file).parent
+    if task and (stored := task.spec.cwd) and _real(str(folder)).is_relative_to(_real(stored)):
+        return stored
+    # A home folder that is a repository holds settings, and is no project.
+    above = list(takewhile(lambda each: each != _real(home), (folder, *folder.parents)))
+    roots = [each for each in above if (each / ".git").exists()]
+    tools = [each.parent for each in above[:_SPEC_LEVELS] if each.name in _SPEC_FOLDERS]
+    return str(next(iter(roots + [each for each in reversed(tools) if each in above]), folder))
+
+
 def _find_checklist(
-    tx: Transaction, wanted: TaskSpec, file: str, replace: bool
+    tx: Transaction, wanted: TaskSpec, file: str, heading: str, replace: bool
 ) -> tuple[str, Task | None]:
     holders = {name: tasks.named(tx, name) for name in _names(wanted.name, file)}
-    held = [task for task in holders.values() if task]
+    by_heading = [tasks.named(tx, name) for name in _names(heading, file)] if heading else []
+    held = [task for task in (*holders.values(), *by_heading) if task]
     if own := next((task for task in held if task.file == file), None):
         return own.name, own
     if replace:
         return next(iter(holders.items()))
+    if wanted.name != heading:  # It is named after its place, which a move changes.
+        held += tx.scalars(tasks.listed().where(Task.file.ilike("%.md")))
     for task in held:
         is_free = _is_its_own(task, wanted, file) or _is_abandoned(task)
         if is_free and _is_same_project(task, wanted) and _is_same_plan(tx, task, wanted):

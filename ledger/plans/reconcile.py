@@ -13,7 +13,7 @@ from typing import Any, Literal, cast
 
 from sqlalchemy import update
 
-from long_term_task.ledger.db.models import RUN_BY_LTT, Attempt, Cycle, Goal, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
@@ -30,8 +30,13 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
     goals = graph.all_goals(tx, task)
     entries = list(spec.walk(specs, patterns=False))
     matched, moved = _match(goals, [(entry, parent) for entry, parent, _ in entries])
+    unmatched = set(goals) - set(matched.values())
     if any(isinstance(entry, spec.ChecklistGoal) for entry in specs):
-        _require_gates_kept(task, set(goals) - set(matched.values()))
+        _require_gates_kept(task, unmatched)
+    # A new item that is ticked may be one of these, reworded by the agent that ticked it.
+    loses_gate = any(
+        g.has_gate and g.origin == "file" and g.status not in SETTLED for g in unmatched
+    )
     for entry, _, _ in entries:
         if (goal := matched.get(id(entry))) and _is_another_batch(goal, entry, goal in moved):
             goals = remove(tx, goals, [g for g in goals if g.parent_id == goal.id and g.item_id])
@@ -63,7 +68,8 @@ def replace(tx: Transaction, task: Task, specs: list[GoalSpec]) -> PlanChanged:
                 changes["changed"].append(goal.id)
         goal.origin, goal.position = "file", position
         goal.comes_before = goal.comes_after = goal.added_by = None
-        if _tick(goal, entry):
+        goal.written_keys = [*_settings(entry)] if isinstance(entry, spec.ChecklistGoal) else None
+        if _tick(goal, entry, is_suspect=loses_gate and id(entry) not in matched):
             changes["changed"].append(goal.id)
         goal.parent_id = placed[id(parent)].id if parent else None
         placed[id(entry)] = goal
@@ -156,7 +162,7 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec, *, from_file: bool = Fa
     elif _is_reworded_at_work(goal, entry):
         _stop(tx, goal)
         graph.set_statuses([goal], "todo")
-    if _standard(goal.spec) != _standard(entry):
+    if _standard(goal.own_spec) != _standard(entry):
         goal.confirmed_by = None
     goal.title, goal.settings, goal.updated_at = entry.title, settings, tx.now
     goal.revision += 1
@@ -214,7 +220,7 @@ def _stop(tx: Transaction, goal: Goal) -> None:
 
 def _outdates_report(goal: Goal, entry: GoalSpec) -> bool:
     """Whether what was reported, or is about to be, would pass for something that it is not."""
-    before = goal.spec
+    before = goal.own_spec
     if before.for_each and entry.for_each:  # Its items have the reports.
         return False
     is_other_work = _work(before) != _work(entry)
@@ -250,7 +256,8 @@ def _is_another_batch(goal: Goal, entry: GoalSpec, has_moved: bool) -> bool:
 def _require_gates_kept(task: Task, unmatched: set[Goal]) -> None:
     """A checklist doesn't show the gates that `goal edit` set, so its author can't see one go."""
     for goal in sorted(unmatched, key=lambda goal: goal.position):
-        gate = next(filter(goal.settings.get, (*GATES, "protect")), None)
+        unseen = [gate for gate in (*GATES, "protect") if gate not in (goal.written_keys or ())]
+        gate = next(filter(goal.settings.get, unseen), None)
         if gate and goal.origin == "file" and goal.status != "dropped" and not goal.is_leaving:
             raise RefusedError(
                 f"The checklist no longer has {goal.title!r}, whose `{gate}` would go with it. "
@@ -260,21 +267,23 @@ def _require_gates_kept(task: Task, unmatched: set[Goal]) -> None:
 
 
 def _as_revision(goal: Goal, entry: GoalSpec) -> GoalSpec:
-    """A checklist can't name a check or a worker, so it keeps those that `goal edit` set."""
+    """A checklist's item keeps what `goal edit` set, unless the item now says otherwise."""
     if not isinstance(entry, spec.ChecklistGoal):
         return entry
-    kept = goal.spec
-    kept.title, kept.acceptance = entry.title, entry.acceptance
-    return kept
+    replaced = {"acceptance", *(goal.written_keys or ())}
+    if spec.named_kinds(entry):
+        replaced.update(key for row in kinds.KINDS.values() for key in (*row.keys, *row.options))
+    kept = {key: value for key, value in goal.settings.items() if key not in replaced}
+    return spec.goal_from({**kept, **_settings(entry), "title": entry.title, "id": goal.id})
 
 
-def _tick(goal: Goal, entry: GoalSpec) -> bool:
+def _tick(goal: Goal, entry: GoalSpec, *, is_suspect: bool) -> bool:
     """True if a change to its box completes or reopens it. One reopened by hand stays open."""
     is_ticked = isinstance(entry, spec.ChecklistGoal) and entry.is_ticked
     if is_ticked == bool(goal.is_ticked) or goal.status == "dropped":
         return False
     # An agent may tick its own box, which must not pass for a check or a person's yes.
-    is_guarded = any(map(goal.settings.get, GATES))
+    is_guarded = is_suspect or any(map(goal.settings_in_force.get, GATES))
     if is_ticked and goal.status != "done" and (is_guarded or goal.status == "in_progress"):
         return False
     goal.is_ticked = is_ticked or None

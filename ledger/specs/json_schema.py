@@ -14,6 +14,8 @@ _SCALAR = {"type": ["string", "number", "boolean"]}
 def task_file_schema() -> dict[str, Any]:
     schema = TypeAdapter(TaskSpec).json_schema()
     goal, target = (schema["$defs"][name]["properties"] for name in ("GoalSpec", "Target"))
+    del goal["given"]
+    schema["properties"]["check"]["anyOf"][0] = _SCALAR
     for owner in (schema["properties"], goal):
         owner["goals"]["items"] = {"anyOf": [{"type": "string"}, owner["goals"]["items"]]}
     goal["needs"]["anyOf"].append({"type": "string"})

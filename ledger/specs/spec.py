@@ -28,6 +28,8 @@ _COMMAND_KEYS = (
     *("check", "verify", "fallback", "handler", "python", "env"),
     *("protect", "commit"),
 )
+GOAL_DEFAULTS = ("check", "verify", "retries", "timeout")
+"""The task's keys that are defaults for its agents' goals."""
 OnFailure = Literal["fail", "continue"]
 _TASK_DURATIONS = ("report_every", "max_lateness", "estimate")
 _GOAL_DURATIONS = ("timeout", "retry_delay")
@@ -104,11 +106,13 @@ class GoalSpec:
     """How long one attempt may take."""
     goals: list[GoalSpec] = field(default_factory=list)
     """Children, which finish first."""
+    given: list[str] = field(default_factory=list, compare=False)
+    """Not a key. The `GOAL_DEFAULTS` that it sets, even to the usual value."""
 
 
 @dataclass
 class ChecklistGoal(GoalSpec):
-    """An item of a Markdown checklist, which gives only a title, acceptance text and a box."""
+    """An item of a Markdown checklist, which has a box besides its keys."""
 
     is_ticked: bool = False
 
@@ -152,7 +156,7 @@ class TaskSpec:
     judge: Literal["rules", "nli", "agent"] = "rules"
     """What compares findings that have no key or mark: rules, the `nli` extra, or an agent."""
     cwd: str | None = None
-    """The folder in which commands run. Default: the task file's."""
+    """The folder in which commands run. Default: the task file's, or a checklist's repository."""
     python: str | None = None
     """The interpreter for `call` goals. It needs no ltt. Default: the one that made the task."""
     env: dict[str, str] = field(default_factory=dict)
@@ -161,6 +165,14 @@ class TaskSpec:
     """The headless agent for the goals that name no other worker."""
     fallback: str | list[str] | None = None
     """The agent that carries on while a goal's own is limited or down."""
+    check: str | None = None
+    """The `check` of each agent's goal that has none of its own."""
+    verify: bool | str = False
+    """The `verify` of each agent's goal that has none of its own."""
+    retries: int = 2
+    """The `retries` of each agent's goal that has none of its own."""
+    timeout: str = "1h"
+    """The `timeout` of each agent's goal that has none of its own."""
     protect: list[str] = field(default_factory=list)
     """Files that agents may not change or delete, in gitignore's syntax."""
     commit: bool = False
@@ -179,14 +191,22 @@ class TaskSpec:
     """Your own data, kept with the task."""
 
 
+def keys_of(model: type) -> list[str]:
+    """What a file can give for a task, a goal, a budget or a target."""
+    return [name for name in model.__annotations__ if name[0] != "_" and name != "given"]
+
+
 def settings_of(spec: TaskSpec | GoalSpec, *omitted: str) -> dict[str, Any]:
     """The fields that differ from their defaults, without the children, ready for JSON."""
     return {
         each.name: getattr(spec, each.name)
         for each in fields(spec)
-        if each.name not in ("goals", "is_ticked", *omitted)
-        and getattr(spec, each.name)
-        != (each.default if each.default_factory is MISSING else each.default_factory())
+        if each.name not in ("goals", "is_ticked", "given", *omitted)
+        and (
+            (each.name in getattr(spec, "given", ()) and getattr(spec, each.name) is not None)
+            or getattr(spec, each.name)
+            != (each.default if each.default_factory is MISSING else each.default_factory())
+        )
     }
 
 
@@ -205,7 +225,9 @@ def named_kinds(goal: GoalSpec) -> list[kinds.Kind]:
 
 
 def goal_from(settings: Mapping[str, Any]) -> GoalSpec:
-    return GoalSpec(**{**settings, "goals": [*map(goal_from, settings.get("goals", ()))]})
+    given = [key for key in GOAL_DEFAULTS if key in settings]
+    children = [*map(goal_from, settings.get("goals", ()))]
+    return GoalSpec(**{"given": given, **settings, "goals": children})
 
 
 def report_minutes_for(estimate_minutes: float | None) -> int:
@@ -268,6 +290,7 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
             targets.validate(target)
     check_agent(spec.agent, ("agent",))
     check_agent(spec.fallback, ("fallback",))
+    _check_defaults(spec)
     for name, limit in spec.budget.items():
         if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
             raise InvalidInputError(f"The budget's `{name}` must be above zero.", ("budget", name))
@@ -289,6 +312,24 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
     if not is_stored:
         _require_agents(spec)
     validate_goals(spec.goals, replace(spec, budget={}) if is_stored else spec)
+
+
+def _check_defaults(task: TaskSpec) -> None:
+    _check_fields(task, (), "check", "timeout")
+    _check_retries(task, ())
+    check_agent(task.verify if isinstance(task.verify, str) else None, ("verify",))
+    gate = "check" if task.check else "verify" if task.verify else None
+    if gate and task.goals and not (task.agent or any(g.agent for g, _, _ in walk(task.goals))):
+        raise InvalidInputError(
+            f"The task's `{gate}` is for its agents' goals, and it has none. Name an `agent`, or "
+            f"give a goal its own `{gate}`.",
+            (gate,),
+        )
+
+
+def _check_retries(owner: TaskSpec | GoalSpec, path: Path) -> None:
+    if not 0 <= owner.retries <= 1000:
+        raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
 
 
 def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
@@ -344,8 +385,7 @@ def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
                 f"{goal.call!r} names no function. Write module:function, such as steps:fetch.",
                 (*path, "call"),
             )
-        if not 0 <= goal.retries <= 1000:
-            raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
+        _check_retries(goal, path)
 
 
 def _require_dollars(goal: GoalSpec, task: TaskSpec) -> None:
@@ -355,6 +395,7 @@ def _require_dollars(goal: GoalSpec, task: TaskSpec) -> None:
         worker,
         worker and (goal.fallback or task.fallback),
         goal.verify if isinstance(goal.verify, str) else own if goal.verify else None,
+        task.verify if worker and isinstance(task.verify, str) else None,
         (task.agent or own) if task.judge == "agent" else None,
     ):
         if agent and never_reports_dollars(agent):

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -48,18 +48,22 @@ _EXPECTED = {
 }
 
 
+class TaskFile(NamedTuple):
+    spec: TaskSpec
+    checklist: Checklist | None = None
+
+
 @contextmanager
-def reading(path: str) -> Iterator[TaskSpec]:
+def reading(path: str) -> Iterator[TaskFile]:
     """Yield the file's spec. Validation errors, also from the `with` body, get its line number."""
     document: Document | Checklist | None = None
     try:
         text = textfile.read(path, limits.TASK_FILE_BYTES, "The task file")
-        name = os.path.splitext(os.path.basename(path))[0]
-        document = Checklist(text, name) if is_checklist(path) else Document(text)
+        document = Checklist(text, path) if is_checklist(path) else Document(text)
         task = parse_task(document.data)
         if isinstance(document, Checklist):
-            task.goals = document.goals()
-        yield task
+            task.goals = document.with_boxes(task.goals)
+        yield TaskFile(task, document if isinstance(document, Checklist) else None)
     except InvalidInputError as error:
         message = f"line {document.line_of(error.path)}: {error}" if document else str(error)
         if path not in message:
@@ -96,9 +100,7 @@ def _adapter() -> TypeAdapter[TaskSpec]:
     return TypeAdapter(TaskSpec)
 
 
-@cache
-def _keys(model: type) -> list[str]:
-    return [name for name in model.__annotations__ if not name.startswith("_")]
+_keys = cache(spec.keys_of)
 
 
 def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, Any]:
@@ -130,7 +132,8 @@ def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, An
 
 def _normalize_goal(goal: Any, path: Path) -> Any:
     if isinstance(goal, Mapping):
-        return _normalize(goal, GoalSpec, path)
+        keys = _normalize(goal, GoalSpec, path)
+        return keys | {"given": [key for key in spec.GOAL_DEFAULTS if key in keys]}
     if not isinstance(goal, str):
         raise InvalidInputError("A goal is a title, or a mapping with `title:`. Fill it in.", path)
     key, colon, _ = goal.partition("：")

@@ -41,6 +41,7 @@ _LOCAL = {
     "queued_at": None,
     "python": None,
     "file": None,
+    "shell": None,
     "branch": None,
     "open_span": None,
 }

@@ -48,13 +48,14 @@ _GATES = {
 _GoalRow = namedtuple(
     "_GoalRow",
     "id title status parent_id result_json run_count kind settings last_error retry_at question "
-    "has_failed item_id item_json confirmed_by is_ticked",
+    "has_failed item_id item_json confirmed_by is_ticked defaults",
 )
 
 
 def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     is_done = row.status == "done" and not row.has_failed
     was_done = is_done and row.result_json is not None and row.kind != "batch"
+    gates = row.settings | (row.defaults or {})
     view: GoalView = {
         "id": row.id,
         "title": row.title,
@@ -71,8 +72,8 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
         "last_error": row.last_error,
         "retry_at": iso_or_none(row.retry_at),
         "question_id": f"q{row.question}" if row.question and row.status == "todo" else None,
-        "check": row.settings.get("check"),
-        "verify": bool(row.settings.get("verify")),
+        "check": gates.get("check"),
+        "verify": bool(gates.get("verify")),
         "confirmed_by": ticks.confirmation(row.kind, row.confirmed_by) if was_done else None,
     }
     if was_done and row.is_ticked:

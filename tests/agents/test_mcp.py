@@ -152,7 +152,7 @@ def test_every_tool_says_what_it_can_do(manager, allow_commands):
         assert all(getattr(each.annotations, hint) is not None for each in listed)
         return {each.name for each in listed if getattr(each.annotations, hint)}
 
-    commanding = {"goal_report", "task_control", "plan_change"}
+    commanding = {"goal_report", "task_control", "task_start", "plan_change"}
     commanding |= {"task_create"} if allow_commands else set()
     assert having("read_only_hint") == {"context", "inbox", "task_status"}
     assert having("destructive_hint") == commanding | {

@@ -97,7 +97,9 @@ def test_the_store_gives_the_named_session_or_the_latest_and_is_not_changed(tmp_
     store = logs.write_store(path, {"a": older, "b": logs.openclaw_log(TALK, day=2), "c": older})
     before = path.read_bytes()
     assert summarize(store).text == summarize(store, "unheard of").text == EXPECTED
-    assert "photos" in summarize(store, "a").text and "photos" in summarize(store, "agent:main:c").text
+    assert (
+        "photos" in summarize(store, "a").text and "photos" in summarize(store, "agent:main:c").text
+    )
     assert path.read_bytes() == before
 
 

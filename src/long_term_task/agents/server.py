@@ -13,6 +13,7 @@ from mcp.server.mcpserver.exceptions import ToolError, UnexpectedToolError
 from mcp.types import ToolAnnotations
 
 from long_term_task import __version__
+from long_term_task.deployments import handover
 from long_term_task.ledger.errors import InvalidInputError, LongTermTaskError
 from long_term_task.operations import (
     briefing,
@@ -71,7 +72,7 @@ def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
     """Clients decide from these what needs an approval, so each is its tool's worst case."""
     # These run the user's stored commands, or let them run; task_create only if it can store one.
     runs_commands = name in ("goal_report", "question_answer", "task_control", "plan_change") or (
-        name == "task_create" and allow_commands
+        name == "task_start" or (name == "task_create" and allow_commands)
     )
     return ToolAnnotations(
         read_only_hint=name in _READING,
@@ -99,6 +100,13 @@ class _Tools:
         task_id = creating.create_from_mapping(self._ws, written)
         return self._with_next_step(task_id, {"name": inspecting.overview(self._ws, task_id).name})
 
+    def task_start(self, task: str, agent: str | None = None, check: str | None = None) -> str:
+        """Have ltt's service do a task, also after this conversation ends. If the user has
+        allowed commands, `task` may be a plan's file, `agent` (claude or codex) edits the working
+        tree, and the shell line `check` must pass for each of its goals."""
+        started = handover.start(self._ws, task, agent, check)
+        return self._with_next_step(started["task_id"], started)
+
     def task_status(self, task: str | None = None) -> str:
         """Without `task`, list the tasks. With it: its progress, issues, recent events and
         goals."""
@@ -112,12 +120,15 @@ class _Tools:
         return _json({**inspecting.check(self._ws, task_id), "goals": goals})
 
     def task_control(
-        self, task: str, action: Literal["pause", "resume", "delete", "restore"]
+        self, task: str, action: Literal["pause", "resume", "delete", "restore"], now: bool = False
     ) -> str:
         """Pause or resume a task, or delete it in a way that `restore` undoes. Use it when the
-        user asks."""
+        user asks. `now` makes a pause stop the running goal too."""
         task_id = inspecting.find(self._ws, task, deleted=action == "restore")
-        getattr(managing, action)(self._ws, task_id)
+        if action == "pause":
+            managing.pause(self._ws, task_id, now=now)
+        else:
+            getattr(managing, action)(self._ws, task_id)
         status = "deleted" if action == "delete" else inspecting.overview(self._ws, task_id).status
         return _json({"task_id": task_id, "status": status})
 

@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime, timedelta
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from long_term_task.api.task import Task
-from long_term_task.deployments import workspaces
+from long_term_task.deployments import handover, workspaces
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.inbox_types import InboxView
 from long_term_task.ledger.specs.spec import TaskSpec
@@ -92,6 +93,15 @@ class TaskManager:
         applied = creating.apply(self._workspace, path, replace=replace, from_python=True)
         return self._task(applied.task_id)
 
+    def start(
+        self, source: str | os.PathLike[str], *, agent: str | None = None, check: str | None = None
+    ) -> Task:
+        """As `ltt start`: hand a task file, or a stored task, to the service, and return.
+
+        A bare `claude` or `codex` as the `agent` may edit the working tree.
+        """
+        return self._task(handover.start(self._workspace, source, agent, check)["task_id"])
+
     def get_task(self, task_id: str) -> Task | None:
         """The task with this id, id prefix or name, or None."""
         try:
@@ -110,9 +120,12 @@ class TaskManager:
         """
         return inbox.inbox(self._workspace, since)
 
-    def pause_task(self, task_id: str) -> bool:
-        """Let the running goal finish, and start no other. False if there is no such task."""
-        return self._if_found(managing.pause, task_id)
+    def pause_task(self, task_id: str, *, now: bool = False) -> bool:
+        """Let the running goal finish, and start no other. False if there is no such task.
+
+        With `now`, the running goal stops too, and spends no retry.
+        """
+        return self._if_found(partial(managing.pause, now=now), task_id)
 
     def resume_task(self, task_id: str) -> bool:
         """Lift a pause. False if there is no such task."""

@@ -17,10 +17,11 @@ if TYPE_CHECKING:
     from click.shell_completion import CompletionItem
 
 # `ltt --help` describes these, and only names the others.
-_DAILY = ("inbox", "approve", "answer", "status", "brief", "run")
+_DAILY = ("start", "inbox", "approve", "answer", "status", "brief", "run")
 # A command's module loads only when it is used.
 _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
     "Tasks": {
+        "starting": ("start",),
         "creating": ("create", "apply"),
         "running": ("run", "exec"),
         "inbox": ("inbox",),
@@ -165,7 +166,11 @@ class App(Group):
     params=[_show_and_exit(lambda _: f"ltt {__version__}", "--version", about="Show the version.")],
     context_settings={"terminal_width": 88},
     epilog="""\b
-    Try it:
+    Hand a plan to an agent:
+      ltt start plan.md --agent claude --check "make test"
+
+    \b
+    Or keep a plan that you work through:
       ltt create --name paper --goals "Outline,Draft,Proofread"
       ltt next paper
       ltt done paper --result "Five sections"

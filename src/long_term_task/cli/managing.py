@@ -12,11 +12,12 @@ from long_term_task.text import one_line
 
 @app.command()
 @click.argument("task")
+@click.option("--now", is_flag=True, help="Stop the running goal too. That spends no retry.")
 @click.pass_obj
-def pause(call: Invocation, task: str) -> None:
+def pause(call: Invocation, task: str, now: bool) -> None:
     """Let the running goal finish, start no other, and hold the schedule."""
     ws, task_id = call.task(task)
-    managing.pause(ws, task_id)
+    managing.pause(ws, task_id, now=now)
     _show(call, task_id)
 
 

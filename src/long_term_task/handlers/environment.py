@@ -22,7 +22,9 @@ _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNE
 
 
 def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str]) -> dict[str, str]:
-    env = without_prefect_credentials(network.as_given(inherited)) | task.spec.env
+    shell = task.shell or {}
+    env = without_prefect_credentials(network.as_given(inherited)) | shell
+    env = {name: value for name, value in env.items() if value or name not in shell} | task.spec.env
     env.pop("LTT_DATABASE_URL", None)
     env.pop("LTT_ITEM", None)
     if goal.item_json:

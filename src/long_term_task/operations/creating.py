@@ -5,13 +5,15 @@ from __future__ import annotations
 import dataclasses
 import os
 import sys
-from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
-from long_term_task.ledger import limits, textfile, workdir
+from long_term_task.ledger import limits, workdir
+from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.lifecycle import catch_up, subtasks, task_tree, tasks
+from long_term_task.ledger.lifecycle import catch_up, handover, subtasks, task_tree, tasks
 from long_term_task.ledger.plans import comparing, ownership
 from long_term_task.ledger.specs import functions, targets
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -76,12 +78,27 @@ def apply(
     With `replace`, a task of that name is taken over even if it is another file's. With
     `from_python`, the task's goals are from now on called by this interpreter.
     """
+    with applying(ws, source, replace=replace) as (_, task, changes):
+        if from_python:
+            task.python = sys.executable
+        return Applied(task.id, changes)
+
+
+@contextmanager
+def applying(
+    ws: Workspace,
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    replace: bool = False,
+    overrides: Mapping[str, str] | None = None,
+) -> Iterator[tuple[Transaction, Task, Changes]]:
+    """`apply`, for a caller that has more to do in the same transaction."""
     from long_term_task.ledger.specs import taskfile
 
-    reading: AbstractContextManager[TaskSpec]
+    reading: AbstractContextManager[taskfile.TaskFile]
     file, folder = None, ws.starter.cwd
     if isinstance(source, Mapping):
-        reading = nullcontext(taskfile.parse_task(source))
+        reading = nullcontext(taskfile.TaskFile(taskfile.parse_task(source)))
     else:
         reading = taskfile.reading(path := ws.path(source))
         # A pipe, or standard input, has the same path for every project.
@@ -89,36 +106,51 @@ def apply(
             folder = os.path.dirname(path)
             # A link is a file of its own, since its commands run in the link's folder.
             file = limits.storable(os.path.join(os.path.realpath(folder), os.path.basename(path)))
-    with reading as spec:
+    with reading as (spec, checklist), ws.store.write() as tx:
+        has_cwd, notes = bool(spec.cwd), checklist.notes if checklist else []
         spec.cwd = workdir.absolute(spec.cwd or ".", folder, ws.starter.env)
         if isinstance(source, Mapping):
             functions.add_import_folders(spec)
-        may_rename = file is not None and _is_named_by_heading(path)
-        with ws.store.write() as tx:
-            spec.name, task = ownership.find(tx, spec, file, replace=replace, may_rename=may_rename)
-            if task is not None:
-                trust.allow_apply(ws, tx, task)
-            trust.allow_spending(ws, tx, spec, task)
-            if task is None:
-                spec.timezone = spec.timezone or ws.timezone
-                before, task = None, tasks.create(tx, spec)
-                task.file = file
-            else:
-                catch_up.catch_up(tx, task)
-                before = comparing.snapshot(tx, task)
-                ownership.take(tx, task, spec, file)
-                tasks.update(tx, task, spec)
-                if from_python:
-                    task.python = sys.executable
-            return Applied(task.id, comparing.compare(before, comparing.snapshot(tx, task)))
+        heading = checklist.first_heading if checklist and not checklist.has_name else None
+        spec.name, task = ownership.find(tx, spec, file, replace=replace, heading=heading)
+        before = None
+        if task is not None:
+            trust.allow_apply(ws, tx, task)
+            catch_up.catch_up(tx, task)
+            before = comparing.snapshot(tx, task)
+            ownership.take(tx, task, spec, file)
+        if checklist and file:
+            if not has_cwd:
+                spec.cwd = ownership.folder_for_checklist(file, task, ws.starter.env.get("HOME"))
+            _fit_checklist(spec, file, heading, task)
+        kept = handover.combine(task.overrides if task else None, overrides or {})
+        notes += [
+            f"The file's `{key}` is not used, since `ltt start --{key}` gave another. To use the "
+            f"file's, run `ltt start FILE --{key} ''`."
+            for key, value in kept.items()
+            if getattr(spec, key) not in (None, value)
+        ]
+        settings = handover.with_overrides(spec, kept)
+        trust.allow_spending(ws, tx, settings, task)
+        if task is None:
+            settings.timezone = settings.timezone or ws.timezone
+            task = tasks.create(tx, settings)
+            task.file = file
+        else:
+            tasks.update(tx, task, settings)
+        task.overrides = kept or None
+        yield tx, task, comparing.compare(before, comparing.snapshot(tx, task))
+    for note in notes:
+        ws.starter.warn(note)
 
 
-def _is_named_by_heading(path: str) -> bool:
-    from long_term_task.ledger.specs import checklist
-
-    if not is_checklist(path):
-        return False
-    return not checklist.chooses_name(textfile.read(path, limits.TASK_FILE_BYTES, "The task file"))
+def _fit_checklist(spec: TaskSpec, file: str, heading: str | None, task: Task | None) -> None:
+    place = os.path.relpath(file, os.path.realpath(spec.cwd or "."))
+    spec.description = f"Plan: {place}\n\n{spec.description}".rstrip()
+    # A task that is named after its first section has that section's items at its top.
+    first = spec.goals[0]
+    if task and task.name == heading == first.title:
+        spec.goals[:1] = first.goals or [first]
 
 
 def is_checklist(path: str) -> bool:

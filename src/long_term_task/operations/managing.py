@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from long_term_task.ledger import taskfolder
 from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import TaskSummary
@@ -14,11 +15,14 @@ from long_term_task.operations.workspace import Workspace
 _SHORTEST_PREFIX_TO_ERASE = 4
 
 
-def pause(ws: Workspace, task: str) -> None:
+def pause(ws: Workspace, task: str, *, now: bool = False) -> None:
+    """With `now`, the goals that ltt is running stop too, and spend no retry."""
     with ws.writing(task) as (tx, found):
         # Work that made ltt's pause its own could then lift it.
         if not (found.paused_by and trust.insider(ws, tx)):
             tasks.pause(tx, found)
+        if now:
+            runs.stop_goals(tx, found)
 
 
 def resume(ws: Workspace, task: str) -> None:

@@ -22,7 +22,7 @@ _ASK_THE_USER = "Ask the user to put it in a task file, or to use `ltt mcp --all
 _INERT_SETTINGS = {
     "name", "description", "schedule", "timezone", "per_slot", "unfinished", "max_lateness",
     "report_every", "milestones", "order", "parallel", "lang", "brief", "judge", "estimate",
-    "metadata", "budget", "on_failure",
+    "metadata", "budget", "on_failure", "retries", "timeout",
 }  # fmt: skip
 
 
@@ -138,6 +138,19 @@ def _top(tx: Transaction, task_id: str) -> Task:
 def _is_own(tx: Transaction, found: Insider, task: Task) -> bool:
     own = tx.get(Task, found.task_id)
     return own is not None and task in (own, *task_tree.waiting_ancestors(tx, own))
+
+
+def allow_start(ws: Workspace, *, stores_commands: bool) -> None:
+    """Starting sets the task's gates and its PATH, and resets its retries."""
+    if ws.user == "agent" and stores_commands:
+        raise RefusedError(
+            "A file, an `agent` and a `check` hold commands, so this server can only start a "
+            "stored task as it is. Ask the user to run `ltt start`, or to use "
+            "`ltt mcp --allow-commands`."
+        )
+    with ws.store.write() as tx:
+        if found := insider(ws, tx):
+            raise OverreachError(found, "start")
 
 
 def allow_resume(ws: Workspace, tx: Transaction, task: Task) -> None:

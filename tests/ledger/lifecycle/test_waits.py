@@ -235,4 +235,4 @@ def test_a_task_that_was_never_started_or_was_cancelled_needs_its_owner(manager,
         starting.claim(tx, row, graph.find(tx, row, "a"), run, Rules((row.id, 1, 0)), {})
         runs.end(tx, row, "cancelled")
     assert reasons(manager, task) == ("stopped", False, ["stopped"])
-    assert manager.inbox()["needs_you"][0]["command"] == f"ltt exec {task.id}"
+    assert manager.inbox()["needs_you"][0]["command"] == f"ltt start {task.id}"

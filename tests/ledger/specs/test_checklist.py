@@ -75,7 +75,9 @@ def test_headings_items_and_prose_each_find_their_place(apply, ending, encoding)
     assert task.describe()["goals"][2]["acceptance"] == "They cover the API.\n\n- and the CLI"
     description = task.config["description"]
     assert re.fullmatch(
-        r"Ship it \*soon\*\.\s+Notes:\s+- no box.*in code\n```", description, re.DOTALL
+        r"Plan: plan.md\s+Ship it \*soon\*\.\s+Notes:\s+- no box.*in code\n```",
+        description,
+        re.DOTALL,
     )
 
 
@@ -95,7 +97,7 @@ def test_run_does_not_start_a_finished_checklist_over(apply, cli):
     assert (task.name, cli.json("run", "plan.md")["cycle"]) == ("plan", 1)
 
 
-def test_the_manuals_front_matter_sets_an_agent_to_work(apply):
+def test_the_manuals_plan_sets_an_agent_to_work(apply):
     page = (REPOSITORY / "docs/how-to/run-a-checklist.md").read_text()
     task = apply(re.search(r"```markdown\n(.*?)```", page, re.DOTALL)[1])
     assert [(each["title"], each["kind"]) for each in task.next()] == [("Strings", "agent")]
@@ -136,14 +138,14 @@ def test_a_tick_passes_for_no_check_or_approval_and_can_be_taken_back(apply):
 
 
 def test_checklists_with_one_heading_get_distinct_names_and_keep_them(apply, manager, project):
-    first = apply("## 1. Setup\n- [ ] Test\n- [ ] Mine")
+    first = apply("# Login\n- [ ] Test\n- [ ] Mine")
     first.done()
     (project / "search").mkdir()
     for _ in range(2):
         for name in ("mail.md", "search/mail.md"):
-            (project / name).write_text("## 1. Setup\n- [ ] Test")
+            (project / name).write_text("# Login\n- [ ] Test")
             assert outline(manager.apply(name)) == ["- Test"]
-    names = {"1. Setup", "1. Setup (mail.md)", "1. Setup (search/mail.md)"}
+    names = {"Login", "Login (mail.md)", "Login (search/mail.md)"}
     assert sorted(each.name for each in manager.list_tasks()) == sorted(names)
     assert outline(first) == ["x Test", "- Mine"]
 

@@ -9,6 +9,10 @@ down_revision = "0002"
 
 def upgrade() -> None:
     op.add_column("ltt_tasks", sa.Column("file", sa.Text(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("overrides", sa.JSON(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("shell", sa.JSON(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("written_keys", sa.JSON(), nullable=True))
+    op.add_column("ltt_goals", sa.Column("defaults", sa.JSON(), nullable=True))
     op.add_column("ltt_cycles", sa.Column("added_goals", sa.Integer(), nullable=True))
     op.add_column("ltt_goals", sa.Column("added_by", sa.Text(), nullable=True))
     op.add_column("ltt_goals", sa.Column("confirmed_by", sa.Text(), nullable=True))

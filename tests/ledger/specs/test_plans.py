@@ -1,0 +1,182 @@
+"""Plans as other tools write them."""
+
+import pytest
+
+from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.plans import graph
+from tests.ledger.specs.test_checklist import outline
+from tests.support import row_of
+
+pytestmark = pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+
+
+@pytest.fixture
+def apply(manager, project):
+    def apply(text, file="plan.md"):
+        (project / file).parent.mkdir(parents=True, exist_ok=True)
+        (project / file).write_text(text)
+        return manager.apply(file)
+
+    return apply
+
+
+def goals_of(task):
+    return {each["title"]: each for each in task.describe()["goals"]}
+
+
+def test_every_mark_is_a_box_and_only_a_tick_is_done(apply):
+    still_open = ["- [-]", "- [~]", "- [/]", "- [  ]", "- [WIP]", "- [⏳]", "-[ ]", "[ ]", "• [ ]"]
+    done = ["- [ x]", "- [X ]", "- [✓]", "- [DONE]", "- 【x】"]
+    lines = [f"{mark} Item {n}" for n, mark in enumerate(still_open + done)]
+    task = apply("\n".join(["# Marks", *lines, "## Notes", "- [P] means parallel", "- [1] A book"]))
+    assert [line[0] for line in outline(task)] == ["-"] * len(still_open) + ["x"] * len(done)
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (
+            "## Success criteria\n- [ ] Fast\n## Task 1: Index\n- [ ] Add it",
+            ["- Task 1: Index", "  - Add it", "- Success criteria", "  - Fast"],
+        ),
+        (
+            "## Steps\n1. Dump\n2. Load\n## Verification\n- [ ] Rows match",
+            ["- Steps", "  - Dump", "  - Load", "- Verification", "  - Rows match"],
+        ),
+        (
+            "## Step 1: Dump\nUse pg_dump.\n## Step 2: Load\n## Checklist\n- [ ] Rows match",
+            ["- Step 1: Dump", "- Step 2: Load", "- Checklist", "  - Rows match"],
+        ),
+        (
+            "## Phase 1\n### Tasks\n1. Dump\n### Tests\n- [ ] Dumped\n## Phase 2\n- [ ] Load",
+            [
+                *("- Phase 1", "  - Tasks", "    - Dump", "  - Tests", "    - Dumped"),
+                *("- Phase 2", "  - Load"),
+            ],
+        ),
+        (
+            "## Task 1\nDump.\n\n**Acceptance criteria:**\n- [x] Dumped\n## Task 2\nLoad.",
+            ["x Task 1", "- Task 2"],
+        ),
+        ("## Stage 1: A\n**Status**: Complete\n## Stage 2: B\n", ["x Stage 1: A", "- Stage 2: B"]),
+        ("## 步骤 1：导出\n## 步骤 2：导入 ✅", ["- 步骤 1：导出", "x 步骤 2：导入 ✅"]),
+        ("1. Dump\n2. Load", ["- Dump", "- Load"]),
+        ("1. [x] Dump\n2. Load", ["x Dump", "- Load"]),
+        ("## [x] Dump\n## [ ] Load", ["x Dump", "- Load"]),
+        ("- [ ] **Dump** it\n- **[x] Load**", ["- **Dump** it", "x **Load**"]),
+        (
+            "- [ ] Cache\n  - Add the store\n  - Add expiry\n  - [x] Test it",
+            ["- Cache", "  - Cache", "  x Test it"],
+        ),
+    ],
+)
+def test_the_steps_are_the_goals_and_criteria_come_last(apply, text, expected):
+    assert outline(apply(f"# Move the data\n\n{text}\n")) == expected
+
+
+def test_optional_items_are_skipped_and_listed(apply):
+    text = "# F\n- [x] Form\n  - [x] Fields\n  - [ ]* Fuzz\n- [ ] Ship\n## Future work\n- [ ] Skins"
+    with pytest.warns(UserWarning, match=r"optional.*\n  line 4: Fuzz\n  line 7: Skins"):
+        assert outline(apply(text)) == ["x Form", "  x Fields", "- Ship"]
+
+
+def test_each_goal_gets_its_own_text_and_the_task_the_rest(apply):
+    task = apply(
+        "---\ndescription: For May.\n---\n# Port\nKeep the API.\n## Lexer\nIn src/.\n\n"
+        "- [ ] Test\n\n```sh\nmake test\n- [ ] no item\n```\n\n- [ ] Code\n\nRun: `make`\n",
+        "docs/port.md",
+    )
+    assert {title: goal["acceptance"] for title, goal in goals_of(task).items()} == {
+        "Lexer": "In src/.",
+        "Test": "```sh\nmake test\n- [ ] no item\n```",
+        "Code": "Run: `make`",
+    }
+    assert task.config["description"] == "Plan: port.md\n\nFor May.\n\nKeep the API."
+
+
+def test_another_tools_keys_are_named_and_a_long_item_is_kept_whole(apply):
+    item = "Show each line" + " with its price" * 100
+    with pytest.warns(UserWarning, match="front matter: title, status, plan"):
+        task = apply(f"---\ntitle: Shop\nstatus: draft\nplan: 2\nlang: zh\n---\n- [ ] {item}")
+    (goal,) = task.describe()["goals"]
+    assert goal["acceptance"] == item and goal["title"].startswith("Show each line")
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("---\nchekc: make\n---\n- [ ] a", "line 2: .*Did you mean `check`"),
+        ("- [ ] a\n  aproval: true", "line 2: .*Did you mean `approval`"),
+        ("- [ ] a\n- [ ] b\n  retries: many", "line 3: `retries` must be a whole number"),
+        ("- [ ] a\n  check: `make` passes", "line 2: Write the value"),
+        ("- [ ] a\n\nText\n\n    - [ ] b", "line 5: This looks like an item"),
+        ("- [ ] a\n\n<details>\n- [ ] b\n</details>", "line 4: This looks like an item"),
+        ("| a | [ ] |\n|---|---|", "line 1: This looks like an item"),
+        ("# P\nMake it fast.\n## Success criteria\n- [ ] Fast", "line 4: .*none says what to do"),
+        ("- [ ]* a", "All its items are optional"),
+    ],
+)
+def test_what_would_be_misread_is_refused_with_its_line(apply, manager, text, message):
+    with pytest.raises(InvalidInputError, match=message):
+        apply(text)
+    assert manager.list_tasks() == []
+
+
+def test_an_item_carries_a_goals_keys_until_the_file_drops_them(apply, cli, project):
+    text = (
+        "# P\n- [ ] Build\n  It links.\n  check: `make -k # all`\n  id: build\n"
+        "- [ ] Model\n  - id: a number\n  - name: text\n  - check: test -f a\n"
+        "- [x] Sign\n\nApproval: true\n\n- [ ] Ship\n  - run: ./ship\n  - needs: [build]\n"
+    )
+    task = apply(text)
+    build, model, sign, ship = task.describe()["goals"]
+    assert (build["id"], build["check"], build["acceptance"]) == (
+        "build",
+        "make -k # all",
+        "It links.",
+    )
+    assert (model["check"], model["acceptance"]) == ("test -f a", "- id: a number\n- name: text")
+    assert (sign["kind"], sign["status"]) == ("approval", "todo")
+    assert (ship["kind"], ship["needs"]) == ("run", ["build"])
+    assert "Nothing changed" in cli("apply", "plan.md").out
+    (project / "plan.md").write_text(text.replace("Approval: true", ""))
+    assert "Removed the approval of" in cli("apply", "plan.md").out
+
+
+def test_a_section_stays_one_and_the_name_tells_plans_apart(apply):
+    login = apply("## 1. Setup\n- [ ] Table\n## 2. Tests\n- [ ] Wrong password", "login.md")
+    assert outline(login) == ["- 1. Setup", "  - Table", "- 2. Tests", "  - Wrong password"]
+    search = apply("## 1. Setup\n- [ ] Index", "search/tasks.md")
+    mail = apply("# Implementation Plan\n- [ ] Mailer", ".kiro/specs/mail/tasks.md")
+    assert [each.name for each in (login, search, mail)] == ["login", "search", "mail"]
+
+
+def test_a_checklist_works_in_the_root_of_its_project(apply, project):
+    def folder(file, front=""):
+        return row_of(apply(f"{front}# {file}\n- [ ] a", file)).spec.cwd
+
+    (project / "repo/.git").mkdir(parents=True)
+    assert folder("repo/docs/plans/a.md") == str(project / "repo")
+    assert folder("repo/docs/b.md", "---\ncwd: .\n---\n") == str(project / "repo/docs")
+    assert folder("bare/.kiro/specs/login/tasks.md") == str(project / "bare")
+
+
+def test_a_task_of_an_earlier_release_keeps_its_name_folder_and_progress(apply, manager, project):
+    (project / ".git").mkdir()
+    (folder := project / "specs/login").mkdir(parents=True)
+    stored = manager.apply({"name": "1. Setup", "cwd": str(folder), "goals": ["Table", "Form"]})
+    stored.done()
+    for _ in range(2):
+        task = apply("## 1. Setup\n- [ ] Table\n- [ ] Form", "specs/login/tasks.md")
+        assert (task.id, task.name, row_of(task).spec.cwd) == (stored.id, "1. Setup", str(folder))
+        assert outline(task) == ["x Table", "- Form"]
+
+
+def test_the_keys_for_a_repository_work_in_a_checklist(apply):
+    front = "---\nagent: claude\nproject: shop\nprotect: tests/**\n---\n"
+    with pytest.warns(UserWarning, match="front matter: project"):
+        task = apply(f"{front}- [ ] Port\n  protect: *.lock, docs/\n  commit: false")
+    assert row_of(task).spec.protect == ["tests/**"]
+    with task._workspace.reading(task.id) as (tx, row):
+        (goal,) = graph.all_goals(tx, row)
+    assert (goal.spec.protect, goal.spec.commit) == (["*.lock", "docs/"], False)
