@@ -26,7 +26,7 @@ def test_each_goals_patch_applies_to_the_one_before(model, client, make, run, pr
     task = make(goals, commit=True, protect=["tests/**"])
     assert run(task) == "completed"
 
-    assert "Protected files were changed" in model.shown()
+    assert "Protected files were changed" in model.shown(2)
     for name in STEPS:
         copy.apply(task.diff(name)["patch"])
     assert copy.files() == repo.files() and "src/calc.py" in repo.files()
