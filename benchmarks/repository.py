@@ -13,7 +13,7 @@ from bench import show
 from long_term_task.checkpoints.shadow import Shadow
 from long_term_task.ledger import workdir
 
-_FILES, _CHANGED, _GOALS = 50_000, 10, 100
+_FILES, _CHANGED, _GOALS, _TIMED = 50_000, 10, 100, 15
 
 
 def checkpoints(folder: Path) -> None:
@@ -34,19 +34,21 @@ def checkpoints(folder: Path) -> None:
     git("-c", "gc.auto=0", "-c", "user.name=a", "-c", "user.email=a@b", "commit", "-qm", "All")
     workdir.prepare(str(folder / "work"), named=True)
     shadow, began = Shadow(folder / "work", str(root), env), time.perf_counter()
-    last = shadow.take()
+    taken = [shadow.take()]
     first, size = time.perf_counter() - began, _stored(shadow)
-    ours, theirs = [], []
-    for goal in range(_GOALS):
+
+    def work(goal: int) -> float:
         for file in files[goal :: _FILES // _CHANGED]:
             file.write_text(f"{file.read_text()}goal = {goal}\n")
         began = time.perf_counter()
-        last = shadow.take(last)
-        if goal < 15:  # Later, `git status` has many more than ten changed files.
-            ours.append(time.perf_counter() - began)
-            theirs.append(git("status"))
+        taken.append(shadow.take(taken[-1]))
+        return time.perf_counter() - began
+
+    ours, theirs = zip(*((work(goal), git("status")) for goal in range(_TIMED)), strict=True)
     show("checkpoint", median(ours), median(theirs), 3)
     show("the first checkpoint", first, median(theirs), None)
+    for goal in range(_TIMED, _GOALS):
+        work(goal)
     added = _stored(shadow) - size
     print(
         f"  {_GOALS} goals add {added / 1e6:.1f} MB to the first checkpoint's {size / 1e6:.1f} MB"

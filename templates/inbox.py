@@ -11,6 +11,7 @@ from pathlib import Path
 from zoneinfo import ZoneInfo
 
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution.changed_files import is_suspect
 from long_term_task.ledger.inbox_types import (
     Change,
     GoalDiff,
@@ -23,7 +24,6 @@ from long_term_task.ledger.inbox_types import (
 )
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
-from long_term_task.ledger.views.file_changes import is_suspect
 from long_term_task.templates import file_changes, inbox_screen, report, waits
 from long_term_task.templates.inbox_screen import Entry, Page, Section
 from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import RefusedError
-from long_term_task.ledger.execution import attempts, diffs
+from long_term_task.ledger.execution import attempts, changed_files, diffs
 from long_term_task.ledger.lifecycle import cycles, intent, waiting
 from long_term_task.ledger.plans import consent, edits, graph, reconcile
 from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.types import DiffSummary, ResultView
-from long_term_task.ledger.views import file_changes
 
 _RESULTS_SHOWN = 5
 _REFUSAL_CHARS = 2000
@@ -51,14 +50,15 @@ def matter_of(tx: Transaction, task: Task, approval: Goal, order: Order | None =
     shown = [each for each in with_result if each not in covered] or with_result
     seen = consent.token(task, order, approval)
     keys = {each.key for each in earlier if each not in covered}
-    changed = file_changes.summaries(r for r in diffs.of_cycle(tx, task) if r.goal_key in keys)
+    rows = (row for row in diffs.of_cycle(tx, task) if row.goal_key in keys)
+    changed = [changed_files.summary(r) for r in rows if r.files or r.put_back or r.missing]
     which = f"{task.id} {approval.id} --cycle {task.cycle} --seen {seen}"
     return Matter(
         [{"goal_id": each.id, "title": each.title, "result": each.result} for each in shown],
         seen,
         f"ltt approve {which}",
         f"ltt fail {which} --error",
-        sorted(changed, key=lambda each: not file_changes.is_suspect(each)),
+        sorted(changed, key=lambda each: not changed_files.is_suspect(each)),
     )
 
 

@@ -64,7 +64,8 @@ def in_tree(tx: Transaction, tree: str) -> list[tuple[Turn, Goal]]:
 
 
 def _own(tx: Transaction, goal: Goal) -> Turn | None:
-    return tx.scalar(_held().where(Turn.goal_key == goal.key))
+    found: Turn | None = tx.scalar(_held().where(Turn.goal_key == goal.key))
+    return found
 
 
 def _held() -> Select[Turn, Goal, Run]:

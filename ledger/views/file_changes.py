@@ -1,47 +1,17 @@
-"""The files that goals changed, with those first that could make a check mean less."""
+"""The goals that changed files: in one task, and lately in all."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 
 from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Diff, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution.changed_files import FILES_SHOWN, is_suspect, summary
 from long_term_task.ledger.inbox_types import GoalDiff
-from long_term_task.ledger.types import ChangedFile, DiffSummary
+from long_term_task.ledger.types import DiffSummary
 from long_term_task.ledger.views.roster import Roster
-
-FILES_SHOWN = 20
-_TEST = re.compile(
-    r"(?i:(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e|测试)/|(^|/)tests?[_.][^/]*$"
-    r"|[_.-](tests?|spec)\.[^/]+$)|[a-z](Tests?|Spec)\.\w+$"
-)
-# A new one of these can switch tests off, which a new test can't.
-_TEST_SETUP = re.compile(
-    r"(^|/)(conftest\.py|\.?pytest\.(ini|toml)|tox\.ini|sitecustomize\.py|phpunit\.xml|\.rspec"
-    r"|\.mocharc\.\w+|(jest|vitest|playwright|karma)\.(config|conf|setup)\.\w+)$"
-)
-
-
-def summary(row: Diff, most: int | None = FILES_SHOWN) -> DiffSummary:
-    files: list[ChangedFile] = [{**each, "test": _alters_tests(each)} for each in row.files]
-    files.sort(key=lambda each: (not each["test"], each["path"]))
-    return {
-        "goal_id": row.goal_id,
-        "title": row.title,
-        "files": files[:most],
-        "file_count": len(files),
-        "added": sum(each["added"] or 0 for each in files),
-        "removed": sum(each["removed"] or 0 for each in files),
-        "put_back": [each["path"] for each in row.put_back][:most],
-        "shared_with": row.shared_with if files else [],
-        "shared_files": row.mixed[:most],
-        "commit": row.commit,
-        "missing": row.missing,
-        "undone_to": row.saved,
-    }
 
 
 def summaries(rows: Iterable[Diff], most: int | None = FILES_SHOWN) -> list[DiffSummary]:
@@ -60,12 +30,3 @@ def since(tx: Transaction, roster: Roster, moment: float) -> list[GoalDiff]:
                 command += f" --cycle {row.cycle}"
             found.append({**roster.named(row.task_id), **summary(row), "command": command})
     return sorted(found, key=lambda each: not is_suspect(each))
-
-
-def is_suspect(shown: DiffSummary) -> bool:
-    return bool(shown["put_back"]) or any(each["test"] for each in shown["files"])
-
-
-def _alters_tests(file: ChangedFile) -> bool:
-    is_old_test = file["change"] != "added" and _TEST.search(file["path"])
-    return bool(is_old_test or _TEST_SETUP.search(file["path"]))

@@ -88,11 +88,13 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
     names = ["app.py", "b.txt", "dir/c.txt", "说明.md"]
     monkeypatch.setattr(pulse, "_DYING_SECONDS", 5 * (seed % 2))
 
+    repo.write(dict.fromkeys(names, LINES * 2))
+
     def edit(number):
-        name = chance.choice(names)
-        return chance.choice(
-            [f"mkdir -p dir; echo agent {number} >> {name}"] * 4 + [f"rm -f {name}"]
-        )
+        name, at = chance.choice(names), chance.randint(1, 40)
+        lines = f"head -n {at} {name}; echo agent {number}; tail -n +{at + 1} {name}"
+        insert = f'mkdir -p dir; {{ {lines}; }} > "$HOME/t"; cp "$HOME/t" {name}'
+        return chance.choice([insert] * 6 + [f"rm -f {name}"])
 
     def mine():
         found = ((name, repo.files().get(name, (b"",))[0]) for name in names)
@@ -106,8 +108,11 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
     goals = [agent(f"{edit(n)}; {edit(n)}", f"g{n}", retries=99) for n in range(5)]
     task = make(goals, order="free")
     for _ in range(30):
-        action, before = chance.choice(["agent", "kill", "user", "undo", "undo"]), mine()
-        goal = chance.choice(task.describe()["goals"])
+        action, before = chance.choice(["agent", "user", "undo"] * 2 + ["kill"]), mine()
+        goals = task.describe()["goals"]
+        changed = [each for each in goals if action == "undo" and each.get("diff", {}).get("files")]
+        to_do = [each for each in goals if each["status"] == "todo"]
+        goal = chance.choice(changed or to_do or goals)
         if action == "user":
             name = chance.choice(names)
             lines = repo.files().get(name, (b"",))[0].splitlines(keepends=True)
