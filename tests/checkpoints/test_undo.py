@@ -85,6 +85,7 @@ class Killed(BaseException):
 def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, seed):
     """Each of the user's lines stays in its file, unless an agent's own command removed it."""
     chance, numbers, undos = random.Random(seed), itertools.count(), 0
+    refusals = []
     names = ["app.py", "b.txt", "dir/c.txt", "说明.md"]
     monkeypatch.setattr(pulse, "_DYING_SECONDS", 5 * (seed % 2))
 
@@ -125,7 +126,8 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
                     goal["id"], undo=True
                 )
                 undos += bool(undone["undone"]["files"])
-            except RefusedError:
+            except RefusedError as error:
+                refusals.append(str(error))
                 assert repo.files() == files
             assert mine() >= before
         elif goal["status"] == "todo" and action == "agent":
@@ -136,4 +138,4 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
                 attempt(task, goal["id"])
             with store.write() as tx:
                 runs.end(tx, tx.get_one(Task, task.id), "lost")
-    assert undos
+    assert undos, refusals
