@@ -2,6 +2,7 @@ import itertools
 import random
 import shlex
 import subprocess
+import time
 from contextlib import suppress
 
 import pytest
@@ -87,7 +88,9 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
     chance, numbers, undos = random.Random(seed), itertools.count(), 0
     refusals = []
     names = ["app.py", "b.txt", "dir/c.txt", "说明.md"]
-    monkeypatch.setattr(pulse, "_DYING_SECONDS", 5 * (seed % 2))
+    # The seed decides on which side of the last beat an edit falls, and not the machine's speed.
+    monkeypatch.setattr(pulse, "_BEAT_SECONDS", 3600)
+    monkeypatch.setattr(pulse, "_DYING_SECONDS", 3600 if seed % 2 else -1)
 
     repo.write(dict.fromkeys(names, LINES * 2))
 
@@ -103,7 +106,10 @@ def test_no_byte_of_the_users_is_lost(repo, make, attempt, store, monkeypatch, s
             (name, line) for name, text in found for line in text.split(b"\n") if b"user" in line
         }
 
-    def die(*_):
+    def die(tree, _):
+        if chance.random() < 0.7:
+            time.sleep(0.02)  # File times move in ticks.
+            tree.watch.pulse._file.touch()
         raise Killed
 
     goals = [agent(f"{edit(n)}; {edit(n)}", f"g{n}", retries=99) for n in range(5)]
