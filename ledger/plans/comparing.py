@@ -19,6 +19,7 @@ from long_term_task.ledger.specs.spec import GoalSpec
 _SHOWN_SETTINGS = {
     "budget", "schedule", "timezone", "per_slot", "unfinished", "max_lateness", "report_every",
     "order", "parallel", "on_failure", "lang", "brief", "judge", "cwd", "estimate", "file",
+    "protect", "commit", "worktree",
     "retries", "timeout",
 }  # fmt: skip
 
@@ -118,6 +119,8 @@ def _lost(was: _Goal, now: _Goal | None) -> Iterator[LostGate]:
         for gate in reconcile.GATES:
             if getattr(step, gate) and not getattr(same, gate, None):
                 yield {"id": was.name["id"], "title": step.title, "gate": gate}
+        if set(step.protect) - set(same.protect if same else ()):
+            yield {"id": was.name["id"], "title": step.title, "gate": "protect"}
 
 
 def _settings(old: dict[str, Any], new: dict[str, Any]) -> Iterator[ChangedSetting]:

@@ -479,7 +479,9 @@ def _check_patterns(patterns: list[str], path: Path) -> None:
 
 def _require_agents(task: TaskSpec) -> None:
     """On other goals these keys would do nothing, and their author would rely on them."""
-    for owner, path in ((task, ()), *((goal, path) for goal, _, path in walk(task.goals))):
+    owners: list[tuple[TaskSpec | GoalSpec, Path]] = [(task, ())]
+    owners += ((goal, path) for goal, _, path in walk(task.goals))
+    for owner, path in owners:
         keys = [key for key in ("protect", "commit") if getattr(owner, key)]
         family = walk(task.goals if isinstance(owner, TaskSpec) else [owner]) if keys else ()
         by_agent = (

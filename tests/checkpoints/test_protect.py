@@ -71,7 +71,7 @@ def test_it_never_goes_in_silence_nor_at_a_goals_wish(repo, make, cli, project):
     file = write_task(project, [agent("true", protect=PROTECT[:1])])
     assert "running goal" in cli("apply", file, env={"LTT_GOAL_ID": "x"}, code=1).err
     said = cli("apply", file).out
-    assert "Changed a: protect" in said and "the task's protect" in said
+    assert "Removed the protection of a" in said and "protect: app.py → none" in said
 
 
 def test_it_is_refused_where_it_would_do_nothing(make):
