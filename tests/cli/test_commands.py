@@ -11,7 +11,8 @@ from tests.support import noting, ran, write_task
 
 
 def test_the_example_in_the_help_works(cli):
-    lines = re.findall(r"^ +ltt (.+)$", cli("--help").out, re.MULTILINE)
+    start, *lines = re.findall(r"^ +ltt (.+)$", cli("--help").out, re.MULTILINE)
+    assert "plan.md" in cli(*shlex.split(start), code=1).err  # It lacks only its file.
     shown = [cli(*shlex.split(line)).out for line in lines]
     assert re.search(r"^ID: [a-f][0-9a-f]{7}$", shown[0], re.MULTILINE)
     assert "1/3 goals" in shown[-1]
@@ -20,7 +21,7 @@ def test_the_example_in_the_help_works(cli):
 def test_the_help_leads_with_the_daily_commands_and_names_each_of_the_rest_once(cli):
     _, _, daily, more, *_ = cli("--help").out.split("\n\n")
     described = re.findall(r"^  (\w+)  +[A-Z].*\w\.$", daily, re.MULTILINE)
-    assert described == ["inbox", "approve", "answer", "status", "brief", "run"]
+    assert described == ["start", "inbox", "approve", "answer", "status", "brief", "run"]
     named = re.findall(r"(?:  |, )([a-z]+)(?=,|$)", more, re.MULTILINE)
     assert sorted(described + named) == sorted(app.list_commands(None))
 

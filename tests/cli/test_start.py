@@ -1,9 +1,12 @@
 """`ltt start` and `ltt pause --now`."""
 
+import asyncio
 import os
 
 import pytest
 
+from long_term_task import TaskManager
+from long_term_task.agents import server
 from long_term_task.ledger.errors import RefusedError
 from long_term_task.operations import starting
 from long_term_task.operations.workspace import Workspace
@@ -66,6 +69,16 @@ def test_goals_get_the_callers_path_and_pause_now_spends_no_retry(warm, project)
     (project / "go").touch()
     warm("start", task, env=env)
     wait_for(lambda: warm.status(task)["status"] == "completed")
+
+
+def test_python_and_mcp_hand_tasks_over_too(warm, project):
+    (project / "plan.md").write_text("# Python\n- [ ] Build\n  run: touch built")
+    manager = TaskManager(warm.service["work_dir"])
+    ids = [manager.start("plan.md").id, warm.apply([{"title": "a", "run": "true"}])]
+    tools = server.build(manager._workspace, allow_commands=False)
+    asyncio.run(tools.call_tool("task_start", {"task": ids[1]}))
+    wait_for(lambda: all(warm.status(each)["status"] == "completed" for each in ids))
+    assert (project / "built").exists()
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from datetime import UTC
 
 import pytest
 
+from long_term_task.deployments.service import control
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Run
 from long_term_task.ledger.errors import LongTermTaskError
@@ -159,6 +160,7 @@ def test_all_views_agree_and_every_suggested_command_is_accepted(
         return "waiting"
 
     monkeypatch.setattr(running, "_run_flow", request_only)
+    monkeypatch.setattr(control, "start", lambda *_: None)
     states, tried = set(), set()
     with closing(sqlite3.connect(work_dir / "ledger.db")) as ledger:
         for seed in range(70):
