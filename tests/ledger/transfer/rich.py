@@ -4,7 +4,7 @@ import json
 import os
 
 from long_term_task.ledger.db.models import Record
-from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution import attempts, diffs, runs
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.transfer import dump, importing
@@ -68,6 +68,12 @@ def _record_a_run(store, task_id):
         task = tasks.find(tx, task_id)
         run = runs.begin(tx, task, os.getpid(), None, 60)
         attempt = attempts.begin(tx, task, graph.find(tx, task, "first"), run_id=run.id)
+        key = task.id, task.cycle, attempt.goal_key
+        diffs.begin(
+            tx, span := diffs.Span(key, "/repo", "token", "/", (), "a" * 40, "a" * 40, None)
+        )
+        file = {"path": "说明.md", "change": "added", "added": 1, "removed": 0}
+        diffs.close(tx, span, "b" * 40, diffs.Content([file], f"+{SECRETS[0]}\n"), [])
         attempts.complete(tx, task, attempt, attempts.Output("fetched"))
         tx.add(Record(path=attempt.idempotency_key, content=b"\x00\xff"))
         runs.end(tx, task, "stepped")
