@@ -88,8 +88,10 @@ def _render(work_dir: Path | None, event: Event, lang: str, values: dict[str, An
     as_data = f"{event.task_id}: {event.name}\n{excerpt(event.data, values['room'])}\n"
     if event.own_name is None and event.name not in _TRACKERS_EVENTS:
         return as_data
+    # An event that is about no goal has a null title, which templates would take for text.
+    data = event.data | ({} if event.data.get("title", "") is not None else {"title": ""})
     try:
-        return render(work_dir, "message.txt", lang, event=event.name, data=event.data, **values)
+        return render(work_dir, "message.txt", lang, event=event.name, data=data, **values)
     except (UndefinedError, TypeError) as error:
         if event.own_name:
             raise

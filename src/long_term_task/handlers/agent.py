@@ -42,7 +42,7 @@ class Conversation:
         if not isinstance(reply, Reply):
             return reply
         self.said, self.needs_yes = reply.text, run.is_preset
-        ending = answer.judge(reply, prompt, needs_yes=self.needs_yes)
+        ending: Ending = answer.judge(reply, prompt, needs_yes=self.needs_yes)
         if isinstance(ending, Unconfirmed) and self.needs_yes and self._recorder.has_budget():
             ending = self._ask_again(run.session, reply, ending)
         if isinstance(ending, Failed | Unconfirmed):
