@@ -9,7 +9,8 @@ import re
 from long_term_task.text import without_codes
 
 _ALWAYS = r"\\(?=[!-/:-@\[-`{-~]|$)|<(?=[A-Za-z/!?]|[^\s<]+@)|&(?=#?\w+;)|(?<=\])[(\[:]"
-_CODE = r"`(?:ltt [^`]+|budget)`"
+_CODE = r"(?<!`)`[^`\s](?:[^`]{0,200}[^`\s])?`(?!`)"
+_COMMAND = r"(`(?:ltt [^`]+|budget)`)"
 _IN_PAIRS = (r"\*", "`", "~", r"(?<![^\W_])_|_(?![^\W_])")
 
 
@@ -46,13 +47,13 @@ def as_text(source: str) -> list[list[str]]:
 
 
 def with_code(text: str) -> Source:
-    """As `escape`, but ltt's own commands in backticks are shown as code."""
+    """As `escape`, but what is between single backticks is shown as code."""
     return Source(escape(text, kept=_CODE))
 
 
 def code_parts(text: str) -> list[str]:
     """The text and ltt's own commands in it, by turns."""
-    return [part[1:-1] if n % 2 else part for n, part in enumerate(re.split(f"({_CODE})", text))]
+    return [part[1:-1] if n % 2 else part for n, part in enumerate(re.split(_COMMAND, text))]
 
 
 def escape(text: str, kept: str = "(?!)") -> str:
