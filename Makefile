@@ -133,7 +133,7 @@ docs: $(STAMP)
 
 bench: $(STAMP)
 	"$(BIN)/python" -m pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt dbos
+		--constraint constraints.txt dbos urlwatch
 	"$(BIN)/python" benchmarks/speed.py $(BENCH)
 	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/judges.py
 	test -n "$(BENCH)" || "$(BIN)/python" benchmarks/logs.py

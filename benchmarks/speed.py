@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import Command, Site, medians, show
+from monitors import pages, planted, thousand
 from repository import checkpoints
 from unattended import BASELINES, crowd, idle, trigger
 
@@ -213,6 +214,9 @@ SECTIONS = {
         trigger,
         crowd,
         idle,
+        pages,
+        thousand,
+        planted,
         checkpoints,
     )
 }
@@ -220,6 +224,6 @@ SECTIONS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
         sys.exit(f"There is no section {unknown.pop()!r}. Name some of: {', '.join(SECTIONS)}.")
-    for section in sys.argv[1:] or SECTIONS:
+    for section in sys.argv[1:] or [each for each in SECTIONS if each != "pages"]:
         with tempfile.TemporaryDirectory(prefix="ltt-bench-") as scratch:
             SECTIONS[section](Path(scratch))

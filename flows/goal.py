@@ -98,15 +98,18 @@ class RunLease:
 
 class GoalRun:
     def __init__(self, lease: RunLease, task: Task, goal: Goal, ordinal: str) -> None:
-        self._lease, self._goal = lease, goal
-        self._key = attempts.idempotency_key(task, goal)
-        self._ordinal = ordinal
-        item = goal.item_json and label_of(json.loads(goal.item_json))
-        self._name = f"{goal.title}: {item}" if item else goal.title
-        self._retry = self._was_tried = self._has_turn = False
+        self._lease = lease
+        self._take(task, goal, ordinal)
+        self._retry = self._was_tried = self._has_turn = self._is_sweeping = False
         self._error: Exception | None = None
         self.token: str | None = None
         self.stop = StopToken()
+
+    def _take(self, task: Task, goal: Goal, ordinal: str) -> None:
+        self._goal, self._ordinal = goal, ordinal
+        self._key = attempts.idempotency_key(task, goal)
+        item = goal.item_json and label_of(json.loads(goal.item_json))
+        self._name = f"{goal.title}: {item}" if item else goal.title
 
     def __call__(self) -> None:
         try:
@@ -133,17 +136,27 @@ class GoalRun:
 
     def _try_once(self) -> Any:
         self._was_tried = True
+        recorded = self._try()
+        self._retry = recorded.outcome == "retry"
+        if recorded.outcome != "done":
+            internals.persist_no_result()
+            return _STATES[recorded.outcome](message=recorded.message)
+        result = self._goal.result
+        # A task run costs more than a page does, so this one goes on with its batch's other pages.
+        self._is_sweeping = starting.is_routine(self._goal)
+        while self._is_sweeping:
+            self._is_sweeping = self._try().outcome == "done"
+        return result
+
+    def _try(self) -> Recorded:
         try:
             recorded = self._attempt_or_fail()
         except LeaseLostError:
             recorded = Recorded("stopped", "The attempt was withdrawn, so its outcome is not kept.")
         except Exception as error:  # Prefect would swallow it, and the run would spin.
             self._error, recorded = error, Recorded("failed", str(error))
-        self.token, self._retry = None, recorded.outcome == "retry"
-        if recorded.outcome == "done":
-            return self._goal.result
-        internals.persist_no_result()
-        return _STATES[recorded.outcome](message=recorded.message)
+        self.token = None
+        return recorded
 
     def _attempt_or_fail(self) -> Recorded:
         """Any error is this attempt's failure, unless the ledger or the lease has gone."""
@@ -199,6 +212,8 @@ class GoalRun:
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
     ) -> tuple[Attempt, Job] | starting.Hold | None:
+        if self._is_sweeping and (page := starting.next_page(tx, task, self._goal)):
+            self._take(task, page, "and")
         if (goal := self._startable(tx, task)) is None:
             return None
         starter = replace(self._lease.starter, stop=self.stop)

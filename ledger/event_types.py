@@ -200,6 +200,30 @@ class ItemGivenUp(TypedDict):
     error: str
 
 
+class SourceEvent(TypedDict):
+    """`source` is the address, or for other goals the id in brackets and the title."""
+
+    goal_id: str
+    title: str
+    source: str
+
+
+class SourceChanged(SourceEvent):
+    """The lists have the first 20 lines or items, and `more` counts what `words` lacks."""
+
+    added: list[str]
+    removed: list[str]
+    # For each changed line, its runs of text, each `same`, `removed` or `added`.
+    words: list[list[tuple[str, str]]]
+    more: int
+    # Whether a later goal works on it.
+    taken_up: bool
+
+
+class SourceBroken(SourceEvent):
+    error: str
+
+
 class NoData(TypedDict):
     pass
 
@@ -232,6 +256,9 @@ class Events(TypedDict, total=False):
     question_asked: QuestionAsked
     question_answered: QuestionAnswered
     item_given_up: ItemGivenUp
+    source_changed: SourceChanged
+    source_broken: SourceBroken
+    source_recovered: SourceEvent
     approval_outdated: ApprovalOutdated
     change_refused: ChangeRefused
     goal_continued: GoalContinued

@@ -83,6 +83,15 @@ class GoalDiff(Named, DiffSummary):
     command: str
 
 
+class SourceChange(Named):
+    """`words` and `more` are as in the event `source_changed`."""
+
+    at: str
+    source: str
+    words: list[list[list[str]]]
+    more: int
+
+
 class Moment(Named):
     at: str
     # For a task that has worked in the inbox's span:
@@ -124,6 +133,7 @@ class InboxView(TypedDict):
     since: str
     needs_you: list[Need]
     changes: list[Change]
+    source_changes: list[SourceChange]
     plan_changes: list[PlanChange]
     diffs: list[GoalDiff]
     finished: list[Moment]

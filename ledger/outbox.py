@@ -34,7 +34,7 @@ _GONE = (
 )
 _FOR_PEOPLE = (
     "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
-    "budget_exceeded", "question_asked", "item_given_up",
+    "budget_exceeded", "question_asked", "item_given_up", "source_broken", "source_recovered",
 )  # fmt: skip
 
 
@@ -172,6 +172,8 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
         return not task.is_failing
     if name == "task_paused":
         return data.get("by") == "failing"
+    if name == "source_changed":
+        return not data["taken_up"]
     if name == "goal_deferred":
         return bool(data.get("needs_owner"))
     return name in _FOR_PEOPLE

@@ -21,10 +21,12 @@ from long_term_task.ledger.inbox_types import (
     Paused,
     PlanChange,
     Running,
+    SourceChange,
 )
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
 from long_term_task.templates import file_changes, inbox_screen, report, waits
+from long_term_task.templates.changes import in_words
 from long_term_task.templates.inbox_screen import Entry, Page, Section
 from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS
 from long_term_task.templates.renderer import render
@@ -84,9 +86,11 @@ class Wording:
         )  # fmt: skip
         edits, paused = self._plan_changes(view["plan_changes"]), view["paused"]
         diffs = self._diffs(view["diffs"])
+        sources = self._source_changes(view["source_changes"])
         news = [
             section("file_changes", len(diffs), diffs[:_ROWS_SHOWN]),
             section("changes", len(changes), [*map(self._change, changes[:_ROWS_SHOWN])]),
+            section("source_changes", len(sources), sources[:_ROWS_SHOWN]),
             section("plan_changes", len(edits), edits[:_ROWS_SHOWN]),
             section("finished", len(finished), [*map(self._finished, finished[:_ROWS_SHOWN])]),
             section("under_way", len(running), [*map(self._running, running[:_ROWS_SHOWN])]),
@@ -189,6 +193,27 @@ class Wording:
             entry.commands = [(see, own[0]["command"] if len(own) == 1 else f"ltt diff {task_id}")]
             entries.append(entry)
         return entries
+
+    def _source_changes(self, changes: list[SourceChange]) -> list[Entry]:
+        """One entry for each source, with its latest change first."""
+        by_source: dict[tuple[str, str], list[SourceChange]] = {}
+        for change in changes:
+            by_source.setdefault((change["task_id"], change["source"]), []).append(change)
+        return list(map(self._source_change, by_source.values()))
+
+    def _source_change(self, changes: list[SourceChange]) -> Entry:
+        words, last = self.words, changes[0]
+        lines = [runs for each in changes for runs in each["words"]]
+        details = [_plain(in_words(runs)) for runs in lines[:_ROWS_SHOWN]]
+        count = len(lines) + sum(each["more"] for each in changes)
+        more = [words["more"].format(count - len(details))] * (count > len(details))
+        times = f" · {words['times'].format(len(changes))}" * (len(changes) > 1)
+        return Entry(
+            _plain(last["task_name"]),
+            _plain(last["source"]) + times,
+            details=details + more,
+            commands=[(words["read"], f"ltt report {last['task_id']}")],
+        )
 
     def _finished(self, moment: Moment) -> Entry:
         return Entry(_plain(moment["task_name"]), self._at(moment["at"]) + self._ticks(moment))

@@ -3,6 +3,7 @@
 # What needs the user but holds no task up: its label, its line and its command's label.
 NOTICES = {
     "overrun": (("Over budget", "{text}", "See"), ("超出预算", "{text}", "查看")),
+    "source_broken": (("Source broken", "{text}", "Logs"), ("来源失效", "{text}", "日志")),
     "given_up": (("Given up", "{text}", "See"), ("已放弃", "{text}", "查看")),
     "undelivered": (
         ("Undelivered", "{count} for {receiver}: {error}", "Fix that, then"),
@@ -53,6 +54,7 @@ WORDS = {
         "needs_you": "Needs you",
         "nothing": "Nothing needs you.",
         "changes": "Changes",
+        "source_changes": "Changed sources",
         "plan_changes": "Plan changes",
         "file_changes": "Changed files",
         "diff": "Diff",
@@ -99,6 +101,7 @@ WORDS = {
         "needs_you": "需要你处理",
         "nothing": "没有需要你处理的事。",
         "changes": "简报变化",
+        "source_changes": "来源变化",
         "plan_changes": "计划变动",
         "file_changes": "文件改动",
         "diff": "查看改动",

@@ -98,6 +98,8 @@ class Prompts:
         if is_resumed:
             return session
         first = self._render("prompt.txt", session=session, **self._first)
+        if changed := self._first["changed"]:
+            first = f"{self._render('prompt-changes.txt', **changed)}\n{first}"
         return first if session.strip() in first else f"{first}\n{session}"
 
     def to_confirm(self, input_path: str, said: str, is_resumed: bool) -> str:

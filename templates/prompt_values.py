@@ -20,7 +20,7 @@ from long_term_task.ledger.execution import (
 )
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.plans import batches, graph
-from long_term_task.templates import context
+from long_term_task.templates import changes, context
 from long_term_task.templates.renderer import excerpt
 
 _INPUT_CHARS = 36_000
@@ -35,7 +35,8 @@ _ASKS_FOR_FINDINGS = re.compile(r"\bfindings?\b|发现|结论", re.IGNORECASE)
 
 def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dict[str, Any]:
     """Includes the latest results, so that an agent seldom has to read the input file."""
-    inputs = _inputs(tx, task, goal)
+    without_news = changes.without_news(tx, task, goal)
+    inputs = _inputs(tx, task, goal, without_news)
     failed = failures.seen_by(tx, task, goal)
     subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
     share = max(_INPUT_CHARS // max(len(subtasks), _NEAREST), _LEAST_CHARS)
@@ -44,9 +45,10 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
         for pair in tx.execute(revising.doubts(task).limit(_LISTED))
     ]
-    shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts}
+    shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts} | without_news
     has_conclusions = tx.scalar(findings.standing(task).limit(1)) is not None
     return {
+        "changed": changes.for_prompt(tx, task, goal, {each.id for each, _ in inputs}),
         "parents": [
             {"title": each.title, "acceptance": each.spec.acceptance}
             for each in steering.lineage(tx, goal)[1:]
@@ -90,9 +92,9 @@ def owners_words(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, Any]
     return [said for _, said in sorted(timed, key=lambda pair: pair[0])]
 
 
-def _inputs(tx: Transaction, task: Task, goal: Goal) -> list[tuple[Goal, str]]:
+def _inputs(tx: Transaction, task: Task, goal: Goal, left_out: set[str]) -> list[tuple[Goal, str]]:
     """Its parts' results and those that it needs, or else the nearest. In plan order."""
-    done = select(Goal).filter_by(task_id=task.id, status="done")
+    done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.id.not_in(left_out))
     done = done.where(Goal.result_json.not_in(("null", '""'))).order_by(Goal.position.desc())
     parts = tx.scalars(done.filter_by(parent_id=goal.id).limit(_MOST_NEEDED)).all()
     if needs := goal.spec.needs:

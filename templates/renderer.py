@@ -18,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.templates import file_changes, markdown
+from long_term_task.templates import changes, file_changes, markdown
 from long_term_task.text import format_duration, readable, shorten, without_codes
 
 _BUILT_IN = Path(__file__).parent
@@ -110,6 +110,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "paragraphs": _paragraphs,
         "in_words": _in_words,
         "word_diff": _word_diff,
+        "change_in_words": changes.in_words,
         "one_line": lambda text: " ".join(without_codes(text).split()),
     }
     return environment

@@ -15,7 +15,7 @@ from long_term_task.ledger.knowledge import briefs, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import BriefView
-from long_term_task.ledger.views import describe, ticks
+from long_term_task.ledger.views import describe, source_news, ticks
 from long_term_task.ledger.views.file_changes import summaries
 from long_term_task.templates import file_changes
 from long_term_task.templates import waits as wording
@@ -152,6 +152,9 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
             lang,
         ),
         "tally": failures.short_tally(tx, task),
+        "source_changes": source_news.of_task(tx, task),
+        "broken_sources": [(each.name, each.error) for each in source_news.broken(tx, task)],
+        "baselines": source_news.baselines(tx, task),
         "questions": {
             each["goal_id"]: each for each in questions.of_cycle(tx, task) if not each["answer"]
         },

@@ -174,6 +174,11 @@ WORDS = {
               line="agent unavailable, next try at {until}"),
         Words("智能体暂不可用，{goal}将等到 {until}。", line="智能体暂不可用，{until} 重试"),
     ),
+    "source_down": (
+        Words("{goal} waits until {until}, as its source is busy or can't be reached.",
+              line="source unavailable, next try at {until}"),
+        Words("来源暂时无法访问，{goal}将等到 {until}。", line="来源暂时无法访问，{until} 重试"),
+    ),
     "verifier_failed": (
         Words("{goal} waits until {until}, as its verifier gave no verdict.",
               line="no verdict, next try at {until}"),

@@ -12,7 +12,8 @@ import yaml
 
 from long_term_task import TaskManager
 from long_term_task.cli.app import app
-from tests.ledger.execution.turns import spend
+from long_term_task.ledger.execution import attempts
+from tests.ledger.execution.turns import on_goal, spend
 from tests.support import LTT, REPOSITORY
 
 PAGES = sorted(
@@ -104,12 +105,22 @@ def test_the_chinese_quick_start_works_as_written():
 def test_the_readmes_inbox_is_what_such_a_night_gives(manager, make, project, cli, clock):
     (project / "task.yaml").write_text(blocks(REPOSITORY / "README.md", "yaml")[0])
     task = manager.apply("task.yaml")
+
+    def report(goal_id, result):
+        def complete(tx, row, goal):
+            attempts.complete(tx, row, attempts.begin(tx, row, goal), attempts.Output(result))
+
+        on_goal(task, goal_id, complete)
+
     task.finding_add("Pro costs $20 a month.")
-    task.brief(publish=True)
+    for each in (("g1.1", "Pro: $20 a month"), ("g1.2", "Dublin"), ("g2", None)):
+        report(*each)
     clock.advance(22 * 3600)
     make(["a"], name="team-plan").ask("a", "Is the reseller discount in scope?")
     clock.advance(3 * 3600)
-    spend(task, usd=0.14, tokens=21_000)
+    report("g1.1", "Pro: $25 a month")
+    report("g1.2", "Dublin\nFrankfurt")
+    spend(task, usd=0.14, tokens=21_000, goal_id="g2")
     for text in ("Pro costs $25 a month.", "A region opened in Frankfurt."):
         task.finding_add(text)
     task.brief(publish=True)

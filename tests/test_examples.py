@@ -6,6 +6,7 @@ import sys
 
 import pytest
 
+from tests.site import pdf
 from tests.support import REPOSITORY
 
 PAPERS = REPOSITORY / "examples" / "daily-papers"
@@ -51,7 +52,8 @@ def test_repo_watch_inspects_a_repository(cli, on_prefect, project):
 STAND_IN = """#!/bin/sh
 case "$LTT_GOAL_ID" in
 top) grep -q 'JSON list' && echo '{"success": true, "result": [{"id": "2601.2"}]}';;
-*) echo '{"success": true, "result": "Notes.", "findings": [{"text": "It works.", "new": true}]}';;
+*) grep -q 'The whole paper' &&
+echo '{"success": true, "result": "Notes.", "findings": [{"text": "It works.", "new": true}]}';;
 esac
 """
 
@@ -60,10 +62,11 @@ esac
 def papers(site, project):
     """A copy of the example, with a local server for Hugging Face and a script for the agent."""
     site.give([{"title": "A", "paper": {"id": f"2601.{n}", "upvotes": n}} for n in range(3)])
+    site.give(pdf("The whole paper"), "application/pdf", at="pdf/2601.2")
     shutil.copytree(PAPERS, project, dirs_exist_ok=True)
     (agent := project / "agent").write_text(STAND_IN)
     agent.chmod(0o755)
-    written = re.sub(r"https://\S+", site.url, (project / "task.yaml").read_text())
+    written = re.sub(r"https://[\w.]+/", site.url, (project / "task.yaml").read_text())
     (project / "task.yaml").write_text(written.replace("agent: claude", f"agent: {agent}"))
 
 

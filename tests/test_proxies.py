@@ -10,7 +10,8 @@ import httpx
 import pytest
 
 from long_term_task import network
-from long_term_task.handlers.fetch import fetch
+from long_term_task.handlers.sources.reading import read
+from long_term_task.handlers.sources.request import Request
 from long_term_task.notifications import chats, senders
 from tests.notifications.receiver import Receiver
 
@@ -49,7 +50,7 @@ def proxy(site, monkeypatch):
 @pytest.mark.parametrize(("host", "is_proxied"), [("far.test", True), ("127.0.0.1", False)])
 def test_each_client_uses_a_socks_proxy_but_not_for_loopback(proxy, site, host, is_proxied):
     site.give({"a": 1})
-    assert fetch(site.url.replace("127.0.0.1", host), None, {}) == {"result": {"a": 1}}
+    assert read(Request(site.url.replace("127.0.0.1", host)))["value"] == {"a": 1}
     with Receiver() as receiver:
         senders.webhook(receiver.url.replace("127.0.0.1", host), {}, "id")
         chats.send(receiver.apprise_url.replace("127.0.0.1", host), [("job", "Done")])

@@ -13,6 +13,9 @@ goals:
   - id: top
     title: Pick the three that matter most for agent research
   - id: notes
-    title: Write notes on the paper, and give its main claim as a finding
     for_each: top
     on_failure: continue
+    goals:
+      - id: pdf
+        fetch: https://arxiv.org/pdf/${item.id}
+      - title: Write notes on the paper, and give its main claim as a finding

@@ -477,6 +477,30 @@ class SeenItem(Base):
     updated_at: Mapped[float]
 
 
+class Source(Base):
+    """What a goal or an item with `only_new` reads. Its `key` is the `source` of its seen items."""
+
+    __tablename__ = "ltt_sources"
+    __table_args__ = (Index(None, "task_id", "goal_id"), Index(None, "passed_over"))
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    name: Mapped[str]
+    # The goal that last read it, in which cycle, and what that found.
+    goal_id: Mapped[str]
+    cycle: Mapped[int]
+    has_news: Mapped[bool]
+    is_baseline: Mapped[bool]
+    broken_since: Mapped[float | None]
+    error: Mapped[str | None]
+    # The id of the goal or item that the cycle went on without, as this is broken.
+    passed_over: Mapped[str | None]
+    change_json: Mapped[str | None]
+    # The last reading, and the lines of the last one that was dealt with.
+    latest_json: Mapped[str | None]
+    settled_json: Mapped[str | None]
+
+
 class Finding(Base):
     """A statement made during the work. While its status is `standing`, it is a conclusion."""
 

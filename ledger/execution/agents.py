@@ -242,7 +242,8 @@ def set_back(
 
 def try_at_once(tx: Transaction, task: Task) -> None:
     """A person has asked for the task, and may know that the limit or the outage is over."""
-    for goal in tx.scalars(graph.unblocked(task).where(Goal.deferred_for.in_(_PAUSES))).all():
+    is_held_up = Goal.deferred_for.in_([*_PAUSES, "source_down"])
+    for goal in tx.scalars(graph.unblocked(task).where(is_held_up)).all():
         goal.retry_at = goal.deferred_for = None
     waiting = select(Goal).filter_by(task_id=task.id, kind="agent", status="todo")
     named = {str(each): each for goal in tx.scalars(waiting) for each in _candidates(task, goal)}

@@ -22,7 +22,7 @@ from long_term_task.ledger.event_types import (
     GoalRestarted,
     SubtaskFailed,
 )
-from long_term_task.ledger.execution import failures, novelty, runaway, skipping
+from long_term_task.ledger.execution import failures, novelty, runaway, skipping, sources
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
@@ -48,6 +48,8 @@ class Output:
     revisions: Revisions = field(default_factory=Revisions)
     is_prose: bool = field(default=False, compare=False)
     """An agent's answer with no JSON, whose lack of findings says nothing."""
+    reading: Any = field(default=None, compare=False)
+    """For a `fetch`: the `Reading` that the result is from."""
 
 
 def idempotency_key(task: Task, goal: Goal) -> str:
@@ -168,7 +170,7 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
     if not goal.handed_in:
         cycles.emit_goal_completed(tx, task, goal, attempt)
-    nothing_new = bool(goal.settings.get("only_new")) and novelty.is_nothing_new(tx, task, goal)
+    nothing_new = novelty.is_nothing_new(tx, task, goal)
     skips = output.skip_rest or nothing_new
     freed = _skip_rest(tx, task, goal) if skips else _release(tx, task, goal)
     if not skips and (steps := novelty.needless_steps(tx, task, goal)):
@@ -239,7 +241,7 @@ def _final_result(tx: Transaction, task: Task, goal: Goal, output: Output) -> An
         result = batches.as_list(goal, result)
     if goal.settings.get("only_new"):
         limits.require_json(result := batches.list_in(result), "The result")
-        result = novelty.keep_new(tx, task, goal, result)
+        result = novelty.keep_new(tx, task, goal, result, output.reading)
     return result
 
 
@@ -258,11 +260,15 @@ def fail(
     goal.failures += 1
     task.retry_count += 1
     final = final or goal.failures > settings.retries or goal.kind == "approval"
+    final = final or (outcome == "failed" and sources.is_broken(tx, task, goal))
     _end(tx, task, attempt, outcome, "failed" if final else "todo")
     failure = _store_error(task, goal, attempt, error)
     error = failure["error"]
     events.emit(tx, task, task_failed=failure)
-    if final and (ended := failures.ended_by(tx, task, goal)):
+    ended = failures.ended_by(tx, task, goal) if final else []
+    if final and sources.is_watched_fetch(goal):
+        sources.note_broken(tx, task, goal, ended[-1] if ended else None)
+    if ended:
         _pass_over(tx, task, ended)
     elif final:
         if task.intent == "step" or not has_work_left(tx, task):
@@ -296,12 +302,14 @@ def _pass_over(tx: Transaction, task: Task, ended: list[Goal]) -> None:
         if attempt.goal_key in keys:
             stop(tx, task, attempt)
     failures.end(tx, task, ended)
+    if nothing_new := novelty.is_nothing_new(tx, task, ended[0]):
+        _skip_rest(tx, task, ended[0])
     task_tree.withdraw_unawaited(tx, task)
     if not task.failed_goals:
         task.retry_count, task.last_error = 0, None
     if task.intent == "step":
         intent.withdraw(tx, task, "step_done")
-    cycles.record_progress(tx, task)
+    cycles.record_progress(tx, task, nothing_new=nothing_new)
 
 
 def send_back(tx: Transaction, task: Task, attempt: Attempt, error: str) -> None:

@@ -12,6 +12,7 @@ from long_term_task.ledger.execution import (
     agents,
     attempts,
     budgets,
+    outages,
     permissions,
     questions,
     rounds,
@@ -66,11 +67,18 @@ class SetBack:
 
 
 @dataclass(frozen=True)
+class SourceDown:
+    detail: str
+    seconds: float | None
+    """How long the server has asked to wait."""
+
+
+@dataclass(frozen=True)
 class OverBudget:
     unverified: Output | None = field(default=None, compare=False)
 
 
-Verdict = Output | Failed | Deferred | Stopped | SetBack | OverBudget
+Verdict = Output | Failed | Deferred | Stopped | SetBack | SourceDown | OverBudget
 
 
 @dataclass(frozen=True)
@@ -122,6 +130,9 @@ def record(
             if attempt.outcome == "failed":
                 return Recorded("failed", attempt.error)
             return Recorded("deferred", detail)
+        case SourceDown(detail, seconds):
+            outages.wait(tx, task, attempt, detail, seconds)
+            return Recorded("failed" if attempt.outcome == "failed" else "deferred", attempt.error)
         case OverBudget():
             attempts.defer(tx, task, attempt, tx.now, "budget")
             budgets.pause_if_spent(tx, task, needs_run=True)

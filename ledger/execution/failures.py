@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, func, select
 
 from long_term_task.ledger.db.models import SETTLED, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import sources
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import FailureView, Tally
 from long_term_task.text import shorten, without_traceback
@@ -23,6 +24,7 @@ def ended_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
     """The goal and those above it, up to the one that its failure ends. Empty if it fails the task.
 
     That is the nearest with an `on_failure`. By the task's default it is the item, or the goal.
+    One of a batch's watched sources never stops the others unless its own key says so.
     """
     line = [goal]
     while line[-1].parent_id and (parent := graph.by_id(tx, task, line[-1].parent_id)):
@@ -31,7 +33,7 @@ def ended_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
     for count, each in enumerate(line, start=1):
         if chosen := each.settings.get("on_failure"):
             return line[:count] if chosen == "continue" else []
-    if task.spec.on_failure != "continue":
+    if task.spec.on_failure != "continue" and not (goal.item_id and sources.is_watched_fetch(goal)):
         return []
     if goal.item_id in ids:
         return line[: ids.index(goal.item_id) + 1]
@@ -55,6 +57,13 @@ def of_cycle(tx: Transaction, task: Task, *only: ColumnElement[bool]) -> list[Go
     return sorted((g for g in failed if g.parent_id not in ids), key=lambda goal: goal.position)
 
 
+def to_tell(tx: Transaction, task: Task) -> list[Goal]:
+    """Without broken sources, which are told of once and not in each cycle."""
+    failed = of_cycle(tx, task)
+    broken = sources.passed_over(tx, task) if failed else set()
+    return [goal for goal in failed if goal.id not in broken]
+
+
 def seen_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
     """An item is not told of the failures in its own batch."""
     own = goal.item_id and goal.item_id.rpartition(".")[0]
@@ -72,7 +81,7 @@ def as_json(goal: Goal) -> FailureView:
 
 def short_tally(tx: Transaction, task: Task) -> Tally | None:
     """None if nothing failed. `done` counts items if one of those failed, and otherwise goals."""
-    if not (failed := of_cycle(tx, task)):
+    if not (failed := to_tell(tx, task)):
         return None
     done = select(func.count()).select_from(Goal).filter_by(task_id=task.id, status="done")
     done = done.where(Goal.has_failed.is_(None))

@@ -1,25 +1,33 @@
-"""`only_new`: which items a goal has had before.
+"""`only_new`: what is new in a goal's result, and when it has been dealt with.
 
 A new item is `pending`, and is kept whole until a completed cycle has dealt with it. So it comes
-again after a crash or a failure, even if its source no longer has it. A result that is no list has
-one row, with the digest of the last value that was dealt with.
+again after a crash or a failure, even if its source no longer has it. A result that is no list is
+compared with the last one that was dealt with, and has one row, which counts its failures.
 """
 
 from __future__ import annotations
 
-import hashlib
 import json
-from collections.abc import Iterator
+from collections import Counter
 from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import Select, select
 
 from long_term_task.ledger import events, limits
-from long_term_task.ledger.db.models import Goal, SeenItem, Task
+from long_term_task.ledger.db.models import SETTLED, Goal, SeenItem, Source, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.event_types import ItemGivenUp
+from long_term_task.ledger.execution import (
+    changes,
+    comparison,
+    earlier_readings,
+    identities,
+    sources,
+)
+from long_term_task.ledger.execution.changes import Change
+from long_term_task.ledger.execution.comparison import Reading
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.specs import kinds, spec
 from long_term_task.log import ignoring
@@ -28,28 +36,118 @@ from long_term_task.text import label_of
 _MOST_FAILED_CYCLES = 3
 _WHOLE_VALUE = ""
 _LOOKED_UP_AT_ONCE = 500
+_RECENT_ITEMS = 1000
+_HAS_ONLY_NEW = Goal.settings["only_new"].as_string().is_not(None)
 
 
-def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any) -> Any:
-    """Of a list: what earlier cycles left undone, and then the items never seen.
+def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any, reading: Reading | None) -> Any:
+    """Record how the source has changed, and cut a list down to what is to be worked on."""
+    row = sources.visit(tx, task, goal)
+    reading = reading or {"value": result, "form": "data", "memory": {}}
+    is_selection = reading["form"] == "selection" and goal.settings["only_new"] is True
+    if isinstance(result, list) and not is_selection:
+        is_baseline = not row.latest_json and not _has_history(tx, task, row)
+        if not (row.latest_json or is_baseline) and reading["form"] == "feed":
+            _adopt_old_ids(tx, task, goal, result, reading)
+        result, fresh = _new_items(tx, task, goal, result)
+        change = changes.of_additions(row, result, is_baseline=is_baseline)
+        news = change | {"added": fresh}
+        kept: Reading = {"value": [], "form": reading["form"], "memory": reading["memory"]}
+    else:
+        kept = reading.copy()
+        if reading["form"] not in ("page", "selection") or goal.settings["only_new"] is not True:
+            compared = identities.compared(goal.settings["only_new"], result)
+            kept["view"] = comparison.view_of(compared)
+        change = _compare(tx, task, goal, row, kept)
+        was_told = row.change_json and json.loads(row.change_json) == _as_json(change)
+        news = changes.of_lines(row, []) if was_told else change
+        if is_selection:
+            result, _ = _new_items(tx, task, goal, _added_texts(kept, change), again=True)
+    sources.keep_reading(row, goal, kept)
+    changes.keep(row, change)
+    has_items = isinstance(result, list) and bool(result)
+    row.has_news = has_items or bool(change["added"] or change["removed"])
+    if not row.has_news and sources.settled_view(row, goal) is None:
+        sources.settle(row)
+    sources.note_working(tx, task, goal, row)
+    if (news["added"] or news["removed"]) and not news["baseline"]:
+        changes.announce(tx, task, goal, news, is_taken_up=_is_taken_up(tx, task, goal))
+    return result
 
-    What doesn't fit in one result, or in the goal's batches, stays pending for later cycles.
+
+def recent_digests(tx: Transaction, task: Task, goal: Goal) -> list[str]:
+    rows = _rows(task, sources.key_of(goal)).with_only_columns(SeenItem.digest)
+    newest = rows.order_by(SeenItem.updated_at.desc(), SeenItem.position)
+    return list(tx.scalars(newest.limit(_RECENT_ITEMS)))
+
+
+def _compare(tx: Transaction, task: Task, goal: Goal, row: Source, reading: Reading) -> Change:
+    view, old = reading["view"], sources.settled_view(row, goal)
+    if old is None and not row.latest_json and _has_history(tx, task, row):  # Of release 1.1.
+        last = tx.get(SeenItem, (task.id, row.key, _WHOLE_VALUE))
+        if last and last.item_json == _whole_digest(goal, reading["value"]):
+            old = view
+        elif reading["form"] in ("page", "selection"):
+            old = earlier_readings.as_view(tx, task, goal, reading)
+        elif goal.previous_json:
+            before = json.loads(goal.previous_json)
+            with ignoring("compare with the last result", InvalidInputError):
+                old = comparison.view_of(identities.compared(goal.settings["only_new"], before))
+        if old is not None:
+            sources.keep_reading(row, goal, reading | {"view": old})
+            sources.settle(row)
+    if old is None:
+        return changes.of_additions(row, comparison.lines_of(view), is_baseline=True)
+    return changes.of_lines(row, comparison.diff(old, view))
+
+
+def _adopt_old_ids(
+    tx: Transaction, task: Task, goal: Goal, items: list[Any], reading: Reading
+) -> None:
+    """Release 1.1 knew an item by a shared guid, or without its date. One that it had is seen."""
+    source, only_new = sources.key_of(goal), goal.settings["only_new"]
+    old_ids = {each[4]: each[5] for each in reading["memory"].get("items", ())}
+    for item in items:
+        if isinstance(item, dict) and (old_id := old_ids.get(str(item.get("id")))):
+            old, new = (
+                identities.of_item(only_new, each) for each in (item | {"id": old_id}, item)
+            )
+            had = tx.get(SeenItem, (task.id, source, old))
+            if had and not tx.get(SeenItem, (task.id, source, new)):
+                key = {"task_id": task.id, "source": source, "digest": new}
+                tx.add(SeenItem(**key, state="seen", position=0, updated_at=tx.now))
+
+
+def _added_texts(reading: Reading, change: Change) -> list[str]:
+    left, texts = Counter(change["added"]), []
+    for text, line in zip(reading["value"], comparison.lines_of(reading["view"]), strict=True):
+        if left[line]:
+            left[line] -= 1
+            texts.append(text)
+    return texts
+
+
+def _new_items(
+    tx: Transaction, task: Task, goal: Goal, items: list[Any], *, again: bool = False
+) -> tuple[list[Any], list[Any]]:
+    """What is to be worked on, and those of `items` that were never seen, or count `again`.
+
+    The work is what earlier cycles left undone, and then the new. What doesn't fit in one result,
+    or in the goal's batches, stays pending for later cycles.
     """
-    if not isinstance(result, list):
-        _digest(_identity(goal, result, is_item=False))
-        return result
-    source = _source(goal)
+    source = sources.key_of(goal)
     given: dict[str, Any] = {}
-    for item in result:
-        given.setdefault(_digest(_identity(goal, item)), item)
-    digests, known = list(given), set[str]()
+    for item in items:
+        given.setdefault(identities.of_item(goal.settings["only_new"], item), item)
+    digests, known = list(given), dict[str, SeenItem]()
     for start in range(0, len(digests), _LOOKED_UP_AT_ONCE):
         some = SeenItem.digest.in_(digests[start : start + _LOOKED_UP_AT_ONCE])
-        known.update(tx.scalars(_rows(task, source).where(some).with_only_columns(SeenItem.digest)))
+        known |= {each.digest: each for each in tx.scalars(_rows(task, source).where(some))}
     rows = _pending(tx, task, source)
-    for digest in digests:
-        if digest not in known:
-            rows.append(SeenItem(task_id=task.id, source=source, digest=digest, state="pending"))
+    fresh = [d for d in digests if d not in known or (again and known[d].state != "pending")]
+    for digest in fresh:
+        rows.append(known.get(digest) or SeenItem(task_id=task.id, source=source, digest=digest))
+        rows[-1].state, rows[-1].failures = "pending", 0
     for position, row in enumerate(rows):
         row.position, row.updated_at = position, tx.now
         if row.digest in given:
@@ -61,7 +159,7 @@ def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any) -> Any:
     portion = rows[:fitting][: batches.room_for_items(tx, task, goal)]
     if left := len(rows) - len(portion):
         tx.log("items_held_back", task=task.id, goal=goal.id, items=left)
-    return [json.loads(row.item_json or "null") for row in portion]
+    return [json.loads(row.item_json or "null") for row in portion], [given[d] for d in fresh]
 
 
 def _size(row: SeenItem) -> int:
@@ -71,7 +169,11 @@ def _size(row: SeenItem) -> int:
 
 def is_nothing_new(tx: Transaction, task: Task, finished: Goal) -> bool:
     """Whether this goal and every other with `only_new` have run and found nothing."""
-    if _has_news(tx, task, finished):
+    if not finished.settings.get("only_new") or _has_news(tx, task, finished):
+        return False
+    # This runs after each of a thousand pages, so the plan is read only after the last.
+    to_come = select(Goal.key).filter_by(task_id=task.id, status="todo").where(_HAS_ONLY_NEW)
+    if tx.scalar(to_come.where(Goal.kind != "batch").limit(1)):
         return False
     goals = [goal for goal in graph.all_goals(tx, task) if goal.status != "dropped"]
     if any(goal.kind == "batch" and not goal.handed_in and _has_only_new(goal) for goal in goals):
@@ -84,34 +186,62 @@ def needless_steps(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     if not (finished.item_id and finished.settings.get("only_new")):
         return []
     steps = list(tx.scalars(select(Goal).filter_by(task_id=task.id, item_id=finished.item_id)))
-    return sorted(steps, key=lambda goal: goal.position) if _is_quiet(tx, task, steps) else []
+    if all(each.status in SETTLED for each in steps) or not _is_quiet(tx, task, steps):
+        return []
+    return sorted(steps, key=lambda goal: goal.position)
 
 
 def _is_quiet(tx: Transaction, task: Task, goals: list[Goal]) -> bool:
+    """A broken source that the cycle goes on without has no news, and is told of by itself."""
+    if _any_failed(goals):
+        broken = sources.passed_over(tx, task)
+        left_out = {x for g in goals if g.id in broken for x in graph.with_descendants(g, goals)}
+        goals = [goal for goal in goals if goal not in left_out or goal.result_json]
     return not _any_failed(goals) and not any(
         goal.status != "done" or not goal.result_json or _has_news(tx, task, goal)
         for goal in _watching(goals)
     )
 
 
+def _is_taken_up(tx: Transaction, task: Task, source: Goal) -> bool:
+    goals = [goal for goal in graph.all_goals(tx, task) if goal.status != "dropped"]
+    return any(
+        goal.kind != "group"
+        and not (goal.kind == "batch" and (goal.handed_in or _is_only_sources(goal)))
+        and not sources.is_watched_fetch(goal)
+        for goal in _fed_by(task, goals, source)
+    )
+
+
+def _is_only_sources(batch: Goal) -> bool:
+    is_own_list = isinstance(batch.settings["for_each"], list)
+    steps = (each for each, _, _ in spec.walk([batch.spec]) if not each.goals)
+    return is_own_list and all(each.fetch and each.only_new for each in steps)
+
+
 def close_cycle(tx: Transaction, task: Task, *, is_complete: bool) -> None:
     """Mark what has been dealt with. A cycle that is left unfinished only counts its failures."""
-    has_any = select(Goal.key).filter_by(task_id=task.id)
-    if not tx.scalar(has_any.where(Goal.settings["only_new"].as_string().is_not(None)).limit(1)):
+    if not tx.scalar(select(Goal.key).filter_by(task_id=task.id).where(_HAS_ONLY_NEW).limit(1)):
         return
     goals = graph.all_goals(tx, task)
     begun = {goal.item_id for goal in goals if goal.result_json or goal.has_failed}
     skipped = {g for g in goals if g.item_id == g.id and g.id not in begun and g.status == "done"}
+    has_failures = _any_failed(goals)
+    broken = sources.passed_over(tx, task) if has_failures else set()
     for source in _watching(goals):
-        if source.status != "done" or not source.result_json:
+        if source.status != "done" or not source.result_json or not _has_news(tx, task, source):
             continue
-        later = _fed_by(task, goals, source) if _any_failed(goals) or skipped else []
+        later = _fed_by(task, goals, source) if has_failures or skipped else []
+        later = [goal for goal in later if broken.isdisjoint({goal.id, goal.item_id or goal.id})]
         failed = [goal for goal in later if goal.has_failed or goal.status == "failed"]
         if isinstance(source.result, list):
             left = [goal for goal in later if goal in skipped]
             _close_items(tx, task, source, later, failed, left, is_complete)
-        elif _has_news(tx, task, source):
-            _close_value(tx, task, source, failed, is_complete)
+            is_settled = is_complete  # The items that failed are still pending.
+        else:
+            is_settled = _close_value(tx, task, source, failed, is_complete)
+        if is_settled and (row := sources.find(tx, task, source)):
+            sources.settle(row)
 
 
 def _fed_by(task: Task, goals: list[Goal], source: Goal) -> list[Goal]:
@@ -137,7 +267,7 @@ def _close_items(
 ) -> None:
     """A failure that can't be traced counts against all items with no work of their own."""
     portion = len(source.result)
-    rows = {r.digest: r for r in _pending(tx, task, _source(source)) if r.position < portion}
+    rows = {r.digest: r for r in _pending(tx, task, sources.key_of(source)) if r.position < portion}
     errors: dict[str, str | None] = {}
     untraced = None
     for goal in failed:
@@ -158,14 +288,16 @@ def _close_items(
 
 def _close_value(
     tx: Transaction, task: Task, source: Goal, failed: list[Goal], is_complete: bool
-) -> None:
-    key = {"task_id": task.id, "source": _source(source), "digest": _WHOLE_VALUE}
+) -> bool:
+    """True if the value has been dealt with, or given up on."""
+    key = {"task_id": task.id, "source": sources.key_of(source), "digest": _WHOLE_VALUE}
     row = tx.get(SeenItem, key) or SeenItem(**key, state="seen", position=0, failures=0)
     row.updated_at = tx.now
     tx.add(row)
     if _count_failure(tx, task, source, row, failed[0].last_error) if failed else is_complete:
-        digest = _digest(_identity(source, source.result, is_item=False))
-        row.state, row.item_json, row.failures = "seen", json.dumps(digest), 0
+        row.state, row.item_json, row.failures = "seen", _whole_digest(source, source.result), 0
+        return True
+    return False
 
 
 def _count_failure(
@@ -189,56 +321,30 @@ def _count_failure(
 
 
 def _has_news(tx: Transaction, task: Task, goal: Goal) -> bool:
-    if isinstance(result := goal.result, list):
-        return bool(result)
-    last = tx.get(SeenItem, (task.id, _source(goal), _WHOLE_VALUE))
-    digest = _digest(_identity(goal, result, is_item=False))
-    return last is None or last.item_json != json.dumps(digest)
+    if row := sources.find(tx, task, goal):
+        return row.has_news
+    return goal.result_json != "[]"  # Release 1.1 did it, in a cycle that is still open.
 
 
-def _identity(goal: Goal, value: Any, *, is_item: bool = True) -> Any:
-    if (path := goal.settings["only_new"]) is True:
-        own = value.get("id") if is_item and isinstance(value, dict) else None
-        return value if own in (None, "") else own
-    import jmespath
+def _has_history(tx: Transaction, task: Task, row: Source) -> bool:
+    return tx.scalar(_rows(task, row.key).with_only_columns(SeenItem.digest).limit(1)) is not None
 
-    if (found := jmespath.search(path, value)) in (None, ""):
-        raise InvalidInputError(
-            f"`only_new: {path}` finds nothing in {json.dumps(value, ensure_ascii=False)[:200]}. "
-            "Correct the path."
-        )
-    return found
+
+def _whole_digest(goal: Goal, value: Any) -> str:
+    return json.dumps(identities.digest(identities.compared(goal.settings["only_new"], value)))
+
+
+def _as_json(change: Change) -> Any:
+    return json.loads(json.dumps(change))
 
 
 def _traces(source: Goal, goal: Goal, rows: dict[str, SeenItem]) -> set[str]:
     """The digest of this goal's item, or else those of the items from which it may be made."""
-    item = json.loads(goal.item_json or "null")
+    item = sources.item_of(goal)
     with ignoring("take a batch's item for its source's", InvalidInputError):
-        if (own := _digest(_identity(source, item))) in rows:
+        if (own := identities.of_item(source.settings["only_new"], item)) in rows:
             return {own}
-    return rows.keys() & map(_digest, _parts(item))
-
-
-def _parts(value: Any) -> Iterator[Any]:
-    """The value and all that is in it, one of which is the id of an item that was copied."""
-    left = [value]
-    while left:
-        yield (part := left.pop())
-        left += part.values() if isinstance(part, dict) else part if isinstance(part, list) else ()
-
-
-def _digest(identity: Any) -> str:
-    """The id 7 is the id "7", since an agent that copies one may write either."""
-    text = identity if isinstance(identity, str) else json.dumps(identity, sort_keys=True)
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:32]
-
-
-def _source(goal: Goal) -> str:
-    """Inside a batch, each item has a history of its own, wherever it is in the list."""
-    if not goal.item_id:
-        return goal.id
-    step = goal.item_id.rpartition(".")[0] + goal.id.removeprefix(goal.item_id)
-    return f"{step}:{_digest(json.loads(goal.item_json or 'null'))}"
+    return rows.keys() & map(identities.digest, identities.parts_of(item))
 
 
 def _watching(goals: list[Goal]) -> list[Goal]:

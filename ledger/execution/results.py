@@ -9,7 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import failures, questions, steering
+from long_term_task.ledger.execution import changes, failures, questions, steering
 from long_term_task.ledger.knowledge import findings
 from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
@@ -43,6 +43,7 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     told = [each.text for each in steering.instructions(tx, task, goal)]
     rest = json.dumps(
         {
+            "changes": changes.as_input(tx, task, goal),
             "conclusions": conclusions,
             "last_failure": goal.last_error,
             "answers": questions.answers(tx, task, goal),

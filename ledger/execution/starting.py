@@ -15,6 +15,7 @@ from long_term_task.ledger.execution import (
     places,
     runs,
     shares,
+    sources,
     trees,
     turns,
 )
@@ -32,6 +33,21 @@ def is_startable(task: Task, goal: Goal, key: str) -> bool:
         and graph.is_unblocked(goal)
         and attempts.idempotency_key(task, goal) == key
     )
+
+
+def is_routine(goal: Goal) -> bool:
+    """It is one of a batch's watched sources, with nothing to run but its fetch."""
+    return bool(goal.item_id) and sources.is_watched_fetch(goal) and not goal.has_gate
+
+
+def next_page(tx: Transaction, task: Task, done: Goal) -> Goal | None:
+    """The goal that is next anyway, if it is routine, of the same batch, and was read last time."""
+    for goal in graph.ready(tx, task, RUN_BY_LTT, limit=1):
+        batches = {(each.item_id or "").rpartition(".")[0] for each in (goal, done)}
+        if is_routine(goal) and len(batches) == 1 and not goal.attempts:
+            row = sources.find(tx, task, goal)
+            return goal if row and row.broken_since is None else None
+    return None
 
 
 def claim(

@@ -14,7 +14,7 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import DONE_BY_OTHERS, Attempt, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import attempts, runs
+from long_term_task.ledger.execution import attempts, outages, runs
 from long_term_task.ledger.lifecycle import clock, cycles, intent, slots, task_tree, tasks, waiting
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.resume import sessions
@@ -112,6 +112,8 @@ def _request_slot_work(tx: Transaction, task: Task) -> None:
     restarts = settings.unfinished == "restart" and cycles.current(tx, task).started_at
     if restarts or cycles.can_open_next(tx, task):
         cycles.open_next(tx, task)
+    elif task.failed_goals:
+        outages.fetch_again(tx, task)
     intent.request(tx, task, step=settings.per_slot == "step")
     waiting.end(tx, task)
     # A goal that ltt runs stays failed until the slot's run begins, so that `check` shows it.

@@ -107,7 +107,7 @@ def record_progress(tx: Transaction, task: Task, *, nothing_new: bool = False) -
     first_time, cycle.completed_at = cycle.completed_at is None, tx.now
     queue.finish_with_task(tx, task)
     novelty.close_cycle(tx, task, is_complete=True)
-    failed = len(failures.of_cycle(tx, task))
+    failed = len(failures.to_tell(tx, task))
     if task.findings_clock or failed or briefs.last_had_failures(tx, task):
         briefs.publish(tx, task)
     if first_time:

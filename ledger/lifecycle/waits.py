@@ -69,6 +69,7 @@ REASONS = {
     "turn": _UNDER_WAY,
     "usage_limit": _UNDER_WAY,
     "unavailable": _UNDER_WAY,
+    "source_down": _UNDER_WAY._replace(kind="deferred"),
     "verifier_failed": _UNDER_WAY._replace(kind="deferred"),
     "place": _UNDER_WAY,
     "retry": _UNDER_WAY,

@@ -187,16 +187,21 @@ def reopen(tx: Transaction, goal: Goal) -> None:
     if goal.settings.get("only_new"):  # What it finds now needs the later goals to work on it.
         later = graph.following(task, graph.all_goals(tx, task), goal)
         outdated += [each for each in later if each.status in ("done", "in_progress")]
-    has_ended = tx.get_one(Cycle, (task.id, task.cycle)).completed_at is not None
     for each in outdated:
-        _stop(tx, each)
-        if has_ended and each.result_json:  # The next cycle may open before it is done again.
-            each.previous_json = each.result_json
-        if each.status in ("done", "in_progress"):
-            graph.set_statuses([each], "todo")
-        each.revision += 1
-        each.failures, each.announced, each.handed_in = 0, False, False
-        each.result_json = each.confirmed_by = each.is_ticked = each.has_failed = None
+        forget_report(tx, task, each)
+
+
+def forget_report(tx: Transaction, task: Task, goal: Goal) -> None:
+    """Like `reopen`, for this goal alone."""
+    has_ended = tx.get_one(Cycle, (task.id, task.cycle)).completed_at is not None
+    _stop(tx, goal)
+    if has_ended and goal.result_json:  # The next cycle may open before it is done again.
+        goal.previous_json = goal.result_json
+    if goal.status in ("done", "in_progress"):
+        graph.set_statuses([goal], "todo")
+    goal.revision += 1
+    goal.failures, goal.announced, goal.handed_in = 0, False, False
+    goal.result_json = goal.confirmed_by = goal.is_ticked = goal.has_failed = None
 
 
 def remove(tx: Transaction, goals: list[Goal], unwanted: Iterable[Goal]) -> list[Goal]:

@@ -23,7 +23,9 @@ class Row:
 KINDS: dict[Kind, Row] = {
     "run": Row("command", ("run",)),
     "call": Row("command", ("call",)),
-    "fetch": Row("command", ("fetch", "select"), ("headers",), gives_lines=False, only_reads=True),
+    "fetch": Row(
+        "command", ("fetch", "select"), ("headers", "ignore"), gives_lines=False, only_reads=True
+    ),
     "agent": Row("agent", ("agent",), gives_lines=False),
     "approval": Row("person", ("approval",), ("redo",)),
     "handler": Row("command"),

@@ -18,7 +18,7 @@ from typing_extensions import TypedDict
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.specs import kinds, schedule, targets
+from long_term_task.ledger.specs import fetching, kinds, schedule, targets
 from long_term_task.ledger.times import parse_duration
 
 Path = tuple[str | int, ...]
@@ -65,9 +65,11 @@ class GoalSpec:
     call: str | None = None
     """A Python function that does the goal, as module:function."""
     fetch: str | None = None
-    """An address whose feed, JSON or page becomes the result."""
+    """An address whose feed, JSON, page or PDF becomes the result. It may have ${item}, ${NAME}."""
     select: str | None = None
     """What `fetch` keeps: a JMESPath for JSON or a feed, or a CSS selector for a page."""
+    ignore: list[str] = field(default_factory=list)
+    """What `fetch` leaves out: CSS selectors, and /patterns/."""
     headers: dict[str, str] = field(default_factory=dict)
     """For `fetch`. ${NAME} is taken from the environment, and stays secret."""
     agent: str | list[str] | None = None
@@ -312,6 +314,8 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
     if not is_stored:
         _require_agents(spec)
     validate_goals(spec.goals, replace(spec, budget={}) if is_stored else spec)
+    if not is_stored:  # Earlier releases took these, and such a goal fails when it runs.
+        _check_fetches(spec.goals)
 
 
 def _check_defaults(task: TaskSpec) -> None:
@@ -332,12 +336,23 @@ def _check_retries(owner: TaskSpec | GoalSpec, path: Path) -> None:
         raise InvalidInputError("`retries` must be from 0 to 1000.", (*path, "retries"))
 
 
+def _check_fetches(goals: list[GoalSpec]) -> None:
+    items: dict[int, str | list[Any] | None] = {}
+    for goal, parent, path in walk(goals):
+        items[id(goal)] = goal.for_each or items.get(id(parent))
+        with located(*path, "fetch"):
+            fetching.check_items(goal.fetch or "", items[id(goal)])
+        with located(*path, "select"):
+            fetching.check_filter(goal.select or "")
+
+
 def validate_goals(goals: list[GoalSpec], task: TaskSpec) -> None:
     ids = set[str]()
     for count, (goal, _, path) in enumerate(walk(goals), start=1):
         with located(*path):
             require_size(count)
-            goal.title = limits.require_title(goal.title or goal.id or "", "A goal's title")
+            title = goal.title or goal.id or fetching.title_for(goal.fetch)
+            goal.title = limits.require_title(title, "A goal's title")
             if len(named := named_kinds(goal)) > 1:
                 raise InvalidInputError(
                     f"Goal {goal.title!r} has more than one of {', '.join(named[:-1])} and "
@@ -497,9 +512,12 @@ def _require_agents(task: TaskSpec) -> None:
 def _check_fetch(goal: GoalSpec, path: Path) -> None:
     if goal.fetch:
         with located(*path, "fetch"):
-            targets.require_web_address(goal.fetch, "`fetch`")
-    elif goal.select is not None or goal.headers:
-        raise InvalidInputError("`select` and `headers` are for `fetch`. Add that.", path)
+            fetching.check_address(goal.fetch)
+    elif goal.select is not None or goal.headers or goal.ignore:
+        raise InvalidInputError("`select`, `ignore` and `headers` are for `fetch`. Add that.", path)
+    for index, entry in enumerate(goal.ignore):
+        with located(*path, "ignore", index):
+            fetching.check_ignored(limits.require_text(entry, "`ignore`"))
     for name, value in goal.headers.items():
         if not (re.fullmatch(r"[\w-]+", name, re.ASCII) and Template(value).is_valid()):
             raise InvalidInputError(

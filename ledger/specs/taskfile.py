@@ -159,6 +159,8 @@ def _normalize_value(key: str, value: Any) -> Any:
             return [need for each in listed for need in re.split(r"[,，、\s]+", each) if need]
     if key == "protect" and isinstance(value, str):
         return [each for each in re.split(r"\s*[,，\n]\s*", value) if each]
+    if key == "ignore" and isinstance(value, str):
+        return [value]
     if key == "call" and callable(value):
         return functions.name_of(value)
     if key == "env" and isinstance(value, Mapping):

@@ -28,7 +28,7 @@ from long_term_task.ledger.lifecycle import waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import Usage
-from long_term_task.ledger.views import file_changes, needs, plan_changes, ticks
+from long_term_task.ledger.views import file_changes, needs, plan_changes, source_news, ticks
 from long_term_task.ledger.views.health import Say
 from long_term_task.ledger.views.roster import Roster, Row
 
@@ -55,6 +55,8 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
     diffs = file_changes.since(tx, roster, since)
     shown = {each["task_id"] for each in (*changes, *edited, *finished, *running, *paused)}
     shown |= {each["task_id"] for each in diffs}
+    source_changes = source_news.since(tx, roster, since)
+    shown |= {each["task_id"] for each in source_changes}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
     upcoming: list[Moment] = [
@@ -71,6 +73,7 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
         "since": iso(since),
         "needs_you": needs_you,
         "changes": changes,
+        "source_changes": source_changes,
         "plan_changes": edited,
         "diffs": diffs,
         "finished": finished,

@@ -17,6 +17,7 @@ from long_term_task.ledger.lifecycle.waits import Wait
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.specs import targets
 from long_term_task.ledger.times import iso
+from long_term_task.ledger.views import source_news
 from long_term_task.ledger.views.health import Say
 from long_term_task.ledger.views.roster import Roster
 from long_term_task.text import shorten, without_traceback
@@ -31,7 +32,13 @@ def find(tx: Transaction, roster: Roster, found: Iterable[Wait], say: Say) -> li
     """Decisions first, then each other reason, then the notices; the oldest first."""
     chosen = [each for each in found if each.rule.section == "needs_you"]
     chosen.sort(key=lambda each: (_RANKS[each.reason], each.since))
-    notices = (_overruns(tx, roster), _given_up(tx, roster), _undelivered(tx), _stale_items(tx))
+    notices = (
+        _overruns(tx, roster),
+        _broken_sources(tx),
+        _given_up(tx, roster),
+        _undelivered(tx),
+        _stale_items(tx),
+    )
     needs = [_from_wait(each, say(each, tx.now, each.task.id)[0]) for each in chosen]
     needs += (need for kind in notices for need in sorted(kind, key=lambda each: each["since"]))
     return _folded(roster, needs)
@@ -116,6 +123,13 @@ def _add_matter(need: Need, goal: Goal, matter: approvals.Matter) -> None:
         need["results"].append(
             {"goal_id": each["goal_id"], "title": each["title"], "excerpt": excerpt}
         )
+
+
+def _broken_sources(tx: Transaction) -> Iterator[Need]:
+    for source in source_news.broken(tx):
+        task = tx.get_one(Task, source.task_id)
+        text = f"{source.name}: {shorten(source.error or '', _EXCERPT_CHARS)}"
+        yield _need("source_broken", task, text, source.broken_since or 0, f"ltt logs {task.id}")
 
 
 def _given_up(tx: Transaction, roster: Roster) -> Iterator[Need]:

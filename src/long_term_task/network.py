@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 if TYPE_CHECKING:
+    import ssl
+
     import httpx
 
 _PROXY_VARIABLES = ("http_proxy", "https_proxy", "all_proxy")
@@ -31,7 +33,7 @@ def retry_after(header: str) -> float | None:
     return None
 
 
-def client(**options: Any) -> httpx.Client:
+def client(verify: ssl.SSLContext | bool = True, **options: Any) -> httpx.Client:
     """It chooses the proxy for each request, so also after a redirect."""
     import httpx
 
@@ -39,7 +41,7 @@ def client(**options: Any) -> httpx.Client:
         def handle_request(self, request: httpx.Request) -> httpx.Response:
             if (proxy := proxy_for(str(request.url))) not in routes:
                 try:
-                    routes[proxy] = httpx.HTTPTransport(proxy=proxy)
+                    routes[proxy] = httpx.HTTPTransport(verify, proxy=proxy)
                 except (ValueError, httpx.InvalidURL):  # Its text would show the proxy's login.
                     raise httpx.ProxyError(
                         "the proxy must be an http://, https:// or socks5:// address"

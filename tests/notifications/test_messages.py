@@ -96,6 +96,10 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
         events.emit(tx, row, goal_deferred=goal | until | {"reason": "usage_limit"})
         events.emit(tx, row, item_given_up=goal | {"item": "x", "error": "no"})
         events.emit(tx, row, approval_outdated=goal)
+        source = goal | {"source": "http://127.0.0.1/"}
+        events.emit(tx, row, source_changed=source | {"words": [[["added", "x"]]], "more": 1})
+        events.emit(tx, row, source_broken=source | {"error": "404"})
+        events.emit(tx, row, source_recovered=source)
         events.emit(tx, row, goal_continued=goal | {"round": 1, "notes": "More."})
         events.emit(tx, row, change_refused=goal | {"by": "g1", "action": "drop"})
         events.emit(tx, row, budget_warning=spent)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from urllib.parse import quote
 
 from long_term_task import network
@@ -17,7 +18,9 @@ from long_term_task.ledger.execution import attempts
 
 _LONGEST_VARIABLE_BYTES = 100_000  # Linux refuses to start a program with one over 128 KiB.
 # These hold the work itself. An id in them may look like a token, and has to stay in results.
-_DATA_VARIABLES = ("LTT_GOAL", "LTT_ITEM", "LTT_FETCH")
+_DATA_VARIABLES = ("LTT_GOAL", "LTT_ITEM")
+# Each goal of a run inherits the same variables, and the search costs more than a page does.
+_in_variable = lru_cache(maxsize=1024)(secrets.in_variable)
 _PREFECT_CREDENTIAL = re.compile(r"PREFECT_(_|.*(KEY|AUTH|PASSWORD|HEADERS|CONNECTION|TOKEN))")
 
 
@@ -32,10 +35,6 @@ def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str])
         text = limits.storable(item) if isinstance(item, str) else goal.item_json
         if len(text.encode()) <= _LONGEST_VARIABLE_BYTES:
             env["LTT_ITEM"] = text
-    if goal.kind == "fetch":
-        asked = goal.spec
-        request = {"url": asked.fetch, "select": asked.select, "headers": asked.headers}
-        env["LTT_FETCH"] = json.dumps(request)
     return env | {
         **({"LTT_DATABASE_URL": store.url} if store.url else {}),
         "LTT_WORK_DIR": str(store.work_dir),
@@ -58,7 +57,7 @@ def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task
 
 def secrets_of_variables(env: Mapping[str, str]) -> list[bytes]:
     names = env.keys() - _DATA_VARIABLES
-    return _as_printed(each for name in names for each in secrets.in_variable(name, env[name]))
+    return _as_printed(each for name in names for each in _in_variable(name, env[name]))
 
 
 def secrets_of_headers(env: Mapping[str, str], goal: Goal) -> list[bytes]:

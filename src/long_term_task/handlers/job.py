@@ -30,6 +30,7 @@ from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask
 from long_term_task.handlers.meter import Meter
+from long_term_task.handlers.sources.goal import Fetch
 from long_term_task.handlers.tree import Tree
 from long_term_task.handlers.verdict import Recorder
 from long_term_task.ledger.db.models import Goal, Task
@@ -73,10 +74,13 @@ class Job:
 
             is_to_work = bool(self.assignment.agent) and goal.status == "in_progress"
             self._prompts = Prompts(store, tx, task, goal, self._rules, is_to_work=is_to_work)
-        self._input = results.handler_input(tx, task, goal)
+        # Nothing reads a plain fetch's input, which would hold every page of its batch.
+        has_input = goal.kind != "fetch" or goal.has_gate
+        self._input = results.handler_input(tx, task, goal) if has_input else ""
         self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
         self._secrets += environment.secrets_of_headers(self._env, goal)
+        self._fetch = Fetch(tx, task, goal, self._env) if goal.kind == "fetch" else None
         self._is_read_whole = bool(self._goal.only_new) or batches.feeds_one(tx, task, goal)
 
     def run(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Verdict:
@@ -184,12 +188,14 @@ class Job:
         return trouble or place.commit(setting.runner, self._goal.title) or outcome
 
     def _run_handler(self, setting: Setting) -> Verdict:
+        if self._fetch:
+            return self._fetch.run(self._secrets, self._stop, setting.runner.log)
         if not (argv := self._argv()):
             return Output()
-        what, watch = "The fetch" if self._goal.fetch else "The command", verdict.FailureWatch()
+        watch = verdict.FailureWatch()
         # What a `run` line prints may be another's JSON, such as curl's.
         watcher = watch.write if self._kind == "handler" else lambda _: None
-        ended = setting.runner.run(argv, what, watcher=watcher)
+        ended = setting.runner.run(argv, "The command", watcher=watcher)
         if ended.code == os.EX_TEMPFAIL:
             output = self._read_output(setting, "")
             return verdict.deferred(output) if isinstance(output, Output) else output
@@ -260,8 +266,6 @@ class Job:
             return ["/bin/sh", "-c", self._goal.run]
         if self._goal.call:
             return [self._python, "-u", call.__file__, self._goal.call]
-        if self._goal.fetch:
-            return [sys.executable, "-P", os.path.join(os.path.dirname(__file__), "fetch.py")]
         if self._kind == "handler" and self._task.handler:
             return [
                 *_program(self._task.handler, self._cwd, self._python),

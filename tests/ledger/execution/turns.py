@@ -29,7 +29,7 @@ def set_back(task, reason, reset_at=None, goal_id="a"):
     return on_goal(task, goal_id, act)
 
 
-def spend(task, usd=None, tokens=None, runs=1):
+def spend(task, usd=None, tokens=None, runs=1, goal_id=None):
     """One attempt that uses this much. Returns whether it was allowed to go on."""
 
     def act(tx, row, goal):
@@ -39,7 +39,7 @@ def spend(task, usd=None, tokens=None, runs=1):
         budgets.pause_if_spent(tx, row, needs_run=True)
         return has_room
 
-    return on_goal(task, task.describe()["goals"][0]["id"], act)
+    return on_goal(task, goal_id or task.describe()["goals"][0]["id"], act)
 
 
 def prompt_of(task, goal_id="a"):

@@ -50,6 +50,7 @@ ENDINGS = [
     endings.SetBack("usage_limit", "No more."),
     endings.SetBack("unavailable", "Busy."),
     endings.SetBack("verifier_failed", "No verdict."),
+    endings.SourceDown("503", None),
 ]
 
 

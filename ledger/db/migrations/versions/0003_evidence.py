@@ -21,6 +21,7 @@ def upgrade() -> None:
     op.add_column("ltt_questions", sa.Column("about", sa.Text(), nullable=True))
     op.create_index(op.f("ix_ltt_events_name_at"), "ltt_events", ["name", "at"])
     _add_working_trees()
+    _add_sources()
     _note_last_write()
 
 
@@ -72,6 +73,31 @@ def _add_working_trees() -> None:
         of_task("ltt_turns"),
         sa.PrimaryKeyConstraint("goal_key", name=op.f("pk_ltt_turns")),
     )
+
+
+def _add_sources() -> None:
+    op.create_table(
+        "ltt_sources",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("name", sa.Text(), nullable=False),
+        sa.Column("goal_id", sa.Text(), nullable=False),
+        sa.Column("cycle", sa.Integer(), nullable=False),
+        sa.Column("has_news", sa.Boolean(), nullable=False),
+        sa.Column("is_baseline", sa.Boolean(), nullable=False),
+        sa.Column("broken_since", sa.Double(), nullable=True),
+        sa.Column("error", sa.Text(), nullable=True),
+        sa.Column("passed_over", sa.Text(), nullable=True),
+        sa.Column("change_json", sa.Text(), nullable=True),
+        sa.Column("latest_json", sa.Text(), nullable=True),
+        sa.Column("settled_json", sa.Text(), nullable=True),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_sources_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "key", name=op.f("pk_ltt_sources")),
+    )
+    op.create_index(op.f("ix_ltt_sources_task_id_goal_id"), "ltt_sources", ["task_id", "goal_id"])
+    op.create_index(op.f("ix_ltt_sources_passed_over"), "ltt_sources", ["passed_over"])
 
 
 def _note_last_write() -> None:
