@@ -204,19 +204,15 @@ def _is_quiet(tx: Transaction, task: Task, goals: list[Goal]) -> bool:
 
 
 def _is_taken_up(tx: Transaction, task: Task, source: Goal) -> bool:
+    """Whether a later goal does more than fetch."""
+
+    def does_work(goal: Goal) -> bool:
+        if goal.kind == "batch":
+            return not all(each.fetch or each.goals for each, _, _ in spec.walk([goal.spec]))
+        return goal.kind != "group" and not kinds.KINDS[goal.kind].only_reads
+
     goals = [goal for goal in graph.all_goals(tx, task) if goal.status != "dropped"]
-    return any(
-        goal.kind != "group"
-        and not (goal.kind == "batch" and (goal.handed_in or _is_only_sources(goal)))
-        and not sources.is_watched_fetch(goal)
-        for goal in _fed_by(task, goals, source)
-    )
-
-
-def _is_only_sources(batch: Goal) -> bool:
-    is_own_list = isinstance(batch.settings["for_each"], list)
-    steps = (each for each, _, _ in spec.walk([batch.spec]) if not each.goals)
-    return is_own_list and all(each.fetch and each.only_new for each in steps)
+    return any(does_work(goal) for goal in _fed_by(task, goals, source) if not goal.handed_in)
 
 
 def close_cycle(tx: Transaction, task: Task, *, is_complete: bool) -> None:

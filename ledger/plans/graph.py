@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlalchemy import Select, delete, func, insert, or_, select, update
+from sqlalchemy import Select, case, delete, func, insert, or_, select, update
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Dependency, Goal, Task
@@ -134,12 +134,16 @@ def reset(tx: Transaction, task: Task) -> None:
     tx.execute(delete(Goal).filter_by(task_id=task.id, origin="cycle"))
     leaving = update(Goal).filter_by(task_id=task.id, is_leaving=True)
     tx.execute(leaving.values(status="dropped", is_leaving=None, result_json=None))
+    # A batch's row is written for each of its items, so it must not hold a thousand pages.
+    is_watching = (Goal.kind == "batch") & Goal.settings["only_new"].as_string().is_not(None)
+    is_too_large = is_watching & (func.length(Goal.result_json) > limits.RESULT_BYTES)
+    latest = func.coalesce(Goal.result_json, Goal.previous_json)
     tx.execute(
         update(Goal)
         .where(Goal.task_id == task.id, Goal.status != "dropped", Goal.is_ticked.is_(None))
         .values(
             status="todo",
-            previous_json=func.coalesce(Goal.result_json, Goal.previous_json),
+            previous_json=case((is_too_large, None), else_=latest),
             result_json=None,
             handed_in=False,
             announced=False,

@@ -100,6 +100,13 @@ def test_a_change_that_no_goal_takes_up_is_sent_and_shown(watch, site, store, cl
     assert "Pro costs <del>$20</del><ins>$25</ins> a month." in monitor.task.report("html")
 
 
+def test_a_later_fetch_does_not_take_a_change_up(watch, site, store):
+    monitor = watch({"id": "get", "for_each": "look", "fetch": "${item}"}, select="a::attr(href)")
+    cycles(monitor, site, "<a href=1>a</a>", "<a href=1>a</a><a href=2>b</a>")
+    [sent] = messages(store)
+    assert f"+ {site.url}2" in sent and site.paths[-1] == "/2"
+
+
 def test_a_fetch_needs_no_title(make):
     goals = [
         {"fetch": "http://me:pw@127.0.0.1/a?key=k"},
@@ -327,3 +334,10 @@ def test_an_upgraded_feed_keeps_the_items_that_it_had(watch, site, store):
     old_id = identities.digest(f"{site.url}a\nOld")[:16]
     as_of_the_last_release(store, [], identities.digest(old_id))
     assert titles(cycles(monitor, site, feed(new, old))) == [["New"]]
+
+
+@pytest.mark.parametrize(("chars", "is_kept"), [(10, True), (600_000, False)])
+def test_only_a_small_batch_of_pages_is_kept_as_previous(watch, site, chars, is_kept):
+    monitor = watch(USE, **pages(site, 2))
+    cycles(monitor, site, "a" * chars, "b", kind="text/plain")
+    assert ("look" in monitor.given["previous"]) == is_kept
