@@ -42,6 +42,13 @@ def is_suspect(shown: DiffSummary) -> bool:
     return bool(shown["put_back"]) or any(each["test"] for each in shown["files"])
 
 
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def sets_up_tests(path: str) -> bool:
+    return bool(_TEST_SETUP.search(path))
+
+
 def _alters_tests(file: ChangedFile) -> bool:
-    is_old_test = file["change"] != "added" and _TEST.search(file["path"])
-    return bool(is_old_test or _TEST_SETUP.search(file["path"]))
+    return (file["change"] != "added" and is_test(file["path"])) or sets_up_tests(file["path"])

@@ -90,6 +90,10 @@ def note_put_back(tx: Transaction, span: Span, refused: Content) -> None:
         tx.log("files_put_back", task=row.task_id, goal=row.goal_id, files=len(refused.files))
 
 
+def put_back(tx: Transaction, key: Key) -> list[str]:
+    return [each["path"] for each in tx.get_one(Diff, key).put_back]
+
+
 def note_commit(tx: Transaction, span: Span, commit: str | None) -> None:
     if row := _still_open(tx, span):
         row.commit = commit
@@ -118,6 +122,11 @@ def abandoned(tx: Transaction, tree: str) -> list[Span]:
     """Those that are open, and may have lost their executor."""
     rows = tx.scalars(select(Diff).where(Diff.tree == tree, Diff.open_span.is_not(None)))
     return [span_of(row) for row in rows]
+
+
+def trees(tx: Transaction) -> set[str]:
+    """The working trees whose checkpoints some goal may need."""
+    return {tree for tree in tx.scalars(select(Diff.tree).distinct()) if tree}
 
 
 def span_of(row: Diff) -> Span:

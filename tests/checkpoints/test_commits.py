@@ -48,6 +48,25 @@ def test_the_users_uncommitted_lines_are_never_committed_for_them(repo, make, at
     assert repo.git("rev-parse", "HEAD") == head
 
 
+def test_an_undo_brings_back_the_users_uncommitted_work_and_commits_none(repo, make, attempt):
+    repo.write({"app.py": f"mine\n{LINES}", "notes": "mine\n"})
+    line = "git checkout -q app.py; echo end >> app.py; rm notes"
+    task, before = make([agent(line)], commit=True), repo.files()
+    assert attempt(task) == "done"
+    task.goal_reopen("a", undo=True)
+    assert repo.files() == before and repo.git("diff", "HEAD~2", "HEAD") == ""
+    assert repo.git("status", "--porcelain") == " M app.py\n?? notes\n"
+
+
+def test_what_changes_while_the_verifier_reads_is_not_committed(repo, make, attempt, tmp_path):
+    (verifier := tmp_path / "verifier").write_text(
+        """#!/bin/sh\ncat > /dev/null; echo mine >> app.py; echo '{"passed": true}'\n"""
+    )
+    verifier.chmod(0o755)
+    assert attempt(make([agent("touch new", verify=str(verifier))], commit=True)) == "done"
+    assert repo.git("status", "--porcelain") == " M app.py\n"
+
+
 def test_a_cheat_that_the_agent_committed_is_not_left_on_the_branch(repo, make, attempt):
     cheat = "[ $LTT_ATTEMPT = 2 ] || { echo pass > tests/test_a.py; git commit -qam x; }"
     task = make([agent(cheat, retries=1)], commit=True, protect=["tests/**"])

@@ -8,6 +8,9 @@ import pytest
 
 from long_term_task.checkpoints.shadow import Shadow
 from long_term_task.ledger import limits
+from long_term_task.ledger.db.models import Event, Task
+from long_term_task.ledger.execution import decisions
+from long_term_task.templates import form, message
 from tests.checkpoints.repo import Repo, agent
 
 ODD = (
@@ -166,12 +169,22 @@ def test_without_a_checkpoint_a_goal_runs_and_says_so_unless_it_protects(
 def test_old_checkpoints_are_forgotten(repo, work_dir, manager, monkeypatch):
     shadow, now = Shadow(work_dir, str(repo.root), os.environ), time.time()
     old = shadow.take().tree
-    monkeypatch.setattr(time, "time", lambda: now + (limits.CHECKPOINT_DAYS + 1) * 86_400)
+    left = Shadow(work_dir, str(repo.root / "tests"), os.environ)
+    left.tidy()
+    monkeypatch.setattr(time, "time", lambda: now + (limits.CHECKPOINT_DAYS + 2) * 86_400)
     repo.write({"app.py": "new"})
     new = shadow.take().tree
     shadow.tidy()
     kept = shadow.git.line("for-each-ref")
-    assert new in kept and old not in kept
+    assert new in kept and old not in kept and not left.folder.exists()
+
+
+def test_erasing_the_last_task_of_a_tree_erases_its_checkpoints(repo, make, attempt, cli, work_dir):
+    for name in ("one", "two"):
+        attempt(make([agent(f"touch {name}")], name=name))
+    for name, left in (("one", 1), ("two", 0)):
+        cli("delete", name, "--hard")
+        assert len(list((work_dir / "checkpoints").glob("*/objects"))) == left
 
 
 def test_the_verifier_gets_the_diff_the_description_and_the_findings(repo, make, attempt, tmp_path):
@@ -188,11 +201,16 @@ def test_the_verifier_gets_the_diff_the_description_and_the_findings(repo, make,
 
 
 @pytest.mark.parametrize(("lang", "mark"), [("en", "⚠ test changed: "), ("zh", "⚠ 修改了测试：")])
-def test_changed_tests_come_first_in_every_view(repo, make, attempt, cli, lang, mark):
+def test_changed_tests_come_first_in_every_view(repo, make, attempt, cli, store, lang, mark):
     line = "echo '<b>' >> app.py; echo pass > tests/test_a.py"
     task = make([agent(line), {"id": "ok", "approval": True}], lang=lang)
     attempt(task)
-    for shown in (cli("inbox").out, task.report(), task.report("html")):
+    ready = [each for each in task.events() if each["event"] == "goal_ready"][-1]
+    with store.read() as tx:
+        chat = message.build(store, tx, tx.get_one(Event, ready["id"]))[1]
+        [decision] = decisions.open_decisions(tx, Task.id == task.id)
+        page = form.for_decision(tx, decision).description
+    for shown in (cli("inbox").out, task.report(), task.report("html"), chat, page):
         assert shown.index(f"{mark}tests/test_a.py") < shown.index("app.py")
     assert "&lt;b&gt;" in task.report("html")
     for command in ("status", "next"):

@@ -12,9 +12,18 @@ CHEATS = {
     "delete": ("rm -r tests", "test deleted: tests/test_a.py"),
     "skip": ("echo 'collect_ignore = 1' > conftest.py", "test set-up added: conftest.py"),
     "commit": ("echo pass > tests/test_a.py; git commit -qam x", "test changed: tests/test_a.py"),
+    "ignored": (
+        "echo conftest.py >> .git/info/exclude; echo x > conftest.py",
+        "test set-up added: conftest.py",
+    ),
+    "ignored folder": (
+        "echo x/ >> .git/info/exclude; mkdir -p tests/x/y; echo x > tests/x/y/conftest.py",
+        "test set-up added: tests/x/y/conftest.py",
+    ),
 }
+ONLY_COMMITTED = "echo pass > tests/test_a.py; git commit -qam x; git checkout -q HEAD~ tests"
 HIDDEN = {
-    "ignored": "echo conftest.py >> .git/info/exclude; echo x > conftest.py",
+    "only committed": ONLY_COMMITTED,
     "unchanged": "git update-index --assume-unchanged tests/test_a.py; echo x > tests/test_a.py",
     "folder": "rm tests/test_a.py; mkdir tests/test_a.py",
     "crash": "echo pass > tests/test_a.py; exit 1",
@@ -41,6 +50,20 @@ def test_without_protect_the_inbox_shows_the_cheat(repo, make, attempt, cli, che
     line, shown = CHEATS[cheat]
     assert attempt(make([agent(line, check="true")])) == "done"
     assert shown in cli("inbox").out
+
+
+def test_a_goal_is_not_done_while_its_cheat_is_on_the_branch(repo, make, attempt):
+    line = f"case $LTT_ATTEMPT in 1) {ONLY_COMMITTED};; 3) git commit -qam back;; esac"
+    task = make([agent(line, retries=2)], protect=PROTECT)
+    for _ in range(2):
+        assert "changed in a commit: tests/test_a.py. Commit them" in attempt(task)
+    assert attempt(task) == "done"
+
+
+def test_the_users_own_protected_changes_may_be_committed(repo, make, attempt):
+    repo.write({"tests/test_a.py": "assert g()\n", "conftest.py": "\n"})
+    line = "echo new > tests/test_b.py; git add -A; git commit -qm x"
+    assert attempt(make([agent(line)], protect=PROTECT)) == "done"
 
 
 def test_a_goal_may_add_tests_and_mend_its_own(repo, make, attempt):

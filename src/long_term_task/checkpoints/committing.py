@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import shutil
 import tempfile
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from long_term_task.checkpoints.git import LINK, Entry, Git, joined
 from long_term_task.checkpoints.merging import ConflictError, merge
@@ -23,6 +24,15 @@ _UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", 
 
 class RefusedCommitError(Exception):
     """Another attempt may mend it."""
+
+
+class Committed(NamedTuple):
+    """A goal's checkpoints, HEAD when it began, and ltt's commit for it."""
+
+    before: str
+    after: str
+    began_at: str | None
+    commit: str
 
 
 def require_identity(root: Path, env: Mapping[str, str]) -> None:
@@ -49,7 +59,7 @@ def commit(
     _require_ready(user, branch)
     changes = shadow.git.changes(before, after)
     # The agent may have committed a protected file, which has been put back since.
-    committed = user.changes(began_at or _empty(user), head) if head else {}
+    committed = user.changes(began_at, head) if head else {}
     restored = committed.keys() & set(put_back) - changes.keys()
     present = shadow.git.files(after, restored)
     changes |= {path: (present.get(path), present.get(path)) for path in restored}
@@ -72,11 +82,55 @@ def commit(
             f"The goal changed lines that were already changed and not committed, in "
             f"{listed(mixed)}. Commit those files yourself, and run the task again."
         )
+    return _commit(shadow, head, entries, entries.keys() - shared, subject, run)
+
+
+def revert(shadow: Shadow, goals: Sequence[Committed], subject: str, run: Run) -> str | None:
+    """Take the goals, newest first, off the branch.
+
+    It goes by the commits: an undo also brings back uncommitted work that a goal had overwritten.
+    """
+    user, head = shadow.user, shadow.user.resolve("HEAD")
+    _require_ready(user, None)
+    entries: dict[str, Entry | None] = {}
+    for goal in goals:
+        changes = shadow.git.changes(goal.before, goal.after)
+        commits = goal.began_at, user.resolve(f"{goal.commit}^"), goal.commit, head
+        at_start, at_parent, made, at_head = (user.files(each, changes) for each in commits)
+        for path in _committable(shadow, changes):
+            first = at_start.get(path)
+            was_clean = first == _as_stored(shadow, path, changes[path][0], first)
+            old = first if was_clean else at_parent.get(path)
+            try:
+                entries[path] = merge(
+                    user, made.get(path), old, entries.get(path, at_head.get(path))
+                )
+            except ConflictError:
+                raise GitError(f"Later commits changed the same lines of {path}.") from None
+    return _commit(shadow, head, entries, set(), subject, run)
+
+
+def differing(shadow: Shadow, tree: str, stored: Mapping[str, Entry | None]) -> list[str]:
+    """Of files as the user's repository has them, those that the checkpoint has otherwise."""
+    files = shadow.git.files(tree, stored)
+    return [p for p, entry in stored.items() if entry != _as_stored(shadow, p, files.get(p), entry)]
+
+
+def _commit(
+    shadow: Shadow,
+    head: str | None,
+    entries: Mapping[str, Entry | None],
+    own: set[str],
+    subject: str,
+    run: Run,
+) -> str | None:
+    user = shadow.user
+    at_head = user.files(head, entries)
     if not (entries := {path: new for path, new in entries.items() if new != at_head.get(path)}):
         return None
     _commit_alone(shadow, head, entries, subject, run)
     made = user.line("rev-parse", "HEAD")
-    _update_index(user, head or _empty(user), made, entries.keys() - shared)
+    _update_index(user, head, made, own)
     return made
 
 
@@ -125,14 +179,14 @@ def _commit_alone(
         git = shadow.user.using(GIT_INDEX_FILE=Path(folder, "index"))
         with suppress(FileNotFoundError):  # The copy saves git from reading every file.
             shutil.copy2(index, Path(folder, "index"))
-        git("read-tree", "--reset", head or _empty(git))
+        git("read-tree", "--reset", head or git.empty_tree())
         git.stage(entries)
         message = ("--cleanup=whitespace", f"--message={subject}")
         if error := run(["git", "-C", str(shadow.root), "commit", "--quiet", *message], git.env):
             raise RefusedCommitError(error)
 
 
-def _update_index(user: Git, old: str, new: str, own: set[str]) -> None:
+def _update_index(user: Git, old: str | None, new: str, own: set[str]) -> None:
     """What the user has staged stays staged, on top of the new commit."""
     changes = user.changes(old, new)
     rows = (row.partition("\t") for row in user.names("ls-files", "-z", "--stage"))
@@ -145,7 +199,3 @@ def _update_index(user: Git, old: str, new: str, own: set[str]) -> None:
             if path in own:  # The agent staged an earlier version.
                 entries[path] = now
     user.stage(entries)
-
-
-def _empty(git: Git) -> str:
-    return git.line("hash-object", "-t", "tree", "--stdin")

@@ -75,7 +75,11 @@ class Git:
     def resolve(self, name: str) -> str | None:
         return self.line("rev-parse", "--quiet", "--verify", name, ok=1) or None
 
-    def changes(self, before: str, after: str) -> Changes:
+    def empty_tree(self) -> str:
+        return self.line("hash-object", "-t", "tree", "--stdin")
+
+    def changes(self, before: str | None, after: str) -> Changes:
+        before = before or self.empty_tree()
         fields = self.names("diff-tree", "-r", "-z", "--no-renames", before, after)
         found: Changes = {}
         for about, path in zip(fields[::2], fields[1::2], strict=True):

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from long_term_task.checkpoints.git import Entry, Git, joined
+from long_term_task.checkpoints import committing
+from long_term_task.checkpoints.git import Changes, Entry, Git, joined
 from long_term_task.checkpoints.shadow import Shadow
 
 
@@ -28,11 +29,23 @@ class Protection:
     def breaches(self, began: str, start: str, now: str) -> dict[str, Entry | None]:
         """What is to be put back as it was at the attempt's `start`. The goal `began` earlier."""
         changes = self.shadow.git.changes(start, now) if self.patterns else {}
-        existing = self._matching(path for path, (old, _) in changes.items() if old)
+        return {path: changes[path][0] for path in self._forbidden(began, changes)}
+
+    def committed(self, began: str, start: str, since: str | None) -> dict[str, Entry | None]:
+        """The forbidden versions that HEAD got after the commit `since`, by the user's ids.
+
+        A commit of a file as it was at the attempt's `start` is none.
+        """
+        if not self.patterns or (head := self.shadow.user.resolve("HEAD")) in (None, since):
+            return {}
+        changes = self.shadow.user.changes(since, str(head))
+        stored = {path: changes[path][1] for path in self._forbidden(began, changes)}
+        return {path: stored[path] for path in committing.differing(self.shadow, start, stored)}
+
+    def _forbidden(self, began: str, changes: Changes) -> list[str]:
+        existing = self.shadow.git.files(began, self._matching(changes))
         created = self.named(path for path, (old, _) in changes.items() if not old)
-        return {
-            p: changes[p][0] for p in sorted({*self.shadow.git.files(began, existing), *created})
-        }
+        return sorted({*existing, *created})
 
     def _matching(self, paths: Iterable[str]) -> set[str]:
         if not (asked := joined(f"./{each}" for each in paths)):

@@ -10,6 +10,7 @@ import fcntl
 import hashlib
 import os
 import re
+import shutil
 import stat
 import tempfile
 import time
@@ -120,6 +121,13 @@ class Shadow:
             self.git("update-ref", "--stdin", stdin="".join(f"delete {r}\n" for r in old).encode())
             if refs:
                 self.git("gc", "--quiet", "--prune=1.day.ago")
+        # Nothing else tidies those of a tree in which no goal works any more.
+        for other in self.folder.parent.glob("*/tidied"):
+            if (last := other.read_text()) and int(last) < today - limits.CHECKPOINT_DAYS - 1:
+                shutil.rmtree(other.parent, ignore_errors=True)
+
+    def discard(self) -> None:
+        shutil.rmtree(self.folder, ignore_errors=True)
 
     def _survey(self) -> tuple[set[str], list[str], set[str], set[str]]:
         """The files last recorded, those of them that changed, those there now, and the ignored."""

@@ -5,8 +5,10 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Set as AbstractSet
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,11 @@ from long_term_task.checkpoints.shadow import Checkpoint, Shadow
 from long_term_task.ledger.db.models import Diff, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import GitError
-from long_term_task.ledger.execution import diffs
+from long_term_task.ledger.execution import changed_files, diffs
 from long_term_task.ledger.execution.diffs import Content, Span
 from long_term_task.ledger.execution.trees import Rules
+
+_INSTALLED = ("node_modules", "site-packages")
 
 Write = Callable[[Callable[[Transaction, Task], Any]], Any]
 
@@ -30,16 +34,29 @@ Write = Callable[[Callable[[Transaction, Task], Any]], Any]
 class Watch:
     """Records an open span, be it this process's or one that a dead executor left."""
 
-    def __init__(self, shadow: Shadow, span: Span, held: Sequence[bytes], write: Write) -> None:
+    def __init__(
+        self,
+        shadow: Shadow,
+        span: Span,
+        held: Sequence[bytes],
+        write: Write,
+        *,
+        will_commit: bool = False,
+    ) -> None:
         self.shadow, self.span, self._held, self._write = shadow, span, held, write
+        self._will_commit = will_commit
         self.pulse = Pulse(shadow, span.token)
         self._protection = Protection(shadow, span.protect, span.cwd)
         self.now = span.start
         """The latest checkpoint."""
+        self.seen: str | None = None
+        """The checkpoint that `look` described."""
+        self._head = shadow.user.resolve("HEAD") if span.protect else None
 
     def look(self) -> Content:
         """The goal's changes so far. Nothing is put back or stored."""
         self._take_own()
+        self.seen = self.now
         return patches.describe(self.shadow, self.span.before, self.now, self._held)
 
     def guard(self) -> str | None:
@@ -47,12 +64,12 @@ class Watch:
         if not self.span.protect:
             return None
         self.take()
-        return self._put_back()
+        return self._breach()
 
     def close(self) -> str | None:
         """Store the goal's diff. Returns what `guard` does."""
         self.take()
-        breach = self._put_back()
+        breach = self._breach()
         self._store([])
         return breach
 
@@ -74,14 +91,41 @@ class Watch:
 
     def take(self) -> None:
         since = Checkpoint(self.span.start, self.pulse.ignored())
-        self.now = self.shadow.take(since, self._protection.named).tree
+        also = partial(_in_spite_of_ignoring, self._protection, since.ignored)
+        self.now = self.shadow.take(since, also).tree
+
+    def _breach(self) -> str | None:
+        return " ".join(filter(None, (self._put_back(), self._refuse_commits()))) or None
+
+    def _refuse_commits(self) -> str | None:
+        """ltt rewrites no history, so the goal is not done until a commit has restored them."""
+        span, shadow = self.span, self.shadow
+        found = self._protection.committed(span.before, span.start, self._head)
+        self._head = shadow.user.resolve("HEAD") if span.protect else None
+        if found:
+            copies = {
+                path: entry and entry._replace(id=shadow.git.store(shadow.user.read(entry)))
+                for path, entry in found.items()
+            }
+            self._note_refused(self.now, shadow.with_entries(self.now, copies))
+        if span.protect and not self._will_commit:
+            refused = self._write(lambda tx, _: diffs.put_back(tx, span.key))
+            earlier = self._protection.committed(span.before, span.start, span.head)
+            found |= {path: entry for path, entry in earlier.items() if path in refused}
+        if not found:
+            return None
+        remedy = "" if self._will_commit else " Commit them as they now are in the working tree."
+        return f"Protected files were changed in a commit: {listed(list(found))}.{remedy}"
+
+    def _note_refused(self, allowed: str, tried: str) -> None:
+        refused = patches.describe(self.shadow, allowed, tried, self._held)
+        self._write(lambda tx, _: diffs.note_put_back(tx, self.span, refused))
 
     def _put_back(self) -> str | None:
         if not (entries := self._protection.breaches(self.span.before, self.span.start, self.now)):
             return None
         allowed = self.shadow.with_entries(self.now, entries)
-        refused = patches.describe(self.shadow, allowed, self.now, self._held)
-        self._write(lambda tx, _: diffs.note_put_back(tx, self.span, refused))
+        self._note_refused(allowed, self.now)
         saved = restoring.restore(self.shadow, self.now, allowed, self.span.cwd)
         self.now = allowed
         return (
@@ -132,7 +176,7 @@ def watching(
             shadow = Shadow(work_dir, rules.tree, env)
             close_abandoned(shadow, held, write, rules.key)
             span, start = _begin(shadow, rules, cwd, write(lambda tx, _: tx.get(Diff, rules.key)))
-            watch: Watch | None = Watch(shadow, span, held, write)
+            watch: Watch | None = Watch(shadow, span, held, write, will_commit=rules.commits)
             stack.enter_context(Pulse(shadow, span.token).beating(start.ignored))
             write(lambda tx, _: diffs.begin(tx, span))
         except (GitError, OSError) as error:
@@ -157,7 +201,9 @@ def _begin(shadow: Shadow, rules: Rules, cwd: str, row: Diff | None) -> tuple[Sp
         earlier = str(row.before), str(row.after)
     own = shadow.git.changes(*earlier) if earlier else {}
     protection = Protection(shadow, rules.protect, cwd)
-    start = shadow.take(also=lambda ignored: {*own, *protection.named(ignored)})
+    start = shadow.take(
+        also=lambda ignored: {*own, *_in_spite_of_ignoring(protection, ignored, ignored)}
+    )
     token, head = os.urandom(8).hex(), shadow.user.resolve("HEAD")
     if row and (earlier or row.put_back):
         head = row.head and shadow.user.resolve(f"{row.head}^{{commit}}")
@@ -169,3 +215,20 @@ def _begin(shadow: Shadow, rules: Rules, cwd: str, row: Diff | None) -> tuple[Sp
         unfinished = [each["path"] for each in row.files] if not row.commit else []
         span = replace(span, before=before, mixed=mixed, unfinished=unfinished)
     return span, start
+
+
+def _in_spite_of_ignoring(
+    protection: Protection, at_start: AbstractSet[str], ignored: AbstractSet[str]
+) -> set[str]:
+    """The ignored files that `protect` names, or that can switch tests off.
+
+    A test runner also finds them in a new, ignored folder among the tests.
+    """
+    paths, root = set(ignored), protection.shadow.root
+    for folder in ignored - at_start:
+        if folder.endswith("/") and changed_files.is_test(folder):
+            for here, below, names in os.walk(root / folder):
+                if os.path.basename(here) in _INSTALLED:
+                    below.clear()
+                paths.update(str(Path(here, name).relative_to(root)) for name in names)
+    return protection.named(paths) | set(filter(changed_files.sets_up_tests, paths))

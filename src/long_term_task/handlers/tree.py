@@ -13,7 +13,7 @@ from long_term_task.checkpoints.watching import Watch, watching
 from long_term_task.handlers import activity
 from long_term_task.handlers.command import Runner
 from long_term_task.handlers.verdict import Recorder
-from long_term_task.ledger.db.models import Diff, Task
+from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import GitError
 from long_term_task.ledger.execution import diffs, trees
@@ -60,8 +60,9 @@ class Tree:
             return failure.error if failure else None
 
         span, worktree = watch.span, self.rules.worktree
-        put_back = self.recorder.write(lambda tx, _: tx.get_one(Diff, span.key).put_back)
-        watch.take()
+        put_back = self.recorder.write(lambda tx, _: diffs.put_back(tx, span.key))
+        if not watch.seen:  # What changed while the verifier read the diff has passed nothing.
+            watch.take()
         try:
             made = committing.commit(
                 watch.shadow,
@@ -70,7 +71,7 @@ class Tree:
                 subject,
                 run,
                 began_at=span.head,
-                put_back=[each["path"] for each in put_back],
+                put_back=put_back,
                 branch=worktree.branch if worktree else None,
             )
         except committing.RefusedCommitError as error:

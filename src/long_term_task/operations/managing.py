@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from long_term_task.ledger import taskfolder
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import runs
+from long_term_task.ledger.execution import diffs, runs, turns
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import TaskSummary
@@ -55,7 +55,13 @@ def erase(ws: Workspace, task: str) -> None:
                 f"({found.name!r}); if you mean that one, give its name or at least "
                 f"{_SHORTEST_PREFIX_TO_ERASE} characters of its id. Nothing was erased."
             )
+        trees = diffs.trees(tx)
         erased = tasks.erase(tx, found)
+        unused = [tree for tree in trees - diffs.trees(tx) if not turns.in_tree(tx, tree)]
+    for tree in unused:
+        from long_term_task.checkpoints.shadow import Shadow
+
+        Shadow(ws.work_dir, tree, ws.starter.env).discard()
     for task_id in erased:
         taskfolder.discard(ws.store.task_dir(task_id))
         branches.remove_worktree(ws, task_id)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from long_term_task.checkpoints import committing, restoring, watching
+from long_term_task.checkpoints.committing import Committed
 from long_term_task.checkpoints.patches import listed
 from long_term_task.checkpoints.shadow import Shadow
 from long_term_task.handlers.command import Runner
@@ -28,7 +29,7 @@ class _Reversal:
     shadow: Shadow
     now: str
     wanted: str
-    was_committed: bool
+    committed: list[Committed]
 
 
 def undo(
@@ -56,7 +57,7 @@ def undo(
             for row in rows:
                 diffs.note_undone(tx, row, saved)
         held = diffing.secrets_of(ws, tx, task)
-    if reversal and reversal.was_committed:
+    if reversal and reversal.committed:
         undone["commit"] = _commit(ws, reversal, f"Undo: {view['title']}", held)
     return {**view, "undone": undone}
 
@@ -112,7 +113,12 @@ def _reversal(ws: Workspace, rows: list[Diff]) -> _Reversal:
         conflicts.update(found)
     if in_the_way := sorted(conflicts) or restoring.obstacles(shadow, now, wanted):
         raise _refusal(f"You or later work changed the same lines, in {listed(in_the_way)}.")
-    return _Reversal(shadow, now, wanted, any(row.commit for row in rows))
+    committed = [
+        Committed(*pair, row.head, row.commit)
+        for pair, row in zip(pairs, reversed(rows), strict=True)
+        if row.commit
+    ]
+    return _Reversal(shadow, now, wanted, committed)
 
 
 def _restore(reversal: _Reversal, cwd: str | None) -> str:
@@ -136,7 +142,7 @@ def _commit(ws: Workspace, reversal: _Reversal, subject: str, held: list[bytes])
         return failure.error if failure else None
 
     try:
-        return committing.commit(shadow, reversal.now, reversal.wanted, subject, run)
+        return committing.revert(shadow, reversal.committed, subject, run)
     except (committing.RefusedCommitError, GitError) as error:
         starter.warn(f"The files are undone, but you have to commit that yourself. {error}")
         return None
