@@ -54,14 +54,19 @@ _WORDS = {
 
 
 def line(shown: DiffSummary, lang: str = "en", most: int = 5) -> str:
-    """Such as `2 files, +3 −1: ⚠ test changed: tests/test_a.py, a.py`."""
-    words, parts = _WORDS[lang], []
+    """Such as `2 files, +3 −1: ⚠ test changed: tests/test_a.py; a.py`.
+
+    Warnings come first, as a view may cut the line, and a semicolon ends each.
+    """
+    words, files, parts = _WORDS[lang], shown["files"][:most], remarks(shown, lang)
     if shown["file_count"]:
-        names = [name(each, lang) for each in shown["files"][:most]]
-        if more := shown["file_count"] - len(names):
-            names.append(words["more"].format(more))
-        parts.append(counts(shown, lang) + words["colon"] + words["comma"].join(names))
-    return one_line(words["semicolon"].join(parts + remarks(shown, lang)))
+        others = [name(each, lang) for each in files if not each.get("test")]
+        if more := shown["file_count"] - len(files):
+            others.append(words["more"].format(more))
+        names = [name(each, lang) for each in files if each.get("test")]
+        listed = words["semicolon"].join(filter(None, [*names, words["comma"].join(others)]))
+        parts.insert(bool(shown["put_back"]), counts(shown, lang) + words["colon"] + listed)
+    return one_line(words["semicolon"].join(parts))
 
 
 def warnings(shown: DiffSummary, lang: str = "en") -> list[str]:

@@ -125,6 +125,10 @@ def brief(
 def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) -> dict[str, Any]:
     rows = graph.all_goals(tx, task, None if batches.of_task(tx, task) else most_goals)
     goals = describe.folded(describe.tree(task, [row for row in rows if row.status != "dropped"]))
+    changed = summaries(diffs.of_cycle(tx, task))
+    in_tree = {each["goal_id"] for each in changed if each["file_count"]}
+    dropped = [row for row in rows if row.status == "dropped" and row.id in in_tree]
+    left = describe.tree(task, dropped)
     return {
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
         "description": task.spec.description,
@@ -134,11 +138,11 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
         "used": format_usage(budgets.of_cycle(tx, task), lang),
         "used_in_total": format_usage(budgets.in_total(tx, task), lang),
         "goals": goals[:most_goals],
+        "dropped_with_changes": left,
         "ticks": ticks.in_words(ticks.count(tx, [task.id])[task.id], lang),
-        "gates": {each["id"]: describe.gate_of(each, lang) for each in goals},
+        "gates": {each["id"]: describe.gate_of(each, lang) for each in goals + left},
         "changed_files": {
-            each["goal_id"]: file_changes.line(each, lang, most=20)
-            for each in summaries(diffs.of_cycle(tx, task))
+            each["goal_id"]: file_changes.line(each, lang, most=20) for each in changed
         },
         "approvals": {
             each.id: chars

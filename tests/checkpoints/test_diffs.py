@@ -214,7 +214,7 @@ def test_changed_tests_come_first_in_every_view(repo, make, attempt, cli, store,
         assert shown.index(f"{mark}tests/test_a.py") < shown.index("app.py")
     assert "&lt;b&gt;" in task.report("html")
     for command in ("status", "next"):
-        assert "2 files, +2 −1: ⚠ test changed: tests/test_a.py, app.py" in cli(command, "job").out
+        assert "2 files, +2 −1: ⚠ test changed: tests/test_a.py; app.py" in cli(command, "job").out
     assert cli.json("inbox")["needs_you"][0]["diffs"][0]["file_count"] == 2
 
 
@@ -224,5 +224,7 @@ def test_a_yes_covers_the_changes_that_a_dropped_goal_left(repo, make, attempt, 
     task.goal_drop("a")
     [need] = cli.json("inbox")["needs_you"]
     assert need["diffs"][0]["goal_id"] == "a"
+    assert "not undone" in task.report() and "<ins>+x</ins>" in task.report("html")
     task.goal_drop("a", undo=True)
+    assert "not undone" not in task.report()
     assert "has changed" in cli("approve", "job", "ok", "--seen", need["seen"], code=1).err
