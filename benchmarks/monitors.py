@@ -37,7 +37,7 @@ WORDS = [
 ]
 CHANGES = ("price", "restock", "new link", "removed line")
 CLOCK = r"Updated \d+ minutes ago"
-PAGE_BYTES = 25_000
+PARAGRAPHS = 133  # They bring a page to 25 kB.
 
 
 def page(number: int, visit: int = 0, change: str | None = None) -> str:
@@ -73,8 +73,10 @@ def page(number: int, visit: int = 0, change: str | None = None) -> str:
         *("<section>", *cards, "</section>", *stock),
         *("<ul>", *links, "</ul>", "<ul>", *terms, "</ul>"),
     ]
-    while sum(map(len, parts)) < PAGE_BYTES:
-        parts.append(f"<p>{sentence(own)} <b>{own.choice(WORDS)}</b> {sentence(own)}</p>")
+    parts += (
+        f"<p>{sentence(own)} <b>{own.choice(WORDS)}</b> {sentence(own)}</p>"
+        for _ in range(PARAGRAPHS)
+    )
     return "\n".join([*parts, "</body></html>"])
 
 
@@ -179,7 +181,7 @@ def pages(folder: Path, count: int = 100, rounds: int = 3) -> None:
 
 
 def thousand(folder: Path) -> None:
-    pages(folder, 1000)
+    pages(folder, 1000, rounds=1)
 
 
 def planted(folder: Path) -> None:

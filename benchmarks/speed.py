@@ -224,6 +224,6 @@ SECTIONS = {
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - SECTIONS.keys():
         sys.exit(f"There is no section {unknown.pop()!r}. Name some of: {', '.join(SECTIONS)}.")
-    for section in sys.argv[1:] or [each for each in SECTIONS if each != "pages"]:
+    for section in sys.argv[1:] or SECTIONS:
         with tempfile.TemporaryDirectory(prefix="ltt-bench-") as scratch:
             SECTIONS[section](Path(scratch))

@@ -40,7 +40,9 @@ _RECENT_ITEMS = 1000
 _HAS_ONLY_NEW = Goal.settings["only_new"].as_string().is_not(None)
 
 
-def keep_new(tx: Transaction, task: Task, goal: Goal, result: Any, reading: Reading | None) -> Any:
+def keep_new(
+    tx: Transaction, task: Task, goal: Goal, result: Any, reading: Reading | None = None
+) -> Any:
     """Record how the source has changed, and cut a list down to what is to be worked on."""
     row = sources.visit(tx, task, goal)
     reading = reading or {"value": result, "form": "data", "memory": {}}
