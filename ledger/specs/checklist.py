@@ -27,7 +27,7 @@ _ITEM_KEYS = [key for key in spec.keys_of(GoalSpec) if key not in ("title", "goa
 _GATE_KEYS = ("check", "approval", "protect")
 _TEXT_KEYS = ("check", "run", "acceptance")
 _IF_PROSE = "If this line is prose, begin it with a capital."
-_TO_INCLUDE = "To have one done, remove the `*` after its box, or move it out of future work."
+_TO_INCLUDE = "To have one done, remove its `*` or `~~`, or move it under another heading."
 _NEAR_MISS = 0.8
 _SHORT_TITLE_CHARS = 200
 _OPTIONAL_SHOWN = 20
@@ -48,6 +48,11 @@ class Checklist:
         title = steps.take_title(self._top)
         steps.mark(self._top)
         self._skip_optional()
+        if lines := steps.left_as_text(self._top):
+            self.notes.append(
+                f"The list or bullet at line {', '.join(map(str, lines[:_OPTIONAL_SHOWN]))} has no "
+                "box, so it is read as text. If it is work, write `- [ ] Title`."
+            )
         self._key_lines: dict[tuple[int, str], int] = {}
         prose = _prose(self._top)
         self.has_name = "name" in map(plain_key, keys)

@@ -155,6 +155,12 @@ class _Reader:
         known = {each.line for each in self.top.walk() if each.box}
         for node in root.walk(include_self=False):
             if node.map and (node.type == "fence" or _is_comment(node)):
+                inside = lines[node.map[0] + 1 : node.map[1]]
+                if _is_unclosed(node, inside) and any(map(_LOOKS_LIKE_ITEM.match, inside)):
+                    raise InvalidInputError(
+                        f"line {_line(node)}: This is never closed, so it hides the items after "
+                        f"it. End it with {node.markup or '-->'} on a line of its own."
+                    )
                 known.update(range(node.map[0] + 1, node.map[1] + 1))
         for number, line in enumerate(lines, start=1):
             if number not in known and _LOOKS_LIKE_ITEM.match(line):
@@ -194,6 +200,13 @@ def _text(block: SyntaxTreeNode) -> str:
 
 def _line(node: SyntaxTreeNode) -> int:
     return (node.map or (0,))[0] + 1
+
+
+def _is_unclosed(node: SyntaxTreeNode, after_opening: list[str]) -> bool:
+    """For a fence or a comment."""
+    if node.type == "fence":
+        return len(node.content.removesuffix("\n").split("\n")) >= len(after_opening)
+    return "-->" not in node.content
 
 
 def _is_comment(node: SyntaxTreeNode) -> bool:

@@ -5,6 +5,7 @@ The work is given a box, where it had none, so that afterwards the boxes say it 
 
 from __future__ import annotations
 
+import math
 import re
 
 from long_term_task.ledger.errors import InvalidInputError
@@ -27,12 +28,19 @@ _CRITERIA = re.compile(
 )
 _VERIFYING = re.compile(
     r"(?i)verif|validat|checklist|deliverable|\btest(?:ing|s|\splan)\b|验证|验收|检查|测试"
+    r"|\bbefore\s(?:you\s)?(?:merg|commit|releas|ship)|^\W*(?:review|qa|sign-?off)\W*$"
 )
 _NOT_NOW = re.compile(
-    rf"(?i)(?:{_NUMBER})?\W*(?:future\b|out\sof\sscope|non-goals|post-mvp|未来|后续(?:计划|优化))"
+    rf"(?i)(?:{_NUMBER})?\W*(?:future\b|out\sof\sscope|non-goals|post-mvp|未来|后续(?:计划|优化)"
+    r"|(?:not\sdoing|won['’]?t\s(?:do|fix)|cancell?ed|roll-?back(?:\s(?:plan|steps|procedure))?"
+    r"|不做|回滚(?:方案|计划|步骤)?)\W*(?:[(（].*)?$)"
 )
+_STRUCK = re.compile(r"~~[^~]+~~(?:\s*[-–—(（].*)?")
 _FINISHED = r"(?:✅|(?:done|completed?|已完成)\W*$)"
-_FINISHED_TITLE = re.compile(rf"(?i)✅|[-–—:(\[（]\s*{_FINISHED}")
+# Not in the midst of what is to be done, as in "Show ✅ in the list" or "Step 9: Complete".
+_FINISHED_TITLE = re.compile(
+    rf"(?i)^\W*✅|[:：]\s*✅|✅\W*(?:(?:done|complete|已?完成).*)?$|(?:\s[-–]|[—(\[（])\s*{_FINISHED}"
+)
 _FINISHED_STATUS = re.compile(rf"(?im)^\W*(?:status|状态)[\s*:：\[]*{_FINISHED}")
 
 
@@ -59,8 +67,25 @@ def mark(top: Entry) -> None:
         _require_plain_checklist(top)
     _arrange(top, is_top=True)
     for section in top.walk():
-        if section.level and section.has_boxes and _NOT_NOW.match(section.title):
+        is_for_later = section.level and section.has_boxes and _NOT_NOW.match(section.title)
+        if is_for_later or (section.box == "open" and _STRUCK.fullmatch(section.title)):
             section.is_optional = True
+
+
+def left_as_text(top: Entry) -> list[int]:
+    """After `mark`: the lines that may be meant as work, and are no goals."""
+    lines = []
+    for entry in (each for each in top.walk() if each is top or (each.level and not each.box)):
+        names_steps = entry is top or _LIST_OF_STEPS.fullmatch(entry.title)
+        # Bullets before the first box, such as "Files:", introduce the list.
+        first = min((each.line for each in entry.children if not each.level), default=math.inf)
+        lines += [
+            block.line
+            for block in entry.blocks
+            if (block.kind == "list_item" and block.line > first)
+            or (block.kind == "ordered_list" and names_steps)
+        ]
+    return sorted(lines)
 
 
 def as_text(entry: Entry) -> list[str]:

@@ -60,6 +60,11 @@ def test_every_mark_is_a_box_and_only_a_tick_is_done(apply):
         ),
         ("## Stage 1: A\n**Status**: Complete\n## Stage 2: B\n", ["x Stage 1: A", "- Stage 2: B"]),
         ("## 步骤 1：导出\n## 步骤 2：导入 ✅", ["- 步骤 1：导出", "x 步骤 2：导入 ✅"]),
+        (
+            "## Step 1: Show ✅ in lists\n## Step 2: Add state: done\n## Step 3: Load - DONE",
+            ["- Step 1: Show ✅ in lists", "- Step 2: Add state: done", "x Step 3: Load - DONE"],
+        ),
+        ("1. Dump\n## Before merging\n- [ ] Fast", ["- Dump", "- Before merging", "  - Fast"]),
         ("1. Dump\n2. Load", ["- Dump", "- Load"]),
         ("1. [x] Dump\n2. Load", ["x Dump", "- Load"]),
         ("## [x] Dump\n## [ ] Load", ["x Dump", "- Load"]),
@@ -78,6 +83,18 @@ def test_optional_items_are_skipped_and_listed(apply):
     text = "# F\n- [x] Form\n  - [x] Fields\n  - [ ]* Fuzz\n- [ ] Ship\n## Future work\n- [ ] Skins"
     with pytest.warns(UserWarning, match=r"optional.*\n  line 4: Fuzz\n  line 7: Skins"):
         assert outline(apply(text)) == ["x Form", "  x Fields", "- Ship"]
+
+
+def test_what_the_plan_rules_out_is_not_done(apply):
+    text = "# F\n- [ ] Load\n- [ ] ~~Purge~~ (no need)\n## Rollback plan\n- [ ] Drop the table"
+    with pytest.warns(UserWarning, match=r"line 3: ~~Purge.*\n  line 5: Drop the table"):
+        assert outline(apply(text)) == ["- Load"]
+
+
+@pytest.mark.parametrize("text", ["- [ ] Dump\n- Load", "## Steps\n1. Load\n## Docs\n- [ ] Say so"])
+def test_what_may_be_work_and_has_no_box_is_named(apply, text):
+    with pytest.warns(UserWarning, match="line 3 has no box"):
+        apply(f"# F\n{text}")
 
 
 def test_each_goal_gets_its_own_text_and_the_task_the_rest(apply):
@@ -113,6 +130,8 @@ def test_another_tools_keys_are_named_and_a_long_item_is_kept_whole(apply):
         ("- [ ] a\n\n<details>\n- [ ] b\n</details>", "line 4: This looks like an item"),
         ("| a | [ ] |\n|---|---|", "line 1: This looks like an item"),
         ("# P\nMake it fast.\n## Success criteria\n- [ ] Fast", "line 4: .*none says what to do"),
+        ("- [ ] a\n\n```sh\nmake\n\n- [ ] b\n", "line 3: This is never closed"),
+        ("- [ ] a\n\n<!-- note\n- [ ] b", "line 3: This is never closed"),
         ("- [ ]* a", "All its items are optional"),
     ],
 )
