@@ -6,6 +6,7 @@ import os
 from dataclasses import asdict
 from typing import Any
 
+from long_term_task import confinement
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, state_file
 from long_term_task.ledger import processes
@@ -36,4 +37,9 @@ def _require_outside_sandbox(ws: Workspace) -> None:
         raise RefusedError(
             "This command runs in a sandbox, and the service can't keep the task's goals inside "
             "it. Ask the user to run `ltt start`, or to approve it outside the sandbox."
+        )
+    if found and confinement.is_capped(ws.starter.pid, found.pid):
+        raise RefusedError(
+            "This command has limits on memory, CPU or file size that the service lacks, and the "
+            "task's goals would escape them. Use `ltt run`, or `ltt start` from another shell."
         )

@@ -6,6 +6,7 @@ import math
 import os
 import resource
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,6 +22,12 @@ _NAMESPACES = (
 )
 _STATUS = ("Uid", "Gid", "Groups", "Cap", "NoNewPrivs", "Seccomp")
 _LIMITS = sorted({getattr(resource, each) for each in dir(resource) if each.startswith("RLIMIT_")})
+_SIZE_AND_TIME = (
+    resource.RLIMIT_AS,
+    resource.RLIMIT_DATA,
+    resource.RLIMIT_FSIZE,
+    resource.RLIMIT_CPU,
+)
 _CGROUPS = Path("/sys/fs/cgroup")
 # The files that hold a limit, by the controller of cgroup v1. Version 2 has no name.
 _CGROUP_LIMITS = {
@@ -54,6 +61,21 @@ def is_confined(pid: int) -> bool:
         return True
 
 
+def is_capped(pid: int, other: int) -> bool:
+    """Whether it has a limit on memory, CPU or file size that the other process lacks.
+
+    Only those that someone sets on purpose: a terminal and a service differ in many of the rest.
+    """
+    if sys.platform != "linux":
+        return False
+    try:
+        own, others = (_limits(each, _SIZE_AND_TIME) for each in (pid, other))
+        is_lower = any(a < b for a, b in zip(own, others, strict=True))
+        return is_lower or _has_tighter_cgroup(pid, other, leaving_out="pids.max")
+    except OSError:
+        return False
+
+
 def _surroundings(pid: int) -> list[object]:
     """What has no order, and so must be the same."""
     folder = Path("/proc", str(pid))
@@ -68,18 +90,18 @@ def _surroundings(pid: int) -> list[object]:
     return found
 
 
-def _limits(pid: int) -> list[float]:
-    pairs = (resource.prlimit(pid, each) for each in _LIMITS)
+def _limits(pid: int, kinds: Iterable[int] = _LIMITS) -> list[float]:
+    pairs = (resource.prlimit(pid, each) for each in kinds)
     return [math.inf if each == resource.RLIM_INFINITY else each for pair in pairs for each in pair]
 
 
-def _has_tighter_cgroup(pid: int, own: int) -> bool:
+def _has_tighter_cgroup(pid: int, own: int, leaving_out: str = "") -> bool:
     """Each terminal has a cgroup of its own, so it is their limits that are compared."""
     theirs, ours = (Path(f"/proc/{each}/cgroup").read_text().splitlines() for each in (pid, own))
     for line, own_line in zip(theirs, ours, strict=True):
         controllers = line.split(":")[1].split(",") if line != own_line else []
         for name in (name for each in controllers for name in _CGROUP_LIMITS.get(each, ())):
-            if _cgroup_limit(line, name) < _cgroup_limit(own_line, name):
+            if name != leaving_out and _cgroup_limit(line, name) < _cgroup_limit(own_line, name):
                 return True
     return False
 

@@ -2,14 +2,19 @@
 
 import asyncio
 import os
+import resource
+import subprocess
+import sys
 
 import pytest
 
-from long_term_task import TaskManager
+from long_term_task import TaskManager, confinement
 from long_term_task.agents import server
 from long_term_task.ledger.errors import RefusedError
+from long_term_task.ledger.execution import attempts
 from long_term_task.operations import starting
 from long_term_task.operations.workspace import Workspace
+from tests.ledger.execution.turns import on_goal
 from tests.support import is_alive, row_of, wait_for
 
 PLAN = "# Login\n\n- [x] T001 Table\n- [ ] T002 Form\n"
@@ -110,6 +115,24 @@ def test_a_plan_that_nobody_would_do_is_refused_and_not_stored(hand_over, manage
     with pytest.raises(RefusedError, match="--agent claude"):
         hand_over("plan.md")
     assert manager.list_tasks() == []
+
+
+def test_a_task_whose_budget_is_spent_is_not_said_to_run(hand_over, make):
+    task = make(["a"], agent=["true"], budget={"runs": 1})
+    on_goal(task, "g1", lambda *at: attempts.stop(*at[:2], attempts.begin(*at, agent_runs=1)))
+    with pytest.raises(RefusedError, match="1 of 1 runs"):
+        hand_over(task.id)
+    hand_over(make(["a"], agent=["true"], budget={"runs": 2}).id)
+    assert row_of(task).intent == "end"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux shows another process's limits.")
+@pytest.mark.parametrize(("kind", "counts"), [("RLIMIT_FSIZE", True), ("RLIMIT_NOFILE", False)])
+def test_only_a_limit_that_is_set_on_purpose_keeps_a_caller_from_starting(kind, counts):
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as caller:
+        resource.prlimit(caller.pid, getattr(resource, kind), (100, 100))
+        assert confinement.is_capped(caller.pid, os.getpid()) == counts
+        assert not confinement.is_capped(os.getpid(), caller.pid)
 
 
 def test_mcp_starts_a_stored_task_but_stores_no_command(hand_over, make):

@@ -55,7 +55,7 @@ def start(call: Invocation, file: str, agent: str | None, check: str | None) -> 
 def _plan(goals: Sequence[GoalView], usual_check: str | None) -> Iterator[str]:
     for goal in goals[:_GOALS_SHOWN]:
         marks = [
-            *["approval"] * (goal["kind"] == "approval"),
+            *[goal["kind"]] * (goal["kind"] in ("approval", "run", "call", "fetch")),
             *[f"check: {one_line(goal['check'] or '')}"]
             * (goal["check"] not in (None, usual_check)),
             *["verified"] * goal["verify"],

@@ -7,9 +7,10 @@ import shlex
 import shutil
 from dataclasses import dataclass
 
-from long_term_task.ledger.db.models import Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.errors import NotFoundError
+from long_term_task.ledger.errors import NotFoundError, RefusedError
+from long_term_task.ledger.execution import budgets
 from long_term_task.ledger.lifecycle import handover
 from long_term_task.ledger.plans import comparing, graph
 from long_term_task.ledger.specs import spec
@@ -86,6 +87,7 @@ def _is_file(ws: Workspace, source: str) -> bool:
 def _hand_over(ws: Workspace, tx: Transaction, task: Task, changes: creating.Changes) -> Started:
     trust.allow_resume(ws, tx, task)
     handover.request(tx, task, ws.starter.env)
+    _require_budget(tx, task)
     settings = task.spec
     counts: dict[tuple[str, str | None], int] = {}
     for goal in graph.all_goals(tx, task):
@@ -106,6 +108,17 @@ def _hand_over(ws: Workspace, tx: Transaction, task: Task, changes: creating.Cha
     return Started(
         task.id, changes, settings.cwd, workers, settings.check, settings.budget, needs_service
     )
+
+
+def _require_budget(tx: Transaction, task: Task) -> None:
+    """Or the service would pause the task again, just after `start` has said that it runs."""
+    kinds = {goal.kind for goal in graph.ready(tx, task, RUN_BY_LTT)}
+    for _, unit, spent, limit in budgets.limits(tx, task) if kinds else ():
+        if spent >= limit and (unit != "runs" or kinds == {"agent"}):
+            raise RefusedError(
+                f"The budget is spent ({spent:,.10g} of {limit:,.10g} {unit}), so nothing would "
+                "run. Raise `budget` in the file, and start that file."
+            )
 
 
 def _warn_if_missing(ws: Workspace, settings: spec.TaskSpec, agent: str | list[str]) -> None:
