@@ -5,8 +5,10 @@ import socket
 import time
 from contextlib import closing
 
+import httpx
 import pytest
 
+from long_term_task.handlers.sources import guard
 from long_term_task.handlers.sources.reading import read
 from long_term_task.handlers.sources.request import FetchError, Request, Unavailable
 from long_term_task.ledger.specs.fetching import origin_of
@@ -242,6 +244,12 @@ def test_a_list_goes_on_over_at_most_ten_pages(site):
     assert result(site, "[].id") == ["urn:1", "urn:0"]
 
 
+def test_a_page_that_a_filter_empties_is_not_the_last(site):
+    site.give([{"beta": True}], Link='</2>; rel="next"')
+    site.give([{"beta": False}], at="2")
+    assert result(site, "[?!beta]", only_new=True) == [{"beta": False}]
+
+
 def test_a_date_is_sent_back_only_if_the_page_is_older_than_its_answer(site):
     site.give("a", "text/plain", Last_Modified=(date := "Mon, 05 Jan 2026 00:00:00 GMT"))
     result(site, memory=read(Request(site.url))["memory"])
@@ -280,3 +288,13 @@ def test_a_name_that_turns_private_after_the_check_is_sent_nothing(site, monkeyp
     with pytest.raises(FetchError, match="private address"):
         read(Request(f"http://turning.test:{site.server_port}/", named_origins=[]))
     assert site.requests == []
+
+
+@pytest.mark.parametrize("host", ["198.18.0.1", "127.0.0.1.", "0x7f.1", "router", "nas.local."])
+def test_a_proxy_that_answers_every_name_opens_no_private_host(monkeypatch, host):
+    """Nothing is connected to."""
+    fake = [(socket.AF_INET, socket.SOCK_STREAM, 0, "", ("198.18.0.7", 0))]
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: fake)
+    guard.require_public(httpx.Request("GET", "http://papers.test/"))
+    with pytest.raises(FetchError, match="private address"):
+        guard.require_public(httpx.Request("GET", f"http://{host}/"))

@@ -52,7 +52,8 @@ def _paged(asked: Request, body: Body, first: Any) -> Reading:
     """A list goes on over the next pages, until one has an item that was seen or adds none."""
     contents, visited = [first], {body.url}
     reading, count = _joined(asked, contents), 0
-    while isinstance(items := reading["value"], list) and len(items) > count:
+    is_filtered = "[?" in (asked.select or "")  # A page without a match is not the list's end.
+    while isinstance(items := reading["value"], list) and (len(items) > count or is_filtered):
         last = contents[-1]
         link = body.next_url or (last.next_url if isinstance(last, feeds.Feed) else None)
         url = pages.absolute(body.url, link)
