@@ -85,7 +85,7 @@ class Prompts:
             done_so_far=done_so_far[-_NOTES_CHARS:],
             is_resumed=is_resumed,
             was_edited=was_edited,
-            description="" if is_resumed else self._description,
+            description=self._description if was_edited or not is_resumed else "",
             # What was said to other goals before it began is in its session already.
             said=[each for each in self._said if each["is_own"] or not is_resumed],
             answers=[each for each in self._said if each["kind"] == "answer" and each["is_own"]],

@@ -102,7 +102,7 @@ def assign(tx: Transaction, task: Task, goal: Goal) -> Assignment:
         own is not None and own is not earlier[0],
         shares.dollars_for(tx, task, goal) if may_run_one else None,
         budgets.left(tx, task, "tokens"),
-        _unverified(task, goal, tries),
+        _unverified(tx, task, goal, tries),
         needs_dollars,
         agent if agent and needs_dollars and _gave_no_dollars(tx, task, agent) else None,
         permissions.granted(tx, task) if agent else (),
@@ -138,11 +138,14 @@ def keep_unverified(attempt: Attempt, output: Output) -> None:
     attempt.result_json = limits.storable(json.dumps(asdict(output), ensure_ascii=False))
 
 
-def _unverified(task: Task, goal: Goal, tries: list[Attempt]) -> Output | None:
+def _unverified(tx: Transaction, task: Task, goal: Goal, tries: list[Attempt]) -> Output | None:
     last = next((each for each in tries if each.outcome not in (None, "stopped")), None)
     if not (last and last.outcome == "deferred" and last.result_json):
         return None
     if last.idempotency_key != attempts.idempotency_key(task, goal):  # The goal has been edited.
+        return None
+    told = steering.instructions(tx, task, goal) if goal.kind == "agent" else []
+    if any(each.at > last.started_at for each in told):  # The agent has yet to hear it.
         return None
     from pydantic import TypeAdapter
 

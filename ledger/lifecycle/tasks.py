@@ -106,8 +106,10 @@ def update(tx: Transaction, task: Task, settings: TaskSpec) -> None:
     settings.timezone = settings.timezone or task.spec.timezone
     spec.validate(settings)
     timing = task.spec.schedule, task.spec.timezone
-    if task.deployment and settings.description != task.spec.description:
-        note_deployment_change(tx)
+    if settings.description != task.spec.description:
+        reconcile.outdate_sessions(tx, task)
+        if task.deployment:
+            note_deployment_change(tx)
     _configure(task, settings)
     if timing != (settings.schedule, settings.timezone):
         _reschedule(tx, task)

@@ -11,14 +11,21 @@ from long_term_task.ledger.specs.spec import GOAL_DEFAULTS
 _GATES = ("check", "verify")
 
 
-def pass_down(task: Task, goal: Goal, children: Sequence[Goal], *, is_agents: bool) -> None:
-    """`is_agents` says whether an agent would do the goal, if it had no children."""
+def pass_down(
+    task: Task, goal: Goal, children: Sequence[Goal], *, is_agents: bool, is_part: bool
+) -> None:
+    """`is_agents` says whether an agent would do the goal, if it had no children.
+
+    A part of a split goal takes no gate: the whole may pass only once all of its parts are done.
+    """
     if goal.handed_in:  # It has passed the gates that it had.
         return
     # Work can't get round a goal's gate by splitting it up.
     is_split = all(each.added_by for each in children)
     applies = is_agents and (goal.settings.get("agent") or is_split)
     was, now = goal.defaults or {}, _for_goal(task, goal) if applies else {}
+    if is_part:
+        now = {key: value for key, value in now.items() if key not in _GATES}
     if any(was.get(gate) != now.get(gate) for gate in _GATES):
         goal.confirmed_by = None
         if goal.status == "in_progress":  # The attempt has read the old gates.

@@ -202,15 +202,23 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
     children = order.children
     ordered = list(_parents_first(children, None, 1))
 
+    # An agent that has split its goal up comes back to it, to mend what its check finds.
+    split, in_split = set[Goal](), set[str | None]()
+    for goal in ordered:
+        below = (child for child in children.get(goal.id, ()) if child.status != "dropped")
+        if goal.kind == "agent" and goal.attempts and all(c.origin == "cycle" for c in below):
+            split.add(goal)
+        if goal in split or goal.parent_id in in_split:
+            in_split.add(goal.id)
+
     subtasks = task_tree.awaited_by_goal(tx, task)
     for position, goal in reversed(list(enumerate(ordered))):
         live = [child for child in children.get(goal.id, ()) if child.status != "dropped"]
         goal.position = position
         is_agents = _kind_of(goal, settings, is_parent=False) == "agent"
-        defaults.pass_down(task, goal, live, is_agents=is_agents)
-        # An agent that has split its goal up comes back to it, to mend what its check finds.
-        is_split = goal.kind == "agent" and goal.attempts and all(c.origin == "cycle" for c in live)
-        goal.kind = _kind_of(goal, settings, is_parent=bool(live) and not is_split)
+        is_part = bool(goal.added_by) and goal.parent_id in in_split
+        defaults.pass_down(task, goal, live, is_agents=is_agents, is_part=is_part)
+        goal.kind = _kind_of(goal, settings, is_parent=bool(live) and goal not in split)
         goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
             if goal.status == "in_progress":  # It has become a group, so its attempt ends.

@@ -176,6 +176,16 @@ def _is_reworded_at_work(goal: Goal, entry: GoalSpec) -> bool:
     return is_reworded and (goal.kind, goal.status) == ("agent", "in_progress")
 
 
+def outdate_sessions(tx: Transaction, task: Task) -> None:
+    """The task's instructions have changed, so its agents resume with the new. `link` follows."""
+    for goal in graph.all_goals(tx, task):
+        if goal.kind == "agent" and goal.attempts and goal.status not in SETTLED:
+            _stop(tx, goal)
+            goal.revision += 1
+            if goal.status == "in_progress":
+                graph.set_statuses([goal], "todo")
+
+
 def gains_gate(goal: Goal, entry: GoalSpec) -> bool:
     return any(getattr(entry, gate) and not goal.settings.get(gate) for gate in GATES)
 
@@ -354,6 +364,14 @@ def _match(
     by_place: dict[tuple[str, str | None], list[Goal]] = defaultdict(list)
     for goal in reversed(unclaimed.values()):
         by_place[goal.title, goal.parent_id].append(goal)
+    # Untitled `fetch` goals share a title, and each has a history that must stay with its source.
+    by_source = {_source(goal.title, goal.settings): goal for goal in reversed(unclaimed.values())}
+    for entry, parent in entries:
+        is_open = entry.fetch and not parent and id(entry) not in matched
+        goal = by_source.pop(_source(entry.title, _settings(entry)), None) if is_open else None
+        if goal and not goal.parent_id:
+            matched[id(entry)] = unclaimed.pop(goal.id)
+            by_place[goal.title, None].remove(goal)
     for entry, parent in entries:
         above = matched.get(id(parent))
         same = by_place[entry.title, above.id if above else None]
@@ -369,6 +387,10 @@ def _match(
             if goal.origin != "added":  # That one only now gets its place in the file.
                 moved.add(goal)
     return matched, moved
+
+
+def _source(title: str, settings: dict[str, Any]) -> str:
+    return repr([title, *map(settings.get, ("fetch", "for_each", "select"))])
 
 
 def _keep_or_retire(others: list[Goal], renamed: dict[str, str], after: int) -> list[str]:

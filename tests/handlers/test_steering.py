@@ -10,7 +10,7 @@ from long_term_task.handlers.drivers import claude_rules
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.handlers.job import Job
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import attempts, endings
+from long_term_task.ledger.execution import agents, attempts, endings
 from long_term_task.operations.recording import AttemptRecorder
 from tests.handlers.replay import answering, block, recorded, session_of
 from tests.ledger.execution.turns import on_goal
@@ -111,7 +111,7 @@ def test_thirty_rounds_ask_even_if_each_changes_something(make):
 @pytest.mark.parametrize("is_tasks_agent", [False, True])
 def test_parts_come_first_and_then_the_goals_own_check(make, turn, is_tasks_agent):
     goal = GOAL | {"check": "echo Too low; exit 1"}
-    task = make([goal], **{"agent": goal.pop("agent")} if is_tasks_agent else {})
+    task = make([goal], **{key: goal.pop(key) for key in ("agent", "check") if is_tasks_agent})
     turn(task, going_on(goals=["Cover the parser", "Cover the writer"]))
     for part in task.describe()["goals"][1:]:
         assert (part["parent_id"], part["kind"]) == ("a", "agent")
@@ -158,6 +158,24 @@ def test_an_instruction_stays_in_the_prompts_and_the_verifiers(make, turn, repla
     later = turn(task, going_on(), "b")["prompt"]
     assert (later.count("Tabs"), later.count("Spaces after all")) == (1, 1)
     assert "Only for a" not in later and "Spaces after all" in task.context()
+
+
+def test_a_resumed_session_is_given_a_changed_description(make, turn):
+    task = make([GOAL], description="Use tabs.")
+    turn(task, answering("claude", success=False, ask="Which file?"))
+    make([GOAL], description="Use spaces.").answer("q1", "a.py")
+    call = turn(task, DONE)
+    assert "--resume" in call["argv"] and "Use spaces." in call["prompt"]
+
+
+def test_work_that_awaits_its_verifier_is_taken_up_again_after_an_instruction(make, clock):
+    task = make([GOAL | {"verify": True}])
+    ending = endings.SetBack("verifier_failed", "Down.", unverified=attempts.Output("Covered."))
+    on_goal(task, "a", lambda *at: endings.record(*at[:2], attempts.begin(*at), ending, None))
+    assert on_goal(task, "a", agents.assign).unverified
+    clock.advance(1)
+    task.tell("Cover the writer too")
+    assert not on_goal(task, "a", agents.assign).unverified
 
 
 def test_a_denial_becomes_a_question_and_only_a_yes_grants_its_rule(make, turn, replay):

@@ -56,6 +56,16 @@ def test_the_agent_is_stopped_and_its_old_answer_counts_for_nothing(
         on_goal(task, "a", lambda tx, *_: attempts.require_open(tx, tokens["a"]))
 
 
+def test_a_changed_description_stops_every_agent(running, cli, project):
+    cli("apply", write_task(project, PLAN, order="free", description="Use tabs."))
+    assert at_work(running[0]) == "c" and not events_named(running[0], "task_failed")
+
+
+def test_telling_a_finished_goal_says_that_nobody_will_hear_it(make, cli):
+    make(["a", "b"]).done()
+    assert "ltt goal reopen" in cli("tell", "job", "g1", "Use tabs").out
+
+
 def test_a_running_goal_can_neither_tell_nor_restart_itself(running, cli):
     task, _ = running
     inside = {"LTT_TASK_ID": task.id, "LTT_GOAL_ID": "a"}

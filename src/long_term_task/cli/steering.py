@@ -27,12 +27,16 @@ def tell(call: Invocation, task: str, words: tuple[str, ...]) -> None:
     ws, task_id = call.task(task)
     told = steering.tell(ws, task_id, text, *goal)
     after = inspecting.overview(ws, task_id)
+    goals = inspecting.status(ws, task_id)["goals"] if goal else []
+    is_done = any((each["id"], each["status"]) == (told["goal_id"], "done") for each in goals)
 
     def lines() -> Iterator[str]:
         scope = f"goal {told['goal_id']}" if goal else "the task"
         yield f"Kept for every later prompt of {scope}."
         if told["interrupted"]:
             yield f"Interrupted to be told now: {', '.join(told['interrupted'])}."
+        elif is_done:
+            yield f"It is done. To have it redone: `ltt goal reopen {task_id} {told['goal_id']}`."
         else:
             yield f"No agent is at work on {scope} now. {after.next_step}"
 

@@ -153,6 +153,20 @@ def test_another_ignore_is_a_new_baseline_and_no_change(watch, site, store):
     assert messages(store) == []
 
 
+def test_an_untitled_source_keeps_its_history_when_another_is_put_before_it(make, site):
+    def plan(*names):
+        return Monitor(make([{"fetch": site.url + each, "only_new": True} for each in names]))
+
+    site.give([1], at="a")
+    site.give([2], at="b")
+    plan("a").cycle()
+    site.give([3, 1], at="a")
+    (monitor := plan("b", "a")).cycle()
+    monitor.cycle()
+    told = [(each["source"], each["added"]) for each in monitor.events("source_changed")]
+    assert told == [(f"{site.url}a", ["3"])]
+
+
 def feed(*items):
     tags = ("guid", "title", "link", "pubDate")
     written = ("".join(f"<{t}>{v}</{t}>" for t, v in zip(tags, i, strict=True) if v) for i in items)
