@@ -47,11 +47,15 @@ def keep_new(
     row = sources.visit(tx, task, goal)
     reading = reading or {"value": result, "form": "data", "memory": {}}
     is_selection = reading["form"] == "selection" and goal.settings["only_new"] is True
+    last = sources.last_reading(tx, task, goal)
     if isinstance(result, list) and not is_selection:
-        is_baseline = not row.latest_json and not _has_history(tx, task, row)
+        is_baseline = not row.latest_json and not _has_history(tx, task, row, of_items=True)
         if not (row.latest_json or is_baseline) and reading["form"] == "feed":
             _adopt_old_ids(tx, task, goal, result, reading)
+        count = len(result)
         result, fresh = _new_items(tx, task, goal, result)
+        if row.latest_json and not last:  # Another address or `select`, and no item in common.
+            is_baseline = len(fresh) == count
         change = changes.of_additions(row, result, is_baseline=is_baseline)
         news = change | {"added": fresh}
         kept: Reading = {"value": [], "form": reading["form"], "memory": reading["memory"]}
@@ -61,8 +65,9 @@ def keep_new(
             compared = identities.compared(goal.settings["only_new"], result)
             kept["view"] = comparison.view_of(compared)
         change = _compare(tx, task, goal, row, kept)
-        was_told = row.change_json and json.loads(row.change_json) == _as_json(change)
-        news = changes.of_lines(row, []) if was_told else change
+        news = change
+        if last and "view" in last:  # The owner knows that one, even if no goal has dealt with it.
+            news = changes.of_lines(row, comparison.diff(last["view"], kept["view"]))
         if is_selection:
             result, _ = _new_items(tx, task, goal, _added_texts(kept, change), again=True)
     sources.keep_reading(row, goal, kept)
@@ -73,7 +78,8 @@ def keep_new(
         sources.settle(row)
     sources.note_working(tx, task, goal, row)
     if (news["added"] or news["removed"]) and not news["baseline"]:
-        changes.announce(tx, task, goal, news, is_taken_up=_is_taken_up(tx, task, goal))
+        is_taken_up = row.has_news and _is_taken_up(tx, task, goal)
+        changes.announce(tx, task, goal, news, is_taken_up=is_taken_up)
     return result
 
 
@@ -324,16 +330,15 @@ def _has_news(tx: Transaction, task: Task, goal: Goal) -> bool:
     return goal.result_json != "[]"  # Release 1.1 did it, in a cycle that is still open.
 
 
-def _has_history(tx: Transaction, task: Task, row: Source) -> bool:
-    return tx.scalar(_rows(task, row.key).with_only_columns(SeenItem.digest).limit(1)) is not None
+def _has_history(tx: Transaction, task: Task, row: Source, *, of_items: bool = False) -> bool:
+    """Release 1.1 read some feeds as one value, so it knows none of their items."""
+    digests = _rows(task, row.key).with_only_columns(SeenItem.digest)
+    digests = digests.where(SeenItem.digest != _WHOLE_VALUE) if of_items else digests
+    return tx.scalar(digests.limit(1)) is not None
 
 
 def _whole_digest(goal: Goal, value: Any) -> str:
     return json.dumps(identities.digest(identities.compared(goal.settings["only_new"], value)))
-
-
-def _as_json(change: Change) -> Any:
-    return json.loads(json.dumps(change))
 
 
 def _traces(source: Goal, goal: Goal, rows: dict[str, SeenItem]) -> set[str]:

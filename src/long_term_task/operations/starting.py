@@ -91,14 +91,15 @@ def _hand_over(ws: Workspace, tx: Transaction, task: Task, changes: creating.Cha
     settings = task.spec
     counts: dict[tuple[str, str | None], int] = {}
     for goal in graph.all_goals(tx, task):
-        if goal.status in ("done", "dropped") or goal.kind == "group":
+        has_items = goal.kind == "batch" and goal.open_children
+        if goal.status in ("done", "dropped") or goal.kind == "group" or has_items:
             continue
         if agent := goal.spec.agent or (goal.kind == "agent" and settings.agent):
             name = agent if isinstance(agent, str) else shlex.join(agent)
             key: tuple[str, str | None] = name, _PERMISSIONS.get(name, _OWN_PERMISSIONS)
             if key not in counts:
                 _warn_if_missing(ws, settings, agent)
-        elif goal.kind == "batch" and settings.agent:
+        elif goal.kind == "batch" and settings.agent and not spec.named_kinds(goal.spec):
             key = f"for_each, with {settings.agent}", _OWN_PERMISSIONS
         else:
             key = _WORKERS.get(goal.kind, "the task's commands"), None

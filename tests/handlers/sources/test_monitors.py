@@ -167,6 +167,22 @@ def test_an_untitled_source_keeps_its_history_when_another_is_put_before_it(make
     assert told == [(f"{site.url}a", ["3"])]
 
 
+def test_a_list_that_is_read_another_way_is_a_new_baseline(watch, site, store):
+    cycles(watch(select="[].title"), site, rss("a", "b"))
+    cycles(watch(), site, rss("a", "b"), rss("c", "a", "b"))
+    assert [each["added"] for each in watch().events("source_changed")] == [[f"c <{site.url}news>"]]
+
+
+def test_a_change_that_is_taken_back_before_a_goal_has_dealt_with_it_is_told(watch, site, clock):
+    monitor = watch(USE, task={"schedule": "hourly"})
+    for state, error in (("In stock", None), *[("Sold out", "No.")] * 2, ("In stock", None)):
+        site.give(f"<p>{state}", HTML)
+        monitor.cycle(error)
+        clock.advance(HOUR)
+    told = [(each["added"], each["taken_up"]) for each in monitor.events("source_changed")]
+    assert told == [(["Sold out"], True), (["In stock"], False)]
+
+
 def feed(*items):
     tags = ("guid", "title", "link", "pubDate")
     written = ("".join(f"<{t}>{v}</{t}>" for t, v in zip(tags, i, strict=True) if v) for i in items)
@@ -277,6 +293,12 @@ def test_a_new_slot_fetches_again_and_loses_no_item(watch, site, clock, first, t
     assert monitor.cycle() == given
 
 
+def test_json_that_only_the_reader_can_nest_so_deep_fails_the_attempt(watch, site):
+    monitor = watch(retries=0)
+    cycles(monitor, site, '{"a":' * 975 + "1" + "}" * 975, kind="application/json")
+    assert "nested too deeply" in monitor.task.describe()["goals"][0]["last_error"]
+
+
 def test_an_item_is_escaped_into_an_address_with_variables(make, site, monkeypatch):
     monkeypatch.setenv("API_TOKEN", "hunter2-x7")
     site.give({"echo": "hunter2-x7"})
@@ -348,6 +370,14 @@ def test_an_upgraded_feed_keeps_the_items_that_it_had(watch, site, store):
     old_id = identities.digest(f"{site.url}a\nOld")[:16]
     as_of_the_last_release(store, [], identities.digest(old_id))
     assert titles(cycles(monitor, site, feed(new, old))) == [["New"]]
+
+
+def test_a_feed_that_was_read_as_a_page_is_no_news_after_an_upgrade(watch, site, store):
+    monitor = watch()
+    cycles(monitor, site, rss("a"))
+    as_of_the_last_release(store, "a", item=identities.digest("a"))
+    cycles(monitor, site, rss("a"), rss("b", "a"))
+    assert [each["added"] for each in monitor.events("source_changed")] == [[f"b <{site.url}news>"]]
 
 
 @pytest.mark.parametrize(("chars", "is_kept"), [(10, True), (600_000, False)])

@@ -63,6 +63,8 @@ def read(
         raise FetchError(
             "A secret stands in the data as a number, so it can't be masked."
         ) from None
+    except RecursionError:  # The reader's stack is shallower than this one.
+        raise FetchError("The data is nested too deeply. Use `select` to take a part.") from None
     if "seconds" in answer:
         raise Unavailable(answer["error"], answer["seconds"])
     if "error" in answer:
