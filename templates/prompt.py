@@ -67,11 +67,12 @@ class Prompts:
         """The notes of the goal's last round, or else of the round that made it a part."""
         if own := rounds.of_goal(tx, task, goal):
             self._handover = {"notes": own[0]["notes"], "round": len(own) + 1, "is_part": False}
+            self._handover["parts_are_done"] = rounds.was_just_split(tx, task, goal)
             self._patch_so_far = "".join(row.patch for row in diffs.of_goal(tx, task, goal))
         elif (parent := graph.by_id(tx, task, goal.parent_id or "")) and (
             split := rounds.of_goal(tx, task, parent)
         ):
-            self._handover = {"notes": split[0]["notes"], "is_part": True}
+            self._handover = {"notes": split[0]["notes"], "is_part": True, "parts_are_done": False}
 
     def to_work(
         self, input_path: str, done_so_far: str, is_resumed: bool, *, was_edited: bool = False

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
@@ -99,6 +99,9 @@ def _inputs(tx: Transaction, task: Task, goal: Goal, left_out: set[str]) -> list
     parts = tx.scalars(done.filter_by(parent_id=goal.id).limit(_MOST_NEEDED)).all()
     if needs := goal.spec.needs:
         done = done.where(Goal.id.in_(needs))
+    else:  # A finished goal's result sums up those of its parts.
+        wholes = done.where(Goal.kind != "batch").with_only_columns(Goal.id).order_by(None)
+        done = done.where(func.coalesce(Goal.parent_id, "").not_in(wholes.correlate(None)))
     batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
     if batch and isinstance(source := batch.settings.get("for_each"), str):
         done = done.where(Goal.id != source)  # It is to work on its own item, not the whole list.

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import takewhile
 from typing import TypedDict
 
-from sqlalchemy import select
+from sqlalchemy import func, select
 
 from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Goal, Task
@@ -66,3 +66,11 @@ def of_goal(tx: Transaction, task: Task, goal: Goal) -> list[Round]:
     own = ended.filter_by(task_id=task.id, goal_key=goal.key, cycle=task.cycle)
     rows = tx.execute(own.order_by(Attempt.id.desc())).all()
     return [row.session["round"] for row in takewhile(lambda row: row.outcome != "done", rows)]
+
+
+def was_just_split(tx: Transaction, task: Task, goal: Goal) -> bool:
+    """Whether its parts have been worked on since its last round."""
+    latest = select(func.max(Attempt.id)).filter_by(task_id=task.id, cycle=task.cycle)
+    parts = select(Goal.key).filter_by(task_id=task.id, parent_id=goal.id)
+    own = tx.scalar(latest.filter_by(goal_key=goal.key, deferred_for=CONTINUED))
+    return (tx.scalar(latest.where(Attempt.goal_key.in_(parts))) or 0) > (own or 0)

@@ -117,7 +117,8 @@ def test_parts_come_first_and_then_the_goals_own_check(make, turn, is_tasks_agen
         assert (part["parent_id"], part["kind"]) == ("a", "agent")
         prompt = turn(task, DONE, part["id"])["prompt"]
         assert "one part of: Raise the coverage" in prompt and "Next: parser.py" in prompt
-    assert turn(task, DONE)["prompt"].count("Covered.") == 2
+    last = turn(task, DONE)["prompt"]
+    assert last.count("Covered.") == 2 and "before the parts were done" in last
     assert task.status == "failed" and "Too low" in task.describe()["goals"][0]["last_error"]
 
 
