@@ -39,12 +39,17 @@ def ask(
     goal = attempts.suspend(tx, task, attempt, "question")
     attempt.error = shorten(limits.storable(error), limits.ERROR_CHARS)
     words = {
-        "calls": ", ".join(f"`{denied[rule]}`" for rule in rules),
+        "calls": ", ".join(_named(rule, denied[rule]) for rule in rules),
         "rules": ", ".join(f"`{rule}`" for rule in rules),
     }
     texts = [each.format(**words) for each in _QUESTION]
     asking.put_yes_or_no(tx, task, goal, "permission", texts, rules)
     return True
+
+
+def _named(rule: str, call: str) -> str:
+    """A rule that is wider than its call comes first, since a crowded inbox cuts the question."""
+    return f"`{call}`" if rule.startswith("Bash(") or rule == call else f"`{rule}` (`{call}`)"
 
 
 def granted(tx: Transaction, task: Task) -> list[str]:

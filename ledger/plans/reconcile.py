@@ -368,10 +368,10 @@ def _match(
     by_source = {_source(goal.title, goal.settings): goal for goal in reversed(unclaimed.values())}
     for entry, parent in entries:
         is_open = entry.fetch and not parent and id(entry) not in matched
-        goal = by_source.pop(_source(entry.title, _settings(entry)), None) if is_open else None
-        if goal and not goal.parent_id:
-            matched[id(entry)] = unclaimed.pop(goal.id)
-            by_place[goal.title, None].remove(goal)
+        own = by_source.pop(_source(entry.title, _settings(entry)), None) if is_open else None
+        if own and not own.parent_id:
+            matched[id(entry)] = unclaimed.pop(own.id)
+            by_place[own.title, None].remove(own)
     for entry, parent in entries:
         above = matched.get(id(parent))
         same = by_place[entry.title, above.id if above else None]

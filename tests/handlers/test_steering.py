@@ -193,6 +193,13 @@ def test_a_denial_becomes_a_question_and_only_a_yes_grants_its_rule(make, turn, 
     assert "Bash(" not in before + verifier and task.status == "completed"
 
 
+def test_a_question_begins_with_the_rule_if_that_is_wider_than_the_call(make):
+    task = make([GOAL])
+    ending = endings.Failed("Denied.", denied={"Edit(./**)": "Write /repo/a.py"})
+    on_goal(task, "a", lambda *at: endings.record(*at[:2], attempts.begin(*at), ending, None))
+    assert asked(task)[0].startswith("Allow `Edit(./**)` (`Write /repo/a.py`)?")
+
+
 @pytest.mark.parametrize("answer", ["no", "yes"])
 def test_a_rule_is_asked_for_once(make, turn, answer):
     task, denied = make([GOAL]), recorded("claude", "denied_gave_up")
