@@ -101,6 +101,7 @@ class ChangeRefused(TypedDict):
 
 class BriefPublished(BriefCounts):
     number: int
+    delivered: NotRequired[int]
 
 
 class ScheduleMissed(TypedDict):

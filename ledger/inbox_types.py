@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NotRequired, TypedDict
 
-from long_term_task.ledger.types import DiffSummary, Tally, Ticks, Usage
+from long_term_task.ledger.types import Delivered, DiffSummary, Evidence, Tally, Ticks, Usage
 
 
 class Named(TypedDict):
@@ -66,6 +66,9 @@ class ChangedItem(TypedDict):
     text: str
     previous: str | None
     certain: bool
+    # In a task with sources, or for a finding with a quote:
+    evidence: NotRequired[Evidence]
+    source: NotRequired[str | None]
 
 
 class Change(Named):
@@ -75,7 +78,20 @@ class Change(Named):
     new: int
     corrected: int
     retracted: int
+    # How many conclusions have lost their quotes, if any have.
+    gone: NotRequired[int]
     items: list[ChangedItem]
+    command: str
+
+
+class Delivery(Named):
+    """What a task last delivered. `count` is that of the cycle's results, and `cycles` have any."""
+
+    at: str
+    cycle: int
+    cycles: int
+    count: int
+    results: list[Delivered]
     command: str
 
 
@@ -132,6 +148,7 @@ class InboxView(TypedDict):
     checked_at: str
     since: str
     needs_you: list[Need]
+    delivered: list[Delivery]
     changes: list[Change]
     source_changes: list[SourceChange]
     plan_changes: list[PlanChange]

@@ -156,7 +156,7 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
     name, data = event.name, event.data
     if "webhook" in target and "events" not in target:  # It keeps a copy of the whole log.
         return True
-    if name == "brief_published" and not data.get("changes"):
+    if name == "brief_published" and not (data.get("changes") or data.get("delivered")):
         return False
     if name == "task_completed" and data.get("nothing_new"):
         return False

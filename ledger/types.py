@@ -9,6 +9,7 @@ from long_term_task.ledger.specs.kinds import Kind as Kind  # noqa: PLC0414
 TaskStatus = Literal["idle", "running", "waiting", "paused", "completed", "failed", "orphaned"]
 GoalStatus = Literal["todo", "in_progress", "done", "failed", "dropped"]
 Confirmation = Literal["check", "verifier", "person"]
+Evidence = Literal["quoted", "not_found", "none", "gone"]
 Mark = Literal["new", "corrected", "unchanged"]
 WaitingFor = Literal["caller", "approval", "question", "retry", "subtasks", "place"]
 
@@ -36,6 +37,10 @@ class FindingView(TypedDict):
     key: str | None
     value: Any
     source: str | None
+    quote: str | None
+    evidence: Evidence
+    # When ltt last looked for the quote in the source. For `gone`, when it last found it.
+    read_at: str | None
     mark: Mark
     of: str | None
     previous: str | None
@@ -62,6 +67,46 @@ class ResultView(TypedDict):
     goal_id: str
     title: str
     result: Any
+
+
+class StoredResult(ResultView):
+    task_id: str
+    cycle: int
+    # In a batch, the item's label.
+    item: str | None
+    finished_at: str
+
+
+class Delivered(TypedDict):
+    """A result with `deliver`, as text. `left_out` counts the characters that it lacks."""
+
+    goal_id: str
+    title: str
+    item: str | None
+    text: str
+    left_out: int
+
+
+class Planned(TypedDict):
+    id: str
+    title: str
+    change: Literal["added", "finished", "dropped"]
+
+
+class SearchHit(TypedDict):
+    kind: Literal["result", "finding"]
+    task_id: str
+    task_name: str
+    cycle: int
+    at: str
+    goal_id: str | None
+    excerpt: str
+    # The command that shows all of it.
+    command: str
+    # For a finding:
+    id: NotRequired[str]
+    status: NotRequired[str]
+    evidence: NotRequired[Evidence]
 
 
 class FailureView(TypedDict):
@@ -166,6 +211,8 @@ class GoalView(TypedDict):
     confirmed_by: Confirmation | None
     # For a goal whose box is ticked in its checklist:
     ticked: NotRequired[bool]
+    # For a goal that first runs in the next cycle, and counts as dropped until then:
+    later: NotRequired[bool]
     # In a batch:
     item: NotRequired[Any]
     item_id: NotRequired[str]
@@ -330,6 +377,8 @@ class BriefItem(TypedDict):
     id: str
     text: str
     source: str | None
+    evidence: Evidence
+    quote: NotRequired[str]
     value: NotRequired[Any]
     # Among a brief's `items`:
     mark: NotRequired[Mark]
@@ -359,6 +408,12 @@ class BriefView(BriefCounts):
     retracted: list[BriefItem]
     not_rechecked: int
     earlier: list[BriefItem]
+    # Conclusions that have just lost their quotes, and others that are `gone` or `not_found`.
+    gone: list[BriefItem]
+    unbacked: list[BriefItem]
+    delivered: list[Delivered]
+    delivered_count: int
+    plan: list[Planned]
     tally: Tally | None
     text: NotRequired[str]
 

@@ -8,6 +8,7 @@ import json
 import re
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Select, func, select
@@ -17,11 +18,12 @@ from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import failures, questions, steering
-from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.knowledge import evidence, findings, revising
 from long_term_task.ledger.lifecycle import tasks, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import ContextView
 from long_term_task.ledger.views import describe
+from long_term_task.templates import evidence as marks
 from long_term_task.templates import report
 from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import render
@@ -83,6 +85,7 @@ def build(
     summary = {**describe.summary(task), "cycle": task.cycle}
     summary["description"] = "" if goal else task.spec.description
 
+    has_sources = bool(lines["conclusions"]) and evidence.has_sources(tx, task)
     counted = [] if goal else describe.batches_of(tx, task)
 
     def text_with(count: int, clip: int = budget) -> tuple[str, dict[str, int]]:
@@ -99,6 +102,7 @@ def build(
             waits=held_by,
             batches=counted,
             is_background=goal is not None,
+            note=partial(marks.note, lang=lang, has_sources=has_sources),
             clip=clip,
             left_out=left_out,
             **{kind: each[: taken[kind]] for kind, each in lines.items()},
@@ -187,7 +191,13 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
     query = findings.standing(task).order_by(None).order_by(Finding.number.desc())
     rows = tx.execute(
         query.with_only_columns(
-            Finding.number, Finding.text, Finding.key, Finding.value_json
+            Finding.number,
+            findings.words(),
+            Finding.key,
+            Finding.value_json,
+            Finding.evidence,
+            Finding.source,
+            Finding.quote,
         ).limit(_CONCLUSIONS_SEARCHED)
     )
     about = f"{goal.title} {goal.spec.acceptance or ''}".lower()[:2000] if goal else ""
@@ -200,8 +210,9 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
             "text": findings.with_value(text, value_json),
             "key": key,
             "may_replace": findings.id_of(doubts[number]) if number in doubts else None,
+            "cited": {"evidence": mark or "none", "source": source, "quote": quote},
         }
-        for number, text, key, value_json in ranked
+        for number, text, key, value_json, mark, source, quote in ranked
     ]
 
 

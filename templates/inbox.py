@@ -14,6 +14,8 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution.changed_files import is_suspect
 from long_term_task.ledger.inbox_types import (
     Change,
+    ChangedItem,
+    Delivery,
     GoalDiff,
     InboxView,
     Moment,
@@ -25,7 +27,7 @@ from long_term_task.ledger.inbox_types import (
 )
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
-from long_term_task.templates import file_changes, inbox_screen, report, waits
+from long_term_task.templates import evidence, file_changes, inbox_screen, report, waits
 from long_term_task.templates.changes import in_words
 from long_term_task.templates.inbox_screen import Entry, Page, Section
 from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS
@@ -87,7 +89,9 @@ class Wording:
         edits, paused = self._plan_changes(view["plan_changes"]), view["paused"]
         diffs = self._diffs(view["diffs"])
         sources = self._source_changes(view["source_changes"])
+        delivered = view["delivered"]
         news = [
+            section("delivered", len(delivered), [*map(self._delivery, delivered[:_ROWS_SHOWN])]),
             section("file_changes", len(diffs), diffs[:_ROWS_SHOWN]),
             section("changes", len(changes), [*map(self._change, changes[:_ROWS_SHOWN])]),
             section("source_changes", len(sources), sources[:_ROWS_SHOWN]),
@@ -154,20 +158,43 @@ class Wording:
     def _change(self, change: Change) -> Entry:
         words = self.words
         counts = {key: change[key] for key in ("new", "corrected", "retracted")}
+        counts["gone"] = change.get("gone", 0)
         tallies = (
             words["tally"].format(count=n, mark=words[key]) for key, n in counts.items() if n
         )
-        details = [
-            words[item["mark"] if item["certain"] else "possibly"]
-            + words["colon"]
-            + _plain(words["was"].format_map(item) if item["previous"] else item["text"])
-            for item in change["items"]
-        ]
+        details = [*map(self._changed_item, change["items"])]
         return Entry(
             _plain(change["task_name"]),
             words["comma"].join(tallies),
             details=details,
             commands=[(words["read"], change["command"])],
+        )
+
+    def _changed_item(self, item: ChangedItem) -> str:
+        """The mark comes first, since the end of a line may be cut off."""
+        words = self.words
+        head = words[item["mark"] if item["certain"] else "possibly"]
+        text = words["was"].format_map(item) if item["previous"] else item["text"]
+        if "evidence" in item:
+            label = evidence.label(item, self.lang, has_sources=True)
+            head = label if item["mark"] == "gone" else head + words["comma"] + label
+            text += f" · {item['source']}" if item["source"] else ""
+        return head + words["colon"] + _plain(text)
+
+    def _delivery(self, delivery: Delivery) -> Entry:
+        words, results = self.words, delivery["results"]
+        details = [
+            _plain((r["item"] or r["title"]) + words["colon"] + r["text"])
+            + "…" * bool(r["left_out"])
+            for r in results
+        ]
+        more = delivery["count"] - len(results)
+        times = f" · {words['times'].format(delivery['cycles'])}" * (delivery["cycles"] > 1)
+        return Entry(
+            _plain(delivery["task_name"]),
+            self._at(delivery["at"]) + times,
+            details=details + [words["more"].format(more)] * bool(more),
+            commands=[(words["read"], delivery["command"])],
         )
 
     def _diffs(self, diffs: list[GoalDiff]) -> list[Entry]:

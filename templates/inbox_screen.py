@@ -143,7 +143,7 @@ def _need(entry: Entry, more: int, words: Mapping[str, str], level: _Detail) -> 
 
 def _section(section: Section, words: Mapping[str, str], level: _Detail) -> Iterator[str]:
     heading, colon = f"{section.title} ({section.count})", words["colon"]
-    if not (rows := level.rows or level.changes * section.key.endswith("changes")):
+    if not (rows := level.rows or level.changes * section.key.endswith(("changes", "delivered"))):
         yield _cut(heading + colon + words["comma"].join(each.name for each in section.entries))
         return
     yield heading

@@ -25,7 +25,7 @@ from long_term_task.text import shorten, without_codes
 
 # Characters of users' text in each draft. Even where more would fit, a chat is no place for it.
 _ROOMS = (1500, 1200, 950, 750, 600, 480, 380, 300, 200, 120, 60)
-_CHANGE = re.compile("• [🆕✏🗑]")
+_CHANGE = re.compile("• [🆕✏🗑❗]|📄")
 # What a `ProgressTracker` sends. Others are shown as raw data, so they can't imitate ltt's own.
 _TRACKERS_EVENTS = (
     "task_started", "task_completed", "task_failed", "progress_milestone", "progress_periodic",

@@ -14,9 +14,10 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import diffs, rounds
 from long_term_task.ledger.execution.trees import Rules
+from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.views import describe
-from long_term_task.templates import prompt_values, report
+from long_term_task.templates import evidence, prompt_values, report
 from long_term_task.templates.renderer import excerpt, render
 
 _RESULT_CHARS = 12_000
@@ -50,7 +51,8 @@ class Prompts:
         self._found, self._stored_patch = list[str](), None
         if goal.spec.verify:
             own = select(Finding.text).filter_by(task_id=task.id, cycle=task.cycle, goal_id=goal.id)
-            self._found += tx.scalars(own.filter_by(status="standing").limit(_LISTED))
+            texts = tx.scalars(own.filter_by(status="standing").limit(_LISTED))
+            self._found += (excerpt(each, _LEAST_CHARS) for each in texts)
             if rows := [row for row in diffs.of_goal(tx, task, goal) if row.goal_key != goal.key]:
                 self._stored_patch = "".join(row.patch for row in rows)
         self._first: dict[str, Any] | TemplateError = {}
@@ -110,8 +112,14 @@ class Prompts:
         question = self._render("prompt-confirm.txt", said=said[-_RESULT_CHARS:])
         return f"{self.to_work(input_path, '', False)}\n{question}"
 
+    def to_mend(self, input_path: str, wrong: Sequence[Draft], is_resumed: bool) -> str:
+        """For findings whose quotes are not in their sources."""
+        return self._render(
+            "prompt-mend.txt", wrong=wrong, input_path=input_path, is_resumed=is_resumed
+        )
+
     def to_verify(
-        self, input_path: str, result: Any, found: Sequence[str], patch: str | None
+        self, input_path: str, result: Any, found: Sequence[Draft], patch: str | None
     ) -> str:
         """A parent's verifier gets its children's patches."""
         if self._stored_patch is not None:
@@ -122,10 +130,16 @@ class Prompts:
             result="" if result is None else excerpt(result, _RESULT_CHARS),
             item=self._item,
             description=excerpt(self._description, _RESULT_CHARS),
-            findings=[excerpt(each, _LEAST_CHARS) for each in (*self._found, *found)[:_LISTED]],
+            findings=[*self._found, *map(self._cited, found)][:_LISTED],
             said=[each for each in self._said if each["kind"] in ("told", "answer")],
             **_patch_values(patch, input_path, _PATCH_CHARS),
         )
+
+    def _cited(self, draft: Draft) -> str:
+        cited = {"evidence": draft.proof.evidence, "source": draft.source, "quote": draft.quote}
+        quote = f" “{excerpt(draft.quote, _LEAST_CHARS)}”" if draft.quote else ""
+        note = evidence.note(cited, self._lang, has_sources=False)
+        return excerpt(draft.text, _LEAST_CHARS) + note + quote
 
     def _render(self, name: str, **values: Any) -> str:
         return render(self._work_dir, name, self._lang, **self._values, **values)

@@ -2,24 +2,29 @@
 
 from __future__ import annotations
 
+import json
 import re
+from itertools import accumulate
 from typing import Any
 
 from sqlalchemy import func, select
 
+from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import (
     asking,
     failures,
+    history,
     permissions,
     questions,
     results,
+    sources,
     steering,
 )
-from long_term_task.ledger.knowledge import findings, revising
-from long_term_task.ledger.plans import batches, graph
+from long_term_task.ledger.knowledge import evidence, findings, revising
+from long_term_task.ledger.plans import batches, graph, later
 from long_term_task.templates import changes, context
 from long_term_task.templates.renderer import excerpt
 
@@ -42,10 +47,17 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
     share = max(_INPUT_CHARS // max(len(subtasks), _NEAREST), _LEAST_CHARS)
     latest = subtasks[-(_INPUT_CHARS // share) :]
     doubts = [
-        [(findings.id_of(each.number), excerpt(each.text, 500)) for each in pair]
+        [(findings.id_of(each.number), excerpt(each.words, 500)) for each in pair]
         for pair in tx.execute(revising.doubts(task).limit(_LISTED))
+        if not findings.is_outweighed(pair[0].evidence, pair[1])
     ]
     shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts} | without_news
+    gone = tx.scalars(findings.standing(task).filter_by(evidence="gone").limit(_LISTED)).all()
+    shown |= {findings.id_of(each.number) for each in gone}
+    has_sources, last = evidence.has_sources(tx, task), history.last_of(tx, task, goal)
+    is_recurring = task.spec.schedule != "manual" or task.cycle > 1
+    planned = later.waiting(graph.all_goals(tx, task), goal) if is_recurring else []
+    shown |= {each.id for each in planned}
     has_conclusions = tx.scalar(findings.standing(task).limit(1)) is not None
     return {
         "changed": changes.for_prompt(tx, task, goal, {each.id for each, _ in inputs}),
@@ -66,7 +78,17 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         "is_list": batches.feeds_one(tx, task, goal),
         "is_snapshot": goal.spec.snapshot,
         "has_conclusions": has_conclusions,
-        "uses_findings": _uses_findings(task, goal),
+        "uses_findings": has_sources or _uses_findings(task, goal),
+        "cut_lists": {each.id: cut for each, text in inputs if (cut := _items_in(each, text))},
+        "last_result": "" if last in (None, "") else _fitted(last, _EARLIER_CHARS),
+        "gone": [(findings.id_of(each.number), each) for each in gone],
+        "has_sources": has_sources,
+        "fetched": _fetched(tx, task, goal) if has_sources else [],
+        "hosts": task.spec.sources,
+        "is_delivered": history.is_delivered(tx, task, goal),
+        "is_recurring": is_recurring,
+        "planned": [(each.id, excerpt(each.title, 200)) for each in planned],
+        "later_limit": limits.LATER_GOALS,
     }
 
 
@@ -113,13 +135,39 @@ def _inputs(tx: Transaction, task: Task, goal: Goal, left_out: set[str]) -> list
     )
     nearest = sorted(found, key=lambda each: -each.position)[:most]
     own = {*parts, *(nearest if needs else nearest[:1])}
-    texts = {each: excerpt(each.result, _EARLIER_CHARS) for each in nearest}
+    texts = {each: _fitted(each.result, _EARLIER_CHARS) for each in nearest}
     room = _INPUT_CHARS
     # The shortest first, so that what they leave goes to the longer ones.
     for count, each in enumerate(sorted(own, key=lambda each: len(each.result_text))):
-        texts[each] = excerpt(each.result, room // (len(own) - count))
+        texts[each] = _fitted(each.result, room // (len(own) - count))
         room -= len(texts[each])
     return sorted(texts.items(), key=lambda pair: pair[0].position)
+
+
+def _fitted(result: Any, room: int) -> str:
+    """A list is cut after an item, if even one fits."""
+    if isinstance(result, list):
+        sizes = (len(json.dumps(each, ensure_ascii=False)) + 2 for each in result)
+        result = result[: sum(total <= room for total in accumulate(sizes))] or result
+    return excerpt(result, room)
+
+
+def _items_in(goal: Goal, text: str) -> tuple[int, int] | None:
+    """For a list that was cut: how many of its items are shown whole, and of how many."""
+    if not isinstance(whole := goal.result, list):
+        return None
+    shown = len(json.loads(text)) if text.endswith("]") else 0
+    return (shown, len(whole)) if shown < len(whole) else None
+
+
+def _fetched(tx: Transaction, task: Task, goal: Goal) -> list[tuple[str, str]]:
+    """The ids and addresses of this cycle's fetches. An item is told only of its own."""
+    done = select(Goal).filter_by(task_id=task.id, kind="fetch", status="done")
+    done = done.where(Goal.result_json.is_not(None))
+    if goal.item_id:
+        done = done.where(Goal.item_id.is_(None) | (Goal.item_id == goal.item_id))
+    goals = tx.scalars(done.order_by(Goal.position).limit(_MOST_NEEDED))
+    return [(each.id, sources.name_of(each)) for each in goals]
 
 
 def _uses_findings(task: Task, goal: Goal) -> bool:

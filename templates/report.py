@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,13 +11,22 @@ from sqlalchemy import select
 from long_term_task.ledger.db.models import Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, board, budgets, diffs, failures, questions
-from long_term_task.ledger.knowledge import briefs, findings
+from long_term_task.ledger.execution import (
+    approvals,
+    board,
+    budgets,
+    diffs,
+    failures,
+    history,
+    questions,
+)
+from long_term_task.ledger.knowledge import briefs, evidence, findings
 from long_term_task.ledger.lifecycle import cycles, task_tree, waits
 from long_term_task.ledger.plans import batches, graph
 from long_term_task.ledger.types import BriefView
 from long_term_task.ledger.views import describe, source_news, ticks
 from long_term_task.ledger.views.file_changes import summaries
+from long_term_task.templates import evidence as marks
 from long_term_task.templates import file_changes
 from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import language_of, render
@@ -28,6 +38,7 @@ _CYCLES_SHOWN = 30
 _PLAIN_TO_SEE = ("complete", "running", "partly_failed")
 _APPROVALS_SHOWN = 20
 _PATCH_CHARS, _PATCHES_CHARS = 200_000, 2_000_000
+_QUOTES_SHOWN = 500
 _CHARTS_SHOWN, _POINTS_SHOWN = 20, 100
 
 
@@ -61,10 +72,27 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
         only_changes=task.spec.brief == "changes",
         patches=patches(tx, task),
+        **_marks(tx, task, lang),
+        quoting=tx.scalars(
+            findings.standing(task)
+            .where(Finding.quote.is_not(None))
+            .order_by(None)
+            .order_by(Finding.number.desc())
+            .limit(_QUOTES_SHOWN)
+        ).all(),
         charts=[_chart(*each) for each in findings.value_histories(tx, task).items()][
             :_CHARTS_SHOWN
         ],
     )
+
+
+def _marks(tx: Transaction, task: Task, lang: str) -> dict[str, Any]:
+    has_sources = evidence.has_sources(tx, task)
+    return {
+        "has_sources": has_sources,
+        "label": partial(marks.label, lang=lang, has_sources=has_sources),
+        "note": partial(marks.note, lang=lang, has_sources=has_sources),
+    }
 
 
 def patches(tx: Transaction, task: Task) -> dict[str, str]:
@@ -106,10 +134,12 @@ def brief(
     full = full or task.spec.brief == "full"
     data = briefs.as_json(tx, task, shown, full=full)
     unchanged = [item for item in data["items"] if item["mark"] == "unchanged"]
+    lang = language(tx, task)
     text = render(
         work_dir,
         "brief.md",
-        language(tx, task),
+        lang,
+        **_marks(tx, task, lang),
         topic=task.name,
         brief=data,
         changed=[item for item in data["items"] if item["mark"] != "unchanged"],
@@ -129,7 +159,11 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
     in_tree = {each["goal_id"] for each in changed if each["file_count"]}
     dropped = [row for row in rows if row.status == "dropped" and row.id in in_tree]
     left = describe.tree(task, dropped)
+    delivered = history.delivered(tx, task, None)
     return {
+        "delivered": history.fitted(delivered),
+        "delivered_count": len(delivered),
+        "delivered_in": delivered[0].cycle if delivered else None,
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},
         "description": task.spec.description,
         "timezone": task.timezone,

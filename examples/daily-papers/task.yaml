@@ -15,6 +15,7 @@ goals:
   - id: notes
     for_each: top
     on_failure: continue
+    deliver: true
     goals:
       - id: pdf
         fetch: https://arxiv.org/pdf/${item.id}

@@ -14,6 +14,7 @@ from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec, goal_from
 from long_term_task.ledger.types import (
     ChangedFile,
     Confirmation,
+    Evidence,
     GoalStatus,
     Kind,
     Mark,
@@ -239,6 +240,8 @@ class Goal(Base):
     is_ticked: Mapped[bool | None] = added_column()
     # It was dropped when it was done, and counts as dropped from the next cycle on.
     is_leaving: Mapped[bool | None] = added_column()
+    # It was planned for the next cycle, and counts as dropped until then.
+    is_coming: Mapped[bool | None] = added_column()
     # The id of a goal that it was put before or after. Unlike `needs`, `apply` keeps this.
     comes_before: Mapped[str | None] = added_column()
     comes_after: Mapped[str | None] = added_column()
@@ -384,6 +387,13 @@ class Attempt(Base):
     tokens: Mapped[int | None] = added_column(BigInteger)
     cached_tokens: Mapped[int | None] = added_column(BigInteger)
     agent_runs: Mapped[int | None] = added_column()
+    # The files in the task's folder that changed while its agent ran. "*" stands for any.
+    wrote: Mapped[list[str] | None] = added_column(JSON(none_as_null=True))
+    # Once it is done: its batch item's label, what an agent's item is known by in every cycle,
+    # and whether `deliver` is for its result.
+    item: Mapped[str | None] = added_column()
+    item_key: Mapped[str | None] = added_column()
+    is_delivered: Mapped[bool | None] = added_column()
 
 
 class Diff(Base):
@@ -501,6 +511,22 @@ class Source(Base):
     settled_json: Mapped[str | None]
 
 
+class Page(Base):
+    """What ltt last read at an address, for checking quotes."""
+
+    __tablename__ = "ltt_pages"
+    __table_args__ = (Index(None, "task_id", "address"), Index(None, "task_id", "goal_id"))
+
+    task_id: Mapped[str] = task_key(primary_key=True)
+    key: Mapped[str] = mapped_column(primary_key=True)
+    address: Mapped[str]
+    # The goal that last fetched it. None if ltt read it only because a finding cites it.
+    goal_id: Mapped[str | None]
+    cycle: Mapped[int | None]
+    read_at: Mapped[float]
+    value_json: Mapped[str]
+
+
 class Finding(Base):
     """A statement made during the work. While its status is `standing`, it is a conclusion."""
 
@@ -536,6 +562,22 @@ class Finding(Base):
     may_replace: Mapped[int | None] = added_column()
     # The goal that last confirmed it.
     checked_by: Mapped[str | None] = added_column()
+    # The words in which it was last confirmed, if those are others.
+    newer_text: Mapped[str | None] = added_column()
+    # The batch and the item that its key belongs to.
+    scope: Mapped[str | None] = added_column()
+    quote: Mapped[str | None] = added_column()
+    evidence: Mapped[Evidence | None] = added_column(Text)
+    # What stands before the quote in the source, the quote, and what follows; and when it did.
+    passage: Mapped[list[str] | None] = added_column(JSON(none_as_null=True))
+    read_at: Mapped[float | None] = added_column()
+    # The key of the page that could lose the quote, and the tick at which it did.
+    page: Mapped[str | None] = added_column()
+    gone_tick: Mapped[int | None] = added_column()
+
+    @property
+    def words(self) -> str:
+        return self.newer_text or self.text
 
 
 class Brief(Base):

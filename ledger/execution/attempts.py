@@ -22,11 +22,11 @@ from long_term_task.ledger.event_types import (
     GoalRestarted,
     SubtaskFailed,
 )
-from long_term_task.ledger.execution import failures, novelty, runaway, skipping, sources
-from long_term_task.ledger.knowledge import findings, revising
+from long_term_task.ledger.execution import failures, history, novelty, runaway, skipping, sources
+from long_term_task.ledger.knowledge import evidence, findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
 from long_term_task.ledger.lifecycle import cycles, intent, task_tree
-from long_term_task.ledger.plans import batches, graph, reconcile
+from long_term_task.ledger.plans import batches, graph, later, reconcile
 from long_term_task.ledger.specs import spec
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import iso, parse_duration
@@ -34,7 +34,6 @@ from long_term_task.ledger.types import Confirmation, GoalStatus
 from long_term_task.text import shorten
 
 _LONGEST_BACKOFF_SECONDS = 3600
-_PASSED_TO_PARTS = ("agent", "fallback", "timeout", "retries", "retry_delay")
 
 
 @dataclass
@@ -50,6 +49,7 @@ class Output:
     """An agent's answer with no JSON, whose lack of findings says nothing."""
     reading: Any = field(default=None, compare=False)
     """For a `fetch`: the `Reading` that the result is from."""
+    wishes: later.Wishes = field(default_factory=later.Wishes)
 
 
 def idempotency_key(task: Task, goal: Goal) -> str:
@@ -153,6 +153,7 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     result_json = encode_result(_final_result(tx, task, goal, output))
     if output.goals and not output.skip_rest:
         add_goals(tx, task, goal, output.goals)
+    later.apply(tx, task, goal, output.wishes)
     goal.confirmed_by = _confirmation(goal)
     goal.approved = graph.token_of(tx, task, goal) if goal.kind == "approval" else None
     recorded = findings.record(tx, task, output.findings, goal.id, by_agent=goal.kind == "agent")
@@ -165,6 +166,9 @@ def complete(tx: Transaction, task: Task, attempt: Attempt, output: Output) -> l
     goal.handed_in = not output.skip_rest and goal.key in task_tree.awaited_by_goal(tx, task)
     _end(tx, task, attempt, "done", "todo" if goal.handed_in else "done")
     attempt.result_json = goal.result_json = result_json
+    history.describe(tx, task, goal, attempt)
+    if output.reading:
+        evidence.keep(tx, task, sources.name_of(goal), output.reading, goal)
     goal.failures, goal.last_error = 0, None
     failed = graph.with_status(tx, task, "failed") if task.failed_goals else []
     task.retry_count, task.last_error = 0, failed[0].last_error if failed else None
@@ -210,7 +214,7 @@ def add_goals(
     if not new:
         return []
     for part, _, _ in spec.walk(new) if as_parts else ():
-        for key in _PASSED_TO_PARTS if not (part.goals or part.approval) else ():
+        for key in later.PASSED_ON if not (part.goals or part.approval) else ():
             if key in goal.settings:
                 setattr(part, key, goal.settings[key])
     parent_id, after = (goal.id, None) if as_parts else (goal.parent_id, goal)

@@ -22,6 +22,7 @@ from long_term_task.ledger.execution.agents import Setback
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.knowledge import findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft, Revisions
+from long_term_task.ledger.plans import later
 from long_term_task.ledger.specs.spec import GoalSpec
 from long_term_task.ledger.times import iso, parse_moment
 
@@ -48,6 +49,7 @@ class Deferred:
     notes: str | None = None
     """It goes on at once, in a new session that is given these. `goals` are then its parts."""
     changed_files: bool = field(default=False, compare=False)
+    wishes: later.Wishes = field(default_factory=later.Wishes)
 
 
 @dataclass(frozen=True)
@@ -96,6 +98,8 @@ def record(
     if isinstance(ending, SetBack | OverBudget) and ending.unverified:
         agents.keep_unverified(attempt, ending.unverified)
     has_news = isinstance(ending, Deferred) and _record_findings(tx, task, goal, ending)
+    if isinstance(ending, Deferred):
+        later.apply(tx, task, goal, ending.wishes)
     match ending:
         case Output():
             attempts.complete(tx, task, attempt, ending)

@@ -30,14 +30,14 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     # An id has no character that JSON escapes.
     results = ", ".join(f'"{goal_id}": {now}' for _, goal_id, now, _ in rows if now)
     previous = ", ".join(f'"{goal_id}": {before}' for _, goal_id, _, before in rows if before)
-    columns = (Finding.number, Finding.text, Finding.key, Finding.source, Finding.value_json)
+    columns = (Finding.number, findings.words(), Finding.key, Finding.source, Finding.value_json)
+    standing = findings.standing(task).with_only_columns(*columns, Finding.quote, Finding.evidence)
     conclusions = [
         {"id": findings.id_of(number), "text": text, "key": key, "source": source}
         | ({"value": json.loads(value_json)} if value_json else {})
-        for number, text, key, source, value_json in (
-            tx.execute(findings.standing(task).with_only_columns(*columns))
-            if task.findings_clock
-            else ()
+        | ({"quote": quote, "evidence": evidence} if quote else {})
+        for number, text, key, source, value_json, quote, evidence in (
+            tx.execute(standing) if task.findings_clock else ()
         )
     ]
     told = [each.text for each in steering.instructions(tx, task, goal)]

@@ -7,6 +7,7 @@ since a finding's text never changes.
 from __future__ import annotations
 
 import json
+from typing import Any
 
 from sqlalchemy import select
 
@@ -14,11 +15,14 @@ from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Brief, Finding, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
-from long_term_task.ledger.execution import failures
+from long_term_task.ledger.event_types import BriefPublished
+from long_term_task.ledger.execution import failures, history
+from long_term_task.ledger.plans import later
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import BriefCounts, BriefItem, BriefView, Mark
 
 _EARLIER_SHOWN = 5
+_UNBACKED_SHOWN = 20
 
 
 def latest(tx: Transaction, task: Task) -> Brief | None:
@@ -28,6 +32,11 @@ def latest(tx: Transaction, task: Task) -> Brief | None:
 
 def last_had_failures(tx: Transaction, task: Task) -> bool:
     return bool((last := latest(tx, task)) and "tally" in last.content)
+
+
+def has_news(tx: Transaction, task: Task) -> bool:
+    """Whether there is something to tell besides findings."""
+    return bool(_besides_findings(tx, task, latest(tx, task)))
 
 
 def numbered(tx: Transaction, task: Task, number: int) -> Brief:
@@ -42,7 +51,10 @@ def current(tx: Transaction, task: Task, since: int | None = None) -> Brief:
     """What has happened since the last brief or the one numbered `since`, or else that last one."""
     last = latest(tx, task)
     if since is not None:
-        return draft(tx, task, numbered(tx, task, since).until_tick if since else 0)
+        earlier = numbered(tx, task, since) if since else None
+        brief = draft(tx, task, earlier.until_tick if earlier else 0)
+        brief.content |= _besides_findings(tx, task, earlier)
+        return brief
     if last and last.until_tick == task.findings_clock:
         return last
     return draft(tx, task, last.until_tick if last else 0)
@@ -53,7 +65,10 @@ def publish(tx: Transaction, task: Task) -> Brief:
     brief = draft(tx, task, last.until_tick if last else 0)
     brief.published_at = tx.now
     tx.add(brief)
-    events.emit(tx, task, brief_published={"number": brief.number, **_counts(brief)})
+    published: BriefPublished = {"number": brief.number, **_counts(brief)}
+    if delivered := brief.content.get("delivered_count"):
+        published["delivered"] = delivered
+    events.emit(tx, task, brief_published=published)
     return brief
 
 
@@ -80,6 +95,16 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
     unsure = select(Finding.of).filter_by(task_id=task.id, status="standing", certain=False)
     doubted = {*tx.scalars(unsure), *(previous for _, _, previous in changes)}
     unseen = [n for n, _, checked in earlier if checked <= since_tick and n not in doubted]
+    # What its source doesn't bear out has a place of its own, and never passes for confirmed.
+    weak = select(Finding.number, Finding.gone_tick).where(of_task, Finding.status == "standing")
+    weak = weak.where(Finding.evidence.in_(("not_found", "gone"))).order_by(Finding.number)
+    listed = {number for number, _, _ in changes}
+    unbacked = {n: (tick or 0) > since_tick for n, tick in tx.execute(weak) if n not in listed}
+    unchanged, unseen = ([n for n in each if n not in unbacked] for each in (unchanged, unseen))
+    marked = {
+        "gone": [number for number, is_news in unbacked.items() if is_news],
+        "unbacked": [number for number, is_news in unbacked.items() if not is_news],
+    }
     withdrawn = select(Finding).where(
         of_task, Finding.status == "retracted", Finding.checked_tick > since_tick
     )
@@ -103,13 +128,30 @@ def draft(tx: Transaction, task: Task, since_tick: int) -> Brief:
             "not_rechecked": len(unseen),
             "earlier": unseen[-_EARLIER_SHOWN:],
             **({"tally": tally} if (tally := failures.short_tally(tx, task)) else {}),
+            **{name: numbers for name, numbers in marked.items() if numbers},
+            **_besides_findings(tx, task, last),
         },
     )
+
+
+def _besides_findings(tx: Transaction, task: Task, last: Brief | None) -> dict[str, Any]:
+    """This cycle's delivered results and changes to the plan, unless that brief has told them."""
+    content: dict[str, Any] = {}
+    told = last.content if last and last.cycle == task.cycle else {}
+    rows = history.delivered(tx, task, task.cycle)
+    if rows and (shown := history.fitted(rows)) != told.get("delivered"):
+        content |= {"delivered": shown, "delivered_count": len(rows)}
+    if (plan := later.changes(tx, task)) and plan != told.get("plan"):
+        content["plan"] = plan
+    return content
 
 
 def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) -> BriefView:
     content = brief.content
     wanted = {*content["unchanged"], *content["retracted"], *content["earlier"]}
+    gone, unbacked = content.get("gone", []), content.get("unbacked", [])
+    unbacked = unbacked if full else unbacked[-_UNBACKED_SHOWN:]
+    wanted |= {*gone, *unbacked}
     wanted |= {
         number for first, _, last in content["changes"] for number in (first, last) if number
     }
@@ -124,13 +166,13 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
         return not finding.certain or finding.mark != "corrected"
 
     def item(number: int, mark: Mark, previous: int | None = None) -> BriefItem:
-        shown = _item(found[number])
+        shown = _item(found[number], brief)
         if previous and (value := found[previous].value_json):
             shown["previous_value"] = json.loads(value)
         return {
             **shown,
             "mark": mark,
-            "previous": found[previous].text if previous else None,
+            "previous": found[previous].words if previous else None,
             "previous_id": f"f{previous}" if previous else None,
             "certain": mark != "corrected" or not was_doubt(found[number]),
         }
@@ -140,6 +182,7 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
     earlier = [found[number] for number in content["earlier"]]
     if full:
         shown = {name for each in items for name in (each["id"], each["previous_id"])}
+        shown |= {f"f{number}" for number in (*gone, *unbacked)}
         standing = query.filter_by(status="standing").order_by(Finding.number)
         earlier = [each for each in tx.scalars(standing) if f"f{each.number}" not in shown]
     return {
@@ -149,16 +192,30 @@ def as_json(tx: Transaction, task: Task, brief: Brief, *, full: bool = False) ->
         "published_at": iso(brief.published_at) if brief.published_at else None,
         "baseline": content["baseline"],
         "items": items,
-        "retracted": [{**_item(found[n]), "reason": found[n].reason} for n in content["retracted"]],
+        "retracted": [
+            {**_item(found[n], brief), "reason": found[n].reason} for n in content["retracted"]
+        ],
         "not_rechecked": content["not_rechecked"],
-        "earlier": [_item(finding) for finding in earlier],
+        "earlier": [_item(finding, brief) for finding in earlier],
+        "gone": [_item(found[number], brief) for number in gone],
+        "unbacked": [_item(found[number], brief) for number in unbacked],
+        "delivered": content.get("delivered", []),
+        "delivered_count": content.get("delivered_count", 0),
+        "plan": content.get("plan", []),
         "tally": content.get("tally"),
         **_counts(brief),  # type: ignore[typeddict-item]  # mypy wants the optional `text` here
     }
 
 
-def _item(finding: Finding) -> BriefItem:
-    item: BriefItem = {"id": f"f{finding.number}", "text": finding.text, "source": finding.source}
+def _item(finding: Finding, brief: Brief) -> BriefItem:
+    item: BriefItem = {
+        "id": f"f{finding.number}",
+        "text": finding.words if finding.checked_tick <= brief.until_tick else finding.text,
+        "source": finding.source,
+        "evidence": finding.evidence or "none",
+    }
+    if finding.quote:
+        item["quote"] = finding.quote
     if finding.value_json:
         item["value"] = json.loads(finding.value_json)
     return item
@@ -168,7 +225,9 @@ def _counts(brief: Brief) -> BriefCounts:
     marks = [mark for _, mark, _ in brief.content["changes"]]
     unchanged = len(brief.content["unchanged"])
     return {
-        "changes": len(marks) + len(brief.content["retracted"]),
+        "changes": len(marks)
+        + len(brief.content["retracted"])
+        + len(brief.content.get("gone", ())),
         "new": marks.count("new"),
         "corrected": marks.count("corrected"),
         "unchanged": unchanged,

@@ -12,9 +12,21 @@ from typing import Any
 
 from long_term_task.ledger import limits
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.types import Mark
+from long_term_task.ledger.types import Evidence, Mark
 
 _MARKS = ("new", "corrects", "confirms")
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What came of looking for a quote. The fields are those of a stored finding."""
+
+    evidence: Evidence = "none"
+    read_at: float | None = None
+    passage: tuple[str, ...] | None = None
+    page: str | None = None
+    lacks_value: bool = False
+    """The quote is there, and the value is not in it."""
 
 
 @dataclass(frozen=True)
@@ -29,6 +41,8 @@ class Draft:
     certain: bool = True
     is_explicit: bool = False
     value_json: str | None = None
+    quote: str | None = None
+    proof: Proof = field(default_factory=Proof)
 
     @property
     def digest(self) -> str:
@@ -66,14 +80,18 @@ class Revisions:
 
 
 def draft(written: object) -> Draft:
-    """From text, or a mapping with `text` and any of key, value, source and one mark."""
-    fields = _fields(written, "A finding", "text", "key", "value", "source", *_MARKS)
+    """From text, or a mapping with `text` and any of key, value, source, quote and one mark."""
+    fields = _fields(written, "A finding", "text", "key", "value", "source", "quote", *_MARKS)
     text = limits.require_title(fields.get("text", ""), "The finding", limits.FINDING_CHARS)
-    key, source = (
+    key, source, quote = (
         None
         if fields.get(name) in (None, "")
         else limits.require_title(str(fields[name]), f"The {name}", limit)
-        for name, limit in (("key", limits.KEY_CHARS), ("source", limits.FINDING_CHARS))
+        for name, limit in (
+            ("key", limits.KEY_CHARS),
+            ("source", limits.FINDING_CHARS),
+            ("quote", limits.QUOTE_CHARS),
+        )
     )
     value = None
     if fields.get("value") not in (None, ""):
@@ -82,7 +100,9 @@ def draft(written: object) -> Draft:
         value = limits.require_json(fields["value"], "The value")
         limits.require_title(value, "The value", limits.FINDING_CHARS)
     mark, of = _mark(fields)
-    return Draft(text, key, source, mark, of, is_explicit=mark is not None, value_json=value)
+    return Draft(
+        text, key, source, mark, of, is_explicit=mark is not None, value_json=value, quote=quote
+    )
 
 
 def parse(written: object) -> list[Draft]:

@@ -12,17 +12,17 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from sqlalchemy import Select, func, select
+from sqlalchemy import ColumnElement, Select, func, select
 
-from long_term_task.ledger.db.models import Finding, Task
+from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError, RefusedError
-from long_term_task.ledger.knowledge import judging
+from long_term_task.ledger.knowledge import judging, quotes, scopes
 from long_term_task.ledger.knowledge.drafts import Draft, digest_of
 from long_term_task.ledger.knowledge.judging import openings
 from long_term_task.ledger.knowledge.judging.agent import Ask
-from long_term_task.ledger.times import iso
+from long_term_task.ledger.times import iso, iso_or_none
 from long_term_task.ledger.types import FindingView, Mark
 
 GONE = "gone"
@@ -93,9 +93,16 @@ def record(
     # Confirmations go first: a conclusion that was just seen to hold is not retired on a guess.
     order = sorted(range(len(given)), key=lambda index: given[index].mark != "unchanged")
     recorded = {}
+    giver = select(Goal).filter_by(task_id=task.id, id=goal_id)
+    scope = scopes.of_goal(tx, task, tx.scalar(giver)) if goal_id else None
     for index in order:
         each = given[index]
-        mark, of, certain = _settle(tx, task, each, by_agent)
+        keyed = scopes.conclusion_for(tx, task, each.key, scope, goal_id) if each.key else None
+        mark, of, certain = _settle(tx, task, each, keyed, by_agent)
+        if of and mark == "corrected" and is_outweighed(each.proof.evidence, of):
+            same = standing(task).filter_by(digest=each.digest, of=of.number, certain=False)
+            doubt = _latest(tx, same)
+            mark, of, certain = ("unchanged", doubt, True) if doubt else (mark, of, False)
         finding = recorded[index] = Finding(
             task_id=task.id,
             number=number + 1,
@@ -114,15 +121,30 @@ def record(
             added_tick=task.findings_clock,
             checked_tick=task.findings_clock,
             checked_at=tx.now,
+            scope=scope or (of and of.scope),
+            quote=each.quote,
+            evidence=each.proof.evidence,
+            passage=each.proof.passage and list(each.proof.passage),
+            read_at=each.proof.read_at,
+            page=each.proof.page,
         )
-        if of and mark == "unchanged" and not confirm(tx, task, of, finding):
-            continue
+        if of and mark == "unchanged":
+            is_kept = confirm(tx, task, of, finding)
+            if each.mark == "unchanged" and each.is_explicit:
+                _take_words(of, finding)
+            if not is_kept:
+                continue
         if of and mark == "corrected" and certain:
             retire(tx, task, of, finding)
         tx.add(finding)
         tx.log("finding_recorded", task=task.id, finding=id_of(finding.number), mark=mark)
         number += 1
     return [recorded[index] for index in range(len(given))]
+
+
+def is_outweighed(evidence: str | None, old: Finding) -> bool:
+    """What its source doesn't say never replaces what a source does."""
+    return evidence == "not_found" and old.evidence == "quoted"
 
 
 def is_repeat(tx: Transaction, task: Task, each: Draft, goal_id: str, since: float) -> bool:
@@ -140,6 +162,11 @@ def is_repeat(tx: Transaction, task: Task, each: Draft, goal_id: str, since: flo
 
 def standing(task: Task) -> Select[Finding]:
     return select(Finding).filter_by(task_id=task.id, status="standing").order_by(Finding.number)
+
+
+def words() -> ColumnElement[str]:
+    """`Finding.words`, for a query."""
+    return func.coalesce(Finding.newer_text, Finding.text).label("text")
 
 
 def history(task: Task) -> Select[Finding]:
@@ -179,13 +206,16 @@ def as_json(tx: Transaction, finding: Finding) -> FindingView:
     confirms = of if finding.mark == "unchanged" else None
     return {
         "id": id_of((confirms or finding).number),
-        "text": finding.text,
+        "text": finding.words,
         "key": finding.key,
         "value": json.loads(finding.value_json or "null"),
         "source": finding.source,
+        "quote": finding.quote,
+        "evidence": finding.evidence or "none",
+        "read_at": iso_or_none(finding.read_at),
         "mark": finding.mark,
         "of": id_of(of.number) if of else None,
-        "previous": of.text if of and not confirms else None,
+        "previous": of.words if of and not confirms else None,
         "certain": finding.certain,
         "status": finding.status,
         "reason": finding.reason,
@@ -197,9 +227,8 @@ def as_json(tx: Transaction, finding: Finding) -> FindingView:
 
 
 def _settle(
-    tx: Transaction, task: Task, each: Draft, by_agent: bool
+    tx: Transaction, task: Task, each: Draft, keyed: Finding | None, by_agent: bool
 ) -> tuple[Mark, Finding | None, bool]:
-    keyed = _latest(tx, standing(task).filter_by(key=each.key)) if each.key else None
     if keyed and keyed.value_json and each.value_json:
         return "unchanged" if keyed.digest == each.digest else "corrected", keyed, True
     if each.is_explicit and not (by_agent and each.of is None):
@@ -257,18 +286,38 @@ def _announces_correction(text: str) -> bool:
 
 def confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
     """True if the words are new. Those are kept, in case the judge has overlooked a change."""
-    of.checked_tick, of.checked_at = task.findings_clock, tx.now
-    of.key, of.source = of.key or finding.key, of.source or finding.source
-    of.checked_by = finding.goal_id or of.checked_by
-    if finding.value_json and not of.value_json and of.key == finding.key:
-        of.value_json, of.digest = finding.value_json, finding.digest
     finding.status = "restated"
+    if finding.evidence != "not_found":  # That confirms nothing.
+        of.checked_tick, of.checked_at = task.findings_clock, tx.now
+        of.scope = of.scope if of.key else finding.scope
+        of.key, of.source = of.key or finding.key, of.source or finding.source
+        of.checked_by = finding.goal_id or of.checked_by
+        may_take_value = of.evidence != "quoted" or _backs(of, finding) or _backs(finding, finding)
+        if finding.value_json and not of.value_json and of.key == finding.key and may_take_value:
+            of.value_json, of.digest = finding.value_json, finding.digest
+        if _backs(finding, of):
+            for name in ("source", "quote", "evidence", "passage", "read_at", "page", "gone_tick"):
+                setattr(of, name, getattr(finding, name))
     said_before = history(task).filter_by(digest=finding.digest, of=of.number, status="restated")
     return finding.digest != of.digest and _latest(tx, said_before) is None
 
 
+def _backs(quoting: Finding, claim: Finding) -> bool:
+    value = json.loads(claim.value_json or "[]")
+    return quoting.evidence == "quoted" and quotes.has_value(quoting.quote or "", value)
+
+
+def _take_words(of: Finding, finding: Finding) -> None:
+    """Words without a quote would pass for quoted, so they replace none that have one."""
+    if finding.evidence != "not_found" and (of.quote == finding.quote or of.evidence != "quoted"):
+        of.newer_text = None if finding.text == of.text else finding.text
+
+
 def retire(tx: Transaction, task: Task, of: Finding, finding: Finding) -> None:
     """This also settles an earlier "possibly" that said the same, and inherits any other doubt."""
+    finding.scope = (
+        finding.scope if finding.key not in (None, of.key) else of.scope or finding.scope
+    )
     finding.key = finding.key or of.key
     of.status = "replaced"
     rival = of.may_replace if of.certain else of.of

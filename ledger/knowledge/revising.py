@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Sequence
 
 from sqlalchemy import Select, case, func, select, update
 from sqlalchemy.orm import aliased
 
-from long_term_task.ledger.db.models import Finding, Task
+from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.knowledge import briefs, findings
@@ -92,8 +93,12 @@ def apply(tx: Transaction, task: Task, given: Revisions) -> None:
     def stands(number: int) -> bool:
         return findings.by_number(tx, task, number).status == "standing"
 
+    def may_settle(each: Settlement) -> bool:
+        new, old = (findings.by_number(tx, task, n or 0) for n in (each.number, each.of))
+        return each.mark != "corrected" or not findings.is_outweighed(new.evidence, old)
+
     for each in given.settle:
-        if stands(each.number) and (each.of is None or stands(each.of)):
+        if stands(each.number) and (each.of is None or (stands(each.of) and may_settle(each))):
             settle(tx, task, each)
     retract(tx, task, [each for each in given.retract if stands(each.number)])
 
@@ -128,6 +133,19 @@ def withdraw(tx: Transaction, task: Task, goal_ids: Collection[str]) -> list[str
             if restored := _undo_correction(tx, task, each):
                 restored.added_tick = restored.checked_tick = task.findings_clock
     return withdrawn
+
+
+def retract_with(tx: Transaction, task: Task, goals: Collection[Goal]) -> list[Finding]:
+    """Retract what these goals and their items found in any cycle, unless others confirmed it."""
+    since = {goal.id: goal.created_at for goal in goals}  # An earlier goal may have had the id.
+    batches = tuple(f"{goal.id}." for goal in goals if goal.kind == "batch")
+
+    def is_theirs(finding: Finding) -> bool:
+        giver = finding.checked_by or finding.goal_id or ""
+        return giver.startswith(batches) or finding.checked_at >= since.get(giver, math.inf)
+
+    own = filter(is_theirs, tx.scalars(findings.standing(task)).all())
+    return retract(tx, task, [Retraction(each.number, "Its goal was dropped.") for each in own])
 
 
 def _undo_correction(tx: Transaction, task: Task, finding: Finding) -> Finding | None:

@@ -18,7 +18,7 @@ from long_term_task.ledger.event_types import GoalCompleted, GoalReady, Mileston
 from long_term_task.ledger.execution import failures, novelty
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import intent, slots, task_tree, waiting
-from long_term_task.ledger.plans import batches, graph
+from long_term_task.ledger.plans import batches, graph, later
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.times import parse_duration
 from long_term_task.ledger.types import Progress
@@ -57,6 +57,7 @@ def open_next(tx: Transaction, task: Task) -> None:
         intent.withdraw(tx, left_behind, "parent_restarted")
     if not current(tx, task).completed_at:
         novelty.close_cycle(tx, task, is_complete=False)
+    later.retire_done(tx, task)
     graph.reset(tx, task)
     task.cycle += 1
     graph.relink(tx, task)
@@ -108,7 +109,12 @@ def record_progress(tx: Transaction, task: Task, *, nothing_new: bool = False) -
     queue.finish_with_task(tx, task)
     novelty.close_cycle(tx, task, is_complete=True)
     failed = len(failures.to_tell(tx, task))
-    if task.findings_clock or failed or briefs.last_had_failures(tx, task):
+    if (
+        task.findings_clock
+        or failed
+        or briefs.last_had_failures(tx, task)
+        or briefs.has_news(tx, task)
+    ):
         briefs.publish(tx, task)
     if first_time:
         totals: TaskCompleted = {

@@ -167,6 +167,8 @@ def drop(
     change: PlanChanged = {"dropped": [each.id for each in members]}
     removed = set[str | None]()
     for each in members:
+        if each.is_coming:
+            each.is_coming, each.origin = None, "cycle"
         if each.status != "done":
             graph.set_status(tx, task, each, "dropped")
         if each.origin == "file" and each.parent_id not in removed:
@@ -266,7 +268,7 @@ def _reopen_all(
         is_dropped = each in dropped
         graph.set_status(tx, task, each, "dropped" if is_dropped else "todo")
         each.revision += 1
-        each.failures, each.announced, each.handed_in = 0, False, False
+        each.failures, each.announced, each.handed_in, each.is_coming = 0, False, False, None
         each.retry_at = each.result_json = each.question = each.confirmed_by = None
     graph.link(tx, task, goals)
     ids = [each.id for each in goals if each in reopened and each.status != "dropped"]

@@ -138,6 +138,8 @@ def reset(tx: Transaction, task: Task) -> None:
     is_watching = (Goal.kind == "batch") & Goal.settings["only_new"].as_string().is_not(None)
     is_too_large = is_watching & (func.length(Goal.result_json) > limits.RESULT_BYTES)
     latest = func.coalesce(Goal.result_json, Goal.previous_json)
+    coming = update(Goal).filter_by(task_id=task.id, is_coming=True)
+    tx.execute(coming.values(status="todo", is_coming=None))
     tx.execute(
         update(Goal)
         .where(Goal.task_id == task.id, Goal.status != "dropped", Goal.is_ticked.is_(None))

@@ -87,6 +87,27 @@ def host_of(url: str) -> str:
     return urlsplit(url).hostname or ""
 
 
+def require_host(written: str) -> str:
+    """An entry of `sources`."""
+    host = re.sub(r"^https?://|/$", "", written.strip().lower())
+    if not re.fullmatch(r"(\*\.[\w-]+\.)?[\w-]+(\.[\w-]+)*(:\d{1,5})?", host):
+        raise InvalidInputError(
+            f"{written!r} is no host. Write one such as docs.example.com or *.example.com, "
+            "with no path."
+        )
+    return host
+
+
+def listed_as(url: str, hosts: Iterable[str]) -> str | None:
+    """The entry of `sources` that allows this address, if one does."""
+    # No user name or backslash, over which parsers disagree.
+    if not (found := re.fullmatch(r"(?i)https?://([\w.-]+(?::\d{1,5})?)(?:[/?#]\S*)?", url)):
+        return None
+    host = found[1].lower()
+    fitting = (h for h in hosts if h == host or (h[0] == "*" and host.endswith(h[1:])))
+    return max(fitting, key=lambda entry: entry == host, default=None)
+
+
 def unset(what: str, name: str) -> InvalidInputError:
     return InvalidInputError(
         f"{what} needs the variable {name}. Set it where ltt runs, and for the service before "

@@ -100,6 +100,10 @@ class GoalSpec:
     """Whether a final failure fails the task, or ends only this goal or item."""
     snapshot: bool = False
     """Whether a keyed conclusion that the goal gave last time, and now omits, is gone."""
+    deliver: bool = False
+    """Whether its result goes in the brief, the inbox, the report and the chat."""
+    once: bool = False
+    """Whether it leaves the plan when it is done."""
     retries: int = 2
     """How many further attempts follow a failed one."""
     retry_delay: str = "1s"
@@ -157,6 +161,8 @@ class TaskSpec:
     """What a brief shows: the changes and some of the rest, every conclusion, or only changes."""
     judge: Literal["rules", "nli", "agent"] = "rules"
     """What compares findings that have no key or mark: rules, the `nli` extra, or an agent."""
+    sources: list[str] = field(default_factory=list)
+    """Hosts from which ltt fetches a page that a finding cites, to look for its quote."""
     cwd: str | None = None
     """The folder in which commands run. Default: the task file's, or a checklist's repository."""
     python: str | None = None
@@ -290,6 +296,9 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
     for index, target in enumerate(spec.notify):
         with located("notify", index):
             targets.validate(target)
+    for index, host in enumerate(spec.sources):
+        with located("sources", index):
+            spec.sources[index] = fetching.require_host(limits.require_text(host, "`sources`"))
     check_agent(spec.agent, ("agent",))
     check_agent(spec.fallback, ("fallback",))
     _check_defaults(spec)
@@ -549,6 +558,8 @@ def _check_items(goal: GoalSpec, path: Path) -> None:
             raise InvalidInputError("A `for_each` can't be inside another. Make it a later goal.")
         if any(each.snapshot for each in (goal, *steps)):
             raise InvalidInputError("An item can't be a `snapshot`. Put that on a later goal.")
+        if any(each.once for each in steps):
+            raise InvalidInputError("A batch's step can't be `once`. Put that on the batch.")
         if len(goal.id or "") + max((len(each.id or "") for each in steps), default=0) > 50:
             raise InvalidInputError("A batch's id and a child's may have 50 characters together.")
 

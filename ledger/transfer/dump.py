@@ -63,7 +63,7 @@ _IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"
 # Columns with what goals printed or reported, in which earlier releases masked no variable.
 _OUTPUT = (
     "last_error", "error", "data", "session", "text", "source", "context", "answer", "patch",
-    "put_back_patch",
+    "put_back_patch", "newer_text", "quote", "passage", "content", "item", "address",
 )  # fmt: skip
 
 
@@ -248,5 +248,6 @@ def _validate(tx: Transaction, task: Task) -> None:
     findings = {None, *tx.scalars(sa.select(Finding.number).filter_by(task_id=task.id))}
     for content in tx.scalars(sa.select(Brief.content).filter_by(task_id=task.id)):
         changed = (number for first, _, last in content["changes"] for number in (first, last))
-        if {*changed, *content["unchanged"], *content["retracted"], *content["earlier"]} - findings:
+        lists = ("unchanged", "retracted", "earlier", "gone", "unbacked")
+        if {*changed, *(number for name in lists for number in content.get(name, ()))} - findings:
             raise damaged(f"a brief of task {task.id} names a finding that is missing")

@@ -39,6 +39,20 @@ class _Tally(TypedDict):
     failures: list[_Failure]
 
 
+class _Delivered(TypedDict):
+    goal_id: str
+    title: str
+    item: str | None
+    text: str
+    left_out: StrictInt
+
+
+class _Planned(TypedDict):
+    id: str
+    title: str
+    change: Literal["added", "finished", "dropped"]
+
+
 class _BriefContent(TypedDict):
     baseline: StrictBool
     changes: list[tuple[StrictInt, Mark, StrictInt | None]]
@@ -48,6 +62,11 @@ class _BriefContent(TypedDict):
     not_rechecked: StrictInt
     earlier: list[StrictInt]
     tally: NotRequired[_Tally]
+    gone: NotRequired[list[StrictInt]]
+    unbacked: NotRequired[list[StrictInt]]
+    delivered: NotRequired[list[_Delivered]]
+    delivered_count: NotRequired[StrictInt]
+    plan: NotRequired[list[_Planned]]
 
 
 class _File(TypedDict):
@@ -106,6 +125,7 @@ _BY_COLUMN: dict[str, Any] = {
     "ltt_tasks.settings": _settings_of(TaskSpec, name=""),
     "ltt_goals.settings": _settings_of(GoalSpec),
     "ltt_briefs.content": _BriefContent,
+    "ltt_findings.passage": tuple[str, str, str] | None,
     "ltt_diffs.files": list[_File],
     "ltt_diffs.put_back": list[_File],
     "ltt_runs.starter": _Process,

@@ -48,7 +48,7 @@ _GATES = {
 _GoalRow = namedtuple(
     "_GoalRow",
     "id title status parent_id result_json run_count kind settings last_error retry_at question "
-    "has_failed item_id item_json confirmed_by is_ticked defaults",
+    "has_failed item_id item_json confirmed_by is_ticked is_coming defaults",
 )
 
 
@@ -78,6 +78,8 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     }
     if was_done and row.is_ticked:
         view["ticked"] = True
+    if row.is_coming:
+        view["later"] = True
     if row.item_id:
         view["item_id"], view["item"] = row.item_id, json.loads(row.item_json or "null")
     return view

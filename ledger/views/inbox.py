@@ -18,12 +18,14 @@ from long_term_task.ledger.inbox_types import (
     Change,
     ChangedItem,
     Cost,
+    Delivery,
     InboxView,
     Moment,
     Paused,
     Running,
 )
-from long_term_task.ledger.knowledge.findings import with_value
+from long_term_task.ledger.knowledge import evidence
+from long_term_task.ledger.knowledge.findings import with_value, words
 from long_term_task.ledger.lifecycle import waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso, iso_or_none
@@ -34,7 +36,8 @@ from long_term_task.ledger.views.roster import Roster, Row
 
 _ITEMS_SHOWN = 5
 _UPCOMING_COUNTED = 20
-_MARKS = ("corrected", "retracted", "new")
+_EXCERPT_CHARS = 600
+_MARKS = ("gone", "corrected", "retracted", "new")
 
 
 class _Changed(NamedTuple):
@@ -56,7 +59,8 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
     shown = {each["task_id"] for each in (*changes, *edited, *finished, *running, *paused)}
     shown |= {each["task_id"] for each in diffs}
     source_changes = source_news.since(tx, roster, since)
-    shown |= {each["task_id"] for each in source_changes}
+    delivered = _delivered(tx, roster, since)
+    shown |= {each["task_id"] for each in (*source_changes, *delivered)}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
     upcoming: list[Moment] = [
@@ -72,6 +76,7 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
         "checked_at": iso(tx.now),
         "since": iso(since),
         "needs_you": needs_you,
+        "delivered": delivered,
         "changes": changes,
         "source_changes": source_changes,
         "plan_changes": edited,
@@ -144,6 +149,32 @@ def _paused(found: list[waits.Wait]) -> list[Paused]:
     ]
 
 
+def _delivered(tx: Transaction, roster: Roster, since: float) -> list[Delivery]:
+    """Newest first, with the beginnings of the first few results."""
+    by_task: dict[str, Delivery] = {}
+    recent = select(Brief).where(Brief.published_at >= since)
+    recent = recent.where(Brief.content["delivered_count"].as_string().is_not(None))
+    for brief in tx.scalars(recent.order_by(Brief.published_at.desc(), Brief.number.desc())):
+        if latest := by_task.get(brief.task_id):
+            latest["cycles"] += 1
+        elif not roster.rows[brief.task_id].deleted_at:
+            by_task[brief.task_id] = {
+                **roster.named(brief.task_id),
+                "at": iso(brief.published_at),
+                "cycle": brief.cycle,
+                "cycles": 1,
+                "count": brief.content["delivered_count"],
+                "results": [
+                    each
+                    | {"text": each["text"][:_EXCERPT_CHARS]}
+                    | {"left_out": each["left_out"] + len(each["text"][_EXCERPT_CHARS:])}
+                    for each in brief.content["delivered"][:_ITEMS_SHOWN]
+                ],
+                "command": f"ltt result {brief.task_id}",
+            }
+    return list(by_task.values())
+
+
 def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
     """Newest first. What a later brief replaced or retracted is not news any more."""
     changed = defaultdict[str, dict[tuple[str, int | None], _Changed]](dict)
@@ -155,6 +186,7 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
         published.order_by(Brief.published_at, Brief.number)
     ):
         entries = content["changes"] + [[n, "retracted", None] for n in content["retracted"]]
+        entries += [[number, "gone", None] for number in content.get("gone", ())]
         if not entries or roster.rows[task_id].deleted_at:
             continue
         top_id = roster.top(task_id).id
@@ -165,10 +197,16 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
         commands.setdefault(task_id, f"ltt brief {task_id} --since {number - 1}")
         latest[top_id] = at
 
-    shown = {
-        top_id: sorted(each.values(), key=lambda item: _MARKS.index(item.mark))[:_ITEMS_SHOWN]
-        for top_id, each in changed.items()
-    }
+    # A quote that was not found is what the reader most needs to see.
+    failed = select(Finding.task_id, Finding.number).filter_by(
+        status="standing", evidence="not_found"
+    )
+    unbacked = {(t, n) for t, n in tx.execute(failed.where(Finding.task_id.in_(commands)))}
+
+    def rank(item: _Changed) -> tuple[bool, int]:
+        return (item.task_id, item.number) not in unbacked, _MARKS.index(item.mark)
+
+    shown = {top: sorted(each.values(), key=rank)[:_ITEMS_SHOWN] for top, each in changed.items()}
     items = _items(tx, [item for each in shown.values() for item in each])
     changes: list[Change] = []
     for top_id in sorted(latest, key=lambda top_id: -latest[top_id]):
@@ -186,13 +224,18 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
                 "command": commands.get(top_id) or commands[shown[top_id][0].task_id],
             }
         )
+        if counts["gone"]:
+            changes[-1]["gone"] = counts["gone"]
     return changes
 
 
 def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, ChangedItem]:
     found = {}
-    columns = select(Finding.task_id, Finding.number, Finding.text, Finding.value_json)
-    columns = columns.add_columns(Finding.mark, Finding.certain)
+    columns = select(Finding.task_id, Finding.number, words(), Finding.value_json)
+    columns = columns.add_columns(Finding.mark, Finding.certain, Finding.evidence)
+    columns = columns.add_columns(Finding.source, Finding.quote)
+    task_ids = {each.task_id for each in wanted}
+    sourced = evidence.with_sources(tx, task_ids)
     for start in range(0, len(wanted), 500):  # A statement takes only so many parameters.
         some = wanted[start : start + 500]
         numbers = {number for each in some for number in (each.number, each.previous) if number}
@@ -205,12 +248,15 @@ def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, Change
         # It may have been settled as no correction since.
         mark = "new" if each.mark == "corrected" != row.mark else each.mark
         is_correction = mark == "corrected"
-        return {
+        shown: ChangedItem = {
             "mark": mark,
             "text": with_value(row.text, row.value_json),
             "previous": with_value(old.text, old.value_json) if old and is_correction else None,
             "certain": row.certain or not is_correction,
         }
+        if mark != "retracted" and (row.quote or each.task_id in sourced):
+            shown["evidence"], shown["source"] = row.evidence or "none", row.source
+        return shown
 
     return {each: item(each) for each in wanted}
 

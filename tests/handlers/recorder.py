@@ -9,6 +9,9 @@ class Recorded:
     def session(self, session):
         self.sessions.append(session)
 
+    def wrote(self, paths):
+        self.written = paths
+
     def usage(self, used):
         self.usages.append(used)
         return (used["tokens"] or 0) < self.token_limit

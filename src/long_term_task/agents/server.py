@@ -23,6 +23,7 @@ from long_term_task.operations import (
     inspecting,
     managing,
     planning,
+    results,
     steering,
     working,
 )
@@ -33,8 +34,18 @@ _INSTRUCTIONS = (
     "ltt keeps long work alive across conversations. `context` says what to do next. A `task` is "
     "an id or a name, and a `goal` an id or a title. Only a person can give an approval."
 )
-_GOAL_KEYS = ("id", "title", "status", "kind", "parent_id", "batch", "confirmed_by", "diff")
-_READING = ("context", "diff", "inbox", "task_status")
+_GOAL_KEYS = (
+    "id",
+    "title",
+    "status",
+    "kind",
+    "parent_id",
+    "batch",
+    "confirmed_by",
+    "diff",
+    "later",
+)
+_READING = ("context", "diff", "inbox", "result", "search", "task_status")
 _PATCH_CHARS = 40_000
 _Entries = list[str | dict[str, Any]]
 
@@ -80,7 +91,8 @@ def _annotations(name: str, *, allow_commands: bool) -> ToolAnnotations:
         destructive_hint=runs_commands
         or name in ("conclusions", "finding_settle", "queue_work", "queue_manage"),
         idempotent_hint=name in (*_READING, "task_control", "conclusions"),
-        open_world_hint=runs_commands or name == "brief",  # A published brief is sent out.
+        # A published brief is sent out, and a cited page may be fetched.
+        open_world_hint=runs_commands or name in ("brief", "finding_add"),
     )
 
 
@@ -156,7 +168,7 @@ class _Tools:
         ask: str | None = None,
     ) -> str:
         """Report a goal done, or with `error` a failed attempt. `result` is for later goals;
-        `findings` (text, or {text, key, source}) are for the user's brief. The goal's check must
+        `findings` (text, or {text, key, source, quote}) are for the brief. The goal's check must
         pass. Pass `cycle` and any `claim` from goal_next. It can't give an approval. Or `ask` the
         absent owner a question, if a wrong guess would be costly; the goal then waits."""
         task_id = self._find(task)
@@ -182,6 +194,18 @@ class _Tools:
         text = diffing.as_text(view, stat=stat) or "No file was changed."
         cut = "\n[Cut short. Ask for one goal, or run `ltt diff`.]"
         return text if len(text) <= _PATCH_CHARS else text[:_PATCH_CHARS] + cut
+
+    def result(
+        self, task: str, goal: str | None = None, cycle: int | None = None, offset: int = 0
+    ) -> str:
+        """Whole results, also a batch's or an earlier cycle's. Default: the latest."""
+        text = results.as_text(results.result(self._ws, self._find(task), goal, cycle))
+        end = max(offset, 0) + _PATCH_CHARS
+        return text[end - _PATCH_CHARS : end] + f"\n[Go on with offset {end}.]" * (end < len(text))
+
+    def search(self, text: str, task: str | None = None, limit: int = 20) -> str:
+        """Results and findings that have every word, in all tasks, newest first."""
+        return _json(results.search(self._ws, text, task and self._find(task), limit))
 
     def inbox(self, since: str | None = None) -> str:
         """Over all tasks: what needs the user, what changed, what runs, what is due and the cost.
@@ -237,12 +261,21 @@ class _Tools:
         corrects: str | None = None,
         confirms: str | None = None,
         value: str | float | None = None,
+        quote: str | None = None,
     ) -> str:
         """Record one fact, in one sentence, for the brief. `key` names what it is about, so that
         a later finding is compared with it, by `value` alone if both have one. If you know, mark it
-        `new`, or give the id of the conclusion that it `corrects` or `confirms`."""
+        `new`, or give the id of the conclusion that it `corrects` or `confirms`. `quote` is
+        the `source`'s exact words, which ltt checks."""
         marks = {"new": new, "corrects": corrects, "confirms": confirms}
-        finding = {"text": text, "key": key, "value": value, "source": source, **marks}
+        finding = {
+            "text": text,
+            "key": key,
+            "value": value,
+            "source": source,
+            "quote": quote,
+            **marks,
+        }
         added = briefing.add(self._ws, self._find(task), finding)
         doubt = f"It may replace {added['of']}. Both stand until you call finding_settle."
         return _json({**added, "next": doubt} if added["of"] and not added["certain"] else added)

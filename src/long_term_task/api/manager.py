@@ -14,8 +14,8 @@ from long_term_task.deployments import handover, workspaces
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.inbox_types import InboxView
 from long_term_task.ledger.specs.spec import TaskSpec
-from long_term_task.ledger.types import TaskSummary
-from long_term_task.operations import creating, inbox, inspecting, managing
+from long_term_task.ledger.types import SearchHit, TaskSummary
+from long_term_task.operations import creating, inbox, inspecting, managing, results
 from long_term_task.operations.resuming import Queue
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
@@ -119,6 +119,11 @@ class TaskManager:
         `since` is another duration, such as `"3d"`, or a moment.
         """
         return inbox.inbox(self._workspace, since)
+
+    def search(self, text: str, *, task: str | None = None, limit: int = 20) -> list[SearchHit]:
+        """The results and findings that have every word, newest first."""
+        task_id = task and inspecting.find(self._workspace, task)
+        return results.search(self._workspace, text, task_id, limit)
 
     def pause_task(self, task_id: str, *, now: bool = False) -> bool:
         """Let the running goal finish, and start no other. False if there is no such task.

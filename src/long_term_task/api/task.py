@@ -16,11 +16,20 @@ from long_term_task.ledger.types import (
     Health,
     QuestionView,
     RunEnding,
+    StoredResult,
     TaskState,
     TaskView,
     Whiteboard,
 )
-from long_term_task.operations import briefing, inspecting, planning, running, steering, working
+from long_term_task.operations import (
+    briefing,
+    inspecting,
+    planning,
+    results,
+    running,
+    steering,
+    working,
+)
 from long_term_task.operations.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -209,6 +218,10 @@ class Task:
 
         return diffing.diff(self._workspace, self.id, goal, cycle, secrets=secrets)
 
+    def result(self, goal: str | None = None, *, cycle: int | None = None) -> list[StoredResult]:
+        """Whole results; by default what was last delivered, or else the latest cycle's."""
+        return results.result(self._workspace, self.id, goal, cycle)
+
     def report(self, format: Literal["md", "html"] = "md") -> str:  # noqa: A002
         """The progress report, as Markdown or as one self-contained page."""
         return inspecting.report(self._workspace, self.id, format)
@@ -279,9 +292,14 @@ class Task:
             after=after,
         )
 
-    def goal_drop(self, goal: str, *, reason: str | None = None, undo: bool = False) -> GoalView:
-        """Take a goal and its children out of the plan. `undo` reverts their files and findings."""
-        return planning.drop(self._workspace, self.id, goal, reason, undo=undo)
+    def goal_drop(
+        self, goal: str, *, reason: str | None = None, undo: bool = False, findings: bool = False
+    ) -> GoalView:
+        """Take a goal and its children out of the plan.
+
+        `undo` reverts this cycle's files and findings. `findings` withdraws those of all cycles.
+        """
+        return planning.drop(self._workspace, self.id, goal, reason, undo=undo, findings=findings)
 
     def goal_reopen(self, goal: str, *, reason: str | None = None, undo: bool = False) -> GoalView:
         """Make a done, failed or dropped goal open again. `undo` reverts its files and findings."""
@@ -294,13 +312,21 @@ class Task:
         key: str | None = None,
         value: Any = None,
         source: str | None = None,
+        quote: str | None = None,
         new: bool = False,
         corrects: str | None = None,
         confirms: str | None = None,
     ) -> FindingView:
         """Record a finding. `corrects` and `confirms` take a conclusion's id."""
         marks = {"new": new, "corrects": corrects, "confirms": confirms}
-        finding = {"text": text, "key": key, "value": value, "source": source, **marks}
+        finding = {
+            "text": text,
+            "key": key,
+            "value": value,
+            "source": source,
+            "quote": quote,
+            **marks,
+        }
         return briefing.add(self._workspace, self.id, finding)
 
     def finding_settle(

@@ -26,6 +26,7 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "running": ("run", "exec"),
         "inbox": ("inbox",),
         "inspecting": ("list", "status", "check", "report", "events", "logs"),
+        "results": ("result", "search"),
         "diffing": ("diff",),
         "managing": ("pause", "resume", "delete", "restore", "prune"),
     },

@@ -14,6 +14,12 @@ from long_term_task.operations import briefing, inspecting
 from long_term_task.text import one_line
 
 _MARKS = {"new": "🆕", "corrected": "✏️", "unchanged": "➡️"}
+_EVIDENCE = {
+    "quoted": "the source says so",
+    "not_found": "quote or value not found in the source",
+    "gone": "the source no longer says so",
+    "none": "quote not checked, as ltt has not read that source",
+}
 _new = click.option("--new", is_flag=True, help="It is new, whatever it resembles.")
 _corrects = click.option("--corrects", metavar="ID", help="It replaces this conclusion.")
 _confirms = click.option("--confirms", metavar="ID", help="It says the same as this conclusion.")
@@ -29,7 +35,8 @@ def finding() -> None:
 @click.argument("text")
 @click.option("--key", help="What it is about. A later finding with this key is compared with it.")
 @click.option("--value", help="With --key: only this is compared, so rewording is no change.")
-@click.option("--source", help="Where it comes from.")
+@click.option("--source", help="Where it comes from: an address, a fetch goal's id or a file.")
+@click.option("--quote", help="The source's own words, which ltt looks for in it.")
 @_new
 @_corrects
 @_confirms
@@ -47,6 +54,8 @@ def finding_lines(task_id: str, recorded: FindingView) -> Iterator[str]:
     possibly = not recorded["certain"] and recorded["mark"] == "corrected"
     mark = "possibly corrected" if possibly else recorded["mark"]
     yield f"{_MARKS[recorded['mark']]} {mark} [{recorded['id']}] {one_line(recorded['text'])}"
+    if recorded["quote"]:
+        yield f"  {_EVIDENCE[recorded['evidence']]}"
     if recorded["previous"]:
         verb = "may replace" if possibly else "replaces"
         yield f"  {verb} [{recorded['of']}] {one_line(recorded['previous'])}"
@@ -87,6 +96,8 @@ def _listed_line(each: FindingView) -> str:
         for name in ("key", "value", "source")
         if (text := each.get(name)) is not None
     ]
+    if each["quote"]:
+        notes.append(f"{_EVIDENCE[each['evidence']]}: “{each['quote']}”")
     if each["previous"]:
         notes.append(f"{'replaces' if each['certain'] else 'may replace'} {each['of']}")
     if each["status"] != "standing":

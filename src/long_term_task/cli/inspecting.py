@@ -93,7 +93,9 @@ def _status_lines(call: Invocation, data: TaskView) -> Iterator[str]:
         indents[goal["id"]] = indent
         mark = "↷" if goal["skipped"] else _MARKS[goal["status"]]
         note = f"  session {session_id}" if (session_id := goal.get("session_id")) else ""
-        if "batch" in goal:
+        if "later" in goal:
+            mark, note = "→", "  in the next cycle"
+        elif "batch" in goal:
             note = "  {done} done, {failed} failed, of {items} items".format(**goal["batch"])
         elif goal["status"] == "failed" and data["failures"]:
             note += f"  {shorten(without_traceback(readable(goal['last_error'] or '')), 160)}"

@@ -95,10 +95,13 @@ def edit(call: Invocation, /, task: str, goal: str, **options: Any) -> None:
 @click.argument("goal")
 @_reason
 @_undo
+@click.option("--findings", is_flag=True, help="Also withdraw its conclusions, from all cycles.")
 @click.pass_obj
-def drop(call: Invocation, task: str, goal: str, reason: str | None, undo: bool) -> None:
+def drop(
+    call: Invocation, task: str, goal: str, reason: str | None, undo: bool, findings: bool
+) -> None:
     """Take a goal and its children out of the plan."""
-    dropped = planning.drop(*call.task(task), goal, reason=reason, undo=undo)
+    dropped = planning.drop(*call.task(task), goal, reason=reason, undo=undo, findings=findings)
     is_done = dropped["status"] == "done"
     _show(
         call, "Done in this cycle, and dropped from later ones" if is_done else "Dropped", dropped
@@ -117,7 +120,14 @@ def reopen(call: Invocation, task: str, goal: str, reason: str | None, undo: boo
 
 
 def _show(call: Invocation, verb: str, changed: GoalView) -> None:
-    lines = (f"{verb}: {one_line(changed['title'])} [{changed['id']}]", changed.get("warning"))
+    lines: tuple[str | None, ...] = (
+        f"{verb}: {one_line(changed['title'])} [{changed['id']}]",
+        changed.get("warning"),
+    )
+    lines += tuple(
+        f"Withdrawn: {one_line(each['text'])} [{each['id']}]"
+        for each in changed.get("findings", ())
+    )
     undone = _undone(changed["undone"]) if "undone" in changed else ()
     call.answer(changed, lambda: filter(None, (*lines, *undone)))
 

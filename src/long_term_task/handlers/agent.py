@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -10,9 +11,12 @@ from long_term_task.handlers.agent_run import AgentRun, Setting
 from long_term_task.handlers.answer import Unconfirmed
 from long_term_task.handlers.drivers.base import Reply, Trouble
 from long_term_task.handlers.verdict import Recorder
+from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution.agents import Assignment, Session
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import Deferred, Failed, OverBudget
+from long_term_task.ledger.knowledge.drafts import Draft
+from long_term_task.log import ignoring
 
 if TYPE_CHECKING:
     from long_term_task.templates.prompt import Prompts
@@ -29,6 +33,7 @@ class Conversation:
         self._setting, self._assignment = setting, assignment
         self._prompts, self._recorder = prompts, recorder
         self.said, self.needs_yes = "", False
+        self._last: AgentRun | None = None
 
     def hold(self) -> Ending:
         run, prompt = self._prepare(self._assignment.resume)
@@ -49,6 +54,26 @@ class Conversation:
             return replace(ending, denied=run.denied)
         return ending
 
+    def mend(self, found: list[Draft], check: Callable[[list[Draft]], list[Draft]]) -> list[Draft]:
+        """One chance to put right the quotes that were not found. What isn't mended is kept."""
+        wrong = [each for each in found if each.proof.evidence == "not_found"]
+        runner = self._setting.runner
+        if not (wrong and self._last and self._recorder.has_budget()) or runner.stop.reason:
+            return found
+        runner.log(b"A quote is not in its source, so the agent is asked to mend it.\n")
+        session = self._last.session
+        run = self._new_run(session if session["id"] else None, is_follow_up=True)
+        prompt = self._prompts.to_mend(runner.env["LTT_INPUT"], wrong, run.is_resumed)
+        given: list[Draft] = []
+        if isinstance(reply := run.run(prompt), Reply):
+            with ignoring("read the mended findings", InvalidInputError):
+                given = answer.findings_in(reply, prompt)
+        tried = check([_successor(old, wrong, given) for old in wrong])
+        # Citing something that ltt can't read mends nothing.
+        pairs = zip(wrong, tried, strict=True)
+        mended = {old: new for old, new in pairs if new.proof.evidence == "quoted"}
+        return [mended.get(each, each) for each in found]
+
     def _prepare(self, resume: Session | None) -> tuple[AgentRun, str]:
         run = self._new_run(resume)
         is_news = self._assignment.was_taken_over or not run.is_resumed
@@ -60,7 +85,7 @@ class Conversation:
 
     def _new_run(self, resume: Session | None, *, is_follow_up: bool = False) -> AgentRun:
         assert self._assignment.agent
-        return AgentRun(
+        self._last = AgentRun(
             self._setting,
             self._assignment.agent,
             answer.SCHEMAS,
@@ -70,6 +95,7 @@ class Conversation:
             checks=self._assignment.checks,
             granted=self._assignment.granted,
         )
+        return self._last
 
     def _ask_again(self, session: Session, first: Reply, doubt: Unconfirmed) -> Ending:
         """A client that keeps no session is shown the goal and its own answer."""
@@ -92,3 +118,14 @@ class Conversation:
             return doubt.output
         has_result = second.result not in (None, "", reply.text.strip())
         return second if has_result else replace(second, result=doubt.output.result)
+
+
+def _successor(old: Draft, wrong: list[Draft], given: list[Draft]) -> Draft:
+    """The entry with its text or key, or else the one in its place."""
+    same = (new for new in given if new.text == old.text or (new.key and new.key == old.key))
+    new = next(same, given[wrong.index(old)] if len(given) == len(wrong) else None)
+    if not (new and new.quote):
+        return old
+    value = new.value_json if old.key and new.value_json else old.value_json
+    source = new.source or old.source
+    return replace(old, text=new.text, source=source, quote=new.quote, value_json=value)

@@ -14,6 +14,8 @@ from long_term_task.handlers.statements import last_object, object_or_none
 from long_term_task.ledger import limits
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import Deferred, Failed
+from long_term_task.ledger.knowledge import drafts
+from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.text import shorten
 
 _NOTES_CHARS = 16_000
@@ -56,6 +58,7 @@ _LISTS = {
             "description": "With `key`: its value.",
         },
         "source": _text_or_null("Where it comes from."),
+        "quote": _text_or_null("The source's own words that say so, copied exactly."),
     },
     "retract": {**_ID, "reason": _text_or_null("Why the conclusion no longer holds.")},
     "settle": {**_ID, **_MARKS},
@@ -77,6 +80,10 @@ _COMMON = {
     "retry_after": _text_or_null("Only if the goal must wait: a duration such as 2h."),
     "skip_rest": {"type": ["boolean", "null"], "description": "Only if told to skip other goals."},
 }
+_PLAN = {
+    "later": {**_TEXTS, "description": "Only if told of it: titles of goals for the next cycle."},
+    "drop": {**_TEXTS, "description": "Only if told of it: ids of planned goals to remove."},
+}
 _SCHEMA = {
     "type": "object",
     "properties": {
@@ -87,6 +94,7 @@ _SCHEMA = {
             "type": "array",
             "description": "Titles of further goals, or with `continue` its parts.",
         },
+        **_PLAN,
         "ask": {"description": f"{_ASK} Text, or an object with `question` and `options`."},
     },
     "required": ["success"],
@@ -99,6 +107,7 @@ _STRICT_SCHEMA = strict_object(
         "result_json": _text_or_null("Or else, any other JSON value, written as JSON."),
         **_lists(is_strict=True),
         "goals": _TEXTS,
+        **_PLAN,
         "ask": {"anyOf": [{"type": "null"}, strict_object(_QUESTION)], "description": _ASK},
     }
 )
@@ -162,6 +171,12 @@ def read_answer(text: str, preamble: str = "") -> Output | Deferred | Failed:
     if notes:  # Even beside a yes, since work that is left is not done.
         return replace(verdict.deferred(ending), notes=notes)
     return replace(ending, is_prose=not data)
+
+
+def findings_in(reply: Reply, prompt: str) -> list[Draft]:
+    """Whatever else the answer says."""
+    listed = data_in(reply.text.replace(prompt.strip(), "")).get("findings")
+    return drafts.parse([*map(_without_nulls, listed)] if isinstance(listed, list) else [])
 
 
 def _notes_in(data: dict[str, Any]) -> str | None:

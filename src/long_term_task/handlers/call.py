@@ -17,6 +17,8 @@ OUTPUT_KEYS = {
     "retract",
     "settle",
     "goals",
+    "later",
+    "drop",
     "ask",
     "retry_after",
     "skip_rest",
@@ -50,6 +52,8 @@ def main(target: str) -> None:
         keys.remove("usage")
     # Likewise an `ask` that is no question, such as a price.
     is_output = keys and keys <= OUTPUT_KEYS and type(value.get("ask")) in _ASK_TYPES
+    # And a `drop` or `later` that is no list, such as a fall in price.
+    is_output = is_output and all(type(value.get(key, [])) is list for key in ("later", "drop"))
     is_output = is_output or (keys and value.get("success") is False)
     try:
         text = json.dumps(value if is_output else {"result": value}, ensure_ascii=False)

@@ -6,6 +6,7 @@ import os
 import shlex
 import shutil
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -17,6 +18,7 @@ from long_term_task.handlers import (
     call,
     drivers,
     environment,
+    folder_files,
     judge,
     scratch,
     tree,
@@ -25,6 +27,7 @@ from long_term_task.handlers import (
 )
 from long_term_task.handlers.agent_run import Setting
 from long_term_task.handlers.answer import Unconfirmed
+from long_term_task.handlers.citations import Citations
 from long_term_task.handlers.command import Runner
 from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
@@ -64,6 +67,7 @@ class Job:
         self, store: Store, tx: Transaction, task: Task, goal: Goal, starter: Starter
     ) -> None:
         self._task_id, self._task, self._goal, self._kind = task.id, task.spec, goal.spec, goal.kind
+        self._item_id = goal.item_id
         self._stop, self._umask = starter.stop, starter.umask
         self._cwd = self._task.cwd or starter.cwd
         self._store, self._python = store, _python_of(task, self._cwd)
@@ -89,6 +93,15 @@ class Job:
 
         try:
             self._enter_worktree()
+            self._citations = Citations(
+                self._store,
+                self._task_id,
+                self._env,
+                self._stop,
+                warn,
+                folder=self._cwd,
+                item_id=self._item_id,
+            )
             place = Tree(self._rules, self._cwd, recorder, warn)
             with (
                 tree.entered(place, self._store.work_dir, self._env, self._secrets) as place,
@@ -103,8 +116,9 @@ class Job:
                     outcome.changed_files = place.has_changed(self._store.work_dir)
                 if isinstance(outcome, Output | Deferred):
                     ask = partial(self._ask_judge, setting, recorder)
+                    checked = self._citations.checked(outcome.findings)
                     outcome.findings = findings.judged(
-                        self._store, self._task_id, outcome.findings, self._env, warn, ask
+                        self._store, self._task_id, checked, self._env, warn, ask
                     )
                     is_waiting = isinstance(outcome, Deferred) and not outcome.notes
                     if outcome.goals and (is_waiting or getattr(outcome, "skip_rest", False)):
@@ -213,6 +227,18 @@ class Job:
         talk = agent.Conversation(
             self._for_agents(setting), self.assignment, self._prompts, recorder
         )
+        began = time.time()
+        try:
+            outcome = self._hear(talk, setting)
+            output = outcome.output if isinstance(outcome, Unconfirmed) else outcome
+            if isinstance(output, Output | Deferred):
+                check = self._citations.checked
+                output.findings = talk.mend(check(output.findings), check)
+            return outcome
+        finally:
+            recorder.wrote(folder_files.changed_since(self._cwd, began))
+
+    def _hear(self, talk: agent.Conversation, setting: Setting) -> Verdict | Unconfirmed:
         outcome: Verdict | Unconfirmed = talk.hold()
         if not isinstance(outcome, Output | Unconfirmed):
             self._count_usage(setting)
@@ -257,7 +283,7 @@ class Job:
             return None
         if not recorder.may_start_agent():
             return OverBudget()
-        found = [each.text for each in output.findings]
+        found = self._citations.checked(output.findings) if output.findings else []
         prompt = self._prompts.to_verify(self._env["LTT_INPUT"], output.result, found, patch)
         return verifier.verify(self._for_agents(setting), self.assignment.verifier, prompt)
 

@@ -20,6 +20,7 @@ from long_term_task.ledger.execution.agents import Session
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import DEFAULT_RETRY_AFTER, Deferred, Failed
 from long_term_task.ledger.knowledge import drafts
+from long_term_task.ledger.plans import later
 from long_term_task.ledger.types import Usage
 
 _OUTPUT_FILE_BYTES = 16 << 20
@@ -37,6 +38,8 @@ class Recorder(Protocol):
         """Runs a change in a transaction."""
 
     def session(self, session: Session) -> None: ...
+
+    def wrote(self, paths: list[str]) -> None: ...
 
     def usage(self, used: Usage) -> bool:
         """`used` is all of this attempt's so far. False if the work must stop for a budget."""
@@ -91,14 +94,15 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
     if unknown := sorted(fields.keys() - OUTPUT_KEYS):
         raise InvalidInputError(
             f"The output has the unknown key {unknown[0]!r}. Put your data under `result`; the "
-            "other keys are findings, retract, settle, goals, ask, retry_after, skip_rest and "
-            "usage."
+            "other keys are findings, retract, settle, goals, later, drop, ask, retry_after, "
+            "skip_rest and usage."
         )
     if (skip_rest := fields.get("skip_rest")) not in (None, True, False):
         raise InvalidInputError(f"`skip_rest` is {skip_rest!r}. Write true or false, unquoted.")
     output = Output(fields.get("result", default_result), skip_rest=bool(skip_rest))
     output.findings = drafts.parse(fields.get("findings"))
     output.revisions = drafts.revisions(fields.get("retract"), fields.get("settle"))
+    output.wishes = later.parse(fields.get("later"), fields.get("drop"))
     if fields.get("goals"):
         from long_term_task.ledger.specs import taskfile
 
@@ -111,7 +115,9 @@ def parse_output(data: Any, default_result: Any) -> Output | Deferred:
 
 
 def deferred(output: Output, retry_after: str | float = DEFAULT_RETRY_AFTER) -> Deferred:
-    return Deferred(retry_after, output.findings, output.goals, output.revisions)
+    return Deferred(
+        retry_after, output.findings, output.goals, output.revisions, wishes=output.wishes
+    )
 
 
 class FailureWatch:

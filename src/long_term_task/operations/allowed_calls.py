@@ -15,11 +15,12 @@ COMMANDS = (
     "list", "status", "check", "report", "events", "logs", "context", "next", "done", "fail",
     "ask", "inbox", "finding", "brief", "queue start", "queue done", "queue add", "queue pop",
     "queue list", "queue status", "queue cancel", "queue defer", "queue priority", "queue restore",
+    "result", "search",
 )  # fmt: skip
 # The others store or release commands once the server has --allow-commands.
 TOOLS = (
     "task_status", "context", "goal_next", "goal_report", "finding_add", "conclusions", "brief",
-    "finding_settle", "inbox", "queue_work", "queue_manage",
+    "finding_settle", "inbox", "queue_work", "queue_manage", "result", "search",
 )  # fmt: skip
 
 

@@ -20,14 +20,21 @@ from long_term_task.operations.workspace import Workspace
 
 
 def add(ws: Workspace, task_id: str, finding: Mapping[str, Any]) -> FindingView:
-    """`finding` has `text`, and any of key, value, source, new, corrects and confirms."""
+    """`finding` has `text`, and any of key, value, source, quote, new, corrects and confirms."""
     given = judge(ws, task_id, [drafts.draft(masked(ws, finding))])
     with ws.writing(task_id) as (tx, task):
         return findings.as_json(tx, *findings.record(tx, task, given))
 
 
 def judge(ws: Workspace, task_id: str, given: Sequence[Draft]) -> list[Draft]:
-    """Call it outside any transaction, as a judge can be slow."""
+    """Call it outside any transaction, as a judge and a cited page can be slow."""
+    if any(each.quote for each in given):
+        from long_term_task.handlers.citations import Citations
+
+        starter = ws.starter
+        with ws.reading(task_id) as (_, task):
+            env = {**starter.env, **task.spec.env}
+        given = Citations(ws.store, task_id, env, starter.stop, starter.warn).checked(given)
     ask = partial(_ask_agent, ws, task_id)
     return findings.judged(ws.store, task_id, given, ws.starter.env, ws.starter.warn, ask)
 

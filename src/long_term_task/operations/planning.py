@@ -10,6 +10,8 @@ from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.execution.insiders import OverreachError
+from long_term_task.ledger.knowledge import revising
+from long_term_task.ledger.knowledge.findings import as_json
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -52,13 +54,27 @@ def edit(
 
 
 def drop(
-    ws: Workspace, task_id: str, goal: str, reason: str | None = None, *, undo: bool = False
+    ws: Workspace,
+    task_id: str,
+    goal: str,
+    reason: str | None = None,
+    *,
+    undo: bool = False,
+    findings: bool = False,
 ) -> GoalView:
+    """With `findings`, its conclusions from all cycles are withdrawn too."""
+
     def change(tx: Transaction, task: Task, found: Goal) -> GoalView:
         trust.allow_change(ws, tx, "drop", task, found)
         trust.allow_reordering(ws, tx, task)
         edits.drop(tx, task, found, reason, is_undone=undo)
-        return describe.goal(task, found)
+        view = describe.goal(task, found)
+        if findings:
+            family = graph.with_descendants(found, graph.all_goals(tx, task))
+            view["findings"] = [
+                as_json(tx, each) for each in revising.retract_with(tx, task, family)
+            ]
+        return view
 
     return _change(ws, task_id, goal, change, undo=undo)
 

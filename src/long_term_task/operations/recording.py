@@ -40,6 +40,12 @@ class AttemptRecorder:
 
         self.write(store)
 
+    def wrote(self, paths: list[str]) -> None:
+        def store(tx: Transaction, _: Task) -> None:
+            self._attempt(tx).wrote = paths
+
+        self.write(store)
+
     def usage(self, used: Usage) -> bool:
         return bool(self.write(lambda tx, task: budgets.record(tx, task, self._attempt(tx), used)))
 

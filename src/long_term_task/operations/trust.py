@@ -75,6 +75,7 @@ def allow_apply(ws: Workspace, tx: Transaction, task: Task) -> None:
         or task.is_running
         or task.spec.budget
         or task.spec.protect
+        or task.spec.sources
         or task.spec.worktree
         or any(goal.has_gate or goal.kind == "batch" for goal in graph.all_goals(tx, task))
     ):

@@ -22,6 +22,7 @@ def upgrade() -> None:
     op.create_index(op.f("ix_ltt_events_name_at"), "ltt_events", ["name", "at"])
     _add_working_trees()
     _add_sources()
+    _add_quotes_and_results()
     _note_last_write()
 
 
@@ -98,6 +99,35 @@ def _add_sources() -> None:
     )
     op.create_index(op.f("ix_ltt_sources_task_id_goal_id"), "ltt_sources", ["task_id", "goal_id"])
     op.create_index(op.f("ix_ltt_sources_passed_over"), "ltt_sources", ["passed_over"])
+
+
+def _add_quotes_and_results() -> None:
+    op.add_column("ltt_goals", sa.Column("is_coming", sa.Boolean(), nullable=True))
+    op.add_column("ltt_attempts", sa.Column("wrote", sa.JSON(), nullable=True))
+    op.add_column("ltt_attempts", sa.Column("item", sa.Text(), nullable=True))
+    op.add_column("ltt_attempts", sa.Column("item_key", sa.Text(), nullable=True))
+    op.add_column("ltt_attempts", sa.Column("is_delivered", sa.Boolean(), nullable=True))
+    for name in ("newer_text", "scope", "quote", "evidence", "page"):
+        op.add_column("ltt_findings", sa.Column(name, sa.Text(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("passage", sa.JSON(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("read_at", sa.Double(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("gone_tick", sa.Integer(), nullable=True))
+    op.create_table(
+        "ltt_pages",
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("key", sa.Text(), nullable=False),
+        sa.Column("address", sa.Text(), nullable=False),
+        sa.Column("goal_id", sa.Text(), nullable=True),
+        sa.Column("cycle", sa.Integer(), nullable=True),
+        sa.Column("read_at", sa.Double(), nullable=False),
+        sa.Column("value_json", sa.Text(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f("fk_ltt_pages_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("task_id", "key", name=op.f("pk_ltt_pages")),
+    )
+    op.create_index(op.f("ix_ltt_pages_task_id_address"), "ltt_pages", ["task_id", "address"])
+    op.create_index(op.f("ix_ltt_pages_task_id_goal_id"), "ltt_pages", ["task_id", "goal_id"])
 
 
 def _note_last_write() -> None:

@@ -1,0 +1,132 @@
+"""Finding a quote in a text. Spacing, width, case and punctuation's forms don't count."""
+
+from __future__ import annotations
+
+import json
+import re
+import unicodedata
+from decimal import Decimal
+from functools import lru_cache
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+_AROUND_CHARS = 200
+# Scripts that are written without spaces, so that each character is a word.
+_UNSPACED = r"\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
+_LETTER = rf"[^\W\d_{_UNSPACED}]"
+_NUMERAL = "[〇零一二两兩三四五六七八九十百千万萬亿億]"
+_TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+|-+|\S")
+_NUMBER = re.compile(r"((?<![a-z\d])-(?=[$€£¥]?\d)[$€£¥]?)?(\d+(?:,\d{3}(?!\d))*(?:[.,]\d+)*)")
+_ONE_FORM = {
+    other: plain
+    for plain, others in {
+        "'": '"`\u2018\u2019\u201a\u201c\u201d\u201e\u00ab\u00bb\u2032\u02bc「」『』',
+        "-": "\u2010\u2011\u2012\u2013\u2014\u2015\u2212\u2500",
+        ".": "。",
+        ",": "、",
+        "[": "【\u3014",
+        "]": "】\u3015",
+        "·": "•・\u2027",
+        "~": "〜",
+    }.items()
+    for other in others
+}
+# A match that has these on its two sides, where \0 is, begins or ends inside a word or a number.
+_CUT = re.compile(
+    rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,]\0\d|\d\0[.,]\d|{_NUMERAL}\0{_NUMERAL}"
+    rf"|\d\s?\0\s?(?:[%万萬亿億]|(?:[mb]|tr)illion)|(?<![a-z\d])-\0[$€£¥]?\d|n\0't"
+)
+_NO_BEFORE = re.compile(
+    r"(?:(?:\b(?:not|no|never|cannot|without|no longer)|n't) +|\bnon-"
+    r"|[不未没沒无無非]|[没沒]有|不[再是会能])\Z"
+)
+_NO_AFTER = re.compile(r"(?<=[a-z]) +(?:not|no longer|never)\b")
+
+
+class Found(NamedTuple):
+    """The quote as the source writes it, between its surroundings."""
+
+    before: str
+    quote: str
+    after: str
+
+
+def find(quote: str, text: str) -> Found | None:
+    """A match that cuts a word or a number short, or stops just short of a "not", is none."""
+    wanted = _folded(_spelt_out(quote))
+    if not (tokens := _TOKEN.findall(re.sub(r"^(?:[\s']|\.{3})+|[\s'.,;]+$", "", wanted))):
+        return None
+    shown, folded = _prepared(text)
+    pattern, start = re.compile(_pattern(tokens)), 0
+    while match := pattern.search(folded, start):
+        start, end = match.span()
+        if _is_whole(folded, start, end):
+            before = shown[max(start - _AROUND_CHARS, 0) : start]
+            return Found(before, shown[start:end], shown[end : end + _AROUND_CHARS])
+        start += 1
+    return None
+
+
+def has_value(quote: str, value: Any) -> bool:
+    """The number 1500 is in "$1,500.00". Of a list or a mapping, each entry must be there."""
+    if isinstance(value, dict | list):
+        entries = value.values() if isinstance(value, dict) else value
+        return all(has_value(quote, each) for each in entries)
+    text = value if isinstance(value, str) else json.dumps(value)
+    if not re.fullmatch(r"-?\d+(\.\d+)?", text):
+        return find(text, quote) is not None
+    for sign, digits in _NUMBER.findall(_prepared(quote)[1]):
+        written = "-" * bool(sign) + re.sub(r",(?=\d{3}(?!\d))", "", digits)
+        # As text, 2.1 and 2.10 are two versions.
+        is_number = not isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", written)
+        if written == text or (is_number and Decimal(written) == Decimal(text)):
+            return True
+    return False
+
+
+def _pattern(tokens: list[str]) -> str:
+    """Two words or two numbers stay apart, since "not able" isn't "notable"."""
+    parts = []
+    for token, following in pairwise([*tokens, ""]):
+        parts.append("-+" if token[0] == "-" else re.escape(token))
+        if following:
+            is_alike = re.fullmatch(rf"\d\d|{_LETTER}{{2}}", token[-1] + following[0])
+            parts.append(r"\s+" if is_alike else r"\s*")
+    return "".join(parts)
+
+
+def _is_whole(text: str, start: int, end: int) -> bool:
+    for at in (start, end):
+        near = f"{text[max(at - 3, 0) : at]}\0{text[at : at + 9]}"
+        if _CUT.search(near):
+            return False
+    return not (_NO_BEFORE.search(text[max(start - 16, 0) : start]) or _NO_AFTER.match(text, end))
+
+
+@lru_cache(maxsize=4)
+def _prepared(text: str) -> tuple[str, str]:
+    """The text to show and the text to search, which are equally long."""
+    shown = _spelt_out(text)
+    return shown, _folded(shown)
+
+
+def _spelt_out(text: str) -> str:
+    """Without invisible characters, and with those that stand for several written as several."""
+    text = unicodedata.normalize("NFC", text)
+    forms = {ord(char): _plain(char) for char in set(text)}
+    return text.translate({code: form for code, form in forms.items() if len(form) != 1})
+
+
+def _folded(text: str) -> str:
+    forms = {ord(char): _plain(char) for char in set(text)}
+    return text.translate({code: form for code, form in forms.items() if len(form) == 1})
+
+
+def _plain(char: str) -> str:
+    category = unicodedata.category(char)
+    if category == "Cf" or char in "\0\ufe0e\ufe0f":
+        return ""
+    if category == "No":  # 10² is not 102.
+        return char
+    plain = _ONE_FORM.get(char) or unicodedata.normalize("NFKC", char).casefold()
+    return " " if char.isspace() else _ONE_FORM.get(plain, plain)
