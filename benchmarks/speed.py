@@ -10,6 +10,7 @@ from pathlib import Path
 from statistics import median
 
 from bench import Command, Site, medians, show
+from history import age, search
 from monitors import pages, planted, thousand
 from repository import checkpoints
 from unattended import BASELINES, crowd, idle, trigger
@@ -210,6 +211,8 @@ SECTIONS = {
         inbox,
         batch,
         seen,
+        search,
+        age,
         tenfold,
         trigger,
         crowd,

@@ -58,7 +58,7 @@ def test_an_invention_is_exposed_and_never_stands_as_confirmed(track, site, mana
     prompts = cycle([price(20, site.url), invented, unread], [{"text": "已被收购"}])
     assert prompts.count("# 请更正引文") == 1
     assert marks(task) == {"Pro is $20": "quoted", "已被收购": "not_found", "将要上市": "none"}
-    assert "查无此据" in cli("inbox").stdout
+    assert "查无此据" in cli("inbox").out
     assert manager.inbox()["changes"][0]["items"][0]["evidence"] == "not_found"
     assert "已被收购（⚠ 来源中查无此据" in cycle([{"text": "另有消息", "new": True}])
     rest, unbacked = task.brief()["text"].split("## 来源未能印证")

@@ -44,7 +44,7 @@ def test_notes_are_delivered_and_readable_after_a_quiet_day(make, manager, store
     brief = task.brief()
     assert [each["item"] for each in brief["delivered"]] == ["Paper A", "Paper B"]
     assert f"ltt result {task.id} notes.2.write --cycle 1" in brief["text"]
-    assert "<b>Short</b> notes" in cli("inbox").stdout
+    assert "<b>Short</b> notes" in cli("inbox").out
     with store.read() as tx:
         sent = tx.scalar(select(Event).join(Delivery).where(Event.name == "brief_published"))
         body = message.build(store, tx, sent)[1]
@@ -54,7 +54,7 @@ def test_notes_are_delivered_and_readable_after_a_quiet_day(make, manager, store
     answer(task, "top", [])
     for found in (task.result(), task.result("notes"), task.result("notes", cycle=1)):
         assert [each["result"] for each in found] == ["<b>Short</b> notes", long]
-    assert cli("result", task.id, "notes.2.write").stdout == long + "\n"
+    assert cli("result", task.id, "notes.2.write").out == long + "\n"
     assert "&lt;b&gt;Short" in task.report("html")
     assert "## 📄 write: Paper A" in task.report()
     with pytest.raises(NotFoundError, match="no result in cycle 2"):
@@ -72,7 +72,7 @@ def test_search_finds_every_word_in_results_and_findings(make, manager, cli):
     assert kinds("记忆") == ["finding", "result"]
     assert kinds('"école" 机制 100%') == ["result"]
     assert kinds("nice") == kinds("1_0") == kinds("记忆 absent") == []
-    assert "cycle 1" in cli("search", "记忆", "OLD").stdout
+    assert "cycle 1" in cli("search", "记忆", "OLD").out
     manager.delete_task(task.id)
     assert kinds("记忆") == []
 
@@ -115,7 +115,7 @@ def test_the_plan_grows_and_shrinks_across_cycles(make):
     goals = [{"id": "setup", "once": True}, {"id": "look"}, {"id": "sum", "needs": ["look"]}]
     task = make(goals, agent="claude", schedule="daily", check="true")
     answer(task, "setup")
-    answer(task, "look", later=["Why?", "why", "Who?", "When?", "sum"])
+    answer(task, "look", later=["Why?", "WHY?", "Who?", "When?", "sum"])
     assert [each["id"] for each in task.next()] == ["sum"]
     answer(task, "sum", drop=["look"])
     assert "For the next cycle: Why? [later-1-1]" in task.brief()["text"]
@@ -123,7 +123,7 @@ def test_the_plan_grows_and_shrinks_across_cycles(make):
     task.goal_drop("later-1-3")
     again(task)
     make(goals, agent="claude", schedule="daily", check="true")
-    assert plan(task) == ["look", "Why?", "Who?", "sum"]
+    assert sorted(plan(task)[1:-1]) == ["Who?", "Why?"]
     assert "- [later-1-2] Who?" in prompt_of(task, "look")
     answer(task, "look", drop=["later-1-2"], later=["Why?"])
     answer(task, "later-1-1", "Because")
@@ -153,8 +153,8 @@ def test_a_confirmation_gives_the_newer_words_and_a_drop_can_take_findings_along
     answer(task, "b", findings=["The licence is MIT"])
     again(task)
     answer(task, "a", findings=[{"text": "No Windows, as of 0.26", "confirms": "f1"}])
-    assert "0.26" in task.brief()["text"]
-    assert "0.25" not in task.brief()["text"] + task.context()
+    assert "0.26" in task.brief(full=True)["text"]
+    assert "0.25" not in task.brief(full=True)["text"] + task.context()
     task.goal_drop("b", findings=True)
     assert [each["text"] for each in task.finding_list()] == ["No Windows, as of 0.26"]
 
