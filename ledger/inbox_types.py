@@ -78,8 +78,8 @@ class Change(Named):
     new: int
     corrected: int
     retracted: int
-    # How many conclusions have lost their quotes, if any have.
-    gone: NotRequired[int]
+    # How many conclusions have lost their quotes.
+    gone: int
     items: list[ChangedItem]
     command: str
 

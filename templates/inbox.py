@@ -157,8 +157,7 @@ class Wording:
 
     def _change(self, change: Change) -> Entry:
         words = self.words
-        counts = {key: change[key] for key in ("new", "corrected", "retracted")}
-        counts["gone"] = change.get("gone", 0)
+        counts = {key: change[key] for key in ("new", "corrected", "retracted", "gone")}
         tallies = (
             words["tally"].format(count=n, mark=words[key]) for key, n in counts.items() if n
         )

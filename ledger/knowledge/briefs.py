@@ -7,7 +7,7 @@ since a finding's text never changes.
 from __future__ import annotations
 
 import json
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import select
 
@@ -65,7 +65,7 @@ def publish(tx: Transaction, task: Task) -> Brief:
     brief = draft(tx, task, last.until_tick if last else 0)
     brief.published_at = tx.now
     tx.add(brief)
-    published: BriefPublished = {"number": brief.number, **_counts(brief)}
+    published = cast(BriefPublished, {"number": brief.number, **_counts(brief)})
     if delivered := brief.content.get("delivered_count"):
         published["delivered"] = delivered
     events.emit(tx, task, brief_published=published)

@@ -36,7 +36,7 @@ def parse(later: object, drop: object) -> Wishes:
         if not all(isinstance(each, str) for each in listed):
             raise InvalidInputError(f'`{name}` takes only {what}, as in ["a", "b"].')
         limits.require_within(len(listed), 100, f"`{name}`", what, "Give fewer.")
-        return [limits.require_title(each, f"An entry of `{name}`") for each in listed]
+        return [limits.require_title(str(each), f"An entry of `{name}`") for each in listed]
 
     return Wishes(texts(later, "later", "titles"), texts(drop, "drop", "ids"))
 

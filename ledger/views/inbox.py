@@ -220,12 +220,11 @@ def _changes(tx: Transaction, roster: Roster, since: float) -> list[Change]:
                 "new": counts["new"],
                 "corrected": counts["corrected"],
                 "retracted": counts["retracted"],
+                "gone": counts["gone"],
                 "items": [items[item] for item in shown[top_id]],
                 "command": commands.get(top_id) or commands[shown[top_id][0].task_id],
             }
         )
-        if counts["gone"]:
-            changes[-1]["gone"] = counts["gone"]
     return changes
 
 
