@@ -39,8 +39,8 @@ def test_the_official_client_drives_a_task_from_creation_to_brief_over_stdio(pro
                 return answer.content[0].text
 
             listed = await client.list_tools()
-            assert len(listed.tools) <= 17
-            assert len(json.dumps(listed.model_dump(by_alias=True, exclude_none=True))) < 14_500
+            assert len(listed.tools) <= 19
+            assert len(json.dumps(listed.model_dump(by_alias=True, exclude_none=True))) < 16_000
             assert all(len(each.description) > 60 for each in listed.tools)
 
             await call("task_create", name="prices", goals=[AWKWARD_TITLE])
@@ -154,7 +154,14 @@ def test_every_tool_says_what_it_can_do(manager, allow_commands):
 
     commanding = {"goal_report", "task_control", "task_start", "plan_change"}
     commanding |= {"task_create"} if allow_commands else set()
-    assert having("read_only_hint") == {"context", "diff", "inbox", "task_status"}
+    assert having("read_only_hint") == {
+        "context",
+        "diff",
+        "inbox",
+        "result",
+        "search",
+        "task_status",
+    }
     assert having("destructive_hint") == commanding | {
         "conclusions",
         "finding_settle",
@@ -162,7 +169,7 @@ def test_every_tool_says_what_it_can_do(manager, allow_commands):
         "queue_work",
         "queue_manage",
     }
-    assert having("open_world_hint") == commanding | {"brief", "question_answer"}
+    assert having("open_world_hint") == commanding | {"brief", "finding_add", "question_answer"}
 
 
 def test_parked_work_is_finished_by_its_id(tool, manager):

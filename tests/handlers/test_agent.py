@@ -75,7 +75,7 @@ def test_an_answer_in_the_users_own_schema_is_the_result(replay, client):
 
 def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
     finding = {"text": "X is 3.", "key": "x", "source": None, "corrects": None, "confirms": None}
-    finding |= {"value": None, "new": None}
+    finding |= {"value": None, "new": None, "quote": None}
     answer = dict.fromkeys(["error", "result", "retry_after", "skip_rest", "ask"]) | {
         "continue": None,
         "retract": [],
@@ -84,6 +84,8 @@ def test_codexs_schema_is_strict_and_still_carries_any_result(replay):
         "result_json": '{"n": [3, null]}',
         "findings": [finding, "Y is 4."],
         "goals": [],
+        "later": [],
+        "drop": [],
     }
     output = replay("codex", answering("codex", **answer))
     assert output.result == {"n": [3, None]}

@@ -168,6 +168,7 @@ def test_thirty_cycles_of_marked_findings_leave_exactly_what_is_true(make, store
                 retract.append({"id": ids[truth.pop(subject)], "reason": "It was removed."})
             elif step == "confirms":
                 found.append({"text": f"No news on {subject}.", step: ids[truth[subject]]})
+                truth[subject] = found[-1]["text"]
             else:
                 found.append({"text": text, step: step == "new" or ids[truth[subject]]})
                 truth[subject] = text

@@ -5,6 +5,7 @@ import os
 
 from long_term_task.ledger.db.models import Record
 from long_term_task.ledger.execution import attempts, diffs, runs
+from long_term_task.ledger.knowledge import evidence
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.transfer import dump, importing
@@ -32,6 +33,10 @@ def build(manager, folder, clock):
     review.done("a", result="line\u2028break")
     review.fail("b", error="no source")
     review.goal_drop(review.goal_add("Spare")["id"], reason="not needed")
+    with review._workspace.writing(review.id) as (tx, row):
+        page = {"value": "It costs 5 EUR a month.", "form": "page", "memory": {}}
+        evidence.keep(tx, row, "https://example.com", page, graph.find(tx, row, "a"))
+    assert review.finding_add("5 EUR", source="a", quote="costs 5 EUR")["evidence"] == "quoted"
     review.board("writer", {"pages": 3})
     manager.create_subtask(review.id, "Find a source")
 
