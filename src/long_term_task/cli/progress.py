@@ -87,7 +87,9 @@ def _line_for(event: EventView) -> str | None:
     if event["event"] in ("subtask_completed", "subtask_failed"):
         return f"  {'✗' if 'error' in data else '✓'} {one_line(data['subtask_name'])}"
     if event["event"] == "plan_changed" and (skipped := data.get("skipped")):
-        return f"– Skipped after {data['by']}: {shorten(', '.join(skipped), 200)}"
+        # The batch of an item that found nothing new has done its work.
+        later = ", ".join(each for each in skipped if not data["by"].startswith(f"{each}."))
+        return f"– Skipped after {data['by']}: {shorten(later, 200)}" if later else None
     if event["event"] == "task_failed":
         cause = readable(without_traceback(data["error"])).partition("\n")[0]
         return f"✗ {title} (attempt {data['attempt']}): {cause}"
