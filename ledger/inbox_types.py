@@ -69,6 +69,7 @@ class ChangedItem(TypedDict):
     # In a task with sources, or for a finding with a quote:
     evidence: NotRequired[Evidence]
     source: NotRequired[str | None]
+    is_agents: NotRequired[bool]
 
 
 class Change(Named):

@@ -211,7 +211,7 @@ class GoalView(TypedDict):
     confirmed_by: Confirmation | None
     # For a goal whose box is ticked in its checklist:
     ticked: NotRequired[bool]
-    # For a goal that first runs in the next cycle, and counts as dropped until then:
+    # For a goal that first runs in the next cycle:
     later: NotRequired[bool]
     # In a batch:
     item: NotRequired[Any]

@@ -198,6 +198,7 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
             Finding.evidence,
             Finding.source,
             Finding.quote,
+            Finding.is_agents,
         ).limit(_CONCLUSIONS_SEARCHED)
     )
     about = f"{goal.title} {goal.spec.acceptance or ''}".lower()[:2000] if goal else ""
@@ -210,9 +211,14 @@ def _most_relevant(tx: Transaction, task: Task, goal: Goal | None) -> list[Any]:
             "text": findings.with_value(text, value_json),
             "key": key,
             "may_replace": findings.id_of(doubts[number]) if number in doubts else None,
-            "cited": {"evidence": mark or "none", "source": source, "quote": quote},
+            "cited": {
+                "evidence": mark or "none",
+                "source": source,
+                "quote": quote,
+                "is_agents": is_agents,
+            },
         }
-        for number, text, key, value_json, mark, source, quote in ranked
+        for number, text, key, value_json, mark, source, quote, is_agents in ranked
     ]
 
 

@@ -10,13 +10,17 @@ _WORDS = {
     "not_found": ("⚠ not found in its source", "⚠ 来源中查无此据"),
     "gone": ("⚠ no longer in its source", "⚠ 来源中已无此原文"),
     "none": ("the agent's word", "仅为智能体的说法"),
+    "unquoted": ("not checked against a source", "未与来源核对"),
 }
 
 
 def label(item: Mapping[str, Any], lang: str, *, has_sources: bool) -> str:
     """Empty for a finding with no quote in a task with no sources."""
     is_marked = has_sources or item.get("quote") or item["evidence"] != "none"
-    return _WORDS[item["evidence"]][lang == "zh"] if is_marked else ""
+    is_anothers = item["evidence"] == "none" and not item.get("is_agents")
+    return (
+        _WORDS["unquoted" if is_anothers else item["evidence"]][lang == "zh"] if is_marked else ""
+    )
 
 
 def note(item: Mapping[str, Any], lang: str, *, has_sources: bool) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -88,10 +89,16 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
 
 def _marks(tx: Transaction, task: Task, lang: str) -> dict[str, Any]:
     has_sources = evidence.has_sources(tx, task)
+    unquoted = select(Finding.number).filter_by(task_id=task.id, is_agents=True, evidence="none")
+    agents = set(map(findings.id_of, tx.scalars(unquoted)))
+
+    def worded(say: Callable[..., str], item: dict[str, Any]) -> str:
+        return say(item | {"is_agents": item.get("id") in agents}, lang, has_sources=has_sources)
+
     return {
         "has_sources": has_sources,
-        "label": partial(marks.label, lang=lang, has_sources=has_sources),
-        "note": partial(marks.note, lang=lang, has_sources=has_sources),
+        "label": partial(worded, marks.label),
+        "note": partial(worded, marks.note),
     }
 
 

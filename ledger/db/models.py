@@ -566,6 +566,8 @@ class Finding(Base):
     newer_text: Mapped[str | None] = added_column()
     # The batch and the item that its key belongs to.
     scope: Mapped[str | None] = added_column()
+    # An agent's or a caller's goal gave it.
+    is_agents: Mapped[bool | None] = added_column()
     quote: Mapped[str | None] = added_column()
     evidence: Mapped[Evidence | None] = added_column(Text)
     # What stands before the quote in the source, the quote, and what follows; and when it did.

@@ -20,6 +20,7 @@ from long_term_task.ledger.knowledge import quotes
 from long_term_task.ledger.knowledge.drafts import Draft, Proof
 from long_term_task.ledger.specs import spec
 
+_WHAT_IS_READ = ("select", "ignore", "headers")
 _ESCAPE = re.compile(r"\\(?:u[0-9a-f]{4}|.)")
 
 
@@ -51,12 +52,12 @@ def keep(
 ) -> Page:
     """Store a source's latest text, and mark the quotes that it has lost or has again."""
     address = _plain(address)
-    parts = [address, *(goal and goal.settings.get(name) for name in ("select", "ignore"))]
+    parts = [address, *(goal and goal.settings.get(name) for name in _WHAT_IS_READ)]
     key = hashlib.sha256(ascii(parts).encode()).hexdigest()[:24]
     page = tx.get(Page, (task.id, key)) or Page(task_id=task.id, key=key, address=address)
     value = reading["value"]
-    if reading["form"] == "selection":
-        value = "\n".join(value)
+    if reading["form"] == "selection":  # Only a 304 gives one that is empty.
+        value = "\n".join(value) or json.loads(page.value_json or '""')
     elif isinstance(value, list) and goal and goal.settings.get("only_new"):
         # Items that are yet to be dealt with may have left the list, and a 304 gives none.
         listed = value or json.loads(page.value_json or "[]")
@@ -112,12 +113,15 @@ def texts_of(page: Page) -> list[Text]:
 def proof_of(draft: Draft, texts: Iterable[Text]) -> Proof:
     """For a finding with a quote, whose source ltt has."""
     quote, read_at = draft.quote or "", None
-    has_value = not draft.value_json or quotes.has_value(quote, json.loads(draft.value_json))
+    value = json.loads(draft.value_json or "[]")
     for text in texts:
         read_at = text.read_at
         if found := quotes.find(quote, text.words):
-            if not has_value:
+            # In the source's words, since the quote may write 1.5 as "1. 5".
+            if not quotes.has_value(found.quote, value):
                 return Proof("not_found", read_at, lacks_value=True)
+            if quotes.is_trivial(found, has_value=bool(draft.value_json)):
+                return Proof()
             return Proof("quoted", read_at, tuple(map(limits.storable, found)), text.page)
     return Proof("not_found", read_at)
 

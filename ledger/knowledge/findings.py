@@ -93,8 +93,8 @@ def record(
     # Confirmations go first: a conclusion that was just seen to hold is not retired on a guess.
     order = sorted(range(len(given)), key=lambda index: given[index].mark != "unchanged")
     recorded = {}
-    giver = select(Goal).filter_by(task_id=task.id, id=goal_id)
-    scope = scopes.of_goal(tx, task, tx.scalar(giver)) if goal_id else None
+    giver = tx.scalar(select(Goal).filter_by(task_id=task.id, id=goal_id)) if goal_id else None
+    scope = scopes.of_goal(tx, task, giver)
     for index in order:
         each = given[index]
         keyed = scopes.conclusion_for(tx, task, each.key, scope, goal_id) if each.key else None
@@ -117,6 +117,7 @@ def record(
             status="standing",
             cycle=task.cycle,
             goal_id=goal_id,
+            is_agents=giver and giver.kind in ("agent", "caller"),
             created_at=tx.now,
             added_tick=task.findings_clock,
             checked_tick=task.findings_clock,
@@ -292,10 +293,13 @@ def confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
         of.scope = of.scope if of.key else finding.scope
         of.key, of.source = of.key or finding.key, of.source or finding.source
         of.checked_by = finding.goal_id or of.checked_by
-        may_take_value = of.evidence != "quoted" or _backs(of, finding) or _backs(finding, finding)
+        is_unquoted = of.evidence not in ("quoted", "gone")
+        may_take_value = is_unquoted or _backs(of, finding) or _backs(finding, finding)
         if finding.value_json and not of.value_json and of.key == finding.key and may_take_value:
             of.value_json, of.digest = finding.value_json, finding.digest
         if _backs(finding, of):
+            if is_unquoted and finding.words != of.words:  # The quote was given for these.
+                of.newer_text = finding.words
             for name in ("source", "quote", "evidence", "passage", "read_at", "page", "gone_tick"):
                 setattr(of, name, getattr(finding, name))
     said_before = history(task).filter_by(digest=finding.digest, of=of.number, status="restated")
@@ -304,7 +308,8 @@ def confirm(tx: Transaction, task: Task, of: Finding, finding: Finding) -> bool:
 
 def _backs(quoting: Finding, claim: Finding) -> bool:
     value = json.loads(claim.value_json or "[]")
-    return quoting.evidence == "quoted" and quotes.has_value(quoting.quote or "", value)
+    quote = quoting.passage[1] if quoting.passage else ""
+    return quoting.evidence == "quoted" and quotes.has_value(quote, value)
 
 
 def _take_words(of: Finding, finding: Finding) -> None:

@@ -33,14 +33,22 @@ _ONE_FORM = {
 }
 # A match that has these on its two sides, where \0 is, begins or ends inside a word or a number.
 _CUT = re.compile(
-    rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,]\0\d|\d\0[.,]\d|{_NUMERAL}\0{_NUMERAL}"
-    rf"|\d\s?\0\s?(?:[%万萬亿億]|(?:[mb]|tr)illion)|(?<![a-z\d])-\0[$€£¥]?\d|n\0't"
+    rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,/:-]\0\d|\d\0[.,/:-]\d|\s\.\0\d|n\0't"
+    rf"|{_NUMERAL}(?:\0[点點]?|[点點]\0){_NUMERAL}|(?:[负負]|零下)\0(?:\d|{_NUMERAL})"
+    rf"|\d\s?\0\s?(?:[%百千万萬亿億]|(?:[mb]|tr)illion|thousand)"
+    r"|(?<![a-z\d])-(?:\0[$€£¥]?|[$€£¥]\0)\d"
 )
+# A negation, and the small words that can stand between it and what it negates.
 _NO_BEFORE = re.compile(
-    r"(?:(?:\b(?:not|no|never|cannot|without|no longer)|n't) +|\bnon-"
-    r"|[不未没沒无無非]|[没沒]有|不[再是会能])\Z"
+    r"(?:(?:\b(?:not|no|never|cannot|without|neither|nor)|n't)[ *_]+"
+    r"(?:(?:yet|be|been|being|longer|even|ever|always|to|an?|any|the|(?!only)\w+ly) +){0,3}"
+    r"|\b(?:non|un)-|[不未没沒无無非](?:[再是会會能有法可以予曾被太得]|正式|完全|一定){0,3} *)"
+    r"['*_]*\Z"
 )
 _NO_AFTER = re.compile(r"(?<=[a-z]) +(?:not|no longer|never)\b")
+# Unlike a line that was wrapped, this begins another sentence, heading or cell.
+_NEW_LINE = re.compile(r"(?<![不未没沒非])\n(?=[^\sa-z]|\s+[^\sa-z])")
+_NEAR_CHARS = 60
 
 
 class Found(NamedTuple):
@@ -60,11 +68,23 @@ def find(quote: str, text: str) -> Found | None:
     pattern, start = re.compile(_pattern(tokens)), 0
     while match := pattern.search(folded, start):
         start, end = match.span()
-        if _is_whole(folded, start, end):
+        if _is_whole(shown, folded, start, end):
             before = shown[max(start - _AROUND_CHARS, 0) : start]
             return Found(before, shown[start:end], shown[end : end + _AROUND_CHARS])
         start += 1
     return None
+
+
+def is_trivial(found: Found, *, has_value: bool) -> bool:
+    """A word or two can be found in any page, unless they are a figure or a line of their own."""
+    words = [each for each in _TOKEN.findall(_folded(found.quote)) if each[0].isalnum()]
+    count = sum(0.5 if re.match(f"[{_UNSPACED}]", each) else 1 for each in words)
+    starts, ends = (
+        re.search(r"(?:\A|\n)\W*\Z", found.before),
+        re.match(r"\W*(?:\n|\Z)", found.after),
+    )
+    is_figure = has_value or any(each[0].isdigit() for each in words)
+    return not (count >= 3 - is_figure or (words and starts and ends))
 
 
 def has_value(quote: str, value: Any) -> bool:
@@ -95,12 +115,15 @@ def _pattern(tokens: list[str]) -> str:
     return "".join(parts)
 
 
-def _is_whole(text: str, start: int, end: int) -> bool:
+def _is_whole(shown: str, text: str, start: int, end: int) -> bool:
+    first, last = max(start - _NEAR_CHARS, 0), end + _NEAR_CHARS
+    first = max((each.end() for each in _NEW_LINE.finditer(shown, first, start + 1)), default=first)
+    if following := _NEW_LINE.search(shown, end, last):
+        last = following.start()
     for at in (start, end):
-        near = f"{text[max(at - 3, 0) : at]}\0{text[at : at + 9]}"
-        if _CUT.search(near):
+        if _CUT.search(f"{text[max(at - 3, first) : at]}\0{text[at : min(at + 9, last)]}"):
             return False
-    return not (_NO_BEFORE.search(text[max(start - 16, 0) : start]) or _NO_AFTER.match(text, end))
+    return not (_NO_BEFORE.search(text, first, start) or _NO_AFTER.match(text, end, last))
 
 
 @lru_cache(maxsize=4)

@@ -93,14 +93,32 @@ def apply(tx: Transaction, task: Task, given: Revisions) -> None:
     def stands(number: int) -> bool:
         return findings.by_number(tx, task, number).status == "standing"
 
-    def may_settle(each: Settlement) -> bool:
-        new, old = (findings.by_number(tx, task, n or 0) for n in (each.number, each.of))
-        return each.mark != "corrected" or not findings.is_outweighed(new.evidence, old)
-
     for each in given.settle:
-        if stands(each.number) and (each.of is None or (stands(each.of) and may_settle(each))):
+        is_open = stands(each.number) and (each.of is None or stands(each.of))
+        if is_open and not favours_not_found(tx, task, each):
             settle(tx, task, each)
-    retract(tx, task, [each for each in given.retract if stands(each.number)])
+    leaving = [each for each in given.retract if stands(each.number)]
+    retract(tx, task, _without_contested(tx, task, leaving))
+
+
+def favours_not_found(tx: Transaction, task: Task, given: Settlement) -> bool:
+    """Whether a quoted conclusion would give way to one whose quote was not found."""
+    if given.of is None:
+        return False
+    this, other = (findings.by_number(tx, task, n) for n in (given.number, given.of))
+    staying, leaving = (this, other) if given.mark == "corrected" else (other, this)
+    return findings.is_outweighed(staying.evidence, leaving)
+
+
+def _without_contested(tx: Transaction, task: Task, given: list[Retraction]) -> list[Retraction]:
+    """Were a quoted conclusion to go, a doubt whose quote was not found would take its place."""
+    numbers = {each.number for each in given}
+    contested = {
+        old.number
+        for new, old in (tx.execute(doubts(task)) if given else ())
+        if new.number not in numbers and findings.is_outweighed(new.evidence, old)
+    }
+    return [each for each in given if each.number not in contested]
 
 
 def retract_omitted(
@@ -119,7 +137,7 @@ def retract_omitted(
         for each in tx.scalars(own)
         if each.key not in keys and each.number not in confirmed and each not in given
     ]
-    retract(tx, task, gone)
+    retract(tx, task, _without_contested(tx, task, gone))
 
 
 def withdraw(tx: Transaction, task: Task, goal_ids: Collection[str]) -> list[str]:

@@ -42,7 +42,11 @@ def conclusion_for(
         found = list(tx.scalars(query.limit(2)))
         found = found if len({each.scope for each in found}) == 1 else []
     # A doubt whose quote was not found shares its key with the conclusion that it questions.
-    return max(found, key=lambda each: (each.certain, each.number), default=None)
+    return max(found, key=_weight, default=None)
+
+
+def _weight(each: Finding) -> tuple[bool, bool, int]:
+    return each.evidence != "not_found", each.certain, each.number
 
 
 def _is_inherited(tx: Transaction, old: Finding, scope: str, goal_id: str | None) -> bool:

@@ -326,10 +326,15 @@ def _keep_placed(goals: list[Goal]) -> None:
     by_id = {goal.id: goal for goal in goals}
     placed = [goal for goal in goals if (goal.comes_after or goal.comes_before) in by_id]
     ordered = sorted(goals, key=lambda goal: goal.position)
+    last_planned: dict[Goal, Goal] = {}
     for goal in sorted(placed, key=lambda goal: goal.key):
         other = by_id[goal.comes_after or goal.comes_before or ""]
         ordered.remove(goal)
-        ordered.insert(ordered.index(other) + bool(goal.comes_after), goal)
+        # Goals that were planned behind the same one keep their order.
+        beside = last_planned.get(other, other) if goal.added_by else other
+        ordered.insert(ordered.index(beside) + bool(goal.comes_after), goal)
+        if goal.added_by and goal.comes_after:
+            last_planned[other] = goal
         goal.parent_id = other.parent_id
     for position, goal in enumerate(ordered if placed else ()):
         goal.position = position

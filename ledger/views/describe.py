@@ -79,7 +79,7 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     if was_done and row.is_ticked:
         view["ticked"] = True
     if row.is_coming:
-        view["later"] = True
+        view["status"], view["later"] = "todo", True
     if row.item_id:
         view["item_id"], view["item"] = row.item_id, json.loads(row.item_json or "null")
     return view

@@ -232,7 +232,7 @@ def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, Change
     found = {}
     columns = select(Finding.task_id, Finding.number, words(), Finding.value_json)
     columns = columns.add_columns(Finding.mark, Finding.certain, Finding.evidence)
-    columns = columns.add_columns(Finding.source, Finding.quote)
+    columns = columns.add_columns(Finding.source, Finding.quote, Finding.is_agents)
     task_ids = {each.task_id for each in wanted}
     sourced = evidence.with_sources(tx, task_ids)
     for start in range(0, len(wanted), 500):  # A statement takes only so many parameters.
@@ -255,6 +255,7 @@ def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, Change
         }
         if mark != "retracted" and (row.quote or each.task_id in sourced):
             shown["evidence"], shown["source"] = row.evidence or "none", row.source
+            shown["is_agents"] = bool(row.is_agents)
         return shown
 
     return {each: item(each) for each in wanted}

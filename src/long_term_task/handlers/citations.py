@@ -5,11 +5,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from urllib.parse import unquote_plus
 
 from long_term_task.handlers import environment, folder_files
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.knowledge import evidence
+from long_term_task.ledger.knowledge import evidence, quotes
 from long_term_task.ledger.knowledge.drafts import Draft, Proof
 from long_term_task.ledger.knowledge.evidence import Text
 from long_term_task.ledger.specs import fetching
@@ -46,6 +47,8 @@ class Citations:
             return Proof()
         source = draft.source
         if is_address := "://" in source:
+            if quotes.find(draft.quote, unquote_plus(source)):  # A search page repeats its query.
+                return Proof()
             with self._store.read() as tx:
                 items = evidence.items_linking(tx, tx.get_one(Task, self._task_id), source)
             # An item is only a part of the page that it links to, so it can't disprove a quote.

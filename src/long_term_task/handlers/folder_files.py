@@ -9,7 +9,7 @@ from pathlib import Path
 from sqlalchemy import select
 
 from long_term_task.ledger import limits, secrets, textfile
-from long_term_task.ledger.db.models import Attempt, Task
+from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.log import ignoring
@@ -74,4 +74,16 @@ def _may_be_agents(tx: Transaction, task: Task, name: str, stat: os.stat_result)
             return True
         if any(start <= at <= (end or at) for at in (stat.st_ctime, stat.st_mtime)):
             return True
-    return False
+    return _may_be_callers(tx, task, stat.st_ctime)
+
+
+def _may_be_callers(tx: Transaction, task: Task, changed_at: float) -> bool:
+    """A caller can work at any time, so only what a command of the task left is not its own."""
+    kinds = set(tx.scalars(select(Goal.kind).filter_by(task_id=task.id).distinct()))
+    if changed_at < task.created_at - _LAG_SECONDS or (kinds and "caller" not in kinds):
+        return False
+    ran = select(Attempt.id).filter_by(task_id=task.id).where(Attempt.run_id.is_not(None))
+    then = ran.where(
+        Attempt.started_at <= changed_at + _LAG_SECONDS, Attempt.ended_at >= changed_at
+    )
+    return tx.scalar(then.limit(1)) is None

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from long_term_task.ledger.errors import InvalidInputError
+from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.execution import agents, attempts, budgets
 from long_term_task.ledger.knowledge import briefs, drafts, findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft
@@ -75,6 +75,11 @@ def settle(ws: Workspace, task_id: str, settlement: Mapping[str, Any]) -> Findin
     """`settlement` has the finding's `id`, and one of new, corrects and confirms."""
     given = drafts.settlement(settlement)
     with ws.writing(task_id) as (tx, task):
+        if ws.user != "person" and revising.favours_not_found(tx, task, given):
+            raise RefusedError(
+                "A finding whose quote was not found can't take a quoted one's place. Add it again "
+                "with the source's exact words, or ask the user to run `ltt finding settle`."
+            )
         return findings.as_json(tx, revising.settle(tx, task, given))
 
 

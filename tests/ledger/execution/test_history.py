@@ -117,13 +117,14 @@ def test_the_plan_grows_and_shrinks_across_cycles(make):
     answer(task, "setup")
     answer(task, "look", later=["Why?", "WHY?", "Who?", "When?", "sum"])
     assert [each["id"] for each in task.next()] == ["sum"]
+    assert {each["status"] for each in task.describe()["goals"] if "later" in each} == {"todo"}
     answer(task, "sum", drop=["look"])
     assert "For the next cycle: Why? [later-1-1]" in task.brief()["text"]
     assert [each["action"] for each in events_named(task, "change_refused")] == ["drop"]
     task.goal_drop("later-1-3")
     again(task)
     make(goals, agent="claude", schedule="daily", check="true")
-    assert sorted(plan(task)[1:-1]) == ["Who?", "Why?"]
+    assert plan(task) == ["look", "Why?", "Who?", "sum"]
     assert "- [later-1-2] Who?" in prompt_of(task, "look")
     answer(task, "look", drop=["later-1-2"], later=["Why?"])
     answer(task, "later-1-1", "Because")
@@ -169,3 +170,12 @@ def test_a_handlers_input_does_not_grow_with_the_tasks_age(make):
             answer(task, goal["id"])
         again(task)
     assert sizes[-1] <= sizes[2] + 1  # The finding's id has one more digit.
+
+
+@pytest.mark.parametrize(
+    ("lang", "denial"), [("en", "not from `result`"), ("zh", "而不是 `result`")]
+)
+def test_only_an_undelivered_result_is_said_to_miss_the_brief(make, lang, denial):
+    goals = [{"id": "a"}, {"id": "b", "deliver": True}]
+    task = make(goals, agent="claude", schedule="daily", lang=lang)
+    assert [denial in prompt_of(task, each) for each in "ab"] == [True, False]

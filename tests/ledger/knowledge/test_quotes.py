@@ -45,3 +45,39 @@ def test_a_changed_or_cut_number_word_or_negation_is_no_match(quote):
 )
 def test_a_value_must_be_in_the_quote_whole(quote, there, absent):
     assert [each for each in (*there, *absent) if quotes.has_value(quote, each)] == there
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("It is not yet [sold here]", "It can't currently be [sold here]", "not **[sold here]**"),
+        *("It is not\n[sold here]", "[It is]\nnot sold", "尚未正式[支持退款]", "无法[申请退款]"),
+        *("暂不\n[支持退款]", "[on 2024-10]-15", "3/[4 of users]", "[up 5] thousand", "[售价 5]千"),
+        *("lost -$[5 a share]", "up .[5% a year]", "零下[5度左右]", "[增长三]点五"),
+    ],
+)
+def test_a_quote_may_not_leave_out_what_reverses_or_changes_it(text):
+    whole = text.replace("[", "").replace("]", "")
+    assert quotes.find(whole, whole)
+    assert quotes.find(text[text.index("[") + 1 : text.index("]")], whole) is None
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("Windows: No\nLinux is supported", "Linux is supported"),
+        ("It is $20 a month\nNot sold in Europe", "$20 a month"),
+        ("广告：无\n专业版每月 35 元", "专业版每月 35 元"),
+        ("Seats: 20\nMillions use it", "Seats: 20"),
+    ],
+)
+def test_another_line_does_not_alter_a_quote(text, quote):
+    assert quotes.find(quote, text)
+
+
+def test_a_word_or_two_show_nothing_unless_they_are_a_figure_or_a_line():
+    text = "One of the plans costs 5 EUR now.\nSold out\n我们的专业版已经发布。"
+    trivial = ["of the", "5", "我们的"]
+    tried = [*trivial, "5 EUR", "sold out", "one of the", "专业版已经发布"]
+    found = {each: quotes.find(each, text) for each in tried}
+    assert [each for each in tried if quotes.is_trivial(found[each], has_value=False)] == trivial

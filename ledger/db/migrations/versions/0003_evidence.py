@@ -109,6 +109,7 @@ def _add_quotes_and_results() -> None:
     op.add_column("ltt_attempts", sa.Column("is_delivered", sa.Boolean(), nullable=True))
     for name in ("newer_text", "scope", "quote", "evidence", "page"):
         op.add_column("ltt_findings", sa.Column(name, sa.Text(), nullable=True))
+    op.add_column("ltt_findings", sa.Column("is_agents", sa.Boolean(), nullable=True))
     op.add_column("ltt_findings", sa.Column("passage", sa.JSON(), nullable=True))
     op.add_column("ltt_findings", sa.Column("read_at", sa.Double(), nullable=True))
     op.add_column("ltt_findings", sa.Column("gone_tick", sa.Integer(), nullable=True))
