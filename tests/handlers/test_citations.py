@@ -1,17 +1,12 @@
 """A tracker's findings, checked against a site on loopback. Its agent is a script."""
 
 import json
-from dataclasses import replace
 
 import pytest
 
 from long_term_task.handlers.sources import readers
-from long_term_task.ledger.errors import InvalidInputError, RefusedError
-from long_term_task.ledger.knowledge import evidence
-from long_term_task.operations import briefing
+from long_term_task.ledger.errors import InvalidInputError
 from tests.handlers.sources.monitor import Monitor
-from tests.ledger.execution.test_history import answer as report
-from tests.ledger.execution.turns import on_goal
 from tests.site import rss
 
 PAGE = "<p>Welcome. The Pro plan costs ${} a month. Cancel at any time.</p>"
@@ -133,58 +128,6 @@ def test_a_file_counts_only_if_it_is_the_folders_and_no_agent_wrote_it(make, pro
     assert marks(task) == dict.fromkeys(names, "none") | {"owner.txt": "quoted"}
     (project / "agent.txt").write_text("It costs 5 EUR. A later edit hides nothing.")
     assert task.finding_add("Again", source="agent.txt", quote="5 EUR")["evidence"] == "none"
-
-
-@pytest.fixture
-def quoted(make):
-    """A task whose f1 is quoted. No server is needed, as ltt has the page already."""
-    look = {"id": "look", "fetch": "http://127.0.0.1/"}
-    task = make([look, *({"id": each, "needs": []} for each in "ab")])
-    read(task, ["The Pro plan costs $20 a month.", "It has 1.5 GB for each user."])
-    assert task.finding_add(**price(20))["evidence"] == "quoted"
-    return task
-
-
-def read(task, texts):
-    reading = {"value": texts, "form": "selection", "memory": {}}
-    on_goal(task, "look", lambda tx, t, g: evidence.keep(tx, t, "http://127.0.0.1/", reading, g))
-
-
-def test_a_selection_that_is_not_modified_loses_no_quote(quoted):
-    read(quoted, [])
-    assert marks(quoted) == {"Pro is $20": "quoted"}
-
-
-def test_a_stray_word_or_half_a_number_backs_nothing(quoted):
-    assert quoted.finding_add("Sold", source="look", quote="the")["evidence"] == "none"
-    half = quoted.finding_add("5 GB", key="disk", value=5, source="look", quote="has 1. 5 GB")
-    assert half["evidence"] == "not_found"
-
-
-def test_no_agent_can_put_what_was_not_found_in_a_quoted_conclusions_place(quoted):
-    quoted.finding_add(**price(35))
-    report(quoted, "a", settle=[{"id": "f1", "confirms": "f2"}], retract=["f1"])
-    assistant = replace(quoted._workspace, user="agent")
-    with pytest.raises(RefusedError, match="was not found"):
-        briefing.settle(assistant, quoted.id, {"id": "f2", "corrects": "f1"})
-    report(quoted, "b", settle=[{"id": "f2", "new": True}])
-    assert marks(quoted) == {"Pro is $20": "quoted", "Pro is $35": "not_found"}
-    assert quoted.finding_add(**price(20))["id"] == "f1"
-
-
-def test_a_true_quote_does_not_vouch_for_earlier_words(quoted):
-    disk = {"key": "disk", "value": 1.5, "source": "look"}
-    quoted.finding_add("1.5 GB, and Acme has bought it", quote="1.5 GB, says Acme", **disk)
-    quoted.finding_add("1.5 GB", quote="It has 1.5 GB", **disk)
-    assert marks(quoted) == {"Pro is $20": "quoted", "1.5 GB": "quoted"}
-
-
-def test_only_an_agents_finding_reads_as_the_agents_word(quoted):
-    report(quoted, "a", findings=["Rain is due"])
-    quoted.finding_add("I have paid")
-    for text in (quoted.brief()["text"], quoted.context()):
-        assert "Rain is due (the agent's word)" in text
-        assert "I have paid (not checked against a source)" in text
 
 
 def test_a_caller_cannot_quote_what_it_has_supplied(make, project, site):

@@ -18,7 +18,7 @@ _EVIDENCE = {
     "quoted": "the source says so",
     "not_found": "quote or value not found in the source",
     "gone": "the source no longer says so",
-    "none": "quote not checked, as ltt has not read that source",
+    "none": "quote not checked: it is too short, or ltt has no reading of that source to go by",
 }
 _new = click.option("--new", is_flag=True, help="It is new, whatever it resembles.")
 _corrects = click.option("--corrects", metavar="ID", help="It replaces this conclusion.")

@@ -14,6 +14,7 @@ from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import BriefView, FindingView
+from long_term_task.operations import trust
 from long_term_task.operations.masking import masked
 from long_term_task.operations.recording import AttemptRecorder
 from long_term_task.operations.workspace import Workspace
@@ -75,7 +76,8 @@ def settle(ws: Workspace, task_id: str, settlement: Mapping[str, Any]) -> Findin
     """`settlement` has the finding's `id`, and one of new, corrects and confirms."""
     given = drafts.settlement(settlement)
     with ws.writing(task_id) as (tx, task):
-        if ws.user != "person" and revising.favours_not_found(tx, task, given):
+        is_agent = ws.user != "person" or trust.insider(ws, tx)
+        if is_agent and revising.favours_not_found(tx, task, given):
             raise RefusedError(
                 "A finding whose quote was not found can't take a quoted one's place. Add it again "
                 "with the source's exact words, or ask the user to run `ltt finding settle`."
