@@ -85,6 +85,8 @@ class Delivered(TypedDict):
     item: str | None
     text: str
     left_out: int
+    # If its goal gave a finding whose quote was not found, which the result may repeat:
+    not_found: NotRequired[bool]
 
 
 class Planned(TypedDict):

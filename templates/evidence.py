@@ -23,6 +23,12 @@ def label(item: Mapping[str, Any], lang: str, *, has_sources: bool) -> str:
     )
 
 
+def warning(delivered: Mapping[str, Any], lang: str) -> str:
+    """To stand before a delivered result's text, on a line that may be cut."""
+    said = ("(⚠ may repeat what was not found in its source) ", "（⚠ 可能含有查无此据的说法）")
+    return said[lang == "zh"] if delivered.get("not_found") else ""
+
+
 def note(item: Mapping[str, Any], lang: str, *, has_sources: bool) -> str:
     """The label and the source in brackets, to follow a finding on its line."""
     if not (said := label(item, lang, has_sources=has_sources)):

@@ -183,7 +183,8 @@ class Wording:
     def _delivery(self, delivery: Delivery) -> Entry:
         words, results = self.words, delivery["results"]
         details = [
-            _plain((r["item"] or r["title"]) + words["colon"] + r["text"])
+            evidence.warning(r, self.lang)
+            + _plain((r["item"] or r["title"]) + words["colon"] + r["text"])
             + "…" * bool(r["left_out"])
             for r in results
         ]

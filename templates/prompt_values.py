@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import func, select
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Goal, Task
+from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import (
@@ -52,7 +52,8 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         if not findings.is_outweighed(pair[0].evidence, pair[1])
     ]
     shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts} | without_news
-    gone = tx.scalars(findings.standing(task).filter_by(evidence="gone").limit(_LISTED)).all()
+    unbacked = findings.standing(task).where(Finding.evidence.in_(("gone", "not_found")))
+    gone = tx.scalars(unbacked.limit(_LISTED)).all()
     shown |= {findings.id_of(each.number) for each in gone}
     has_sources, last = evidence.has_sources(tx, task), history.last_of(tx, task, goal)
     is_recurring = task.spec.schedule != "manual" or task.cycle > 1

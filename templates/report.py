@@ -168,7 +168,7 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
     left = describe.tree(task, dropped)
     delivered = history.delivered(tx, task, None)
     return {
-        "delivered": history.fitted(delivered),
+        "delivered": history.fitted(tx, delivered),
         "delivered_count": len(delivered),
         "delivered_in": delivered[0].cycle if delivered else None,
         "task": {"id": task.id, "name": task.name, "status": task.status, "cycle": task.cycle},

@@ -10,7 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Select, func, select
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Attempt, Goal, Task
+from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import NotFoundError
 from long_term_task.ledger.knowledge import scopes
@@ -77,7 +77,9 @@ def delivered(tx: Transaction, task: Task, cycle: int | None) -> list[Attempt]:
     return _latest(tx, task, cycle, Attempt.is_delivered.is_(True), Attempt.result_json != "[]")
 
 
-def fitted(rows: Sequence[Attempt], chars: int = _DELIVERED_CHARS) -> list[Delivered]:
+def fitted(
+    tx: Transaction, rows: Sequence[Attempt], chars: int = _DELIVERED_CHARS
+) -> list[Delivered]:
     """The first few, each cut after a line or a word to its share of `chars`."""
     shown: list[Delivered] = []
     for row in rows[:_DELIVERED_SHOWN]:
@@ -94,7 +96,18 @@ def fitted(rows: Sequence[Attempt], chars: int = _DELIVERED_CHARS) -> list[Deliv
                 "left_out": len(whole) - len(text),
             }
         )
+        if _gave_not_found(tx, row):
+            shown[-1]["not_found"] = True
     return shown
+
+
+def _gave_not_found(tx: Transaction, row: Attempt) -> bool:
+    """In that cycle, or in an earlier one if it still stands. A batch's ids last only a cycle."""
+    own = select(Finding.number).filter_by(task_id=row.task_id, goal_id=row.goal_id)
+    counts = Finding.cycle == row.cycle
+    if row.item is None:
+        counts |= (Finding.cycle < row.cycle) & (Finding.status == "standing")
+    return tx.scalar(own.filter_by(evidence="not_found").where(counts).limit(1)) is not None
 
 
 def as_text(result: Any) -> str:

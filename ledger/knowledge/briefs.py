@@ -139,7 +139,7 @@ def _besides_findings(tx: Transaction, task: Task, last: Brief | None) -> dict[s
     content: dict[str, Any] = {}
     told = last.content if last and last.cycle == task.cycle else {}
     rows = history.delivered(tx, task, task.cycle)
-    if rows and (shown := history.fitted(rows)) != told.get("delivered"):
+    if rows and (shown := history.fitted(tx, rows)) != told.get("delivered"):
         content |= {"delivered": shown, "delivered_count": len(rows)}
     if (plan := later.changes(tx, task)) and plan != told.get("plan"):
         content["plan"] = plan

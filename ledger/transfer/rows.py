@@ -45,6 +45,7 @@ class _Delivered(TypedDict):
     item: str | None
     text: str
     left_out: StrictInt
+    not_found: NotRequired[StrictBool]
 
 
 class _Planned(TypedDict):

@@ -60,7 +60,9 @@ def test_an_invention_is_exposed_and_never_stands_as_confirmed(track, site, mana
     assert marks(task) == {"Pro is $20": "quoted", "已被收购": "not_found", "将要上市": "none"}
     assert "查无此据" in cli("inbox").out
     assert manager.inbox()["changes"][0]["items"][0]["evidence"] == "not_found"
-    assert "已被收购（⚠ 来源中查无此据" in cycle([{"text": "另有消息", "new": True}])
+    others, to_recheck = cycle([{"text": "另有消息", "new": True}]).split("# 需要复核的结论")
+    assert "已被收购" in to_recheck
+    assert "已被收购" not in others
     rest, unbacked = task.brief()["text"].split("## 来源未能印证")
     assert "已被收购" in unbacked
     assert "已被收购" not in rest

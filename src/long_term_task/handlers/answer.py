@@ -88,7 +88,7 @@ _SCHEMA = {
     "type": "object",
     "properties": {
         **_COMMON,
-        "result": {"description": "What later goals need to know: any JSON value."},
+        "result": {"description": "The result that the prompt asks for: any JSON value."},
         **_lists(is_strict=False),
         "goals": {
             "type": "array",
@@ -103,7 +103,7 @@ _SCHEMA = {
 _STRICT_SCHEMA = strict_object(
     {
         **_COMMON,
-        "result": _text_or_null("What later goals need to know, if that is text."),
+        "result": _text_or_null("The result that the prompt asks for, if that is text."),
         "result_json": _text_or_null("Or else, any other JSON value, written as JSON."),
         **_lists(is_strict=True),
         "goals": _TEXTS,

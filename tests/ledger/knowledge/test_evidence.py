@@ -5,11 +5,12 @@ from dataclasses import replace
 import pytest
 
 from long_term_task.ledger.errors import RefusedError
-from long_term_task.ledger.knowledge import evidence
+from long_term_task.ledger.knowledge import evidence, findings
+from long_term_task.ledger.knowledge.drafts import Draft, Proof
 from long_term_task.operations import briefing
 from tests.handlers.test_citations import marks, price
 from tests.ledger.execution.test_history import answer as report
-from tests.ledger.execution.turns import on_goal
+from tests.ledger.execution.turns import on_goal, prompt_of
 
 
 @pytest.fixture
@@ -64,3 +65,16 @@ def test_only_an_agents_finding_reads_as_the_agents_word(quoted):
     for text in (quoted.brief()["text"], quoted.context()):
         assert "Rain is due (the agent's word)" in text
         assert "I have paid (not checked against a source)" in text
+
+
+def test_an_invention_is_flagged_above_its_goals_result_and_is_rechecked(make, cli):
+    task = make([{"id": each, "deliver": True} for each in "ab"], agent="claude")
+    invented = Draft("Uptime is 99.99%", source="x", quote="99.99%", proof=Proof("not_found"))
+    on_goal(task, "a", lambda tx, row, _: findings.record(tx, row, [invented], "a"))
+    report(task, "a", "It promises 99.99%.")
+    assert "# Conclusions to recheck" in prompt_of(task, "b")
+    report(task, "b", "Nothing else.")
+    for text in (task.brief()["text"], task.report(), task.report("html"), cli("inbox").out):
+        before, after = text.lower().split("it promises", 1)
+        assert "may repeat" in before
+        assert "may repeat" not in after
