@@ -10,4 +10,4 @@ def read(given: dict[str, Any]) -> dict[str, Any]:
     if not (price := re.search(r"\$(\d+)", text)):
         sys.exit(f"It names no price: {text}")
     finding = {"text": f"{supplier} charges ${price[1]}.", "key": supplier, "value": price[1]}
-    return {"findings": [finding]}
+    return {"findings": [finding | {"source": "offers", "quote": text}]}

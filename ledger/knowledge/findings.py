@@ -94,9 +94,10 @@ def record(
     order = sorted(range(len(given)), key=lambda index: given[index].mark != "unchanged")
     recorded = {}
     giver = tx.scalar(select(Goal).filter_by(task_id=task.id, id=goal_id)) if goal_id else None
-    scope = scopes.of_goal(tx, task, giver)
+    of_item = scopes.of_goal(tx, task, giver)
     for index in order:
         each = given[index]
+        scope = scopes.of_key(tx, task, giver, each.key) or of_item
         keyed = scopes.conclusion_for(tx, task, each.key, scope, goal_id) if each.key else None
         mark, of, certain = _settle(tx, task, each, keyed, by_agent)
         if of and mark == "corrected" and is_outweighed(each.proof.evidence, of):

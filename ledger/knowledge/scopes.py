@@ -11,6 +11,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import identities
 from long_term_task.log import ignoring
+from long_term_task.text import label_of
 
 
 def of_goal(tx: Transaction, task: Task, goal: Goal | None) -> str | None:
@@ -25,6 +26,21 @@ def of_goal(tx: Transaction, task: Task, goal: Goal | None) -> str | None:
     with ignoring("identify an item as its source does", InvalidInputError):
         identity = identities.of_item((of_source or {}).get("only_new") or True, item)
     return f"{batch}:{identity}"
+
+
+def of_key(tx: Transaction, task: Task, goal: Goal | None, key: str | None) -> str | None:
+    """A key that has the item's name in it is about that name, as each new offer of Acme's is."""
+    if not (key and goal and goal.item_id):
+        return None
+    batch, name = goal.item_id.rpartition(".")[0], goal.item_label
+    if name.casefold() not in key.casefold():
+        return None
+    if name.casefold() != key.casefold():  # Two vendors' items may both be called "Pro".
+        items = select(Goal.item_json).filter_by(task_id=task.id, parent_id=batch)
+        alike = tx.scalars(items.where(Goal.item_json.contains(name, autoescape=True)))
+        if sum(label_of(json.loads(each or "null")) == name for each in alike) > 1:
+            return None
+    return f"{batch}:{identities.digest(name.casefold())}"
 
 
 def conclusion_for(

@@ -13,5 +13,6 @@ def test_the_demo_ends_with_a_changed_price_a_failed_item_and_the_inbox(on_prefe
     demo = REPOSITORY / "examples" / "price-watch" / "demo.py"
     shown = subprocess.check_output([sys.executable, demo, tmp_path / "demo"], text=True)
     brief, inbox = shown.split("$ ltt inbox")
-    assert "- ✏️ Acme charges $25.\n  - Was: Acme charges $20.\n- 🆕 Umbrella" in brief
+    assert "- ✏️ Acme charges $25. (the source says so)\n  - Was: Acme charges $20.\n" in brief
+    assert "- 🆕 Umbrella" in brief
     assert "3 done, 1 failed" in inbox and "It names no price" in inbox

@@ -97,6 +97,27 @@ def test_a_key_belongs_to_its_item_wherever_that_is(make, store, is_from_an_earl
     assert cycle(Borealis=30, Acme=20) == {"Acme 20": None, "Borealis 30": "Borealis 35"}
 
 
+@pytest.mark.parametrize("key", ["{name}", "{name}_price"])
+def test_a_key_with_the_items_name_passes_to_the_next_item_of_that_name(make, key):
+    task = make([{"id": "list"}, {"id": "each", "for_each": "list"}])
+
+    def cycle(*offers):
+        answer(task, "list", [{"name": name, "text": text} for name, text in offers])
+        for number, (name, text) in enumerate(offers, start=1):
+            found = {"text": text, "key": key.format(name=name.lower()), "value": text[-2:]}
+            answer(task, f"each.{number}", findings=[found])
+        again(task)
+        return {each["text"]: each["previous"] for each in task.finding_list()}
+
+    cycle(("Acme", "Acme 20"))
+    assert cycle(("Globex", "Globex 31"), ("Acme", "Acme 25")) == {
+        "Acme 25": "Acme 20",
+        "Globex 31": None,
+    }
+    if "price" in key:
+        assert not cycle(("Pro", "Hooli 10"), ("Pro", "Initech 90"))["Initech 90"]
+
+
 def test_a_prompt_cuts_a_list_by_item_and_has_the_goals_last_result(make):
     task = make([{"id": "papers"}, {"id": "pick"}], agent="claude")
     papers = [{"id": n, "summary": "word " * 200} for n in range(50)]
