@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
 
-from long_term_task.ledger import limits
+from long_term_task.ledger import limits, workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import AlreadyRunningError, RefusedError
@@ -68,7 +68,7 @@ def folder_for_checklist(file: str, task: Task | None, home: str | None) -> str:
         return stored
     # A home folder that is a repository holds settings, and is no project.
     above = list(takewhile(lambda each: each != _real(home), (folder, *folder.parents)))
-    roots = [each for each in above if (each / ".git").exists()]
+    roots = [each for each in above if workdir.is_repository(str(each))]
     tools = [each.parent for each in above[:_SPEC_LEVELS] if each.name in _SPEC_FOLDERS]
     return str(next(iter(roots + [each for each in reversed(tools) if each in above]), folder))
 

@@ -134,7 +134,8 @@ def test_a_fetchs_secrets_are_exported_only_if_asked_for(make, cli, tmp_path):
     assert SECRET not in text and "It takes ***." in text
     assert text.count("?page=2&api_key=***") == 5 and text.count('"X-Api-Key": "${KEY}"') == 4
     (tmp_path / "export").write_text(text)
-    said = cli("--work-dir", tmp_path / "other", "import", tmp_path / "export").out
+    elsewhere = ("--work-dir", tmp_path / "other")
+    said = cli(*elsewhere, "import", tmp_path / "export", env={"LTT_DATABASE_URL": ""}).out
     assert "fetch http://***@127.0.0.1:1/" in said and "headers Authorization" in said
 
 

@@ -1,5 +1,7 @@
 """Plans as other tools write them."""
 
+import subprocess
+
 import pytest
 
 from long_term_task.ledger.errors import InvalidInputError
@@ -174,14 +176,15 @@ def test_a_checklist_works_in_the_root_of_its_project(apply, project):
     def folder(file, front=""):
         return row_of(apply(f"{front}# {file}\n- [ ] a", file)).spec.cwd
 
-    (project / "repo/.git").mkdir(parents=True)
+    subprocess.run(["git", "init", "-q", project / "repo"], check=True)
+    (project / ".git").mkdir()  # Codex's sandbox leaves such an empty folder behind.
     assert folder("repo/docs/plans/a.md") == str(project / "repo")
     assert folder("repo/docs/b.md", "---\ncwd: .\n---\n") == str(project / "repo/docs")
     assert folder("bare/.kiro/specs/login/tasks.md") == str(project / "bare")
 
 
 def test_a_task_of_an_earlier_release_keeps_its_name_folder_and_progress(apply, manager, project):
-    (project / ".git").mkdir()
+    subprocess.run(["git", "init", "-q", project], check=True)
     (folder := project / "specs/login").mkdir(parents=True)
     stored = manager.apply({"name": "1. Setup", "cwd": str(folder), "goals": ["Table", "Form"]})
     stored.done()
