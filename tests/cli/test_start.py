@@ -43,7 +43,7 @@ def hand_over(manager, project, monkeypatch):
 
 
 def test_one_command_starts_the_service_and_the_plan_gets_done(own, project):
-    (project / ".git").mkdir()
+    subprocess.run(["git", "init", "-q", project], check=True)
     (plan := project / "specs/001-login/tasks.md").parent.mkdir(parents=True)
     plan.write_text(PLAN)
     agent = program(project / "agent", "cat > /dev/null; touch form.py")
