@@ -8,7 +8,7 @@ from typing import Any
 
 from long_term_task import confinement
 from long_term_task.deployments.connection import Connection
-from long_term_task.deployments.service import control, state_file
+from long_term_task.deployments.service import control, sign_in, state_file
 from long_term_task.ledger import processes
 from long_term_task.ledger.errors import RefusedError
 from long_term_task.operations import starting
@@ -24,6 +24,7 @@ def start(
     service = control.start(ws.work_dir, ws.starter.env, None) if started.needs_service else None
     return {
         **{key: value for key, value in asdict(started).items() if key != "needs_service"},
+        "page_url": service and sign_in.address(ws, service.page_url),
         "ui_url": service and Connection(service.settings).ui_url,
         "inbox_url": service and service.inbox_url,
     }

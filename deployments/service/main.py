@@ -1,4 +1,4 @@
-"""The service: a Prefect server under supervision, a worker, the chores, and clients' commands.
+"""The service: a Prefect server under supervision, a worker, the chores and the front ends.
 
 It takes over its process: the environment and the current folder become those in which ltt uses
 Prefect. Its children are in guarded process groups, so they end with it even after SIGKILL. A run
@@ -19,26 +19,31 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import replace
+from functools import partial
 from typing import IO, NoReturn
-from urllib.parse import urlsplit
+from urllib.parse import urljoin, urlsplit
 
 from long_term_task import __version__, log
 from long_term_task.deployments import connection, server, startup
 from long_term_task.deployments.connection import Connection
-from long_term_task.deployments.service import control, state_file, supervisor
+from long_term_task.deployments.service import control, sign_in, state_file, supervisor
 from long_term_task.deployments.service.supervisor import Supervised
 from long_term_task.flows import internals
-from long_term_task.ledger import processes
+from long_term_task.ledger import page_address, processes
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.errors import LedgerError, PrefectError
 from long_term_task.ledger.execution import places, runs
 from long_term_task.operations.workspace import Workspace
 
-USUAL_PORT = 4200
+USUAL_PORT, _USUAL_PAGE_PORT = 4200, 4210
 _logger = logging.getLogger(__name__)
 
 CommandServer = Callable[[Workspace], AbstractContextManager[object]]
 """Runs clients' commands in that workspace while it is entered."""
+PageServer = Callable[
+    [Workspace, socket.socket, Callable[[str], str]], AbstractContextManager[object]
+]
+"""Serves the owner's page while it is entered. The function gives a flow run's address."""
 
 
 class Service:
@@ -48,7 +53,13 @@ class Service:
         self._prefect_home = connection.prefect_home(workspace.work_dir)
         self._children: list[Supervised] = []
 
-    def run(self, port: int | None, serve: CommandServer, on_ready: Callable[[], None]) -> None:
+    def run(
+        self,
+        port: int | None,
+        serve: CommandServer,
+        serve_page: PageServer,
+        on_ready: Callable[[], None],
+    ) -> None:
         """Serve until a stop is requested, or the work directory is removed."""
         places.limit_in(self._env)  # A wrong value is refused before anything starts.
         with ExitStack() as stack:
@@ -64,6 +75,8 @@ class Service:
                 from long_term_task.flows.inbox_page import InboxPage
 
             self._wait_for_server(used)
+            with self._store.write() as tx:
+                page_address.remember(tx, self._state.page_url)
             # One client for all threads, as making one costs more than most requests.
             stack.enter_context(SyncClientContext.get_or_create())
             registry = Registry(self._store)
@@ -85,6 +98,8 @@ class Service:
                 self._workspace, run_flow=lambda _, *asked: context.copy().run(launcher.run, *asked)
             )
             stack.enter_context(serve(served))
+            run_url = partial(urljoin, f"{pages_url}/runs/flow-run/")
+            stack.enter_context(serve_page(served, self._page_listener, run_url))
             chores, courier = (
                 Chores(registry, self._worker, self._inbox),
                 workspace_of(registry.ledger).store.courier,
@@ -120,7 +135,7 @@ class Service:
         used = connection.configured(work_dir, self._env)
         listener = None
         if used is None:
-            listener = stack.enter_context(_listen(port, own.get("PREFECT_API_URL")))
+            listener = stack.enter_context(_listen(port, own.get("PREFECT_API_URL"), USUAL_PORT))
             password = own.get("PREFECT_API_AUTH_STRING") or server.new_password()
             used = server.connection_to(listener, password)
         elif port:
@@ -132,6 +147,10 @@ class Service:
         self._state = state_file.ServiceState(
             processes.identify(os.getpid()), used.settings, listener is not None, __version__
         )
+        sign_in.ensure_key(work_dir)
+        last_page = before.page_url if before else None
+        self._page_listener = stack.enter_context(_listen(None, last_page, _USUAL_PAGE_PORT))
+        self._state.page_url = f"http://127.0.0.1:{self._page_listener.getsockname()[1]}/"
         if listener:
             env = dict(os.environ) | server.settings_for_ui(work_dir, used)
             child = Supervised(
@@ -210,9 +229,9 @@ class Service:
             time.sleep(1)
 
 
-def _listen(port: int | None, last_url: str | None) -> socket.socket:
+def _listen(port: int | None, last_url: str | None, usual: int) -> socket.socket:
     """The port that was asked for; else the last one, the usual one, or any that is free."""
-    for candidate in [port] if port else [urlsplit(last_url or "").port or USUAL_PORT, 0]:
+    for candidate in [port] if port else [urlsplit(last_url or "").port or usual, 0]:
         try:
             return server.listen(candidate)
         except OSError as error:

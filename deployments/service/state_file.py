@@ -23,6 +23,8 @@ class ServiceState:
     ready: bool = False
     children: dict[str, int] = field(default_factory=dict)
     inbox_url: str | None = None
+    page_url: str = ""
+    """The owner's page. It signs nobody in."""
     network: str = ""
     """Its network namespace."""
 

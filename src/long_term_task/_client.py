@@ -33,7 +33,7 @@ def main() -> None:
     named, command = _scan(argv)
     if command == "hook":
         _run_hook(argv, named)
-    stays = command in _IN_THIS_PROCESS or "--follow" in argv or not command
+    stays = command in _IN_THIS_PROCESS or "--follow" in argv or "--open" in argv or not command
     stays = stays or "LTT_LOG" in os.environ  # The service's log is not the caller's to read.
     stays = stays or any(word.rpartition("=")[2].startswith(_OWN_FILES) for word in argv)
     if not stays and (code := _ask_service(named, argv)) is not None:

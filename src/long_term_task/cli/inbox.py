@@ -8,7 +8,12 @@ import click
 
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
+from long_term_task.ledger.errors import PrefectError
+from long_term_task.operations import trust
 from long_term_task.operations.inbox import inbox, inbox_text
+
+# The link stays among the browser's arguments, which other users of the machine can list.
+_OPENING_SECONDS = 120
 
 
 @app.command("inbox")
@@ -18,8 +23,32 @@ from long_term_task.operations.inbox import inbox, inbox_text
 @click.option(
     "--format", "form", type=click.Choice(["md", "html"]), help="A page, with more detail."
 )
+@click.option("--open", "opens", is_flag=True, help="Open the live page in a browser, signed in.")
 @click.pass_obj
-def inbox_(call: Invocation, since: str | None, form: Literal["md", "html"] | None) -> None:
+def inbox_(
+    call: Invocation, since: str | None, form: Literal["md", "html"] | None, opens: bool
+) -> None:
     """Show what needs you, and what has happened, in all tasks."""
+    if opens:
+        if since or form:
+            raise click.UsageError("--open shows the live page. Leave out --since and --format.")
+        _open_page(call)
+        return
     view = inbox(call.workspace, since)
     call.answer(view, lambda: [inbox_text(call.workspace, view, form or "text")])
+
+
+def _open_page(call: Invocation) -> None:
+    import webbrowser
+
+    from long_term_task.deployments.service import sign_in, state_file
+
+    ws = call.workspace
+    trust.allow_password(ws)
+    if not ((service := state_file.current(ws.work_dir)) and service.page_url):
+        raise PrefectError("The service serves the page, and it is not up. Run `ltt up`.")
+    link = sign_in.address(ws, service.page_url)
+    call.answer({"page_url": link}, f"Your page: {link}")
+    call.stdout.flush()
+    if not webbrowser.open(sign_in.address(ws, service.page_url, _OPENING_SECONDS)):
+        call.starter.warn("No browser was found. Open the link yourself.")

@@ -14,7 +14,7 @@ from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
-from long_term_task.deployments.service import control, state_file
+from long_term_task.deployments.service import control, sign_in, state_file
 from long_term_task.ledger.errors import PrefectError
 from long_term_task.operations import running, trust, workspace
 
@@ -29,7 +29,7 @@ from long_term_task.operations import running, trust, workspace
 )
 @click.pass_obj
 def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | None) -> None:
-    """Start the service: schedules, recovery and the Prefect UI.
+    """Start the service: schedules, recovery, your page and the Prefect UI.
 
     While it is up, commands start at once.
     It runs a Prefect server on loopback, unless your environment or Prefect profile names one.
@@ -47,7 +47,7 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
         _serve(call, port)
     else:
         found = control.start(work_dir, env, port)
-        _show_service(call, found)
+        _show_service(call, found, signs_in=True)
         if port and not found.own_server:
             call.starter.warn("--port has no effect, as the service uses your own Prefect server.")
         elif port and urlsplit(Connection(found.settings).shown_url).port != port:
@@ -57,39 +57,44 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
 def _serve(call: Invocation, port: int | None) -> None:
     from long_term_task.cli import warm
     from long_term_task.deployments.service.main import Service
+    from long_term_task.web import server
 
     work_dir, stop = call.workspace.work_dir, call.starter.stop
+    signs_in = call.stdout.isatty()  # Anything else is the service's log.
     # Someone who is only looking at the lock holds it for an instant, so ask a few times.
     while not (lock := state_file.lock(work_dir)):
         if (found := state_file.current(work_dir)) and found.ready:
-            _show_service(call, found)
+            _show_service(call, found, signs_in=signs_in)
             return
         stop.sleep(0.1)
 
     def on_ready() -> None:
         if found := state_file.last(work_dir):
-            _show_service(call, found)
+            _show_service(call, found, signs_in=signs_in)
 
     log.send_to(call.stderr, call.starter.env.get("LTT_LOG") or "info")
     with lock, stop.watched():
-        Service(call.workspace, lock).run(port, warm.serving, on_ready)
+        Service(call.workspace, lock).run(port, warm.serving, server.serving, on_ready)
         call.stdout.flush()
         os._exit(0)  # At exit Prefect would wait to flush its queues to a server that has gone.
 
 
-def _show_service(call: Invocation, found: state_file.ServiceState) -> None:
+def _show_service(call: Invocation, found: state_file.ServiceState, *, signs_in: bool) -> None:
     used = Connection(found.settings)
-    lines = [f"The service is up (process {found.pid}).", f"Prefect UI: {used.ui_url}"]
-    if found.inbox_url:
-        lines.append(f"Inbox: {found.inbox_url}")
+    page_url = sign_in.address(call.workspace, found.page_url) if signs_in else found.page_url
+    lines = [
+        f"The service is up (process {found.pid}).",
+        f"Your page: {page_url}",
+        f"Prefect UI: {used.ui_url}",
+    ]
     if found.own_server:
         where = f"--work-dir {shlex.quote(call.work_dir)} " if call.work_dir else ""
         lines += [
-            f"Sign in with the value of PREFECT_API_AUTH_STRING that `ltt {where}env` prints.",
+            f"Its password is the value of PREFECT_API_AUTH_STRING that `ltt {where}env` prints.",
             f'To point the prefect command at it: eval "$(ltt {where}env)"',
         ]
     addresses = {"api_url": used.shown_url, "ui_url": used.ui_url, "inbox_url": found.inbox_url}
-    call.answer({**addresses, "pid": found.pid}, "\n".join(lines))
+    call.answer({"page_url": page_url, **addresses, "pid": found.pid}, "\n".join(lines))
 
 
 @app.command()

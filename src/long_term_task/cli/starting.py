@@ -46,7 +46,7 @@ def start(call: Invocation, file: str, agent: str | None, check: str | None) -> 
         yield task.next_step
         if started["ui_url"]:
             ltt = f"ltt --work-dir {shlex.quote(call.work_dir)}" if call.work_dir else "ltt"
-            yield f"Watch: `{ltt} inbox`, or {started['inbox_url'] or started['ui_url']}"
+            yield f"Watch: `{ltt} inbox`, or {started['page_url']}"
             yield f"Stop: `{ltt} pause {task.id} --now`"
 
     call.answer({**started, "name": task.name, "status": task.status, "goals": goals}, lines)

@@ -91,6 +91,11 @@ def allow_password(ws: Workspace) -> None:
             raise OverreachError(found, "env")
 
 
+def is_owner(ws: Workspace) -> bool:
+    with ws.store.read() as tx:
+        return ws.user == "person" and not insider(ws, tx)
+
+
 def allow_reopening(ws: Workspace, tx: Transaction, task: Task, goal: Goal) -> None:
     """A drop is the owner's decision, and a yes is for doing what follows it once."""
     if not (found := insider(ws, tx)):

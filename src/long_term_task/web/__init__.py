@@ -1,0 +1,1 @@
+"""The owner's page, a front end that the service serves."""
