@@ -69,7 +69,7 @@ def for_standing(entry: dict[str, Any], name: str, found: DeploymentResponse | N
 
 
 def for_task(task: Task) -> Definition:
-    cron, paused = schedule.cron_line(task.spec.schedule), task.paused_by is not None
+    lines, paused = schedule.cron_lines(task.spec.schedule), task.paused_by is not None
     about = re.split(r"\n\s*\n", excerpt(task.spec.description, _DESCRIPTION_CHARS))
     about.append(f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.")
     return Definition(
@@ -77,7 +77,7 @@ def for_task(task: Task) -> Definition:
         "\n\n".join(filter(None, map(markdown.escape, about))),
         standing()[0]["entrypoint"],
         {"task": task.id},
-        [cron_schedule(*_wake_ups(cron, task.timezone), not paused)] if cron else [],
+        [cron_schedule(*_wake_ups(line, task.timezone), not paused) for line in lines],
         paused,
     )
 

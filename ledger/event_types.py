@@ -138,6 +138,17 @@ class RunCancelled(TypedDict):
     slot: str | None
 
 
+class ScheduleChanged(TypedDict):
+    schedule: str
+    timezone: str
+    was: str
+
+
+class EditUndone(TypedDict):
+    what: str
+    why: str
+
+
 class GoalDeferred(TypedDict):
     goal_id: str
     title: str
@@ -245,6 +256,8 @@ class Events(TypedDict, total=False):
     plan_changed: PlanChanged
     brief_published: BriefPublished
     schedule_missed: ScheduleMissed
+    schedule_changed: ScheduleChanged
+    edit_undone: EditUndone
     subtask_completed: SubtaskCompleted
     subtask_failed: SubtaskFailed
     task_paused: TaskPaused

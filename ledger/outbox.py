@@ -35,6 +35,7 @@ _GONE = (
 _FOR_PEOPLE = (
     "brief_published", "executor_orphaned", "schedule_missed", "subtask_failed", "budget_warning",
     "budget_exceeded", "question_asked", "item_given_up", "source_broken", "source_recovered",
+    "edit_undone",
 )  # fmt: skip
 
 

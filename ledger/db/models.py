@@ -101,6 +101,10 @@ class Task(Base):
     overrides: Mapped[dict[str, Any] | None] = added_column()
     # The PATH and virtual environment of whoever last ran `ltt start`. Empty means unset.
     shell: Mapped[dict[str, Any] | None] = added_column()
+    # While its schedule is one that was set in Prefect: the time zone that it had before.
+    applied_timezone: Mapped[str | None] = added_column()
+    # When a pause with a time-out ends.
+    paused_until: Mapped[float | None] = added_column()
     # With `worktree`: its branch's `name` and `repository`, and whether it `has_news` to merge.
     branch: Mapped[dict[str, Any] | None] = added_column(JSON(none_as_null=True))
 

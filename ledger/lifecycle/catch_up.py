@@ -64,6 +64,7 @@ def catch_up_all(store: Store) -> None:
             | (Task.active_goals > 0)
             | (Task.report_due_at <= tx.now)
             | (Task.next_slot_at <= tx.now)
+            | (Task.paused_until <= tx.now)
             | Task.due_slot_at.is_not(None)
         )
         behind = [task.id for task in tx.scalars(watched).all() if _is_behind(tx, task)]
@@ -82,6 +83,7 @@ def _is_behind(tx: Transaction, task: Task) -> bool:
         clock.was_set_back(tx)
         or runs.is_lost(tx, task)
         or _expired_claims(tx, task)
+        or tasks.is_pause_over(tx, task)
         or slots.is_behind(tx, task)
         or (task.report_due_at is not None and task.report_due_at <= tx.now)
     )
@@ -95,6 +97,8 @@ def catch_up(tx: Transaction, task: Task, cancelled: Mapping[float, str] | None 
     for attempt in _expired_claims(tx, task):
         holder = attempt.agent or "its holder"
         runs.orphan(tx, task, [attempt], f"The claim ran out with no report from {holder}.")
+    if tasks.is_pause_over(tx, task):
+        tasks.resume(tx, task)
     if slots.is_behind(tx, task, is_checked=cancelled is not None) and not task.is_running:
         runs.pause_if_failing(tx, task)
     if moments := slots.collect_due(tx, task, cancelled):

@@ -44,8 +44,8 @@ def is_behind(tx: Transaction, task: Task, *, is_checked: bool = False) -> bool:
     return (has_come and not is_run_ending) or _is_too_late(tx, task, task.due_slot_at)
 
 
-def reschedule(tx: Transaction, task: Task) -> None:
-    task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, tx.now)
+def reschedule(tx: Transaction, task: Task, after: float | None = None) -> None:
+    task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, after or tx.now)
 
 
 def unschedule(task: Task) -> None:

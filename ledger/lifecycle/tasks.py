@@ -148,18 +148,27 @@ def record_plan_change(tx: Transaction, task: Task, change: PlanChanged) -> None
         cycles.update_parent(tx, task)
 
 
-def pause(tx: Transaction, task: Task, by: Pause = "user") -> bool:
-    """The request for work is kept, so that `resume` carries on as far as was asked."""
+def pause(tx: Transaction, task: Task, by: Pause = "user", until: float | None = None) -> bool:
+    """The request for work is kept, so that `resume` carries on as far as was asked.
+
+    It ends by itself at `until`, unless the task is paused another time, before or since.
+    """
     was_paused = task.paused_by is not None
+    task.paused_until = None if was_paused else until
     if task.paused_by not in _PAUSES_NEEDING_EXPLICIT_RESUME:
         task.paused_by = by
     if not was_paused:
         events.emit(tx, task, task_paused={"by": by})
         note_deployment_change(tx)
     for child in task_tree.unfinished(tx, task):
-        if not child.paused_by:
+        if not child.paused_by or child.paused_until:
             pause(tx, child, by="parent")
     return not was_paused
+
+
+def is_pause_over(tx: Transaction, task: Task) -> bool:
+    is_timed = task.paused_by == "user" and not task.deleted_at
+    return is_timed and task.paused_until is not None and task.paused_until <= tx.now
 
 
 def resume(tx: Transaction, task: Task) -> bool:
@@ -167,6 +176,7 @@ def resume(tx: Transaction, task: Task) -> bool:
     if task.paused_by is None:
         return False
     was_imported, task.paused_by = task.paused_by == "import", None
+    task.paused_until = None
     if (cycle := cycles.current(tx, task)).started_at:
         cycle.progress_at = tx.now  # The time that it was paused is no sign of a stall.
     events.emit(tx, task, task_resumed={})

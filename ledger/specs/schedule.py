@@ -1,9 +1,10 @@
 """When a schedule is due."""
 
+import heapq
 import unicodedata
 from collections.abc import Iterator, Mapping
 from datetime import datetime
-from itertools import islice, takewhile
+from itertools import groupby, islice, takewhile
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from long_term_task import log
@@ -15,38 +16,45 @@ _NAMED = {"hourly": "0 * * * *", "daily": "0 9 * * *", "weekly": "0 9 * * 1"}
 
 
 def normalize(schedule: str) -> str:
-    """The schedule as it is stored: one of the four names, or a cron line that can fire."""
+    """The schedule as it is stored: one of the four names, or cron lines that can fire."""
     plain = " ".join(unicodedata.normalize("NFKC", schedule).lower().split())
     if plain == MANUAL or plain in _NAMED:
         return plain
     from cronsim import CronSimError
 
+    lines = cron_lines(plain)
     try:
-        if len(plain.split()) != 5:
+        if any(len(line.split()) != 5 for line in lines):
             raise CronSimError("it needs five fields")
-        if next_slot(plain, "UTC", 0) is None:
+        if any(next_slot(line, "UTC", 0) is None for line in lines):
             raise CronSimError("it never fires")
     except CronSimError as error:
         raise InvalidInputError(
             f"{schedule!r} is not a schedule ({str(error).lower()}). Write manual, hourly, daily, "
             'weekly, or a cron line such as "0 9 * * *" (minute, hour, day, month, weekday).'
         ) from None
-    return plain
+    return "; ".join(lines)
 
 
-def cron_line(schedule: str) -> str | None:
-    return None if schedule == MANUAL else _NAMED.get(schedule, schedule)
+def cron_lines(schedule: str) -> list[str]:
+    """A schedule may have several, with semicolons between them."""
+    parts = (part.strip() for part in schedule.split(";"))
+    return [] if schedule == MANUAL else sorted({_NAMED.get(part, part) for part in parts})
 
 
 def slots_after(schedule: str, timezone: str, moment: float) -> Iterator[float]:
     """A fixed time that daylight saving skips or repeats is due once, as in Debian's cron."""
-    if line := cron_line(schedule):
+    # Starting inside a repeated hour, cronsim can yield that hour's first pass.
+    return (slot for slot in _slots(schedule, timezone, moment) if slot > moment)
+
+
+def _slots(schedule: str, timezone: str, start: float, *, reverse: bool = False) -> Iterator[float]:
+    if lines := cron_lines(schedule):
         from cronsim import CronSim
 
-        for slot in CronSim(line, datetime.fromtimestamp(moment, ZoneInfo(timezone))):
-            # Starting inside a repeated hour, cronsim can yield that hour's first pass.
-            if slot.timestamp() > moment:
-                yield slot.timestamp()
+        first = datetime.fromtimestamp(start, ZoneInfo(timezone))
+        of_lines = [map(datetime.timestamp, CronSim(line, first, reverse)) for line in lines]
+        yield from (slot for slot, _ in groupby(heapq.merge(*of_lines, reverse=reverse)))
 
 
 def next_slot(schedule: str, timezone: str, moment: float) -> float | None:
@@ -62,11 +70,8 @@ def slots_between(schedule: str, timezone: str, after: float, until: float) -> l
     found = list(islice(since(after), MOST_SLOTS + 1))
     if len(found) <= MOST_SLOTS:
         return found
-    from cronsim import CronSim
-
-    end = datetime.fromtimestamp(until, ZoneInfo(timezone))
-    *_, earliest = islice(CronSim(str(cron_line(schedule)), end, reverse=True), MOST_SLOTS)
-    return list(since(max(after, earliest.timestamp() - 1)))[-MOST_SLOTS:]
+    *_, earliest = islice(_slots(schedule, timezone, until, reverse=True), MOST_SLOTS)
+    return list(since(max(after, earliest - 1)))[-MOST_SLOTS:]
 
 
 def require_timezone(name: str) -> str:

@@ -11,6 +11,8 @@ OWNERS = {
     "intent": {"ledger/lifecycle/intent.py"},
     "waiting_for": {"ledger/lifecycle/waiting.py"},
     "paused_by": {"ledger/lifecycle/tasks.py"},
+    "paused_until": {"ledger/lifecycle/tasks.py"},
+    "applied_timezone": {"ledger/lifecycle/rescheduling.py"},
     "deleted_at": {"ledger/lifecycle/tasks.py"},
     "queued_at": {"ledger/execution/places.py"},
     "branch": {"ledger/execution/trees.py"},

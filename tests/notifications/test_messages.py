@@ -102,6 +102,9 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
         events.emit(tx, row, source_recovered=source)
         events.emit(tx, row, goal_continued=goal | {"round": 1, "notes": "More."})
         events.emit(tx, row, change_refused=goal | {"by": "g1", "action": "drop"})
+        changed = {"schedule": "0 7 * * *", "timezone": "UTC", "was": "daily"}
+        events.emit(tx, row, schedule_changed=changed)
+        events.emit(tx, row, edit_undone={"what": "deletion", "why": "It is needed."})
         events.emit(tx, row, budget_warning=spent)
         events.emit(tx, row, budget_exceeded=spent)
         events.emit(tx, row, run_cancelled={"flow_run_id": None, "slot": None})

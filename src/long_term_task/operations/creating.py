@@ -13,7 +13,14 @@ from long_term_task.ledger import limits, workdir
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.lifecycle import catch_up, handover, subtasks, task_tree, tasks
+from long_term_task.ledger.lifecycle import (
+    catch_up,
+    handover,
+    rescheduling,
+    subtasks,
+    task_tree,
+    tasks,
+)
 from long_term_task.ledger.plans import comparing, ownership
 from long_term_task.ledger.specs import functions, targets
 from long_term_task.ledger.specs.spec import GoalSpec, TaskSpec
@@ -137,6 +144,7 @@ def applying(
             task = tasks.create(tx, settings)
             task.file = file
         else:
+            notes += rescheduling.give_way_to(task, settings)
             tasks.update(tx, task, settings)
         task.overrides = kept or None
         yield tx, task, comparing.compare(before, comparing.snapshot(tx, task))

@@ -11,6 +11,8 @@ def upgrade() -> None:
     op.add_column("ltt_tasks", sa.Column("file", sa.Text(), nullable=True))
     op.add_column("ltt_tasks", sa.Column("overrides", sa.JSON(), nullable=True))
     op.add_column("ltt_tasks", sa.Column("shell", sa.JSON(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("applied_timezone", sa.Text(), nullable=True))
+    op.add_column("ltt_tasks", sa.Column("paused_until", sa.Double(), nullable=True))
     op.add_column("ltt_goals", sa.Column("written_keys", sa.JSON(), nullable=True))
     op.add_column("ltt_goals", sa.Column("defaults", sa.JSON(), nullable=True))
     op.add_column("ltt_cycles", sa.Column("added_goals", sa.Integer(), nullable=True))
