@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -42,6 +42,13 @@ class Command:
         if ended.returncode or "did nothing" in ended.stderr:
             sys.exit(f"{self.argv} failed:\n{ended.stdout}{ended.stderr}")
         return ended.stdout
+
+
+@dataclass(frozen=True)
+class Call:
+    """A function to time beside commands."""
+
+    run: Callable[[], object]
 
 
 class Site:
@@ -96,7 +103,9 @@ class Site:
             findings.record(tx, row, drafts.parse(given))
 
 
-def medians(commands: Mapping[str, Command], rounds: int, pause: float = 0) -> dict[str, float]:
+def medians(
+    commands: Mapping[str, Command | Call], rounds: int, pause: float = 0
+) -> dict[str, float]:
     """Seconds for each. They take turns, so that a change in the machine's load reaches all."""
     samples: dict[str, list[float]] = {name: [] for name in commands}
     for _ in range(rounds + 1):

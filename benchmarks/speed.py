@@ -11,6 +11,7 @@ from statistics import median
 
 from bench import Command, Site, medians, show
 from history import age, search
+from inbox import inbox
 from monitors import pages, planted, thousand
 from repository import checkpoints
 from unattended import BASELINES, crowd, idle, trigger
@@ -106,42 +107,6 @@ def large(folder: Path) -> None:
         time.sleep(10)
         compare(30, 0, **reads)
         compare(9, 1, exec_step=("exec", "steps", "--step"))
-
-
-def inbox(folder: Path) -> None:
-    """Of each 100 tasks, 2 wait for a decision, 1 failed, 5 have news and 10 have a schedule."""
-    site = Site(folder / "inbox")
-    site.add_events(site.add_task("plan", 5), 100_000)
-    for number in range(999):
-        share = number % 100
-        goals = [{"id": "draft", "retries": 0}, {"id": "review", "approval": share == 0}]
-        schedule = "0 0 1 1 *" if share >= 90 else "manual"
-        task = site.manager.create_task(f"other {number}", goals, schedule)
-        if share == 1:
-            task.ask("draft", "Which region?")
-        elif share == 2:
-            task.fail("draft", error="The source is gone.")
-        elif share < 50:
-            task.done("draft", result="A draft", findings=["It costs 5 EUR."] * (3 <= share < 8))
-            if 3 <= share < 30:
-                task.done("review")
-    commands = {
-        "check": site.ltt("check", "plan"),
-        "inbox": site.ltt("inbox"),
-        "inbox --json": site.ltt("inbox", "--json"),
-    }
-
-    def compare(rounds: int) -> None:
-        times = medians(commands, rounds)
-        for name in ("inbox", "inbox --json"):
-            show(name, times[name], times["check"], 3)
-
-    print("The inbox of 1,000 tasks, against check: no service")
-    compare(7)
-    print("The same with the service up")
-    with site.service():
-        time.sleep(20)
-        compare(30)
 
 
 def batch(folder: Path) -> None:

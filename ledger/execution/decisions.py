@@ -7,10 +7,10 @@ from typing import Literal
 
 from sqlalchemy import ColumnElement, func, select
 
-from long_term_task.ledger.db.models import Goal, Question, Task
+from long_term_task.ledger.db.models import Cycle, Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
-from long_term_task.ledger.lifecycle import cycles, task_tree
+from long_term_task.ledger.lifecycle import task_tree
 
 
 @dataclass(frozen=True)
@@ -36,22 +36,23 @@ def open_decisions(tx: Transaction, *only: ColumnElement[bool]) -> list[Decision
     """Oldest first. A task that nobody has started has none."""
     is_ready = (Goal.kind == "approval") & (Goal.blockers == 0) & (Goal.open_children == 0)
     query = (
-        select(Task, Goal)
+        select(Task, Goal, Question, Cycle.started_at, Cycle.opened_at)
+        .select_from(Task)
         .filter_by(deleted_at=None)
         .where(Task.current_step < Task.total_steps, *only)
         .join(Goal, (Goal.task_id == Task.id) & (Goal.status == "todo"))
+        .join(Cycle, (Cycle.task_id == Task.id) & (Cycle.number == Task.cycle))
+        .outerjoin(Question, (Question.task_id == Task.id) & (Question.number == Goal.question))
         .where(is_ready | Goal.question.is_not(None))
     )
     found = []
-    for task, goal in tx.execute(query).all():
+    for task, goal, question, started_at, opened_at in tx.execute(query).all():
         if task.parent_id and not task_tree.waiting_parent(tx, task):
             continue  # Its parent has gone on without it.
-        cycle = cycles.current(tx, task)
-        if goal.question:
-            question = tx.get_one(Question, (task.id, goal.question))
+        if question:
             found.append(Decision(task, goal, question, question.asked_at))
-        elif goal.announced or cycle.started_at:
-            found.append(Decision(task, goal, None, _ready_at(tx, goal) or cycle.opened_at))
+        elif goal.announced or started_at:
+            found.append(Decision(task, goal, None, _ready_at(tx, goal) or opened_at))
     return sorted(found, key=lambda each: each.since)
 
 

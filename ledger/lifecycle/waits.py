@@ -171,7 +171,7 @@ def command_to_continue(tx: Transaction, task: Task) -> str:
     chain = [task, *task_tree.waiting_ancestors(tx, task)]
     if any(each.run_id is not None for each in chain):
         return f"ltt status {task.id}"
-    for each in (chain[-1], task):
+    for each in dict.fromkeys((chain[-1], task)):
         if not each.paused_by and not graph.is_all_for_caller(tx, each):
             return f"ltt exec {each.id}"
     return f"ltt resume {task.id}" if task.paused_by else f"ltt context {task.id}"
@@ -221,8 +221,8 @@ class _Reader:
         )
         is_open = scope & (Task.current_step < Task.total_steps)
         in_cycle = (Cycle.task_id == Task.id) & (Cycle.number == Task.cycle)
-        current = select(Cycle).join(Task, in_cycle).where(is_open)
-        self._cycles = {cycle.task_id: cycle for cycle in tx.scalars(current)}
+        current = select(Cycle.task_id, Cycle.started_at, Cycle.progress_at).join(Task, in_cycle)
+        self._cycles = {cycle.task_id: cycle for cycle in tx.execute(current.where(is_open))}
         self._next = self._read_next(is_open & Task.paused_by.is_(None))
 
     def _read_next(self, scope: ColumnElement[bool]) -> dict[str, _Next]:

@@ -10,7 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from sqlalchemy import Select, case, delete, func, insert, or_, select, update
+from sqlalchemy import Select, bindparam, case, delete, func, insert, or_, select, update
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Dependency, Goal, Task
@@ -26,11 +26,21 @@ from long_term_task.ledger.types import GoalStatus
 
 LONG_WAIT_SECONDS = 7 * 86_400
 
+# Building a query costs more than running it, so the most frequent ones are built once.
+_GOALS = select(Goal).where(Goal.task_id == bindparam("task"))
+_IN_ORDER = _GOALS.order_by(Goal.position)
+_WITH_STATUS = _GOALS.where(Goal.status == bindparam("status"))
+_NOT_THE_CALLERS = (
+    _GOALS.with_only_columns(Goal.key)
+    .where(Goal.kind.in_((*RUN_BY_LTT, "approval", "batch")), Goal.status != "dropped")
+    .limit(1)
+)
+
 
 def all_goals(tx: Transaction, task: Task, limit: int | None = None) -> list[Goal]:
     """In plan order, each parent before its children."""
-    query = select(Goal).filter_by(task_id=task.id).order_by(Goal.position).limit(limit)
-    return list(tx.scalars(query))
+    query = _IN_ORDER if limit is None else _IN_ORDER.limit(limit)
+    return list(tx.scalars(query, {"task": task.id}))
 
 
 def by_id(tx: Transaction, task: Task, goal_id: str) -> Goal | None:
@@ -86,8 +96,8 @@ def put_off_for_long(tx: Transaction) -> Select[Goal]:
 
 
 def with_status(tx: Transaction, task: Task, status: GoalStatus) -> list[Goal]:
-    query = select(Goal).filter_by(task_id=task.id, status=status)
-    return sorted(tx.scalars(query), key=lambda goal: goal.position)
+    found = tx.scalars(_WITH_STATUS, {"task": task.id, "status": status})
+    return sorted(found, key=lambda goal: goal.position)
 
 
 def current(tx: Transaction, task: Task) -> Goal | None:
@@ -106,11 +116,7 @@ def current(tx: Transaction, task: Task) -> Goal | None:
 
 def is_all_for_caller(tx: Transaction, task: Task) -> bool:
     """Whether the plan has no approval, no batch, and no goal that ltt runs."""
-    kinds = (*RUN_BY_LTT, "approval", "batch")
-    others = select(Goal.key).where(
-        Goal.task_id == task.id, Goal.kind.in_(kinds), Goal.status != "dropped"
-    )
-    return tx.scalar(others.limit(1)) is None
+    return tx.scalar(_NOT_THE_CALLERS, {"task": task.id}) is None
 
 
 def set_status(tx: Transaction, task: Task, goal: Goal, status: GoalStatus) -> None:
