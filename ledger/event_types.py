@@ -16,6 +16,11 @@ class Milestone(TypedDict):
     milestone_percent: int
     current_percent: float
     current_step: int
+    current_goal: str | None
+
+
+class PeriodicProgress(Progress):
+    current_goal: str | None
 
 
 class TaskCompleted(TypedDict):
@@ -245,7 +250,7 @@ class Events(TypedDict, total=False):
 
     task_started: TaskStarted
     progress_milestone: Milestone
-    progress_periodic: Progress
+    progress_periodic: PeriodicProgress
     task_completed: TaskCompleted
     task_failed: Failure
     task_failed_final: Failure

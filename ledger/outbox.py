@@ -45,6 +45,8 @@ def enqueue(tx: Transaction, task: Task, event: Event) -> None:
         disabled = update(Delivery).where(Delivery.receiver.in_([*map(_receiver, listed)]))
         tx.execute(disabled.filter_by(error=_GONE).values(error="it answered 410"))
     wanting = {_receiver(each): each for each in listed if _wants(each, task, event)}
+    if wanting and _repeats_progress(tx, event):
+        wanting = {key: each for key, each in wanting.items() if "webhook" in each}
     for receiver, target in wanting.items():
         tx.flush()  # For the event's id.
         delivery = Delivery(
@@ -178,6 +180,17 @@ def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
     if name == "goal_deferred":
         return bool(data.get("needs_owner"))
     return name in _FOR_PEOPLE
+
+
+def _repeats_progress(tx: Transaction, event: Event) -> bool:
+    """One step can pass several milestones, and their messages would all read the same."""
+    if event.name != "progress_milestone":
+        return False
+    same = select(Event).filter_by(name=event.name, task_id=event.task_id).order_by(Event.id.desc())
+    before = tx.scalar(same.offset(1).limit(1))
+    keys = ("cycle", "current_percent", "milestone_percent")
+    now, then = ([each.data.get(key) for key in keys] for each in (event, before or event))
+    return now[:2] == then[:2] and now != then
 
 
 def _receiver(target: Mapping[str, Any]) -> str:

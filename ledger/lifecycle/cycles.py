@@ -98,6 +98,7 @@ def record_progress(tx: Transaction, task: Task, *, nothing_new: bool = False) -
                 "milestone_percent": milestone,
                 "current_percent": round(task.percent, 1),
                 "current_step": task.current_step,
+                "current_goal": _current_title(tx, task),
             }
             events.emit(tx, task, progress_milestone=reached)
     if not task.is_complete:
@@ -190,11 +191,17 @@ def report_within(tx: Transaction, task: Task, seconds: float) -> None:
 def report_if_due(tx: Transaction, task: Task) -> None:
     if task.report_due_at is None or task.report_due_at > tx.now:
         return
-    events.emit(tx, task, progress_periodic=progress(tx, task))
+    title = _current_title(tx, task)
+    events.emit(tx, task, progress_periodic={**progress(tx, task), "current_goal": title})
     if task.waiting_for == "approval" and not task.paused_by:
         announce(tx, task, graph.ready(tx, task, ("approval",), limit=100))
     interval = parse_duration(task.spec.report_every)
     task.report_due_at = tx.now + interval if task.is_running else None
+
+
+def _current_title(tx: Transaction, task: Task) -> str | None:
+    goal = None if task.is_complete else graph.current(tx, task)
+    return goal.title if goal else None
 
 
 def progress(tx: Transaction, task: Task) -> Progress:

@@ -6,7 +6,7 @@ from long_term_task import FileReporter
 from long_term_task.ledger import events
 from long_term_task.ledger.specs import targets
 from long_term_task.operations import working
-from tests.support import AWKWARD_TITLE, REPOSITORY
+from tests.support import AWKWARD_TITLE, REPOSITORY, events_named
 
 APPROVAL = {"id": "ok", "title": "Approve", "approval": True}
 TWO_APPROVALS = [{"id": "first", "title": "Approve first", "approval": True}, APPROVAL]
@@ -111,10 +111,27 @@ def test_every_event_has_a_message(make, manager, receiver, deliver, clock, lang
     deliver()
     assert {each["event"] for each in task.events()} == set(targets.EVENTS)
     passed_up = [each for each in child.events() if each["event"] == "goal_ready"]
-    assert len(receiver.subjects) == len(task.events()) + len(passed_up)
+    reached = [each["current_percent"] for each in events_named(task, "progress_milestone")]
+    repeats = len(reached) - len(set(reached))
+    assert len(receiver.subjects) == len(task.events()) + len(passed_up) - repeats
     for subject in receiver.subjects:
         assert subject.startswith("job")
         assert subject.isascii() == (lang == "en")
+
+
+def test_progress_names_the_current_goal_and_reaches_100_once(make, receiver, deliver, clock):
+    target = {
+        "apprise": receiver.apprise_url,
+        "events": ["progress_milestone", "progress_periodic"],
+    }
+    task = make(["Read", "Write"], notify=[target], report_every="10m")
+    task.done()
+    clock.advance(601)
+    task.check()
+    task.done()
+    deliver()
+    assert receiver.subjects == ["job: 50.0% done", "job: 50.0% done", "job: 100.0% done"]
+    assert ["Now: Write" in each["message"] for each in receiver.accepted] == [True, True, False]
 
 
 def test_the_manual_lists_every_event():
