@@ -1,4 +1,4 @@
-"""Writes the reference pages and the task-file schema from the code. `make docs` runs it."""
+"""Writes the reference pages and the schemas from the code. `make docs` runs it."""
 
 import inspect
 import json
@@ -13,7 +13,7 @@ import long_term_task
 from long_term_task import blocks
 from long_term_task.cli.app import app
 from long_term_task.ledger import errors
-from long_term_task.ledger.specs.json_schema import task_file_schema
+from long_term_task.ledger.specs.json_schema import config_file_schema, task_file_schema
 from long_term_task.operations.resuming import QueueOperations
 
 DOCS = Path(__file__).parent.parent / "docs"
@@ -126,6 +126,7 @@ def pages() -> dict[str, str]:
         "reference/cli.md": "\n".join(cli_page()).rstrip() + "\n",
         "reference/python.md": "\n".join(python_page()).rstrip() + "\n",
         "task.schema.json": json.dumps(task_file_schema(), indent=2) + "\n",
+        "config.schema.json": json.dumps(config_file_schema(), indent=2) + "\n",
     }
 
 

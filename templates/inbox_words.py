@@ -40,6 +40,7 @@ ACTIONS = {
     "later": ("plan more goals for later than the limit allows:", "超出上限地安排后续目标"),
     "skip": ("skip", "跳过"),
     "env": ("get the server's password", "获取服务器密码"),
+    "config": ("change the settings for all tasks", "修改所有任务的设置"),
     "restore": ("restore the task", "还原任务"),
     "revive": ("reopen", "重开"),
     "spend": ("set up paid or scheduled work in", "安排付费或定时的工作"),

@@ -10,7 +10,7 @@ from long_term_task.cli.app import app
 from long_term_task.flows.advance import advance
 from long_term_task.flows.maintenance import prune, watchdog
 from long_term_task.ledger.specs import targets
-from long_term_task.ledger.specs.json_schema import task_file_schema
+from long_term_task.ledger.specs.json_schema import config_file_schema, task_file_schema
 from scripts import generate_docs as docs
 from tests.support import REPOSITORY
 
@@ -28,8 +28,9 @@ def surface():
         owner = heading if heading.endswith("queue") else heading.partition("(")[0]
         if isinstance(subject, type):
             yield from (f"python {owner}.{member}" for member in docs.members(subject))
-    schema = task_file_schema()
-    for owner, model in {"TaskSpec": schema, **schema["$defs"]}.items():
+    task, config = task_file_schema(), config_file_schema()
+    models = {"TaskSpec": task, "ConfigSpec": config, **task["$defs"], **config["$defs"]}
+    for owner, model in models.items():
         yield from (f"key {owner}.{key}" for key in model["properties"])
     for flow in (advance, watchdog, prune):
         yield f"deployment {flow.fn.__module__}.{flow.fn.__name__}{docs.signature(flow.fn)}"
@@ -94,6 +95,8 @@ def test_the_public_names_are_those_that_are_pinned():
     assert not now - pinned, "If these are meant to be permanent, add them to public_surface.txt."
 
 
-@pytest.mark.parametrize("page", ["reference/cli.md", "reference/python.md", "task.schema.json"])
+@pytest.mark.parametrize(
+    "page", ["reference/cli.md", "reference/python.md", "task.schema.json", "config.schema.json"]
+)
 def test_the_generated_pages_are_current(page):
     assert (docs.DOCS / page).read_text() == docs.pages()[page], "Run `make docs`."

@@ -19,7 +19,7 @@ from long_term_task.ledger.event_types import ChangeRefused
 Action = Literal[
     "approve", "reject", "answer", "edit", "drop", "reopen", "reorder", "done", "fail", "apply",
     "delete", "resume", "start", "repeat", "env", "restore", "revive", "spend", "grow",
-    "undo", "tell",
+    "undo", "tell", "config",
 ]  # fmt: skip
 _WORDS: dict[Action, str] = {
     "approve": "give an approval",
@@ -39,6 +39,7 @@ _WORDS: dict[Action, str] = {
     "undo": "undo a goal's changes",
     "repeat": "add a goal that the plan already has",
     "env": "get the server's password",
+    "config": "change the settings for all tasks",
     "restore": "restore a task",
     "revive": "reopen a goal that was dropped or lies behind an approval",
     "spend": "set up paid or scheduled work, except as a subtask of its own task,",

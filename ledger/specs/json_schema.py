@@ -1,12 +1,14 @@
-"""The JSON Schema of task files: the models' own, widened by the short forms that ltt accepts."""
+"""The JSON Schemas of users' files: the models' own, widened by the short forms ltt accepts."""
 
 from typing import Any
 
 from pydantic import TypeAdapter
 
+from long_term_task.ledger.specs.config import ConfigSpec
 from long_term_task.ledger.specs.spec import TaskSpec
 from long_term_task.ledger.specs.targets import EVENTS
 
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 # An editor's YAML parser makes numbers and flags of what ltt reads as text.
 _SCALAR = {"type": ["string", "number", "boolean"]}
 
@@ -24,8 +26,14 @@ def task_file_schema() -> dict[str, Any]:
     target["events"]["items"] = {"enum": list(EVENTS)}
     schema["properties"]["env"]["additionalProperties"] = _SCALAR
     return {
-        "$schema": "https://json-schema.org/draft/2020-12/schema",
+        "$schema": _DIALECT,
         **schema,
         "title": "ltt task file",
         "required": ["name", "goals"],
     }
+
+
+def config_file_schema() -> dict[str, Any]:
+    schema = TypeAdapter(ConfigSpec).json_schema()
+    schema["$defs"]["Target"]["properties"]["events"]["items"] = {"enum": list(EVENTS)}
+    return {"$schema": _DIALECT, **schema, "title": "ltt config file"}

@@ -38,7 +38,7 @@ _REPORT_MINUTES_BY_ESTIMATE = ((10, 2), (30, 5), (60, 10), (240, 30), (480, 60))
 
 
 class Budget(TypedDict, total=False):
-    """The most that one cycle may use, with its subtasks and verifiers."""
+    """The most that may be used, with subtasks and verifiers."""
 
     __pydantic_config__ = PYDANTIC_CONFIG  # type: ignore[misc]
 
@@ -302,9 +302,7 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
     check_agent(spec.agent, ("agent",))
     check_agent(spec.fallback, ("fallback",))
     _check_defaults(spec)
-    for name, limit in spec.budget.items():
-        if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
-            raise InvalidInputError(f"The budget's `{name}` must be above zero.", ("budget", name))
+    check_budget(spec.budget, ("budget",))
     if spec.agent and spec.handler:
         raise InvalidInputError("A task takes `agent` or `handler`. Keep one.", ("agent",))
     if not 1 <= spec.parallel <= 64:
@@ -325,6 +323,12 @@ def validate(spec: TaskSpec, *, may_be_empty: bool = False, is_stored: bool = Fa
     validate_goals(spec.goals, replace(spec, budget={}) if is_stored else spec)
     if not is_stored:  # Earlier releases took these, and such a goal fails when it runs.
         _check_fetches(spec.goals)
+
+
+def check_budget(budget: Budget, path: Path) -> None:
+    for name, limit in budget.items():
+        if isinstance(limit, bool) or not (isinstance(limit, int | float) and 0 < limit < 1e18):
+            raise InvalidInputError(f"The budget's `{name}` must be above zero.", (*path, name))
 
 
 def _check_defaults(task: TaskSpec) -> None:

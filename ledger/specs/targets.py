@@ -57,11 +57,15 @@ def validate(target: Mapping[str, Any]) -> None:
             "`secret_env` goes with `webhook`, and `openclaw` needs `token_env`."
         )
     for key in ("secret_env", "token_env", "apprise_env"):
-        if not re.fullmatch(r"(?!whsec_)[A-Za-z_]\w*", target.get(key, "UNSET")):
-            raise InvalidInputError(f"`{key}` takes a variable's name, with no $, not its value.")
+        require_variable(key, target.get(key, "UNSET"))
     for name in target.get("events", ()):
         if name not in EVENTS:
             raise InvalidInputError(f"{name!r} is not an event. Use some of: {', '.join(EVENTS)}.")
+
+
+def require_variable(key: str, name: str) -> None:
+    if not re.fullmatch(r"(?!whsec_)[A-Za-z_]\w*", name):
+        raise InvalidInputError(f"`{key}` takes a variable's name, with no $, not its value.")
 
 
 def require_web_address(url: object, what: str = "A webhook") -> None:

@@ -1,4 +1,4 @@
-"""Parse a task file, or a mapping with the same keys, into specs."""
+"""Parse a task file, a mapping with the same keys, or a config file, into specs."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -17,6 +17,7 @@ from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.specs import functions, kinds, spec
 from long_term_task.ledger.specs.checklist import Checklist
+from long_term_task.ledger.specs.config import Caps, Chat, ConfigSpec, Ntfy, Telegram
 from long_term_task.ledger.specs.spec import Budget, GoalSpec, Path, TaskSpec
 from long_term_task.ledger.specs.targets import Target
 from long_term_task.ledger.specs.yamlfile import Document
@@ -25,6 +26,17 @@ from long_term_task.ledger.textfile import plain_key
 # Building the adapter parses source, and Python 3.11 can't do that in two threads at once.
 _building = threading.Lock()
 _ENUM_KEYS = ("per_slot", "unfinished", "order", "lang", "brief", "judge", "on_failure")
+_Spec = TypeVar("_Spec", TaskSpec, ConfigSpec)
+_NESTED: dict[tuple[type, str], type] = {
+    (TaskSpec, "budget"): Budget,
+    (ConfigSpec, "budget"): Caps,
+    (ConfigSpec, "chat"): Chat,
+    (Caps, "day"): Budget,
+    (Caps, "month"): Budget,
+    (Chat, "telegram"): Telegram,
+    (Chat, "ntfy"): Ntfy,
+}
+_NAMES = {Caps: "`budget` over all tasks", Ntfy: "chat on ntfy", Telegram: "chat on Telegram"}
 _AGENT_FORMS = "a name such as claude, or a list of words"
 _FORMS = {
     "agent": _AGENT_FORMS,
@@ -65,12 +77,35 @@ def reading(path: str) -> Iterator[TaskFile]:
             task.goals = document.with_boxes(task.goals)
         yield TaskFile(task, document if isinstance(document, Checklist) else None)
     except InvalidInputError as error:
-        message = f"line {document.line_of(error.path)}: {error}" if document else str(error)
-        if path not in message:
-            name = os.path.basename(path)
-            message = f"{name}{', ' if message.startswith('line ') else ': '}{message}"
-        error.args = (message,)
+        _name_the_line(error, path, document)
         raise
+
+
+@contextmanager
+def reading_config(path: str) -> Iterator[ConfigSpec]:
+    """As `reading`, for the settings of all tasks."""
+    document = None
+    try:
+        document = Document(textfile.read(path, limits.TASK_FILE_BYTES, "The config file"))
+        if not isinstance(document.data, Mapping):
+            raise InvalidInputError(
+                "A config file needs keys such as `notify:`, each with a plain colon and a space. "
+                "To remove every setting, write {}."
+            )
+        yield _parse(document.data, ConfigSpec)
+    except InvalidInputError as error:
+        _name_the_line(error, path, document)
+        raise
+
+
+def _name_the_line(
+    error: InvalidInputError, path: str, document: Document | Checklist | None
+) -> None:
+    message = f"line {document.line_of(error.path)}: {error}" if document else str(error)
+    if path not in message:
+        name = os.path.basename(path)
+        message = f"{name}{', ' if message.startswith('line ') else ': '}{message}"
+    error.args = (message,)
 
 
 def is_checklist(path: str) -> bool:
@@ -82,10 +117,14 @@ def parse_task(data: Any) -> TaskSpec:
         raise InvalidInputError(
             "A task file needs the keys `name:` and `goals:`, each with a plain colon and a space."
         )
+    return _parse(data, TaskSpec)
+
+
+def _parse(data: Mapping[Any, Any], model: type[_Spec]) -> _Spec:
     with _building:
-        adapter = _adapter()
+        adapter: TypeAdapter[_Spec] = _adapter(model)
     try:
-        return adapter.validate_python(_normalize(data, TaskSpec, ()))
+        return adapter.validate_python(_normalize(data, model, ()))
     except ValidationError as error:
         faults = error.errors(include_url=False, include_context=False, include_input=False)
         raise _explain(faults[0]) from None
@@ -96,8 +135,8 @@ def parse_goals(data: Any) -> list[GoalSpec]:
 
 
 @cache
-def _adapter() -> TypeAdapter[TaskSpec]:
-    return TypeAdapter(TaskSpec)
+def _adapter(model: type) -> TypeAdapter[Any]:
+    return TypeAdapter(model)
 
 
 _keys = cache(spec.keys_of)
@@ -120,8 +159,8 @@ def _normalize(data: Mapping[Any, Any], model: type, path: Path) -> dict[str, An
                 spec.require_depth(len(path) // 2 + bool(value))
                 spec.require_size(len(value))
             out[key] = [_normalize_goal(each, (*path, key, at)) for at, each in enumerate(value)]
-        elif key == "budget" and isinstance(value, Mapping):
-            out[key] = _normalize(value, Budget, here)
+        elif (model, key) in _NESTED and isinstance(value, Mapping):
+            out[key] = _normalize(value, _NESTED[model, key], here)
         elif key == "notify" and isinstance(value, list | Mapping):
             listed = value if isinstance(value, list) else [value]
             out[key] = [_normalize_target(each, (*path, key, at)) for at, each in enumerate(listed)]
@@ -179,7 +218,8 @@ def _unknown_key(written: object, model: type, *, alone: bool) -> str:
     elif model is GoalSpec and alone:
         remedy = "If this line is a title with a colon in it, put it in quotes."
     else:
-        remedy = f"A {model.__name__.removesuffix('Spec').lower()} takes: {', '.join(keys)}."
+        name = _NAMES.get(model) or model.__name__.removesuffix("Spec").lower()
+        remedy = f"A {name} takes: {', '.join(keys)}."
     return f"Unknown key `{written}`. {remedy}"
 
 

@@ -21,7 +21,9 @@ from long_term_task.ledger.errors import WorkDirError
 INTERRUPT = b"i"
 # In place of an exit code: the client is confined in a way that the service is not.
 RUN_IT_YOURSELF = b"\xff"
-_IN_THIS_PROCESS = {"up", "down", "env", "deploy", "doctor", "install", "mcp", "export", "import"}
+_IN_THIS_PROCESS = {
+    "up", "down", "env", "deploy", "doctor", "install", "mcp", "export", "import", "config",
+}  # fmt: skip
 # In the service, these paths would name its own descriptors: `ltt apply <(generate)`.
 _OWN_FILES = ("/dev/std", "/dev/fd/", "/dev/tty", "/proc/self/")
 _PATIENCE_SECONDS = 20

@@ -37,7 +37,10 @@ _SECTIONS: dict[str, dict[str, tuple[str, ...]]] = {
         "briefing": ("finding", "brief", "context"),
     },
     "Agents": {"queue": ("queue",), "install": ("install",), "hook": ("hook",), "mcp": ("mcp",)},
-    "Running unattended": {"service": ("up", "down", "env", "deploy", "watchdog", "doctor")},
+    "Running unattended": {
+        "service": ("up", "down", "env", "deploy", "watchdog", "doctor"),
+        "configuring": ("config",),
+    },
     "Moving data": {"transferring": ("export", "import")},
     "Shells and editors": {"tooling": ("completion", "schema")},
 }

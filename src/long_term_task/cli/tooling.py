@@ -9,7 +9,7 @@ from click.shell_completion import get_completion_class
 
 from long_term_task.cli.app import COMPLETION_VARIABLE, app
 from long_term_task.cli.invocation import Invocation
-from long_term_task.operations import creating
+from long_term_task.operations import configuring, creating
 
 
 @app.command()
@@ -28,7 +28,9 @@ def completion(call: Invocation, shell: str) -> None:
 
 
 @app.command()
+@click.option("--config", is_flag=True, help="Print that of the file for `ltt config`.")
 @click.pass_obj
-def schema(call: Invocation) -> None:
+def schema(call: Invocation, config: bool) -> None:
     """Print the JSON Schema of task files, for your editor."""
-    call.say(json.dumps(creating.task_file_schema(), indent=2))
+    found = configuring.file_schema() if config else creating.task_file_schema()
+    call.say(json.dumps(found, indent=2))

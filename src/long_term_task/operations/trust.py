@@ -91,6 +91,14 @@ def allow_password(ws: Workspace) -> None:
             raise OverreachError(found, "env")
 
 
+def allow_config(ws: Workspace, tx: Transaction) -> None:
+    """The settings hold the cap on spending, and say whose replies count as the owner's."""
+    if found := insider(ws, tx):
+        raise OverreachError(found, "config")
+    if ws.user != "person":
+        raise RefusedError("This server can't change settings. Ask the user to run `ltt config`.")
+
+
 def is_owner(ws: Workspace) -> bool:
     with ws.store.read() as tx:
         return ws.user == "person" and not insider(ws, tx)
