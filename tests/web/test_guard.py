@@ -1,5 +1,6 @@
 """Who gets into the owner's page."""
 
+import io
 import json
 import time
 from pathlib import Path
@@ -84,6 +85,24 @@ def test_a_changed_or_expired_link_signs_nobody_in(browser, manager):
     assert not browser.cookies
 
 
+@pytest.mark.parametrize("keeps_host", [True, False])
+def test_a_tunnel_reaches_the_page_once_it_is_named(browser, cli, project, keeps_host):
+    origin = "https://laptop.example.ts.net"
+    through = {"host": "laptop.example.ts.net"} if keeps_host else {}
+    assert browser.post("/", headers=through | {"origin": origin}).status_code in (400, 403)
+    Path(project, "config.yaml").write_text(f"public_url: {origin}")
+    cli("config", "config.yaml")
+
+    assert browser.get("/", headers=through).status_code == 401
+    cookie = browser.get(browser.link, headers=through).headers["set-cookie"]
+    through["cookie"] = cookie.partition(";")[0]
+
+    assert ("Secure" in cookie) == keeps_host
+    assert browser.get("/", headers=through).status_code == 200
+    assert browser.post("/", headers=through | {"origin": origin}).status_code == 405
+    assert browser.post("/", headers=through | {"origin": f"{origin}.org"}).status_code == 403
+
+
 def test_deleting_the_key_signs_everybody_out(browser, manager):
     browser.get(browser.link)
 
@@ -115,6 +134,30 @@ def test_only_the_owner_is_given_the_link(warm, project):
         assert (page.status_code, page.url) == (200, bare)
     logs = [*state_file.folder(work_dir).glob("*.log"), work_dir.parent / "service.log"]
     assert not any("sign-in" in path.read_text() for path in logs)
+
+
+def test_a_qr_code_signs_a_phone_in(warm, project):
+    import segno
+
+    Path(project, "config.yaml").write_text("public_url: https://laptop.example.ts.net")
+    Path(project, "empty.yaml").write_text("{}")
+    warm("config", "config.yaml")
+    try:
+        shown = warm("inbox", "--open", env={"BROWSER": "true"}).out
+        link = warm.json("inbox", "--open", env={"BROWSER": "true"})["phone_url"]
+    finally:
+        warm("config", "empty.yaml")
+
+    origin, _, token = link.partition("/?sign-in=")
+    assert origin == "https://laptop.example.ts.net"
+    work_dir, expiry = warm.service["work_dir"], int(token.partition(".")[0])
+    assert sign_in.is_valid(work_dir, "link", token)
+    codes = io.StringIO()
+    for moment in range(expiry - 60, expiry + 1):  # The first command ran a little earlier.
+        earlier = f"{origin}/?sign-in={sign_in._signed(work_dir, 'link', str(moment))}"
+        segno.make(earlier).terminal(codes, border=2, compact=True)
+    assert shown.partition("minutes:\n")[2] in codes.getvalue()
+    assert "█" in shown
 
 
 def test_opening_the_page_without_the_service_gives_the_remedy(cli):

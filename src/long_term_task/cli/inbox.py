@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import io
+from collections.abc import Iterator
 from typing import Literal
 
 import click
@@ -9,11 +11,12 @@ import click
 from long_term_task.cli.app import app
 from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import PrefectError
-from long_term_task.operations import trust
+from long_term_task.operations import configuring, trust
 from long_term_task.operations.inbox import inbox, inbox_text
 
 # The link stays among the browser's arguments, which other users of the machine can list.
 _OPENING_SECONDS = 120
+_SCANNING_SECONDS = 600
 
 
 @app.command("inbox")
@@ -23,7 +26,12 @@ _OPENING_SECONDS = 120
 @click.option(
     "--format", "form", type=click.Choice(["md", "html"]), help="A page, with more detail."
 )
-@click.option("--open", "opens", is_flag=True, help="Open the live page in a browser, signed in.")
+@click.option(
+    "--open",
+    "opens",
+    is_flag=True,
+    help="Open the live page in a browser, signed in. With `public_url`, also show a QR code.",
+)
 @click.pass_obj
 def inbox_(
     call: Invocation, since: str | None, form: Literal["md", "html"] | None, opens: bool
@@ -48,7 +56,19 @@ def _open_page(call: Invocation) -> None:
     if not ((service := state_file.current(ws.work_dir)) and service.page_url):
         raise PrefectError("The service serves the page, and it is not up. Run `ltt up`.")
     link = sign_in.address(ws, service.page_url)
-    call.answer({"page_url": link}, f"Your page: {link}")
+    public = configuring.public_url(ws)
+    for_phone = public and sign_in.address(ws, f"{public}/", _SCANNING_SECONDS)
+    call.answer({"page_url": link, "phone_url": for_phone}, lambda: _invitation(link, for_phone))
     call.stdout.flush()
     if not webbrowser.open(sign_in.address(ws, service.page_url, _OPENING_SECONDS)):
         call.starter.warn("No browser was found. Open the link yourself.")
+
+
+def _invitation(link: str, for_phone: str | None) -> Iterator[str]:
+    import segno
+
+    yield f"Your page: {link}"
+    if for_phone:
+        yield f"To sign a phone in, scan this within {_SCANNING_SECONDS // 60} minutes:"
+        segno.make(for_phone).terminal(code := io.StringIO(), border=2, compact=True)
+        yield from code.getvalue().splitlines()

@@ -28,6 +28,7 @@ _MENTION = re.compile(
     r"|<(?=[!#]|at\b|users/)"
 )
 _COMMAND = re.compile(r"(\bltt [a-z]+ [0-9a-f]{8}[\w .-]{0,300}$)")
+_LINK = re.compile(r"https?://[\w.:/#%~-]+", re.ASCII)
 _SLACK_SIGN = re.compile(r"[\\*~]|(?<![^\W_])_|_(?![^\W_])")
 _MARKDOWN_SIGN = re.compile(r"[\\`*~|\[\]<]|(?<![^\W_])_|_(?![^\W_])|^[#>+-]")
 
@@ -72,20 +73,22 @@ def _marked_up(service: Any, subject: str, body: str) -> tuple[str, str]:
     is_joined = service.title_maxlen <= 0 or _is_one_of(service, ("discord", "guilded"))
     form = service.resolve_format()
     if form == "html":
-        lines = _styled(body, _as_html, "<b>{}</b>", "<code>{}</code>")
+        lines = _styled(body, _as_html, "<b>{}</b>", "<code>{}</code>", '<a href="{0}">{0}</a>')
         return _as_html(subject) if is_joined else subject, "<br>".join(lines)
     if form == "markdown" or _is_one_of(service, _ALWAYS_MARKDOWN):
         escape = _for_slack if _is_one_of(service, ("slack",)) else _as_markdown
-        lines = _styled(body, escape, "**{}**", "`{}`")
+        lines = _styled(body, escape, "**{}**", "`{}`", "[{0}]({0})")
         return _as_markdown(subject) if is_joined else subject, "  \n".join(lines)
     return subject, body
 
 
-def _styled(body: str, escape: Callable[[str], str], bold: str, code: str) -> list[str]:
+def _styled(body: str, escape: Callable[[str], str], bold: str, code: str, link: str) -> list[str]:
     """A short line that starts a paragraph and ends in a colon is a heading."""
     lines, styled = body.split("\n"), []
     for before, line in zip(["", *lines], lines, strict=False):
-        if not before and len(line) < 40 and line.endswith((":", "：")):
+        if _LINK.fullmatch(line):  # Escaping would break it.
+            styled.append(link.format(line))
+        elif not before and len(line) < 40 and line.endswith((":", "：")):
             styled.append(bold.format(escape(line.strip())))
         else:
             text, *command = _COMMAND.split(line)

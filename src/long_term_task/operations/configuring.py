@@ -24,6 +24,11 @@ def apply(ws: Workspace, path: str) -> dict[str, Any]:
     return config.shown(given)
 
 
+def public_url(ws: Workspace) -> str | None:
+    with ws.store.read() as tx:
+        return config.read(tx).public_url
+
+
 def file_schema() -> dict[str, Any]:
     from long_term_task.ledger.specs import json_schema
 

@@ -10,6 +10,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from long_term_task.deployments.service import sign_in
+from long_term_task.operations import configuring
 from long_term_task.operations.workspace import Workspace
 
 _COOKIE_SECONDS = 90 * 24 * 3600
@@ -63,26 +64,32 @@ class Guard:
     def _intercept(self, request: Request) -> Response | None:
         """None for a request that the page may answer."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        if not _OWN_HOST.fullmatch(host):
+        own_origin = f"http://{host}" if _OWN_HOST.fullmatch(host) else None
+        # A tunnel may pass its own name on as the Host, or put loopback's in its place.
+        is_direct = own_origin and origin in (None, own_origin)
+        public = None if is_direct else configuring.public_url(self._ws)
+        if not (own_origin or (public and host.lower() == public.partition("//")[2])):
             return _refusal(400)
         only_reads = request.method in ("GET", "HEAD")
-        if origin != f"http://{host}" and (origin or not only_reads):
+        if not (origin in (own_origin, public) if origin else only_reads):
             return _refusal(403)
         work_dir, cookie = self._ws.work_dir, request.cookies.get(self._cookie, "")
         is_signed_in = sign_in.is_valid(work_dir, "cookie", cookie)
         if only_reads and (token := request.query_params.get(sign_in.PARAMETER)) is not None:
             if is_signed_in or sign_in.is_valid(work_dir, "link", token):
-                return self._welcome()
+                return self._welcome(is_secure=not own_origin and str(public).startswith("https:"))
         elif is_signed_in or (only_reads and request.scope["path"].startswith("/static/")):
             return None
         return _refusal(401)
 
-    def _welcome(self) -> Response:
+    def _welcome(self, *, is_secure: bool) -> Response:
         """The redirect takes the link out of the address bar."""
         response = RedirectResponse("/", 303)
         cookie = sign_in.issue(self._ws.work_dir, "cookie", _COOKIE_SECONDS)
         # Lax, or a link from a chat would find the owner signed out.
-        response.set_cookie(self._cookie, cookie, _COOKIE_SECONDS, httponly=True, samesite="lax")
+        response.set_cookie(
+            self._cookie, cookie, _COOKIE_SECONDS, secure=is_secure, httponly=True, samesite="lax"
+        )
         return response
 
 
