@@ -2,22 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 import os
+import re
 from abc import ABC
 from dataclasses import replace
-from typing import TYPE_CHECKING, TypeVar
+from pathlib import Path
+from typing import TypeVar
 
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectAlreadyExists
 from pydantic import Field, HttpUrl, PrivateAttr, SecretStr
 
 from long_term_task.blocks.notifying import send_through_block
+from long_term_task.ledger import block_repairs, workdir
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.errors import PrefectError
 from long_term_task.operations import workspace
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
 
-if TYPE_CHECKING:
-    from long_term_task.ledger.db.store import Store
+_OWN_NAME = re.compile("ltt-[0-9a-f]{8}")
+_logger = logging.getLogger(__name__)
 
 
 def document_name(store: Store) -> str:
@@ -52,8 +58,23 @@ class LedgerLocation(Block, ABC):
                     os.getenv("LTT_WORK_DIR") or named,
                     self.database_url.get_secret_value(),
                 )
-            self._opened = workspace.open_in_prefect(named, url, send_through_block)
+            self._opened = self._open(named, url, starter)
         return replace(self._opened, starter=starter)
+
+    def _open(self, named: str | None, url: str | None, starter: Starter) -> Workspace:
+        """A block that ltt saved opens the ledger that it is named after, and makes no new one."""
+        name = self._block_document_name or ""
+        if not _OWN_NAME.fullmatch(name):
+            return workspace.open_in_prefect(named, url, send_through_block)
+        if url or Store.exists(Path(workdir.locate(named, starter.cwd, starter.env)), {}):
+            opened = workspace.open_in_prefect(named, url, send_through_block)
+            if document_name(opened.store) == name:
+                return opened
+            opened.store.close()
+        raise PrefectError(
+            f"The block {name} doesn't lead to its ledger: it was edited, or the ledger is not on "
+            "this machine. `ltt doctor` restores the block."
+        )
 
 
 _Block = TypeVar("_Block", bound=LedgerLocation)
@@ -64,8 +85,22 @@ def workspace_of(block: LedgerLocation) -> Workspace:
     return block._workspace  # noqa: SLF001
 
 
-def saved_block(kind: type[_Block], store: Store) -> _Block:
-    """This ledger's block on the current Prefect server, saved there if need be."""
+def saved_block(kind: type[_Block], store: Store, *, is_expected: bool = False) -> _Block:
+    """This ledger's block on the current Prefect server, saved there if need be.
+
+    With `is_expected`, a missing block was deleted.
+    """
+    block = _saved(kind, store, is_expected)
+    block._opened = workspace.open_in_prefect(store.work_dir, store.url, send_through_block)  # noqa: SLF001
+    return block
+
+
+def restore(block: LedgerLocation, store: Store) -> None:
+    """For a block in use. The results that it stores refer to it by an id, which may be new."""
+    block._block_document_id = _saved(type(block), store, True)._block_document_id  # noqa: SLF001
+
+
+def _saved(kind: type[_Block], store: Store, is_expected: bool) -> _Block:
     name = document_name(store)
     wanted = kind(
         work_dir=str(store.work_dir), database_url=SecretStr(store.url) if store.url else None
@@ -73,15 +108,19 @@ def saved_block(kind: type[_Block], store: Store) -> _Block:
     try:
         block: _Block = kind.load(name, _sync=True)  # type: ignore[call-arg, assignment]
     except ValueError:
-        block = kind()
-    # Machines that share a PostgreSQL ledger may differ in their work directories.
-    if block.database_url != wanted.database_url or not (
-        store.url or block.work_dir == wanted.work_dir
-    ):
-        block = wanted
-        try:
-            block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
-        except ObjectAlreadyExists:  # Another first run has just registered the type.
-            block.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
-    block._opened = workspace.open_in_prefect(store.work_dir, store.url, send_through_block)  # noqa: SLF001
-    return block
+        fault = "was deleted" if is_expected else None
+    else:
+        # Machines that share a PostgreSQL ledger may differ in their work directories.
+        is_in_place = store.url or block.work_dir == wanted.work_dir
+        if is_in_place and block.database_url == wanted.database_url:
+            return block
+        fault = "led somewhere else"
+    try:
+        wanted.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
+    except ObjectAlreadyExists:  # Another first run has just registered the type.
+        wanted.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
+    if fault:
+        with store.write() as tx:
+            said = block_repairs.record(tx, f"{kind.get_block_type_slug()}/{name}", fault)
+        _logger.warning("%s", said)
+    return wanted

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
@@ -16,10 +15,9 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.flows import load_flow_from_entrypoint
 
 from long_term_task import __version__
-from long_term_task.flows import user_actions
+from long_term_task.flows import schedules
 from long_term_task.flows.names import plain_name
 from long_term_task.ledger.db.models import Task
-from long_term_task.ledger.specs import schedule
 from long_term_task.templates import markdown
 from long_term_task.templates.renderer import excerpt
 
@@ -36,6 +34,7 @@ class Definition:
     paused: bool = False
     concurrency: int | None = None
     job_variables: dict[str, Any] = field(default_factory=dict)
+    version: str = __version__
 
 
 @cache
@@ -63,22 +62,24 @@ def name_of(task: Task) -> str:
 def for_standing(entry: dict[str, Any], name: str, found: DeploymentResponse | None) -> Definition:
     description, entrypoint = entry["description"], entry["entrypoint"]
     if found:
-        return replace(of_deployment(found), description=description, entrypoint=entrypoint)
-    schedules = [cron_schedule(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
-    return Definition(name, description, entrypoint, schedules=schedules)
+        ours = {"description": description, "entrypoint": entrypoint, "version": __version__}
+        return replace(of_deployment(found), **ours)
+    crons = [cron_schedule(s["cron"], None, s["active"]) for s in entry.get("schedules", ())]
+    return Definition(name, description, entrypoint, schedules=crons)
 
 
 def for_task(task: Task) -> Definition:
-    lines, paused = schedule.cron_lines(task.spec.schedule), task.paused_by is not None
+    paused = task.paused_by is not None
     about = re.split(r"\n\s*\n", excerpt(task.spec.description, _DESCRIPTION_CHARS))
-    about.append(f"Runs task {task.id}. ltt undoes edits here, except pausing and resuming.")
+    about.append(f"Runs task {task.id}. It follows the schedules here. ltt undoes other edits.")
     return Definition(
         name_of(task),
         "\n\n".join(filter(None, map(markdown.escape, about))),
         standing()[0]["entrypoint"],
         {"task": task.id},
-        [cron_schedule(*_wake_ups(line, task.timezone), not paused) for line in lines],
+        [cron_schedule(*cron, not paused) for cron in sorted(schedules.wake_ups(task))],
         paused,
+        version=schedules.version(task, is_paused=paused),
     )
 
 
@@ -86,21 +87,6 @@ def inputs_of(task: Task) -> tuple[object, ...]:
     """All that `for_task` depends on, besides the name. It is far cheaper to compare."""
     written = task.settings.get("schedule"), task.settings.get("description")
     return *written, task.timezone, task.paused_by is not None
-
-
-@cache
-def _wake_ups(cron: str, timezone: str) -> tuple[str, str]:
-    """Prefect refuses a few schedules, such as `0 9 LW * *`. A wake-up too many does nothing."""
-    for line in (cron, " ".join([*cron.split()[:2], "* * *"])):
-        with suppress(ValueError):
-            CronSchedule(cron=line, timezone=timezone)
-            return line, timezone
-    return "*/15 * * * *", "UTC"
-
-
-def version_of(desired: Definition) -> str:
-    """It records whether ltt wrote the deployment as paused, which shows who changed that."""
-    return __version__ + (user_actions.PAUSED_MARK if desired.paused else "")
 
 
 def cron_schedule(line: str, timezone: str | None, active: bool) -> DeploymentScheduleCreate:
@@ -119,9 +105,10 @@ def of_deployment(found: DeploymentResponse) -> Definition:
             DeploymentScheduleCreate(
                 schedule=each.schedule, active=each.active, parameters=each.parameters
             )
-            for each in found.schedules
+            for each in sorted(found.schedules, key=lambda each: getattr(each.schedule, "cron", ""))
         ],
         found.paused,
         limit.limit if limit else None,
         found.job_variables or {},
+        found.version or "",
     )

@@ -10,14 +10,16 @@ from dataclasses import asdict
 from functools import partial
 
 from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.filters import DeploymentFilter
 from prefect.exceptions import ObjectNotFound
 
+from long_term_task.blocks import Ledger, ResumeQueue
+from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.deployments import prefect_api, refusals
 from long_term_task.deployments.doctor import Check, ids_of, scheduled_tasks
 from long_term_task.deployments.service import state_file
+from long_term_task.flows import queries
 from long_term_task.flows.names import WORK_POOL
-from long_term_task.flows.queries import PAGE
+from long_term_task.ledger import block_repairs
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
@@ -39,12 +41,18 @@ def _examine(store: Store, url: str) -> Iterator[Check]:
         prefect_api.require_server(url)
         with get_client(sync_client=True) as client:
             worker = [_worker(store, client, url)] if is_deployed else []
-            missing = prefect_api.ask(url, partial(_unscheduled, client, scheduled))
+            missing = prefect_api.ask(url, partial(_unscheduled, store, scheduled))
+        for kind in (Ledger, ResumeQueue) if is_deployed else ():
+            prefect_api.ask(url, partial(saved_block, kind, store, is_expected=True))
     except PrefectError as error:
         yield Check("prefect", False, str(error))
         return
     yield Check("prefect", True, url)
     yield from worker
+    with store.read() as tx:
+        restored = block_repairs.recent(tx)
+    if restored:
+        yield Check("blocks", True, " ".join(restored))
     if refused:
         yield Check("deployments", is_only_the_limit, refused)
     yield _schedules(scheduled, missing, bool(refused), has_service)
@@ -88,13 +96,9 @@ def _is_polled(client: SyncPrefectClient, queue: str) -> bool:
     return polled is not None and time.time() - polled.timestamp() < _SILENT_WORKER_SECONDS
 
 
-def _unscheduled(client: SyncPrefectClient, listed: list[Task]) -> list[Task]:
-    ids = [task.deployment_id for task in listed if task.deployment_id]
-    with_schedule = set()
-    for start in range(0, len(ids), PAGE):
-        these = DeploymentFilter.model_validate({"id": {"any_": ids[start : start + PAGE]}})
-        found = client.read_deployments(deployment_filter=these, limit=PAGE)
-        with_schedule |= {str(each.id) for each in found if each.schedules}
+def _unscheduled(store: Store, listed: list[Task]) -> list[Task]:
+    found = queries.deployments(tags={"all_": [document_name(store)]}) if listed else []
+    with_schedule = {str(each.id) for each in found if each.schedules}
     return [task for task in listed if task.deployment_id not in with_schedule]
 
 

@@ -7,14 +7,13 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from contextlib import suppress
 from uuid import UUID
 
 import httpx
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import WorkPoolCreate
-from prefect.client.schemas.filters import DeploymentFilter
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.exceptions import (
     ObjectAlreadyExists,
@@ -26,18 +25,18 @@ from sqlalchemy import select
 
 from long_term_task import __version__, log
 from long_term_task.blocks import Ledger, ResumeQueue
-from long_term_task.blocks.base import document_name, saved_block
+from long_term_task.blocks.base import document_name, restore, saved_block
 from long_term_task.deployments import definitions, prefect_api, refusals
 from long_term_task.deployments.definitions import Definition, name_of
-from long_term_task.flows import user_actions
-from long_term_task.flows.names import ADVANCE_DEPLOYMENT, FLOW_NAME, WORK_POOL
-from long_term_task.flows.queries import PAGE
+from long_term_task.flows import queries, schedules, user_actions
+from long_term_task.flows.names import ADVANCE_DEPLOYMENT, FLOW_NAME, STANDING_TAG, WORK_POOL
+from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import NotFoundError, PrefectError
+from long_term_task.ledger.event_types import EditUndone
 from long_term_task.ledger.lifecycle import catch_up, tasks
 
-_STANDING_TAG = "ltt-standing"
 # Each sync looks for edits in this many unchanged deployments, and now and then in all.
 _IN_TURN = 8
 _READING_SHARE, _LONGEST_READING_PAUSE_SECONDS = 0.01, 120
@@ -83,12 +82,15 @@ class Registry:
             tx.set_setting(tasks.DEPLOYED_TO, server)
         return names
 
-    def sync(self) -> list[str]:
-        """Write what has changed in the ledger, and undo edits. Returns the deployments' names."""
+    def sync(self, edited: Set[str] = frozenset()) -> list[str]:
+        """Write the ledger's changes, and follow or undo edits. Returns the deployments' names.
+
+        The deployments with the ids in `edited` don't wait their turn.
+        """
         with self._store.read() as tx:
             wanted = {name_of(task): task for task in tasks.deployed(tx)}
             refused = refusals.recent(tx)
-        due, existing = self._read_due(wanted, is_full=refusals.LIMIT in refused)
+        due, existing = self._read_due(wanted, edited, is_full=refusals.LIMIT in refused)
         standing = self._sync_standing(existing)
         for name in existing.keys() - wanted.keys() - set(standing):
             self._delete(existing[name])
@@ -108,6 +110,10 @@ class Registry:
         """For a task that has no deployment. Returns the new one's id, unless it is refused."""
         self._remember(task, self._write(definitions.for_task(task), is_new=True))
         return task.deployment_id
+
+    def restore_blocks(self) -> None:
+        restore(self.ledger, self._store)
+        saved_block(ResumeQueue, self._store, is_expected=True)
 
     def describe_refusals(self) -> str:
         with self._store.read() as tx:
@@ -132,7 +138,7 @@ class Registry:
             ) from None
 
     def _read_due(
-        self, wanted: dict[str, Task], *, is_full: bool
+        self, wanted: dict[str, Task], edited: Set[str], *, is_full: bool
     ) -> tuple[list[str], dict[str, DeploymentResponse]]:
         """The names of the tasks' deployments to look at, and what the server has of them."""
         if (started := time.monotonic()) >= self._read_all_at:
@@ -143,7 +149,9 @@ class Registry:
         changed = [
             name
             for name, task in wanted.items()
-            if self._synced.get(name) != _state_of(task) or not (task.deployment_id or is_full)
+            if task.deployment_id in edited
+            or self._synced.get(name) != _state_of(task)
+            or not (task.deployment_id or is_full)
         ]
         in_turn = itertools.islice((name for name in self._synced if name in wanted), _IN_TURN)
         due = list(dict.fromkeys([*changed, *in_turn]))
@@ -151,6 +159,11 @@ class Registry:
         return due, self._existing([*due, *dropped, *self._standing_names()])
 
     def _sync_task(self, task: Task, found: DeploymentResponse | None) -> Task:
+        undone = None
+        if found and schedules.is_edited(found):
+            with self._store.write() as tx:
+                if why := schedules.follow(tx, task := tasks.find(tx, task.id), found):
+                    undone = EditUndone(what="schedule", why=why)
         if found and (paused := user_actions.pause_change(found)) is not None:
             with catch_up.writing(self._store, task.id) as (tx, task):
                 tasks.pause(tx, task) if paused else tasks.resume(tx, task)
@@ -158,11 +171,33 @@ class Registry:
         if found is None or not self._matches(found, desired):
             started = time.monotonic()
             if written := self._write(desired, is_new=found is None):
+                self._tell_of(task, undone or self._other_edit(task, found, desired))
                 self._give_way(time.monotonic() - started)
         self._remember(task, written or (found.id if found else None))
         self._synced.pop(desired.name, None)
         self._synced[desired.name] = _state_of(task)
         return task
+
+    def _other_edit(
+        self, task: Task, found: DeploymentResponse | None, desired: Definition
+    ) -> EditUndone | None:
+        if found is None:  # Unless this process has seen it, it may have been on another server.
+            why = "A task keeps its deployment. To stop the task, pause it or run `ltt delete`."
+            was_there = task.deployment_id and desired.name in self._synced
+            return EditUndone(what="deletion", why=why) if was_there else None
+        had = definitions.of_deployment(found)
+        is_edited = had.parameters != desired.parameters or had.concurrency or had.job_variables
+        why = (
+            "A task's deployment keeps no parameters, job variables or concurrency limit. Give "
+            "them to one run with Custom run, or set `env` or `per_slot` in the task's file."
+        )
+        is_ours = had.version.startswith(f"{__version__}+")  # An older release set a limit.
+        return EditUndone(what="settings", why=why) if is_edited and is_ours else None
+
+    def _tell_of(self, task: Task, undone: EditUndone | None) -> None:
+        if undone:
+            with self._store.write() as tx:
+                events.emit(tx, tasks.find(tx, task.id), edit_undone=undone)
 
     def _give_way(self, took: float) -> None:
         """While tasks run, writing deployments gets at most half of the server's time."""
@@ -220,7 +255,7 @@ class Registry:
 
     def _belongs_to_another(self, name: str) -> bool:
         found = self._read(name)
-        return found is not None and _STANDING_TAG in found.tags and self.label not in found.tags
+        return found is not None and STANDING_TAG in found.tags and self.label not in found.tags
 
     def _read(self, name: str) -> DeploymentResponse | None:
         try:
@@ -233,19 +268,12 @@ class Registry:
 
     def _own_deployments(self, names: Sequence[str] = ()) -> list[DeploymentResponse]:
         """Those with these names, or else all."""
-        named = {"name": {"any_": names}} if 0 < len(names) <= PAGE else {}
-        own = DeploymentFilter.model_validate({"tags": {"all_": [self.label]}} | named)
-        found: list[DeploymentResponse] = []
-        for offset in itertools.count(0, PAGE):
-            found += self._client.read_deployments(deployment_filter=own, limit=PAGE, offset=offset)
-            if len(found) < offset + PAGE:
-                break
-        return found
+        named = {"name": {"any_": names}} if 0 < len(names) <= queries.PAGE else {}
+        return queries.deployments(tags={"all_": [self.label]}, **named)
 
     def _matches(self, found: DeploymentResponse, desired: Definition) -> bool:
         return (
             definitions.of_deployment(found) == desired
-            and found.version == definitions.version_of(desired)
             and found.work_pool_name == WORK_POOL
             and found.work_queue_name == found.parameters.get("ledger") == self.label
         )
@@ -276,7 +304,7 @@ class Registry:
         return self._client.create_deployment(
             self._flow_id,
             desired.name,
-            version=__version__ if standing else definitions.version_of(desired),
+            version=desired.version,
             description=desired.description,
             entrypoint=desired.entrypoint,
             parameters=desired.parameters | {"ledger": self.label},
@@ -287,7 +315,7 @@ class Registry:
             concurrency_limit=desired.concurrency,
             work_pool_name=WORK_POOL,
             work_queue_name=self.label,
-            tags=[self.label, _STANDING_TAG] if standing else [self.label],
+            tags=[self.label, STANDING_TAG] if standing else [self.label],
             pull_steps=[],
         )
 

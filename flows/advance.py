@@ -16,7 +16,7 @@ from prefect.context import FlowRunContext
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.flows import mirror, recovery, requests
+from long_term_task.flows import mirror, recovery, requests, state_changes
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import FLOW_NAME, load_ledger
@@ -33,9 +33,10 @@ from long_term_task.ledger.errors import (
     PrefectError,
     RefusedError,
 )
-from long_term_task.ledger.execution import runs
+from long_term_task.ledger.execution import failures, runs
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.plans import edits
 from long_term_task.ledger.times import parse_duration
 from long_term_task.operations import working
 from long_term_task.starter import Starter, StopToken
@@ -43,6 +44,7 @@ from long_term_task.templates import waits
 
 _DEFAULT_LEASE = "45s"
 _SERVER_RETRY_SECONDS = 5
+_FAILURES_NAMED = 10
 
 
 @dataclass
@@ -82,6 +84,7 @@ def advance(
     result: Any = None,
     findings: list[str | dict[str, Any]] | None = None,
     ledger: str | None = None,
+    failed: bool = False,
 ) -> State[Any]:
     """Continue a task from its first unfinished goal, or run the next cycle of a completed one.
 
@@ -93,6 +96,7 @@ def advance(
         result: The reported goal's result.
         findings: The reported goal's findings, each text or {text, key, source}.
         ledger: The name of the Ledger block. Default: the worker's own work directory.
+        failed: Try this cycle's failed items and goals again, and open no new cycle.
     """
     if attended := attended_run.get():
         attended.on_start()
@@ -104,8 +108,11 @@ def advance(
             attended.ending = error
             return _state_after(error)
         return _final_state(attended.ledger, attended.request.task_id, attended.ending)
-    block = served.ledger if (served := service_run.get()) else load_ledger(ledger)
-    return run_unattended(block, task, step, goal, cycle, result, findings)
+    try:
+        block = served.ledger if (served := service_run.get()) else load_ledger(ledger)
+    except LongTermTaskError as error:
+        return _state_after(error)
+    return run_unattended(block, task, step, goal, cycle, result, findings, failed=failed)
 
 
 def run_unattended(
@@ -116,6 +123,8 @@ def run_unattended(
     cycle: int | None = None,
     result: Any = None,
     findings: object = None,
+    *,
+    failed: bool = False,
 ) -> State[Any]:
     """For a run that a worker, or a user's own code, has started."""
     workspace = workspace_of(ledger)
@@ -126,10 +135,11 @@ def run_unattended(
         with store.read() as tx:
             found = tasks.find(tx, task)
         name_after(found, _flow_run())  # Also if it is refused, or has nothing to do.
-        request = requests.request_for(store, _flow_run(), task, step, is_report=bool(goal))
+        request = requests.request_for(
+            store, _flow_run(), task, step, is_report=bool(goal), failed=failed
+        )
         outcome: Outcome = "stepped"
         if goal:
-            requests.refuse_a_stale_retry(store, _flow_run(), task)
             reported = working.done(
                 workspace, request.task_id, goal, result, findings, cycle=cycle, carry_on=not step
             )
@@ -140,7 +150,10 @@ def run_unattended(
                 "A result or findings need `goal`, the goal that they come from."
             )
         if not (goal and step):
-            outcome = _execute_in_turn(ledger, starter, request, step, is_report=bool(goal))
+            with state_changes.watching(_flow_run().id) as changed:
+                outcome = _execute_in_turn(
+                    ledger, starter, request, step, changed, is_report=bool(goal)
+                )
     except LongTermTaskError as error:
         return _state_after(error)
     with store.read() as tx:
@@ -164,12 +177,17 @@ def execute(
     store, flow_run = workspace_of(ledger).store, _flow_run()
     seconds = parse_duration(starter.env.get("LTT_LEASE") or _DEFAULT_LEASE)
     with catch_up.writing(store, request.task_id) as (tx, task):
+        if request.failed:
+            runs.require_free(tx, task)
+            edits.retry_failed(tx, task)
         runs.request(tx, task, request)
         run = runs.begin(
             tx, task, starter.pid, str(flow_run.id), seconds, is_unattended=is_unattended
         )
         plan = plan_of(tx, task)
     prefect.get_run_logger().info("%s", plan)
+    if task.is_complete:
+        prefect.get_run_logger().info("Nothing to do: cycle %d is complete.", task.cycle)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
     in_service = bool(
@@ -213,7 +231,13 @@ def _flow_run() -> Any:
 
 
 def _execute_in_turn(
-    ledger: Ledger, starter: Starter, request: RunRequest, step: bool, *, is_report: bool
+    ledger: Ledger,
+    starter: Starter,
+    request: RunRequest,
+    step: bool,
+    changed: threading.Event,
+    *,
+    is_report: bool,
 ) -> Outcome:
     """A deployment's run waits while the task has another. A wake-up with nothing to do ends."""
     while True:
@@ -227,10 +251,17 @@ def _execute_in_turn(
                 raise
         if not starter.stop.sleep(1):
             return starter.stop.reason or "shutdown"
-        if get_client(sync_client=True).read_flow_run(_flow_run().id).state_type != "RUNNING":
-            return "cancelled"
+        if changed.is_set():
+            changed.clear()
+            if get_client(sync_client=True).read_flow_run(_flow_run().id).state_type != "RUNNING":
+                return "cancelled"
         request = requests.request_for(
-            workspace_of(ledger).store, _flow_run(), request.task_id, step, is_report=is_report
+            workspace_of(ledger).store,
+            _flow_run(),
+            request.task_id,
+            step,
+            is_report=is_report,
+            failed=request.failed,
         )
 
 
@@ -244,6 +275,12 @@ def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
         message = f"{task.current_step}/{task.total_steps} goals. {waits.next_step(tx, task)}"
+        passed_over = failures.to_tell(tx, task) if outcome == "completed" else []
+    if passed_over:  # The run is green all the same.
+        ids = ", ".join(goal.id for goal in passed_over[:_FAILURES_NAMED])
+        prefect.get_run_logger().warning(
+            "%d failed, such as %s. Retry runs only those again.", len(passed_over), ids
+        )
     if outcome == "paused" or (outcome == "completed" and task.paused_by):
         suspend_if_paused(store, _flow_run(), message)
     if outcome == "failed":

@@ -175,7 +175,7 @@ class Forms:
         }
         run_id = UUID(self._client.request("POST", "/flow_runs/", json=pending).json()["id"])
         self._ask(run_id, wanted.form, is_new=True)
-        self._log(run_id, WORDS[wanted.form.lang]["how"])
+        self._log(run_id, wanted.form.how)
         log.action("form_opened", task=wanted.task_id, flow_run=str(run_id))
         return run_id
 
@@ -185,7 +185,7 @@ class Forms:
                 self._client.delete_flow_run_input(run_id, old.key)
         for part, value in (("description", shown.description), ("schema", shown.schema)):
             self._client.create_flow_run_input(run_id, _KEYSET[part], json.dumps(value))
-        paused = internals.paused_with_form(WORDS[shown.lang]["how"], _KEYSET)
+        paused = internals.paused_with_form(shown.how, _KEYSET)
         self._client.set_flow_run_state(run_id, paused, force=True)
 
     def _end(self, run: FlowRun, state: State[Any]) -> None:

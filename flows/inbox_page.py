@@ -14,11 +14,12 @@ from prefect.client.schemas.filters import ArtifactFilter
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
 from long_term_task.flows.names import artifact_key
-from long_term_task.ledger import events
+from long_term_task.ledger import events, page_address
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.operations import inbox
 from long_term_task.templates import markdown
 from long_term_task.templates.form import WORDS, Form
+from long_term_task.templates.inbox import language
 
 # It says how long things have waited, so it ages even if nothing happens.
 _OLDEST_SECONDS = 60
@@ -38,7 +39,9 @@ class InboxPage:
 
     @property
     def url(self) -> str | None:
-        return f"{self._pages_url}/artifacts/artifact/{self._id}" if self._id else None
+        # After a sign-in the UI appends `?tab=Artifact` a second time, and then can't read its own
+        # address. Behind a fragment that does no harm.
+        return f"{self._pages_url}/artifacts/artifact/{self._id}#inbox" if self._id else None
 
     def find_or_create(self) -> UUID:
         own = ArtifactFilter.model_validate({"key": {"any_": [self._key]}})
@@ -71,15 +74,17 @@ class InboxPage:
 
     def _text(self, forms: Sequence[tuple[Form, UUID]]) -> str:
         text = inbox.inbox_text(self._workspace, inbox.inbox(self._workspace), "md")
-        if not forms:
-            return text
-        links = [
+        with self._workspace.store.read() as tx:
+            url, words = page_address.link(tx), WORDS[language(tx)]
+        added = [words["live"].format(url=url), ""] if url else []
+        if forms:
+            added += [f"## {words['links']}", ""]
+        added += [
             f"- [{_link_text(form.name)}]({self._pages_url}/runs/flow-run/{run_id})"
             for form, run_id in forms[:_MOST_LINKS]
         ]
-        heading = f"## {WORDS[forms[0][0].lang]['links']}"
         before, mark, after = text.partition("\n## ")
-        return "\n".join([before, heading, "", *links, mark + after])
+        return "\n".join([before, *added, mark + after])
 
 
 def _link_text(text: str) -> str:

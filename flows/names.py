@@ -1,13 +1,21 @@
 """What ltt's things are called in Prefect."""
 
 import re
+from pathlib import Path
+
+import prefect
 
 from long_term_task.blocks import Ledger
-from long_term_task.blocks.base import saved_block, workspace_of
+from long_term_task.blocks.base import document_name, saved_block, workspace_of
+from long_term_task.ledger import workdir
+from long_term_task.ledger.db.store import Store
+from long_term_task.ledger.errors import LongTermTaskError, PrefectError
+from long_term_task.starter import Starter
 
 FLOW_NAME = "long-term-task"
 WORK_POOL = "ltt"
 CONTINUATION_TAG = "ltt-continuation"
+STANDING_TAG = "ltt-standing"
 FORM_TAG = "ltt-needs-you"
 # The ledger's setting that holds the id of the `advance` deployment.
 ADVANCE_DEPLOYMENT = "advance_deployment"
@@ -26,5 +34,22 @@ def load_ledger(block_name: str | None) -> Ledger:
     """The ledger that a flow's `ledger` parameter names."""
     if not block_name:
         return saved_block(Ledger, workspace_of(Ledger()).store)
-    block: Ledger = Ledger.load(block_name, _sync=True)  # type: ignore[call-arg, assignment]
+    try:
+        block: Ledger = Ledger.load(block_name, _sync=True)  # type: ignore[call-arg, assignment]
+        workspace_of(block)
+    except (ValueError, LongTermTaskError) as error:
+        if (own := _workers_own_store()) and document_name(own) == block_name:
+            prefect.get_run_logger().warning("Restoring the block %s.", block_name)
+            return saved_block(Ledger, own, is_expected=True)
+        if isinstance(error, LongTermTaskError):
+            raise
+        raise PrefectError(
+            f"There is no Ledger block {block_name}. If it was ltt's own, `ltt doctor` restores it."
+        ) from None
     return block
+
+
+def _workers_own_store() -> Store | None:
+    starter = Starter.this_process()
+    exists = Store.exists(Path(workdir.locate(None, starter.cwd, starter.env)), starter.env)
+    return workspace_of(Ledger()).store if exists else None

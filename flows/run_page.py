@@ -12,6 +12,7 @@ from functools import partial
 from typing import Any, Self
 from uuid import UUID
 
+import prefect
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
@@ -20,13 +21,14 @@ from prefect.states import Paused, Running, Suspended
 from sqlalchemy import select, update
 
 from long_term_task import log
-from long_term_task.flows import artifacts
+from long_term_task.flows import artifacts, state_changes
 from long_term_task.ledger.db.models import DONE_BY_OTHERS, Goal, Run, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Stop
 from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.ledger.times import iso
 from long_term_task.starter import StopToken
 
 _POLL_SECONDS = 1
@@ -42,7 +44,7 @@ class RunPage:
     ) -> None:
         self._in_service = in_service
         self._store, self._task, self._flow_run, self._stop = store, task, flow_run, stop
-        self._client = get_client(sync_client=True)
+        self._client, self._logger = get_client(sync_client=True), prefect.get_run_logger()
         self._closed = threading.Event()
         self._progress_id: UUID | None = None
         self._is_paused = False
@@ -90,28 +92,62 @@ class RunPage:
     def _watch(self) -> None:
         name_after(self._task, self._flow_run)
         pause = _POLL_SECONDS / 4
-        while not self._closed.wait(pause):
-            pause = _POLL_SECONDS
-            self._obey_buttons()
-            with _tolerating_errors():
-                self._show_progress()
+        with state_changes.watching(self._flow_run.id) as changed:
+            while not self._closed.wait(pause):
+                pause = _POLL_SECONDS
+                if changed.is_set():
+                    changed.clear()
+                    if not self._obey_buttons():
+                        changed.set()
+                with _tolerating_errors():
+                    self._show_resumed()
+                    self._show_progress()
 
-    def _obey_buttons(self) -> None:
-        """Prefect itself can't cancel or pause a run that is no process of its own."""
+    def _obey_buttons(self) -> bool:
+        """Prefect can't cancel or pause a run that is no process of its own. False on an error."""
         with _tolerating_errors():
-            state = self._client.read_flow_run(self._flow_run.id).state
-            if state and (state.is_cancelling() or state.is_cancelled()):
-                self._stop.request("cancelled")
-            elif state and state.is_paused() != self._is_paused:
-                with catch_up.writing(self._store, self._task.id) as (tx, task):
-                    tasks.pause(tx, task) if state.is_paused() else tasks.resume(tx, task)
-                self._is_paused = state.is_paused()
-                if state.is_scheduled():  # Resume asks for a worker, but the run is still here.
-                    self._client.set_flow_run_state(self._flow_run.id, Running(), force=True)
-            if state and state.is_paused() and state.state_details.pause_timeout:
-                # The server would fail the run when that time-out passes.
-                lasting = Suspended if state.state_details.pause_reschedule else Paused
-                self._client.set_flow_run_state(self._flow_run.id, lasting(), force=True)
+            if state := self._client.read_flow_run(self._flow_run.id).state:
+                self._obey(state)
+            return True
+        return False
+
+    def _obey(self, state: State[Any]) -> None:
+        timeout = state.state_details.pause_timeout
+        if state.is_cancelling() or state.is_cancelled():
+            self._stop.request("cancelled")
+        elif state.is_paused() and not self._is_paused:
+            self._pause(timeout.timestamp() if timeout else None)
+        elif self._is_paused and not state.is_paused():
+            with catch_up.writing(self._store, self._task.id) as (tx, task):
+                tasks.resume(tx, task)
+            self._is_paused = False
+        if state.name == "Resuming":  # It asks for a worker, but the run is still here.
+            self._client.set_flow_run_state(self._flow_run.id, Running(), force=True)
+        if state.is_paused() and timeout:
+            # The UI says that the run resumes when the time-out passes, but the server fails it.
+            lasting = Suspended if state.state_details.pause_reschedule else Paused
+            self._client.set_flow_run_state(self._flow_run.id, lasting(), force=True)
+
+    def _pause(self, until: float | None) -> None:
+        with catch_up.writing(self._store, self._task.id) as (tx, task):
+            tasks.pause(tx, task, until=until)
+        self._is_paused = True
+        if task.paused_until:
+            ends = f"It resumes at {iso(task.paused_until)}, in a new run if this one has ended"
+            ends += "." if self._in_service else "; that needs the service, or the watchdog."
+        else:
+            ends = "It was paused already, so the time-out doesn't count. " * bool(until)
+            ends += "It waits for Resume."
+        self._logger.info("The task is paused, and the running goal finishes. %s", ends)
+
+    def _show_resumed(self) -> None:
+        """The pause has timed out, or `ltt resume` has ended it, while the goal still runs."""
+        if self._is_paused:
+            with catch_up.reading(self._store, self._task.id, deleted=True) as (_, task):
+                is_resumed = not task.paused_by
+            if is_resumed and not self._stop.reason:
+                self._client.set_flow_run_state(self._flow_run.id, Running())
+                self._is_paused = False
 
     def _show_progress(self) -> None:
         with self._store.read() as tx:
@@ -140,8 +176,10 @@ def plan_of(tx: Transaction, task: Task) -> str:
     lines = [f"Plan of {task.name}, cycle {task.cycle}:"]
     for number, goal in enumerate(goals, skipped + 1):
         notes: list[str] = [goal.kind] if goal.kind in DONE_BY_OTHERS else []
-        notes += [goal.status.replace("_", " ")] if goal.status != "todo" else []
-        lines.append(f"{number}. {goal.title}" + (f" ({', '.join(notes)})" if notes else ""))
+        status = "failed" if goal.has_failed else goal.status
+        notes += [status.replace("_", " ")] if status != "todo" else []
+        item = f": {goal.item_label}" if goal.item_json else ""
+        lines.append(f"{number}. {goal.title}{item}" + (f" ({', '.join(notes)})" if notes else ""))
     if others := task.total_steps - len(goals):
         lines.append(f"… and {others} other goals")
     return "\n".join(lines)

@@ -28,11 +28,11 @@ class TaskFlow(prefect.Flow[..., Any]):
         self._task_id = task_id
 
         def run_task(
-            step: bool = False, task: str = task_id, ledger: str | None = None
+            step: bool = False, task: str = task_id, ledger: str | None = None, failed: bool = False
         ) -> State[Any]:
             """Continue the task, or run its next cycle if it is complete."""
             block = saved_block(Ledger, TaskStore(work_dir, url))
-            return run_unattended(block, task, step)
+            return run_unattended(block, task, step, failed=failed)
 
         super().__init__(
             run_task, name=plain_name(name), flow_run_name=lambda: name, persist_result=False

@@ -1,4 +1,4 @@
-"""Obeying what a user has done in Prefect: pausing a schedule, or cancelling a run not yet begun.
+"""Obeying what a user has done in Prefect: pausing or editing a schedule, or cancelling a new run.
 
 `run_page` does the same for a run that is under way.
 """
@@ -11,12 +11,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import DeploymentFilter
+from prefect.client.schemas.actions import DeploymentUpdate
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import DeploymentResponse
 
-from long_term_task.flows import queries
+from long_term_task.flows import queries, schedules
 from long_term_task.flows.names import ADVANCE_DEPLOYMENT, CONTINUATION_TAG
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
@@ -24,25 +25,35 @@ from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up, tasks
 
 _CLOCK_SKEW_SECONDS = 3600
-PAUSED_MARK = "+paused"
-"""Ends the version of a deployment that ltt wrote as paused, which shows who changed that."""
 
 
 def obey(store: Store, listed: Sequence[Task]) -> None:
-    """Apply these tasks' pauses and cancels, and only then open their due slots."""
+    """Apply these tasks' edits, pauses and cancels, and only then open their due slots."""
     for start in range(0, len(listed), queries.PAGE):
         batch = listed[start : start + queries.PAGE]
-        pauses, cancelled = _pause_changes(batch), _cancelled_runs(store, batch)
+        deployments, cancelled = _deployments(batch), _cancelled_runs(store, batch)
         for task_id in (task.id for task in batch):
             with store.write() as tx:
-                if (task := tx.get(Task, task_id)) and not task.deleted_at:
-                    _apply(tx, task, pauses.get(task.deployment_id), cancelled[task_id])
+                if (task := tx.get(Task, task_id)) is None or task.deleted_at:
+                    continue
+                found = deployments.get(task.deployment_id)
+                edited = found if found and schedules.is_edited(found) else None
+                is_followed = edited and schedules.follow(tx, task, edited) is None
+                _apply(tx, task, found and pause_change(found), cancelled[task_id])
+                has_service = is_followed and locks.is_held(tx, locks.SERVICE)
+            if edited and is_followed and not has_service:
+                # Nothing else will record that, and the edit would undo the next `apply`.
+                version = schedules.version(task, is_paused=schedules.was_written_paused(edited))
+                client = get_client(sync_client=True)
+                client.update_deployment(edited.id, DeploymentUpdate(version=version))
 
 
 def pause_change(deployment: DeploymentResponse) -> bool | None:
-    """True if someone has paused it in Prefect, and False if they have resumed it."""
-    was_paused = (deployment.version or "").endswith(PAUSED_MARK)
-    switches = [deployment.paused, *(not each.active for each in deployment.schedules[:1])]
+    """True if someone has paused it or a schedule in Prefect, and False if they have resumed it."""
+    was_paused = schedules.was_written_paused(deployment)
+    switches = [deployment.paused]
+    if not (was_paused and schedules.is_edited(deployment)):  # A new schedule is on by default.
+        switches += [not each.active for each in deployment.schedules]
     return (not was_paused) if any(switch != was_paused for switch in switches) else None
 
 
@@ -61,13 +72,9 @@ def _apply(tx: Transaction, task: Task, paused: bool | None, cancelled: list[Flo
     catch_up.catch_up(tx, task, slots)
 
 
-def _pause_changes(batch: Sequence[Task]) -> dict[str | None, bool | None]:
-    if not (ids := [task.deployment_id for task in batch if task.deployment_id]):
-        return {}
-    found = get_client(sync_client=True).read_deployments(
-        deployment_filter=DeploymentFilter.model_validate({"id": {"any_": ids}}), limit=queries.PAGE
-    )
-    return {str(each.id): pause_change(each) for each in found}
+def _deployments(batch: Sequence[Task]) -> dict[str | None, DeploymentResponse]:
+    ids = [task.deployment_id for task in batch if task.deployment_id]
+    return {str(each.id): each for each in queries.deployments(id={"any_": ids})} if ids else {}
 
 
 def _cancelled_runs(store: Store, batch: Sequence[Task]) -> dict[str, list[FlowRun]]:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from long_term_task.ledger import page_address
 from long_term_task.ledger.db.models import Goal, Question
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
@@ -27,6 +28,11 @@ WORDS = {
         "approval": "Approve: {matter} ({task})",
         "question": "Question: {matter} ({task})",
         "how": "To answer, open the ⋮ menu at the top right and choose Resume.",
+        "page": "[Read it in full and answer on your ltt page]({url}), or scroll down.",
+        "on_page": "Or answer on your ltt page: {url}",
+        "live": "This is a copy, which stands still while the service is down. "
+        "[Your ltt page]({url}) is live, and has the buttons.",
+        "sends": "Resume sends your answer, also if it is a no.",
         "about": "Task {task}, cycle {cycle}",
         "acceptance": "To be accepted",
         "files": "Files changed by {title}",
@@ -57,6 +63,10 @@ WORDS = {
         "approval": "审批：{matter}（{task}）",
         "question": "提问：{matter}（{task}）",
         "how": "请打开右上角的 ⋮ 菜单，选择 Resume 作答。",
+        "page": "[在 ltt 页面查看全文并作答]({url})，或向下滚动在此作答。",
+        "on_page": "也可以在 ltt 页面作答：{url}",
+        "live": "这是一份副本，服务停止后不再更新。[ltt 页面]({url})实时更新，并可直接操作。",
+        "sends": "无论批准还是驳回，都点击 Resume 提交。",
         "about": "任务 {task}，第 {cycle} 轮",
         "acceptance": "验收标准",
         "files": "{title}改动的文件",
@@ -92,6 +102,14 @@ class Form:
     description: str
     schema: dict[str, Any]
     lang: str
+    page_url: str | None
+
+    @property
+    def how(self) -> str:
+        """For the run's page, where no form is in sight."""
+        words = WORDS[self.lang]
+        on_page = [words["on_page"].format(url=self.page_url)] if self.page_url else []
+        return " ".join([words["how"], *on_page])
 
 
 def for_decision(tx: Transaction, decision: Decision) -> Form:
@@ -101,9 +119,11 @@ def for_decision(tx: Transaction, decision: Decision) -> Form:
         lang = language_of(task.spec.lang, [question.text])
     words = WORDS[lang]
     matter = excerpt(one_line(question.text if question else goal.title), _NAME_CHARS)
+    url = page_address.link(tx, task.id, goal.id)
     parts = [
         f"### {markdown.escape(goal.title)}",
         markdown.escape(words["about"].format(task=task.name, cycle=task.cycle)),
+        *([words["page"].format(url=url)] if url else []),
         *([_quoted(question.text)] if question else _under_approval(tx, decision, lang)),
     ]
     schema = _for_question(question, words) if question else _for_approval(tx, decision, words)
@@ -112,6 +132,7 @@ def for_decision(tx: Transaction, decision: Decision) -> Form:
         "\n\n".join(parts),
         {"type": "object", "additionalProperties": False, **schema},
         lang,
+        url,
     )
 
 
@@ -122,7 +143,7 @@ def asked_again(form: Form, why: str, given: dict[str, Any]) -> Form:
         for name, field in form.schema["properties"].items()
     }
     description = f"**{WORDS[form.lang]['refused']}**\n\n{_quoted(why)}\n\n{form.description}"
-    return Form(form.name, description, form.schema | {"properties": fields}, form.lang)
+    return replace(form, description=description, schema=form.schema | {"properties": fields})
 
 
 def _under_approval(tx: Transaction, decision: Decision, lang: str) -> list[str]:
@@ -152,7 +173,8 @@ def _quoted(text: str) -> str:
 
 def _for_approval(tx: Transaction, decision: Decision, words: dict[str, str]) -> dict[str, Any]:
     fields = {
-        "decision": _choice(words["decision"], {"yes": words["yes"], "no": words["no"]}),
+        "decision": _choice(words["decision"], {"yes": words["yes"], "no": words["no"]})
+        | {"description": words["sends"]},
         "reason": {"type": "string", "title": words["reason"], "description": words["reason_help"]},
     }
     if offered := _goals_to_redo(tx, decision):

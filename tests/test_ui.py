@@ -7,6 +7,7 @@ import os
 import shutil
 import time
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import httpx
 import pytest
@@ -150,11 +151,14 @@ def test_the_owner_starts_rejects_approves_and_answers_with_no_terminal(
         dialog.get_by_role("button", name="Resume").click()
         assert api.ending(page.url.partition("?")[0].rpartition("/")[2])["name"] == ending
 
-    dialog, inbox_id = page.get_by_role("dialog").first, service["inbox_url"].rpartition("/")[2]
-    page.goto(f"{service['ui_url']}/v2/deployments")
+    dialog, inbox_id = (
+        page.get_by_role("dialog").first,
+        urlsplit(service["inbox_url"]).path.rpartition("/")[2],
+    )
+    page.goto(service["inbox_url"])  # A browser that has never signed in.
     page.locator("input[type=password]").fill(service["PREFECT_API_AUTH_STRING"])
     page.keyboard.press("Enter")
-    expect(page.locator("input[type=password]")).to_be_hidden()
+    expect(page.get_by_role("link", name="Your ltt page")).to_be_visible()
     wait_for(lambda: cold.status(task)["deployment"], pause=0.3)
     page.goto(f"{service['ui_url']}/v2/deployments")
     page.get_by_role("link", name=f"newsletter-{task}").click()
@@ -170,6 +174,9 @@ def test_the_owner_starts_rejects_approves_and_answers_with_no_terminal(
     expect(page.get_by_role("link", name=name)).to_be_visible()
     page.screenshot(path=shots / "runs.png")
     answer(name, "Three items, and no prices.", "<b>Tea</b> costs *$4*", shot="no")
+    expect(dialog.get_by_text("also if it is a no")).to_be_visible()
+    link = dialog.get_by_role("link", name="on your ltt page").get_attribute("href")
+    assert link.endswith(f"/#{task}-ok") and "?" not in link
     choose("Do you approve?", "No")
     choose("After a no, redo from", "Write the draft")
     dialog.get_by_role("button", name="Resume").click()

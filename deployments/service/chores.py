@@ -9,6 +9,7 @@ from sqlalchemy import select
 
 from long_term_task.backoff import backoff
 from long_term_task.blocks.base import workspace_of
+from long_term_task.deployments.edit_watch import EditWatch
 from long_term_task.deployments.registry import Registry
 from long_term_task.deployments.service.worker import Worker
 from long_term_task.flows import mirror, recovery, upcoming, user_actions
@@ -21,6 +22,8 @@ from long_term_task.ledger.lifecycle import catch_up, tasks
 
 _PRESENCE_SECONDS = 60
 _SYNC_SECONDS = 10
+_EDITS_SECONDS = 5
+_BLOCKS_SECONDS = 60
 _DROP_SECONDS = 60
 _FORMS_SECONDS = 2
 _LONGEST_WAKE_PAUSE_SECONDS = 300
@@ -32,6 +35,7 @@ class Chores:
         self._store = workspace_of(registry.ledger).store
         self._present_at = self._dropped_at = self._sync_at = 0.0
         self._forms, self._forms_at, self._name_at = Forms(registry.ledger), 0.0, 0.0
+        self._edits, self._edits_at, self._blocks_at = EditWatch(self._store), 0.0, 0.0
         self._synced_revision: str | None = None
         self._is_pool_gone = False
         self._wake_ups: dict[str, tuple[float, int]] = {}  # When next, and how many so far.
@@ -101,13 +105,24 @@ class Chores:
         if self._is_pool_gone and server:
             self._registry.register(server)
             self._is_pool_gone = False
-        if (started := time.monotonic()) < self._sync_at and revision == self._synced_revision:
+        edited = self._look_for_edits()
+        is_changed = edited or revision != self._synced_revision
+        if (started := time.monotonic()) < self._sync_at and not is_changed:
             return
         with locks.try_hold(self._store, "sync", 600) as ours:
             if ours:
-                self._registry.sync()
+                self._registry.sync(edited)
                 self._synced_revision = revision
         self._sync_at = _after_a_pause(started)
+
+    def _look_for_edits(self) -> set[str]:
+        if (now := time.monotonic()) < self._edits_at:
+            return set()
+        self._edits_at = now + _EDITS_SECONDS
+        if now >= self._blocks_at:
+            self._blocks_at = now + _BLOCKS_SECONDS
+            self._registry.restore_blocks()
+        return self._edits.edited()
 
 
 def _after_a_pause(started: float) -> float:

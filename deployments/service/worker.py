@@ -117,10 +117,15 @@ class Worker:
         """All of them, so that runs that must wait don't hide those behind them."""
         path: Any = f"/work_pools/{WORK_POOL}/get_scheduled_flow_runs"
         now = datetime.now(UTC)
-        asked = {"work_queue_names": self._queues, "scheduled_before": now.isoformat()}
-        page = self._client.request("POST", path, json=asked).json()
+        asked: dict[str, Any] = {
+            "work_queue_names": self._queues,
+            "scheduled_before": now.isoformat(),
+        }
+        page, is_more = queries.page(
+            lambda limit: self._client.request("POST", path, json=asked | {"limit": limit}).json()
+        )
         yield from (first := [FlowRun.model_validate(entry["flow_run"]) for entry in page])
-        if len(first) < queries.PAGE:
+        if not is_more:
             return
         # That request obeys a queue's pause, but can't page through runs that are due together.
         seen, open_queues = {run.id for run in first}, {run.work_queue_id for run in first}
@@ -176,9 +181,20 @@ class Worker:
     def _start(self, flow_run: FlowRun, task: Task | None) -> bool:
         """False if the run has been cancelled, deleted or taken by another worker."""
         try:
-            flow = self._flow_of(flow_run, task)
+            flow, is_orphan = self._flow_of(flow_run, task), False
+        except ObjectNotFound:
+            flow, is_orphan = advance, True
+        # Without its deployment, only a task's plain run says all that is needed to execute it.
+        is_plain = "task" in flow_run.parameters and not flow_run.job_variables
+        is_ours = flow_run.parameters.get("ledger") == document_name(self._store)
+        try:
+            if is_orphan and not (is_plain and is_ours):
+                gone = Crashed(message="Its deployment was deleted. Start a new run of another.")
+                self._client.set_flow_run_state(flow_run.id, gone, force=True)
+                return False
+            # The server would refuse to start an orphan.
             answer: OrchestrationResult[Any] = self._client.set_flow_run_state(
-                flow_run.id, Pending()
+                flow_run.id, Pending(), force=is_orphan
             )
         except ObjectNotFound:
             return False
@@ -193,15 +209,15 @@ class Worker:
         return True
 
     def _flow_of(self, flow_run: FlowRun, task: Task | None) -> prefect.Flow[..., Any] | None:
-        """None for a run that needs a process of its own."""
-        if flow_run.job_variables or not flow_run.deployment_id:
+        """None for a run that needs a process. `ObjectNotFound` if its deployment was deleted."""
+        if not flow_run.deployment_id:
             return None
-        if not self._is_for_this_ledger(flow_run):
-            return None
-        if task and task.deployment_id == str(flow_run.deployment_id):
+        is_plain = not flow_run.job_variables and self._is_for_this_ledger(flow_run)
+        if is_plain and task and task.deployment_id == str(flow_run.deployment_id):
             return advance
         deployment = self._client.read_deployment(flow_run.deployment_id)
-        return None if deployment.job_variables else _FLOWS.get(deployment.entrypoint or "")
+        is_plain = is_plain and not deployment.job_variables
+        return _FLOWS.get(deployment.entrypoint or "") if is_plain else None
 
     def _execute(
         self, flow: prefect.Flow[..., Any] | None, flow_run: FlowRun, stop: StopToken

@@ -45,6 +45,8 @@ class RunRequest:
     """If the task is in this cycle and has completed it, open the next."""
     is_wake_up: bool = False
     """It asks for nothing new: only what was asked for before is to be done."""
+    failed: bool = False
+    """First reopen what `on_failure: continue` passed over."""
 
 
 def request(tx: Transaction, task: Task, asked: RunRequest) -> None:

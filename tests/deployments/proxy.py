@@ -24,6 +24,7 @@ class Proxy(ThreadingHTTPServer):
     def __init__(self, port):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.upstream, self.seen, self.fake = ("127.0.0.1", port), [], lambda _: None
+        self.refused_socket = None
         self.url = f"http://127.0.0.1:{self.server_port}/api"
         threading.Thread(target=self.serve_forever, args=[0.05], daemon=True).start()
 
@@ -57,6 +58,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def tunnel(self):
         """Events go over a websocket."""
+        if self.path.removeprefix("/api") == self.server.refused_socket:
+            self.send_error(403)
+            return
         head = [self.requestline, *(f"{k}: {v}" for k, v in self.headers.items()), "", ""]
         with socket.create_connection(self.server.upstream) as upstream:
             upstream.sendall("\r\n".join(head).encode())

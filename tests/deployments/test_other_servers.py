@@ -1,21 +1,29 @@
-"""ltt on someone else's server: one with CSRF protection, a rate limit or a plan's limits."""
+"""ltt on someone else's server: with CSRF protection, or limits on pages, rate or plan."""
 
+import contextvars
 import json
+import os
 import time
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
 
 import httpx
 import pytest
 from prefect.client.orchestration import get_client
 from prefect.settings import PREFECT_API_AUTH_STRING, PREFECT_API_URL, temporary_settings
+from prefect.states import Cancelling
 
-from long_term_task.deployments import prefect_api
+from long_term_task.deployments import in_process, prefect_api
+from long_term_task.deployments.edit_watch import EditWatch
 from long_term_task.deployments.registry import Registry
+from long_term_task.flows import queries, state_changes
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.errors import PrefectError
+from long_term_task.ledger.execution.runs import RunRequest
+from long_term_task.starter import Starter
 from tests import servers
 from tests.deployments.proxy import Proxy
-from tests.support import noting, ran, row_of, wait_for
+from tests.support import GATED, NOTE, noting, ran, row_of, wait_for
 
 pytestmark = [
     pytest.mark.slow,
@@ -31,7 +39,11 @@ AT_THE_LIMIT = 403, "You have reached the maximum number of deployments for your
 @pytest.fixture(scope="module")
 def protected(tmp_path_factory):
     folder = tmp_path_factory.mktemp("protected")
-    with servers.running(folder, PREFECT_SERVER_CSRF_PROTECTION_ENABLED="true") as used:
+    settings = {
+        "PREFECT_SERVER_CSRF_PROTECTION_ENABLED": "true",
+        "PREFECT_SERVER_API_DEFAULT_LIMIT": "20",
+    }
+    with servers.running(folder, **settings) as used:
         yield used
 
 
@@ -61,7 +73,9 @@ def is_for_a_task(exchange):
     return exchange.line == WRITE and "task" in exchange.body["parameters"]
 
 
-def test_exec_deploy_up_and_doctor_work_with_csrf_protection(own, protected, project):
+def test_exec_deploy_up_and_doctor_work_with_csrf_protection_and_small_pages(
+    own, protected, project
+):
     auth = tuple(protected.settings["PREFECT_API_AUTH_STRING"].split(":"))
     assert "CSRF" in httpx.post(f"{protected.api_url}/flows/count", json={}, auth=auth).text
     task = own.apply(noting("a", "b"), schedule="0 9 1 1 *")
@@ -210,7 +224,7 @@ def test_a_change_to_one_task_reads_few_deployments_and_edits_are_still_found(
     proxy.seen.clear()
     assert len(registry.sync()) == len(names) - 1
     read = [json.loads(e.answer) for e in proxy.seen if e.line == "POST /deployments/filter"]
-    assert len(read) == 1 and len(read[0]) < 15
+    assert sum(map(len, read)) < 15
     assert [e.body["name"] for e in proxy.seen if e.line == WRITE] == [f"task7-{made[7].id}"]
     assert len(registry._own_deployments()) == len(names) - 1
 
@@ -218,3 +232,56 @@ def test_a_change_to_one_task_reads_few_deployments_and_edits_are_still_found(
     for _ in range(4):
         registry.sync()
     assert made[20].status == "paused"
+
+
+@pytest.mark.extended
+def test_one_count_covers_all_schedules_and_finds_the_one_that_is_switched_off(proxy, make, store):
+    made = [make(noting("a"), name=f"task{n}", schedule="daily") for n in range(22)]
+    registry, client, watch = Registry(store), get_client(sync_client=True), EditWatch(store)
+    assert len(registry.register(proxy.url)) == len(registry._own_deployments()) == 25  # Two pages.
+    ids = [row_of(task).deployment_id for task in made]
+    for each in ids:  # The scheduler would take up to a minute.
+        client.request("POST", f"/deployments/{each}/schedule", json={"max_runs": 1})
+    proxy.seen.clear()
+    assert watch.edited() == set()
+    assert [e.line for e in proxy.seen if "csrf" not in e.line] == ["POST /deployments/count"]
+
+    (schedule,) = client.read_deployment_schedules(ids[13])
+    client.update_deployment_schedule(ids[13], schedule.id, active=False)
+    edited = watch.edited()
+    assert edited == {ids[13]}
+    registry._read_all_at = float("inf")
+    registry.sync(edited)
+    assert made[13].status == "paused" and watch.edited() == set()
+    for each in ids:
+        client.delete_deployment(each)
+
+
+@pytest.mark.parametrize("has_events", [True, pytest.param(False, marks=pytest.mark.extended)])
+def test_a_long_goal_does_not_poll_and_still_hears_cancel(
+    proxy, make, store, project, monkeypatch, has_events
+):
+    if has_events:  # So only an event can tell of it.
+        monkeypatch.setattr(state_changes, "_COMPARE_SECONDS", 300)
+    else:
+        monkeypatch.setattr(state_changes, "_COMPARE_SECONDS", 1)
+        proxy.refused_socket = "/events/out"
+    ticking = f"{NOTE}; for n in 1 2 3 4 5; do sleep 1; done; touch quiet; {GATED}"
+    task, ledger = make([{"id": "a", "run": ticking}]), Registry(store).ledger
+    starter = Starter(str(project), dict(os.environ), os.getpid())
+
+    def cancel():
+        try:
+            wait_for((project / "quiet").exists)
+            reads = [e.line for e in proxy.seen if e.line.startswith("GET /flow_runs/")]
+            (run,) = queries.due_runs(queries.ANY_TIME, "RUNNING", name={"any_": [task.name]})
+            get_client(sync_client=True).set_flow_run_state(run.id, Cancelling())
+            wait_for(lambda: not row_of(task).run_id)
+        finally:
+            (project / "go").touch()
+        return reads
+
+    with ThreadPoolExecutor() as pool:
+        cancelling = pool.submit(contextvars.copy_context().run, cancel)
+        assert in_process.run(ledger, starter, RunRequest(task.id)) == "cancelled"
+    assert len(cancelling.result()) <= 4

@@ -4,12 +4,18 @@ import shutil
 import subprocess
 import sys
 
+import prefect
 import pytest
 
 from long_term_task import TaskManager
-from long_term_task.flows import upcoming
+from long_term_task.blocks import Ledger
+from long_term_task.blocks.base import workspace_of
+from long_term_task.deployments import prefect_checks
+from long_term_task.flows import upcoming, user_actions
+from long_term_task.flows.names import load_ledger
+from long_term_task.ledger.errors import PrefectError
 from long_term_task.ledger.lifecycle import tasks
-from tests.support import AWKWARD_TITLE, REPOSITORY, noting
+from tests.support import AWKWARD_TITLE, REPOSITORY, events_named, noting, row_of
 
 
 def crons(deployment):
@@ -81,24 +87,130 @@ def test_a_schedule_that_prefect_refuses_still_gets_wake_ups(make, deployment_of
     assert crons(deployment_of(task)) == [("0 9 * * *", "UTC", True)]
 
 
-def test_edits_in_prefect_are_overwritten(make, deployment_of, on_prefect):
+def test_other_edits_in_prefect_are_undone_with_an_event(make, deployment_of, on_prefect):
     task = make(noting("a"), schedule="daily")
     before = deployment_of(task)
     path = f"/deployments/{before['id']}"
-    edits = [
-        ("PATCH", path, {"parameters": before["parameters"] | {"step": True}}),
-        ("PATCH", path, {"concurrency_limit": 5}),
-        ("PATCH", path, {"job_variables": {"command": "false"}}),
-        ("PATCH", path, {"schedules": [{"schedule": {"cron": "0 1 * * *"}, "active": True}]}),
-        ("POST", f"{path}/schedules", [{"schedule": {"interval": 86_400}, "active": True}]),
-        ("DELETE", path, None),
+    unfit = [
+        {"interval": 2 * 86_400},
+        {"interval": 90},
+        {"rrule": "FREQ=DAILY"},
+        {"cron": "0 9 * * * 30"},
+        {"cron": "0 9 1 * 1", "day_or": False},
+        {"cron": "0 1 * * *", "timezone": "Asia/Shanghai"},
     ]
-    for method, address, body in edits:
+    edits = [
+        ("settings", "PATCH", path, {"parameters": before["parameters"] | {"step": True}}),
+        ("settings", "PATCH", path, {"concurrency_limit": 5}),
+        ("settings", "PATCH", path, {"job_variables": {"command": "false"}}),
+        *(("schedule", "POST", f"{path}/schedules", [{"schedule": each}]) for each in unfit),
+        ("deletion", "DELETE", path, None),
+    ]
+    for _, method, address, body in edits:
         on_prefect.request(method, address, json=body).raise_for_status()
         after = deployment_of(task)
         assert crons(after) == crons(before), body
         assert (after["parameters"], after["job_variables"]) == (before["parameters"], {}), body
         assert after["global_concurrency_limit"] is None, body
+    assert [each["what"] for each in events_named(task, "edit_undone")] == [e[0] for e in edits]
+    assert not events_named(task, "schedule_changed")
+
+
+def edit_schedule(api, deployment, **change):
+    path = f"/deployments/{deployment['id']}/schedules/{deployment['schedules'][0]['id']}"
+    api.request("PATCH" if change else "DELETE", path, json=change or None).raise_for_status()
+
+
+def add_schedule(api, deployment, schedule):
+    path = f"/deployments/{deployment['id']}/schedules"
+    api.post(path, json=[{"schedule": schedule, "active": True}]).raise_for_status()
+
+
+def test_a_task_follows_a_schedule_that_is_added_changed_or_deleted(
+    make, deployment_of, on_prefect
+):
+    task, zone = make(noting("a")), "Asia/Shanghai"
+    add_schedule(on_prefect, deployment_of(task), {"cron": "0 7 * * *", "timezone": zone})
+    edit_schedule(on_prefect, deployment_of(task), schedule={"cron": "0 8 * * *", "timezone": zone})
+    add_schedule(on_prefect, deployment_of(task), {"cron": "0 16 * * MON", "timezone": zone})
+    both = deployment_of(task)
+    assert sorted(crons(both)) == [("0 16 * * mon", zone, True), ("0 8 * * *", zone, True)]
+    assert deployment_of(task)["schedules"] == both["schedules"]  # Not written again.
+    assert row_of(task).next_slot_at % (8 * 3600) == 0
+    on_prefect.patch(f"/deployments/{both['id']}", json={"schedules": []}).raise_for_status()
+    assert crons(deployment_of(task)) == [] and row_of(task).next_slot_at is None
+    assert [each["schedule"] for each in events_named(task, "schedule_changed")] == [
+        "0 7 * * *",
+        "0 8 * * *",
+        "0 16 * * mon; 0 8 * * *",
+        "manual",
+    ]
+    assert not events_named(task, "edit_undone")
+
+
+def test_an_interval_becomes_the_cron_line_with_the_same_slots(make, deployment_of, on_prefect):
+    task = make(noting("a"), schedule="daily")
+    anchor = {"anchor_date": "2026-01-04T23:20:00Z", "timezone": "Asia/Shanghai"}  # Monday, 07:20
+    for minutes, line in (
+        (15, "5-59/15 * * * *"),
+        (60, "20 * * * *"),
+        (360, "20 1-23/6 * * *"),
+        (1440, "20 7 * * *"),
+        (10_080, "20 7 * * 1"),
+    ):
+        edit_schedule(on_prefect, deployment_of(task), schedule=anchor | {"interval": minutes * 60})
+        assert crons(deployment_of(task)) == [(line, "Asia/Shanghai", True)]
+
+
+def test_a_file_that_is_applied_meanwhile_goes_before_an_edit(make, deployment_of, on_prefect):
+    task = make(noting("a"), schedule="daily")
+    edit_schedule(on_prefect, deployment_of(task), schedule={"cron": "0 7 * * *"})
+    make(noting("a"), schedule="hourly")
+    assert crons(deployment_of(task)) == [("0 * * * *", "UTC", True)]
+    assert "the file goes first" in events_named(task, "edit_undone")[0]["why"]
+
+
+def test_a_new_schedule_does_not_resume_a_paused_task(make, manager, deployment_of, on_prefect):
+    manager.pause_task((task := make(noting("a"))).id)
+    add_schedule(on_prefect, deployment_of(task), {"cron": "0 7 * * *"})
+    assert crons(deployment_of(task)) == [("0 7 * * *", "UTC", False)] and task.status == "paused"
+
+
+def test_with_no_service_a_wake_up_follows_an_edit_and_only_once(
+    make, store, deployment_of, on_prefect
+):
+    task = make(noting("a"), schedule="daily")
+    edit_schedule(on_prefect, deployment_of(task), schedule={"cron": "0 7 * * *"})
+    user_actions.obey(store, [row_of(task)])
+    assert row_of(task).spec.schedule == "0 7 * * *"
+    with pytest.warns(UserWarning, match="overrides the one that was set in Prefect"):
+        make(noting("a"), schedule="daily")
+    user_actions.obey(store, [row_of(task)])
+    assert row_of(task).spec.schedule == "daily"
+
+
+@pytest.mark.parametrize("fault", ["deleted", "edited"])
+def test_a_ledger_block_is_restored_and_opens_no_other_ledger(
+    registry, store, on_prefect, tmp_path, fault
+):
+    def spoil():
+        path = f"/block_documents/{Ledger.load(registry.label)._block_document_id}"
+        change = {"data": {"work_dir": str(tmp_path / "elsewhere")}}
+        on_prefect.delete(path) if fault == "deleted" else on_prefect.patch(path, json=change)
+
+    spoil()
+    if fault == "edited":
+        with pytest.raises(PrefectError, match="`ltt doctor` restores"):
+            Ledger.load(registry.label).status("any")
+    assert prefect.flow(lambda: workspace_of(load_ledger(registry.label)).store.id)() == store.id
+    spoil()
+    registry.restore_blocks()
+    assert registry.ledger._block_document_id == Ledger.load(registry.label)._block_document_id
+    spoil()
+    found = {each.name: each for each in prefect_checks._examine(store, str(on_prefect.base_url))}
+    assert ("was deleted" if fault == "deleted" else "somewhere else") in found["blocks"].detail
+    assert Ledger.load(registry.label).work_dir == str(store.work_dir)
+    assert not (tmp_path / "elsewhere").exists()
 
 
 def test_the_concurrency_limit_that_the_first_release_set_is_removed(

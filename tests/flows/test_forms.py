@@ -6,6 +6,7 @@ from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, saved_block
 from long_term_task.flows.forms import Forms
 from long_term_task.flows.inbox_page import InboxPage
+from long_term_task.ledger import page_address
 from tests.support import AWKWARD_TITLE, events_named
 
 APPROVAL = {"id": "ok", "title": "Check the draft", "approval": True, "acceptance": "Under a page"}
@@ -191,3 +192,16 @@ def test_waiting_costs_one_request_a_pass_and_none_with_nothing_open(task, ui, c
     sent.clear()
     ui.forms.sync()
     assert not sent
+
+
+def test_a_form_and_the_inbox_link_to_the_owners_page(store, task, ui):
+    with store.write() as tx:
+        page_address.remember(tx, "http://127.0.0.1:4300/")
+    (run,) = ui.paused()
+    at_the_matter = f"http://127.0.0.1:4300/#{task.id}-ok"
+    assert f"]({at_the_matter})" in ui.read(run, "description")
+    assert at_the_matter in run["state"]["message"]
+    assert "also if it is a no" in ui.read(run, "schema")["properties"]["decision"]["description"]
+    (page := InboxPage(saved_block(Ledger, store), "/v2")).update([])
+    shown = ui.api.get(f"/artifacts/{page.find_or_create()}").json()["data"]
+    assert "[Your ltt page](http://127.0.0.1:4300/)" in shown

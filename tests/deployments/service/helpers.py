@@ -40,6 +40,16 @@ class Api:
         found = self.call("/flow_runs/filter", {"flow_runs": {"state": {"type": {"any_": states}}}})
         return [each for each in found if each["parameters"].get("task") == task]
 
+    def retry(self, run_id):
+        """As the UI's button does. Gives the state in which the run ends."""
+        state = {"type": "SCHEDULED", "name": "AwaitingRetry"}
+        self.call(f"/flow_runs/{run_id}/set_state", {"state": state, "force": True})
+        return self.ending(run_id)
+
+    def log(self, run_id):
+        lines = self.call("/logs/filter", {"logs": {"flow_run_id": {"any_": [run_id]}}})
+        return "\n".join(line["message"] for line in lines)
+
     def ending(self, run_id):
         """Waits for a flow run to end, and gives its state."""
 

@@ -1,6 +1,7 @@
 """The service's worker: crowds, places for agents, and what the user does in Prefect."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -140,6 +141,67 @@ def test_a_pause_during_the_last_goal_leaves_a_run_to_resume(warm, api, project,
     warm("resume", task) if resumed == "by ltt" else api.call(f"/flow_runs/{run}/resume", {})
     assert api.ending(run)["type"] == "COMPLETED"
     assert reach(warm, task, status="completed")["cycle"] == 1 and ran(project) == ["a"]
+
+
+@pytest.mark.parametrize("goal", ["has ended", pytest.param("runs on", marks=pytest.mark.extended)])
+def test_a_pause_ends_at_its_time_out_as_the_dialog_says(warm, api, project, goal):
+    task = warm.apply(noting("a", "b", a=GATED))
+    run = api.trigger(task=task)
+    wait_for(lambda: ran(project))
+    until = (datetime.now(UTC) + timedelta(seconds=8)).isoformat()
+    details = {"pause_timeout": until, "pause_reschedule": True}
+    pause = {"type": "PAUSED", "name": "Suspended", "state_details": details}
+    api.call(f"/flow_runs/{run}/set_state", {"state": pause, "force": True})
+    wait_for(lambda: warm.events(task, "task_paused"), pause=0.3)
+    if goal == "runs on":
+        wait_for(lambda: state_of(api, run)["type"] == "RUNNING", pause=0.3)
+    (project / "go").touch()
+    reach(warm, task, status="completed")
+    assert api.ending(run)["type"] == "COMPLETED" and ran(project) == ["a", "b"]
+    assert len(warm.events(task, "task_resumed")) == 1
+    wait_for(lambda: f"It resumes at {until[:13]}" in api.log(run), pause=0.5)
+
+
+def test_retry_runs_only_a_batchs_failures_and_never_another_cycle(warm, api, project):
+    line = 'echo $LTT_ITEM >> ran; [ $LTT_ITEM = a ] || [ -e "mended-$LTT_ITEM" ]'
+    batch = {"id": "each", "for_each": ["a", "b", "c"], "run": line, "retries": 0}
+    task = warm.apply([batch], on_failure="continue")
+    run = api.trigger(task=task)
+    assert "1 done, 2 failed" in api.ending(run)["message"]
+    (project / "mended-b").touch()
+    assert "2 done, 1 failed" in api.retry(run)["message"]
+    (project / "mended-c").touch()
+    assert "failed" not in api.ending(api.trigger(task=task, failed=True))["message"]
+    assert api.retry(run)["type"] == "COMPLETED"
+    assert ran(project) == list("abcbcc") and warm.status(task)["cycle"] == 1
+    wait_for(lambda: "Nothing to do: cycle 1 is complete" in api.log(run), pause=0.5)
+    assert "2 failed, such as" in api.log(run)
+
+    api.ending(api.trigger(task=task, step=True))
+    refused = api.retry(run)
+    assert refused["type"] == "FAILED" and "an earlier cycle" in refused["message"]
+    assert ran(project) == list("abcbcca")
+
+
+def test_retry_continues_a_run_whose_deployment_was_deleted(warm, api, project):
+    task = warm.apply([{"id": "a", "run": "test -e mended", "retries": 0}])
+    name = wait_for(lambda: warm.status(task)["deployment"], pause=0.3)
+    run = api.trigger(name)
+    assert api.ending(run)["type"] == "FAILED"
+    api.call(f"/deployments/{api.call(f'/deployments/name/{name}')['id']}", method="DELETE")
+    (project / "mended").touch()
+    assert api.retry(run)["type"] == "COMPLETED"
+    (undone,) = wait_for(lambda: warm.events(task, "edit_undone"), pause=0.3)
+    assert undone["what"] == "deletion" and api.call(f"/deployments/name/{name}")
+
+
+def test_the_service_notices_a_schedule_that_is_switched_off(warm, api):
+    task = warm.apply(noting("a"), schedule="0 9 1 1 *")
+    name = wait_for(lambda: warm.status(task)["deployment"], pause=0.3)
+    found = api.call(f"/deployments/name/{name}")
+    path = f"/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
+    api.call(path, {"active": False}, "PATCH")
+    reach(warm, task, status="paused")
 
 
 def test_a_restart_is_an_event_with_its_cause(warm, api, project):
