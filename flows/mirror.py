@@ -115,6 +115,7 @@ def _next_batch(tx: Transaction) -> tuple[list[Event], int]:
     new = select(Event).where(
         Event.id > int(tx.setting(MIRRORED_EVENT) or 0), Event.at > tx.now - _OLDEST_SECONDS
     )
+    new = new.where(Event.task_id.is_not(None))
     batch = list(tx.scalars(new.order_by(Event.id).limit(_BATCH)))
     return batch, batch[-1].id if len(batch) == _BATCH else events.last_id(tx)
 
@@ -173,9 +174,9 @@ def _show_brief(store: Store, event: Event) -> None:
         flow_run_id = tx.scalar(during.limit(1))
     with suppress(NotFoundError):  # The task has just been erased.
         artifact = ArtifactCreate(
-            key=artifact_key("brief", event.task_id),
+            key=artifact_key("brief", event.its_task_id),
             type="markdown",
-            data=followup.brief_text(store, event.task_id, event.data["number"]),
+            data=followup.brief_text(store, event.its_task_id, event.data["number"]),
             description=markdown.escape(f"Brief {event.data['number']}: {event.data['task_name']}"),
             flow_run_id=UUID(flow_run_id) if flow_run_id else None,
         )

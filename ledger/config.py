@@ -18,6 +18,15 @@ def read(tx: Transaction) -> ConfigSpec:
     return ConfigSpec(**json.loads(tx.setting(_SETTING) or "{}"))
 
 
+def default_receivers(stored: ConfigSpec) -> list[dict[str, Any]]:
+    """They get what is about all tasks, and the events of tasks that name no receivers."""
+    return [*map(dict, stored.notify), *chat_targets(stored)]
+
+
+def chat_targets(stored: ConfigSpec) -> list[dict[str, Any]]:
+    return []
+
+
 def replace(tx: Transaction, given: ConfigSpec, machine_timezone: str) -> None:
     """A key that `given` lacks is unset, except the time zone, which all machines must share."""
     before = read(tx)
@@ -26,17 +35,17 @@ def replace(tx: Transaction, given: ConfigSpec, machine_timezone: str) -> None:
     if given.digest or given.budget:
         given.timezone = given.timezone or before.timezone or machine_timezone
     if given != before:
-        tx.set_setting(_SETTING, json.dumps(_set_keys(given)))
+        tx.set_setting(_SETTING, json.dumps(set_keys(given)))
         tx.log("config_changed")
 
 
 def shown(stored: ConfigSpec) -> dict[str, Any]:
     """Without secrets. `replace` takes it back."""
     notify = [_masked(each) for each in stored.notify]
-    return _set_keys(stored) | ({"notify": notify} if notify else {})
+    return set_keys(stored) | ({"notify": notify} if notify else {})
 
 
-def _set_keys(stored: ConfigSpec) -> dict[str, Any]:
+def set_keys(stored: ConfigSpec) -> dict[str, Any]:
     return {key: value for key, value in vars(stored).items() if value}
 
 

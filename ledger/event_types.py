@@ -5,7 +5,8 @@
 
 from typing import NotRequired, TypedDict
 
-from long_term_task.ledger.types import BriefCounts, Kind, Progress
+from long_term_task.ledger.inbox_types import InboxView
+from long_term_task.ledger.types import BriefCounts, CapView, Kind, Progress
 
 
 class TaskStarted(TypedDict):
@@ -282,3 +283,11 @@ class Events(TypedDict, total=False):
     change_refused: ChangeRefused
     goal_continued: GoalContinued
     owner_told: OwnerTold
+
+
+class LedgerEvents(TypedDict, total=False):
+    """Those that are about all tasks, and go only to the default receivers."""
+
+    digest: InboxView
+    cap_warning: CapView
+    cap_reached: CapView

@@ -6,11 +6,11 @@ from typing import Any, Unpack
 
 from sqlalchemy import func, select
 
-from long_term_task.ledger import limits, outbox
+from long_term_task.ledger import config, limits, outbox
 from long_term_task.ledger.db.models import Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.event_types import Events
+from long_term_task.ledger.event_types import Events, LedgerEvents
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import EventView
 from long_term_task.text import shorten
@@ -26,6 +26,18 @@ def emit(tx: Transaction, task: Task, /, **event: Unpack[Events]) -> None:
     [(name, data)] = event.items()
     tx.log(name, task=task.id, cycle=task.cycle, goal=data.get("goal_id"))
     _append(tx, task, name, data)
+
+
+def emit_for_all(
+    tx: Transaction, to: list[dict[str, Any]] | None = None, /, **event: Unpack[LedgerEvents]
+) -> None:
+    """An event of no task, for the default receivers or for those of them in `to`."""
+    data: Any
+    [(name, data)] = event.items()
+    tx.log(name)
+    tx.add(row := Event(name=name, data=data, at=tx.now))
+    receivers = config.default_receivers(config.read(tx)) if to is None else to
+    outbox.add(tx, row, [each for each in receivers if name in each.get("events", (name,))])
 
 
 def emit_reported(tx: Transaction, task: Task, name: str, data: Mapping[str, Any]) -> None:

@@ -4,7 +4,16 @@ from __future__ import annotations
 
 from typing import NotRequired, TypedDict
 
-from long_term_task.ledger.types import Delivered, DiffSummary, Evidence, Tally, Ticks, Usage
+from long_term_task.ledger.types import (
+    CapView,
+    Delivered,
+    DiffSummary,
+    Evidence,
+    Spent,
+    Tally,
+    Ticks,
+    Usage,
+)
 
 
 class Named(TypedDict):
@@ -46,7 +55,7 @@ class Need(TypedDict):
     left_out: NotRequired[int]
     # For a decision in a task that is paused:
     paused: NotRequired[bool]
-    # For a goal that is put off:
+    # For a goal that is put off, and for a cap:
     until: NotRequired[str]
     # For a question:
     options: NotRequired[list[str]]
@@ -161,5 +170,7 @@ class InboxView(TypedDict):
     usage: Usage
     unpriced_runs: int
     costs: list[Cost]
+    month: Spent
+    caps: list[CapView]
     quiet: int
     service_up: bool

@@ -15,10 +15,11 @@ from typing import Any
 from sqlalchemy import func, select, update
 
 from long_term_task.backoff import backoff
-from long_term_task.ledger import limits, processes
+from long_term_task.ledger import config, limits, processes
 from long_term_task.ledger.db.models import Delivery, Event, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.specs import targets
+from long_term_task.ledger.specs.config import ConfigSpec
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import Undelivered
 
@@ -38,19 +39,35 @@ _FOR_PEOPLE = (
     "edit_undone",
 )  # fmt: skip
 
+# With a digest, these still reach the default receivers at once, as work waits for a person.
+_URGENT = (
+    "goal_ready", "question_asked", "task_failed_final", "subtask_failed", "task_paused",
+    "budget_exceeded",
+)  # fmt: skip
+
 
 def enqueue(tx: Transaction, task: Task, event: Event) -> None:
-    listed = list(_targets(tx, task, event))
+    settings = config.read(tx)
+    listed = list(_targets(tx, task, event, settings))
     if event.own_name == "task_resumed":
-        disabled = update(Delivery).where(Delivery.receiver.in_([*map(_receiver, listed)]))
+        named = listed if task.settings.get("notify") else config.default_receivers(settings)
+        disabled = update(Delivery).where(Delivery.receiver.in_([*map(receiver_of, named)]))
         tx.execute(disabled.filter_by(error=_GONE).values(error="it answered 410"))
-    wanting = {_receiver(each): each for each in listed if _wants(each, task, event)}
+    wanting = [each for each in listed if _wants(each, task, event)]
     if wanting and _repeats_progress(tx, event):
-        wanting = {key: each for key, each in wanting.items() if "webhook" in each}
-    for receiver, target in wanting.items():
+        wanting = [each for each in wanting if "webhook" in each]
+    add(tx, event, wanting)
+
+
+def add(tx: Transaction, event: Event, receivers: list[dict[str, Any]]) -> None:
+    for receiver, target in {receiver_of(each): each for each in receivers}.items():
         tx.flush()  # For the event's id.
         delivery = Delivery(
-            event_id=event.id, receiver=receiver, task_id=task.id, target=target, next_at=tx.now
+            event_id=event.id,
+            receiver=receiver,
+            task_id=event.task_id,
+            target=target,
+            next_at=tx.now,
         )
         if _is_disabled(tx, receiver):  # It is still recorded, so that `check` keeps saying so.
             delivery.gave_up_at, delivery.error = tx.now, _GONE
@@ -146,13 +163,27 @@ def in_words(trouble: Undelivered) -> str:
     )
 
 
-def _targets(tx: Transaction, task: Task, event: Event) -> Iterator[dict[str, Any]]:
-    """The task's receivers, and also its parent's when a subtask is blocked."""
-    if task.paused_by != "import":  # The user has not yet trusted its receivers.
-        yield from task.settings.get("notify", ())
+def _targets(
+    tx: Transaction, task: Task, event: Event, settings: ConfigSpec
+) -> Iterator[dict[str, Any]]:
+    """The task's receivers or the default ones, and also its parent's when a subtask is blocked."""
+    if own := task.settings.get("notify"):
+        if task.paused_by != "import":  # The user has not yet trusted its receivers.
+            yield from own
+    elif not task.parent_id:
+        is_for_digest = settings.digest and not _is_urgent(task, event)
+        for target in config.default_receivers(settings):
+            wakes_agent = "openclaw" in target and event.own_name == "goal_ready"
+            if not is_for_digest or "events" in target or wakes_agent:
+                yield target
     is_blocked = event.own_name in ("goal_ready", "question_asked", "executor_orphaned")
     if is_blocked and task.parent_id and (parent := tx.get(Task, task.parent_id)):
-        yield from _targets(tx, parent, event)
+        yield from _targets(tx, parent, event, settings)
+
+
+def _is_urgent(task: Task, event: Event) -> bool:
+    is_urgent = event.own_name in _URGENT and event.data.get("paused", True)
+    return bool(is_urgent) and _wants({}, task, event)
 
 
 def _wants(target: Mapping[str, Any], task: Task, event: Event) -> bool:
@@ -193,7 +224,7 @@ def _repeats_progress(tx: Transaction, event: Event) -> bool:
     return now[:2] == then[:2] and now != then
 
 
-def _receiver(target: Mapping[str, Any]) -> str:
+def receiver_of(target: Mapping[str, Any]) -> str:
     address = sorted((key, value) for key, value in target.items() if key != "events")
     return hashlib.sha256(ascii(address).encode()).hexdigest()[:16]
 

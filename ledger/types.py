@@ -24,6 +24,23 @@ class Usage(TypedDict):
     cached_tokens: NotRequired[int | None]
 
 
+class Spent(Usage):
+    """What all tasks have used in a day or a month, with the share that reported no dollars."""
+
+    unpriced_runs: int
+    unpriced_tokens: int
+
+
+class CapView(TypedDict):
+    """A limit on all tasks. `period` is day or month, and ends at `until`."""
+
+    period: str
+    kind: str
+    used: float
+    limit: float
+    until: str
+
+
 class EventView(TypedDict):
     id: int
     event: str

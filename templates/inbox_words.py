@@ -96,6 +96,24 @@ WORDS = {
         "no_usage": "none reported",
         "unpriced": "price unknown for {} of the runs",
         "quiet": "Quiet tasks: {}",
+        "all_quiet": "Nothing needs you, and nothing has changed",
+        "this_month": "This month",
+        "caps": "Caps",
+        "cap_day": "today",
+        "cap_month": "this month",
+        "cap_usd": "{used} of {limit} {period}",
+        "cap_tokens": "{used} of {limit} tokens {period}",
+        "cap_runs": "{used} of {limit} agent runs {period}",
+        "cap_warning": "ltt is near its cap",
+        "cap_warning_body": "At the cap, agents wait until {until}.",
+        "cap_reached": "ltt has reached its cap",
+        "cap_reached_body": (
+            "Agents wait until {until}, and then go on by themselves. To go on sooner, raise "
+            "`budget` with `ltt config FILE`."
+        ),
+        "not_in_dollars": "No price, so not in this month's dollars: {}",
+        "not_in_cap": "No price, so not in this month's dollars or their cap: {}",
+        "unpriced_in_month": "no price for {} of this month's runs",
     },
     "zh": {
         "title": "收件箱",
@@ -145,5 +163,23 @@ WORDS = {
         "no_usage": "没有上报",
         "unpriced": "其中 {} 次费用未知",
         "quiet": "{} 个任务没有新情况",
+        "all_quiet": "没有需要你处理的事，也没有新变化",
+        "this_month": "本月累计",
+        "caps": "上限",
+        "cap_day": "今日",
+        "cap_month": "本月",
+        "cap_usd": "{period} {used} / {limit}",
+        "cap_tokens": "{period} {used} / {limit} tokens",
+        "cap_runs": "{period}智能体运行 {used} / {limit} 次",
+        "cap_warning": "ltt 的总预算即将用尽",
+        "cap_warning_body": "达到上限后，智能体将等到 {until}。",
+        "cap_reached": "ltt 的总预算已用尽",
+        "cap_reached_body": (
+            "智能体将等到 {until}，之后自动继续。"
+            "如需提前继续，请用 `ltt config FILE` 调高 `budget`。"
+        ),
+        "not_in_dollars": "费用未知，未计入本月金额：{}",
+        "not_in_cap": "费用未知，未计入本月金额，也不受金额上限约束：{}",
+        "unpriced_in_month": "本月有 {} 次运行费用未知",
     },
 }

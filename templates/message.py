@@ -18,7 +18,7 @@ from long_term_task.ledger.errors import TemplateError
 from long_term_task.ledger.execution import approvals
 from long_term_task.ledger.knowledge import briefs
 from long_term_task.ledger.lifecycle import waits
-from long_term_task.templates import markdown, report
+from long_term_task.templates import digest, markdown, report
 from long_term_task.templates import waits as wording
 from long_term_task.templates.renderer import excerpt, render
 from long_term_task.text import shorten, without_codes
@@ -43,6 +43,8 @@ def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, s
 
     If the user's template fails, the built-in one is used, and the receiver sees the error.
     """
+    if event.task_id is None:
+        return digest.drafts(tx, event)
     task = tx.get_one(Task, event.task_id)
     lang, fault = report.language(tx, task), ""
     try:

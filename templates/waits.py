@@ -117,6 +117,16 @@ WORDS = {
               "请保持 `{other}` 运行。补做：`{command}`。",
               "错过定时", "{at} 应执行，但没有执行", "现在执行", "今后自动执行"),
     ),
+    "cap": (
+        Words("{goal} waits until {until}, as all tasks together have reached their cap.",
+              "To go on sooner, raise `budget` in the settings that `{command}` shows.",
+              "Cap reached", "All tasks used {used}. Agents wait until {until}",
+              "To go on sooner, raise `budget` in"),
+        Words("所有任务的总花费已达上限，{goal}将等到 {until}。",
+              "如需提前继续，请调高 `{command}` 中的 `budget`。",
+              "总预算用尽", "所有任务已用 {used}。智能体将等到 {until}",
+              "如需提前继续，请调高 budget"),
+    ),
     "put_off": (
         Words("{goal} has put itself off until {until}.", "Run `{command}` to have it tried now.",
               "Put off", "{title}: until {until}", "Try now", "If it can wait"),

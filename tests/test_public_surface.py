@@ -34,7 +34,7 @@ def surface():
         yield from (f"key {owner}.{key}" for key in model["properties"])
     for flow in (advance, watchdog, prune):
         yield f"deployment {flow.fn.__module__}.{flow.fn.__name__}{docs.signature(flow.fn)}"
-    yield from (f"event {name}" for name in targets.EVENTS)
+    yield from (f"event {name}" for name in targets.ALL_EVENTS)
     yield from (f"error {error.code}" for error in docs.error_kinds())
 
 

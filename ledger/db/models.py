@@ -55,7 +55,7 @@ class Base(DeclarativeBase):
     }
 
 
-def task_key(**options: Any) -> Mapped[str]:
+def task_key(**options: Any) -> Mapped[Any]:
     return mapped_column(ForeignKey("ltt_tasks.id", ondelete="CASCADE"), **options)
 
 
@@ -400,6 +400,20 @@ class Attempt(Base):
     is_delivered: Mapped[bool | None] = added_column()
 
 
+class Spending(Base):
+    """What the attempts that began in one quarter of an hour have used, in any task."""
+
+    __tablename__ = "ltt_spending"
+
+    at: Mapped[int] = mapped_column(BigInteger, primary_key=True, autoincrement=False)
+    usd: Mapped[float]
+    tokens: Mapped[int] = mapped_column(BigInteger)
+    runs: Mapped[int]
+    # The share of those that reported no dollars.
+    unpriced_runs: Mapped[int]
+    unpriced_tokens: Mapped[int] = mapped_column(BigInteger)
+
+
 class Diff(Base):
     """What one goal's attempts changed in a git working tree, in one cycle."""
 
@@ -658,7 +672,7 @@ class Delivery(Base):
     event_id: Mapped[int] = mapped_column(
         ForeignKey("ltt_events.id", ondelete="CASCADE"), primary_key=True, index=True
     )
-    task_id: Mapped[str] = task_key(index=True)
+    task_id: Mapped[str | None] = task_key(index=True)
     target: Mapped[dict[str, Any]]
     tries: Mapped[int] = mapped_column(default=0)
     next_at: Mapped[float]
@@ -686,10 +700,17 @@ class Event(Base):
     )
 
     id: Mapped[int] = mapped_column(SERIAL, primary_key=True)
-    task_id: Mapped[str] = task_key()
+    # None if it is about all tasks.
+    task_id: Mapped[str | None] = task_key()
     name: Mapped[str]
     data: Mapped[dict[str, Any]]
     at: Mapped[float]
+
+    @property
+    def its_task_id(self) -> str:
+        """For an event that is known to be a task's."""
+        assert self.task_id
+        return self.task_id
 
     @property
     def own_name(self) -> str | None:

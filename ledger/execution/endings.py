@@ -12,6 +12,7 @@ from long_term_task.ledger.execution import (
     agents,
     attempts,
     budgets,
+    caps,
     outages,
     permissions,
     questions,
@@ -138,7 +139,11 @@ def record(
             outages.wait(tx, task, attempt, detail, seconds)
             return Recorded("failed" if attempt.outcome == "failed" else "deferred", attempt.error)
         case OverBudget():
-            attempts.defer(tx, task, attempt, tx.now, "budget")
+            if caps.reached(tx):
+                attempts.suspend(tx, task, attempt, caps.REASON)
+                caps.hold_if_reached(tx, task, goal)
+            else:
+                attempts.defer(tx, task, attempt, tx.now, "budget")
             budgets.pause_if_spent(tx, task, needs_run=True)
             return Recorded("deferred", "The budget is spent.")
         case Stopped(reason):

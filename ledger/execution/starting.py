@@ -1,4 +1,4 @@
-"""Whether a run may start a goal now: its budget, its agent's limit, its turn, share and place."""
+"""Whether a run may start a goal now: its budgets, its agent's limit, its turn, share, place."""
 
 from __future__ import annotations
 
@@ -11,11 +11,13 @@ from long_term_task.ledger.execution import (
     agents,
     attempts,
     budgets,
+    caps,
     diffs,
     places,
     runs,
     shares,
     sources,
+    spending,
     trees,
     turns,
 )
@@ -57,6 +59,8 @@ def claim(
     is_agent = goal.kind == "agent"
     if budgets.pause_if_spent(tx, task, needs_run=is_agent or bool(goal.spec.verify)):
         return None
+    if is_agent and caps.hold_if_reached(tx, task, goal):
+        return None
     if agents.defer_if_none_is_free(tx, task, goal):
         return None
     turns.join(tx, task, goal, rules, env)  # First, or a goal would hold a place that it can't use.
@@ -71,7 +75,8 @@ def claim(
         places.leave_queue(task)
     attempt = attempts.begin(tx, task, goal, run_id=run.id)
     if is_agent:  # Counted at once, so that a parallel goal's claim sees it.
-        attempt.agent_runs = 1
+        spending.record(tx, attempt, {"usd": None, "tokens": None, "runs": 1})
+        caps.announce(tx)
     if rules.tree:
         diffs.note_overlap(tx, rules.tree)
     return attempt

@@ -61,7 +61,7 @@ def instructions(tx: Transaction, task: Task, goal: Goal | None) -> list[Instruc
         for each in sorted(told, key=lambda each: each.id)
         # A later goal may have been given the id of the one that was told.
         if each.data["goal_id"] is None
-        or since.get((each.task_id, each.data["goal_id"]), float("inf")) <= each.at
+        or since.get((each.its_task_id, each.data["goal_id"]), float("inf")) <= each.at
     ]
 
 

@@ -13,7 +13,7 @@ from long_term_task.ledger import outbox
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Attempt, Delivery, Event, Goal, QueueItem, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import attempts
+from long_term_task.ledger.execution import attempts, caps
 from long_term_task.ledger.lifecycle import cycles, slots
 from long_term_task.ledger.resume import sessions
 from long_term_task.ledger.times import parse_duration
@@ -42,6 +42,7 @@ def catch_up(tx: Transaction) -> None:
         _rewind_progress(tx, task)
         _rewind_leases(tx, task, step)
     _rewind_retries(tx)
+    caps.reconsider(tx)
     _rewind_outbox(tx)
     locks.rewind(tx, step)
     sessions.rewind(tx)

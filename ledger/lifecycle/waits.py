@@ -10,6 +10,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, func, or_, select, true
@@ -17,10 +18,19 @@ from sqlalchemy import ColumnElement, ScalarSelect, func, or_, select, true
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Cycle, Event, Goal, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import approvals, attempts, budgets, decisions, failures, turns
+from long_term_task.ledger.execution import (
+    approvals,
+    attempts,
+    budgets,
+    caps,
+    decisions,
+    failures,
+    turns,
+)
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.plans.order import Order
+from long_term_task.ledger.types import Usage
 
 STALLED_SECONDS = 24 * 3600
 _SLOT_GRACE_SECONDS = 300
@@ -59,6 +69,7 @@ REASONS = {
     "not_done": _FAULT._replace(kind="failed"),
     "missed_slot": _FAULT,
     "skipped_slot": _FAULT._replace(kind="missed_slot"),
+    "cap": _DECISION._replace(kind="budget"),
     "put_off": _FAULT,
     "stalled": _FAULT,
     "partly_failed": _DECISION._replace(kind="failed"),
@@ -225,6 +236,11 @@ class _Reader:
         self._cycles = {cycle.task_id: cycle for cycle in tx.execute(current.where(is_open))}
         self._next = self._read_next(is_open & Task.paused_by.is_(None))
 
+    @cached_property
+    def _spent_at_cap(self) -> Usage:
+        cap = caps.reached(self.tx)
+        return cap.spent if cap else {"usd": None, "tokens": None, "runs": 0}
+
     def _read_next(self, scope: ColumnElement[bool]) -> dict[str, _Next]:
         def first(*where: ColumnElement[bool], order: Any = Goal.position) -> ScalarSelect[int]:
             free = select(Goal.key).filter_by(status="todo", blockers=0, open_children=0)
@@ -380,7 +396,17 @@ class _Reader:
             if (goal := tx.get(Goal, key)) and goal.status == "todo":
                 see = f"ltt status {task.id}"
                 yield Wait("subtasks", task, since, goal, see, details={"count": count})
-        if (goal := first.due_last) and (goal.retry_at or 0) > tx.now + graph.LONG_WAIT_SECONDS:
+        delayed = (each for each in (first.due_first, first.due_last) if each)
+        capped = [each for each in delayed if each.deferred_for == caps.REASON]
+        if capped and task.intent:
+            goal, details = capped[0], {"used": self._spent_at_cap}
+            yield Wait(
+                "cap", task, goal.updated_at, goal, "ltt config", None, goal.retry_at, "", details
+            )
+            is_explained = True
+            first = first._replace(due_first=None) if first.due_first in capped else first
+        goal = None if first.due_last in capped else first.due_last
+        if goal and (goal.retry_at or 0) > tx.now + graph.LONG_WAIT_SECONDS:
             now, pause = command_to_continue(tx, task), f"ltt pause {task.id}"
             yield Wait("put_off", task, goal.updated_at, goal, now, pause, goal.retry_at)
             is_explained = True

@@ -84,13 +84,17 @@ def validate(config: ConfigSpec) -> None:
     """Check the rules that types can't express, and normalise values in place."""
     for index, target in enumerate(config.notify):
         with located("notify", index):
-            targets.validate(target)
+            targets.validate(target, targets.ALL_EVENTS)
     if config.digest is not None:
         with located("digest"):
             when = schedule.normalize(limits.require_text(config.digest, "`digest`"))
             config.digest = None if when == schedule.MANUAL else when
-    if config.digest and not (config.notify or config.chat):
-        raise InvalidInputError("Nobody would get the digest. Add `notify` or `chat`.", ("digest",))
+    is_wanted = any("digest" in each.get("events", ["digest"]) for each in config.notify)
+    if config.digest and not (is_wanted or config.chat):
+        raise InvalidInputError(
+            "Nobody would get the digest. Add `notify` or `chat`, or `digest` to `events`.",
+            ("digest",),
+        )
     check_budget(config.budget.get("day", {}), ("budget", "day"))
     check_budget(config.budget.get("month", {}), ("budget", "month"))
     _check_chat(config.chat)

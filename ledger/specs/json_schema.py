@@ -6,7 +6,7 @@ from pydantic import TypeAdapter
 
 from long_term_task.ledger.specs.config import ConfigSpec
 from long_term_task.ledger.specs.spec import TaskSpec
-from long_term_task.ledger.specs.targets import EVENTS
+from long_term_task.ledger.specs.targets import ALL_EVENTS, EVENTS
 
 _DIALECT = "https://json-schema.org/draft/2020-12/schema"
 # An editor's YAML parser makes numbers and flags of what ltt reads as text.
@@ -35,5 +35,5 @@ def task_file_schema() -> dict[str, Any]:
 
 def config_file_schema() -> dict[str, Any]:
     schema = TypeAdapter(ConfigSpec).json_schema()
-    schema["$defs"]["Target"]["properties"]["events"]["items"] = {"enum": list(EVENTS)}
+    schema["$defs"]["Target"]["properties"]["events"]["items"] = {"enum": list(ALL_EVENTS)}
     return {"$schema": _DIALECT, **schema, "title": "ltt config file"}

@@ -8,10 +8,12 @@ from urllib.parse import urlsplit
 from typing_extensions import TypedDict
 
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.event_types import Events
+from long_term_task.ledger.event_types import Events, LedgerEvents
 
 KINDS = ("webhook", "apprise", "apprise_env", "block", "openclaw")
 EVENTS = tuple(Events.__annotations__)
+ALL_EVENTS = (*EVENTS, *LedgerEvents.__annotations__)
+"""A default receiver can also ask for those that are about all tasks."""
 
 
 class Target(TypedDict, total=False):
@@ -39,7 +41,7 @@ def kind_of(target: Mapping[str, Any]) -> str:
     return next(kind for kind in KINDS if kind in target)
 
 
-def validate(target: Mapping[str, Any]) -> None:
+def validate(target: Mapping[str, Any], events: tuple[str, ...] = EVENTS) -> None:
     """No message repeats a value, which may be a secret in the wrong place."""
     if sum(kind in target for kind in KINDS) != 1:
         raise InvalidInputError(f"A `notify` entry takes exactly one of: {', '.join(KINDS)}.")
@@ -59,8 +61,8 @@ def validate(target: Mapping[str, Any]) -> None:
     for key in ("secret_env", "token_env", "apprise_env"):
         require_variable(key, target.get(key, "UNSET"))
     for name in target.get("events", ()):
-        if name not in EVENTS:
-            raise InvalidInputError(f"{name!r} is not an event. Use some of: {', '.join(EVENTS)}.")
+        if name not in events:
+            raise InvalidInputError(f"{name!r} is not an event. Use some of: {', '.join(events)}.")
 
 
 def require_variable(key: str, name: str) -> None:

@@ -9,7 +9,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar, cast
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -122,7 +122,7 @@ def parse_task(data: Any) -> TaskSpec:
 
 def _parse(data: Mapping[Any, Any], model: type[_Spec]) -> _Spec:
     with _building:
-        adapter: TypeAdapter[_Spec] = _adapter(model)
+        adapter: TypeAdapter[_Spec] = _adapter(cast(type, model))
     try:
         return adapter.validate_python(_normalize(data, model, ()))
     except ValidationError as error:

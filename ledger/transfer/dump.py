@@ -11,6 +11,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
+from long_term_task.ledger import config
 from long_term_task.ledger import secrets as rule
 from long_term_task.ledger.db.models import Base, Brief, Finding, Goal, Task
 from long_term_task.ledger.db.store import SCHEMA_VERSION
@@ -59,7 +60,7 @@ _SERIALS = {
     ("queue", "key"): (),
 }
 # Tables whose rows are not owned by a task, with the column that identifies a duplicate.
-_IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path"}
+_IDENTIFIED = {"tasks": "id", "queue": "id", "sessions": "id", "records": "path", "spending": "at"}
 # Columns with what goals printed or reported, in which earlier releases masked no variable.
 _OUTPUT = (
     "last_error", "error", "data", "session", "text", "source", "context", "answer", "patch",
@@ -68,7 +69,9 @@ _OUTPUT = (
 
 
 def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
-    yield {MARKER: SCHEMA_VERSION, "last_goal_key": _last_goal_key(tx)}
+    settings = (config.set_keys if secrets else config.shown)(config.read(tx))
+    header = {MARKER: SCHEMA_VERSION, "last_goal_key": _last_goal_key(tx)}
+    yield header | ({"config": settings} if settings else {})
     count, cleaner = 0, None if secrets else _Cleaner(tx)
     # Sort by bytes, so that both databases give the same order.
     collation = "C" if tx.connection().dialect.name == "postgresql" else "BINARY"
@@ -76,7 +79,9 @@ def export(tx: Transaction, *, secrets: bool) -> Iterator[Json]:
         order = [
             c.collate(collation) if isinstance(c.type, sa.Text) else c for c in table.primary_key
         ]
-        found = tx.execute(sa.select(table).order_by(*order).execution_options(yield_per=_BATCH))
+        query = sa.select(table).order_by(*order).execution_options(yield_per=_BATCH)
+        # An event of no task is kept only for the outbox.
+        found = tx.execute(query.where(table.c.task_id.is_not(None)) if name == "events" else query)
         rows: Iterable[Json] = (_portable(row) for row in found.mappings())
         for row in _parents_first(list(rows)) if name == "tasks" else rows:
             entry = {"table": name, "row": row}
@@ -92,7 +97,13 @@ def load(tx: Transaction, lines: Iterable[str]) -> ImportResult:
 
     result = ImportResult("export")
     entries_read = rows.read(lines, _TABLES)
-    offsets = _key_offsets(tx, next(entries_read)["last_goal_key"])
+    header = next(entries_read)
+    offsets = _key_offsets(tx, header["last_goal_key"])
+    if header.get("config") and not config.shown(config.read(tx)):
+        result.warnings.append(
+            "The settings for all tasks were not taken in, so there is no cap and no digest. Run "
+            "`ltt config FILE`. The export's first line has them, under `config`."
+        )
     known = {
         name: set(tx.scalars(sa.select(_TABLES[name].c[key]))) for name, key in _IDENTIFIED.items()
     }
@@ -134,7 +145,7 @@ class _Cleaner:
 
     def __init__(self, tx: Transaction) -> None:
         self._omitted: dict[str, list[str]] = defaultdict(list)
-        held = set[str]()
+        held = rule.in_settings({"notify": config.read(tx).notify}, {})
         for query in (sa.select(Task.id, Task.settings), sa.select(Goal.task_id, Goal.settings)):
             for task_id, settings in tx.execute(query.execution_options(yield_per=_BATCH)):
                 rule.without_secrets(settings, self._omitted[task_id])
@@ -174,7 +185,7 @@ def _is_new(entry: Json, known: dict[str, set[Any]], result: ImportResult) -> bo
     name, row = entry["table"], entry["row"]
     if name not in known:
         # Never add rows to a task that the ledger already has.
-        return row["task_id"] not in known["tasks"]
+        return row["task_id"] is not None and row["task_id"] not in known["tasks"]
     if name == "records" and row["path"].rsplit("-", 3)[0] in known["tasks"]:
         return False  # Prefect would use it as the cached result of a goal that has not run.
     is_new = row[_IDENTIFIED[name]] not in known[name]

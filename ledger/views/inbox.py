@@ -11,9 +11,11 @@ from typing import NamedTuple
 
 from sqlalchemy import case, func, select
 
+from long_term_task.ledger import config
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Attempt, Brief, Finding
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import caps, spending
 from long_term_task.ledger.inbox_types import (
     Change,
     ChangedItem,
@@ -47,7 +49,9 @@ class _Changed(NamedTuple):
     previous: int | None
 
 
-def build(tx: Transaction, since: float, say: Say) -> InboxView:
+def build(tx: Transaction, since: float, say: Say, timezone: str = "UTC") -> InboxView:
+    """The month is that of the settings' time zone, or else of `timezone`."""
+    month = spending.span("month", tx.now, config.read(tx).timezone or timezone)
     roster = Roster(tx)
     by_task = waits.of_all(tx)
     found = [each for of_task in by_task.values() for each in of_task]
@@ -88,6 +92,8 @@ def build(tx: Transaction, since: float, say: Say) -> InboxView:
         "usage": usage,
         "unpriced_runs": unpriced_runs,
         "costs": costs,
+        "month": spending.between(tx, *month),
+        "caps": [cap.as_json() for cap in caps.in_force(tx)],
         "quiet": sum(row.id not in shown for row in roster.tops),
         "service_up": locks.is_held(tx, locks.SERVICE),
     }

@@ -22,10 +22,10 @@ def since(tx: Transaction, roster: Roster, moment: float) -> list[PlanChange]:
     folded: dict[object, PlanChange] = {}
     recent = select(Event).where(Event.name.in_(_EVENTS), Event.at >= moment)
     for event in tx.scalars(recent.order_by(Event.id.desc())):
-        if not event.own_name or roster.rows[event.task_id].deleted_at:
+        if not event.own_name or roster.rows[event.its_task_id].deleted_at:
             continue
         data, is_refused = event.data, event.name == "change_refused"
-        named, by = roster.named(event.task_id), data.get("by") or data.get("via")
+        named, by = roster.named(event.its_task_id), data.get("by") or data.get("via")
         for action, count, titles in _parts(tx, event, data):
             new: PlanChange = {
                 **named,

@@ -20,7 +20,7 @@ def since(tx: Transaction, roster: Roster, moment: float) -> list[SourceChange]:
     """Newest first, each under its top-level task."""
     found = (each for each in tx.scalars(_CHANGES.where(Event.at >= moment)) if each.own_name)
     return [
-        _view(each, **roster.named(each.task_id))
+        _view(each, **roster.named(each.its_task_id))
         for each in found
         if not roster.rows[each.task_id].deleted_at
     ]

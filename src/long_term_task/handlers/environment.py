@@ -10,7 +10,7 @@ from functools import lru_cache
 from urllib.parse import quote
 
 from long_term_task import network
-from long_term_task.ledger import limits, secrets
+from long_term_task.ledger import config, limits, secrets
 from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
@@ -48,7 +48,8 @@ def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str])
 
 
 def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task) -> list[bytes]:
-    held = secrets.in_settings(task.settings, env)
+    held = secrets.in_settings({"notify": config.default_receivers(config.read(tx))}, env)
+    held |= secrets.in_settings(task.settings, env)
     while task.parent_id:  # A subtask runs in its parent's environment.
         task = tx.get_one(Task, task.parent_id)
         held |= secrets.in_settings(task.settings, env)

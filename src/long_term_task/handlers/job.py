@@ -32,7 +32,7 @@ from long_term_task.handlers.command import Runner
 from long_term_task.handlers.drivers.base import Trouble
 from long_term_task.handlers.group import ProcessGroup, Sink
 from long_term_task.handlers.logs import Mask
-from long_term_task.handlers.meter import Meter
+from long_term_task.handlers.meter import Meter, Used
 from long_term_task.handlers.sources.goal import Fetch
 from long_term_task.handlers.tree import Tree
 from long_term_task.handlers.verdict import Recorder
@@ -176,6 +176,8 @@ class Job:
     def _run_and_check(self, setting: Setting, recorder: Recorder, place: Tree) -> Verdict:
         if self.assignment.agent:
             self._prompts.unfinished = place.unfinished
+        if self.assignment.unverified:  # The run that the claim counted is the verifier's.
+            setting.meter.report(Used())
         outcome = self.assignment.unverified or (
             self._ask_agent(setting, recorder)
             if self.assignment.agent

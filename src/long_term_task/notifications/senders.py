@@ -59,9 +59,11 @@ def webhook(url: str, event: Mapping[str, Any], message_id: str, secret: str | N
 def openclaw(url: str, token: str, event: Event) -> None:
     """The gateway trusts this text, so it holds only ids: no title, result or output."""
     data = event.data
-    task, goal, cycle = data["task_id"], data.get("goal_id"), data.get("cycle")
+    task, goal, cycle = event.task_id, data.get("goal_id"), data.get("cycle")
     is_ready = event.own_name == "goal_ready"
-    if is_ready and data["kind"] == "caller":
+    if task is None:
+        text = f"ltt: {event.name}. See `ltt inbox`."
+    elif is_ready and data["kind"] == "caller":
         text = (
             f"ltt: goal {goal} of task {task} is ready for you. `ltt context {task}` has the "
             f"details, and `ltt done {task} {goal} --cycle {cycle}` reports it."

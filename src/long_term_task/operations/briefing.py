@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
-from long_term_task.ledger.execution import agents, attempts, budgets
+from long_term_task.ledger.execution import agents, attempts, budgets, caps
 from long_term_task.ledger.knowledge import briefs, drafts, findings, revising
 from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.knowledge.judging.agent import JudgeError
@@ -46,7 +46,7 @@ def _ask_agent(ws: Workspace, task_id: str, prompt: str) -> dict[str, Any]:
 
     with ws.writing(task_id) as (tx, task):
         chosen, settings = agents.judge_for(tx, task, ws.starter.env), task.spec
-        if not budgets.has_room(tx, task):
+        if not budgets.has_room(tx, task) or caps.reached(tx):
             raise JudgeError("The budget is spent.")
         if not (goals := graph.all_goals(tx, task, limit=1)):
             raise JudgeError("The task has no goal on which to count its use.")

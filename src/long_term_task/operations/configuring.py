@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from long_term_task.ledger import config
+from long_term_task.ledger import config, digest
+from long_term_task.ledger.execution import caps
 from long_term_task.operations import trust
 from long_term_task.operations.workspace import Workspace
 
@@ -20,7 +21,10 @@ def apply(ws: Workspace, path: str) -> dict[str, Any]:
 
     with taskfile.reading_config(ws.path(path)) as given, ws.store.write() as tx:
         trust.allow_config(ws, tx)
+        before = config.read(tx)
         config.replace(tx, given, ws.timezone)
+        caps.reconsider(tx)
+        digest.reschedule(tx, before)
     return config.shown(given)
 
 

@@ -55,9 +55,9 @@ class MirroredStore(TaskStore):
         try:
             for event in tx.events:
                 if event.own_name == "brief_published":
-                    _write_brief(self, event.task_id, event.data["number"])
+                    _write_brief(self, event.its_task_id, event.data["number"])
                 elif event.own_name == "whiteboard_update":
-                    write_board(self, event.task_id)
+                    write_board(self, event.its_task_id)
             if tx.has_changed_queue and (file := file_mirror.path_for(self)):
                 file_mirror.mirror(self, file)
         except Exception as error:

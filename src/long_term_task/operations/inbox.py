@@ -23,9 +23,8 @@ def inbox(ws: Workspace, since: str | datetime | timedelta | None = None) -> Inb
     catch_up.catch_up_all(ws.store)
     branches.notice_merges(ws)
     with ws.store.read() as tx:
-        return inbox_view.build(
-            tx, _start(ws, "24h" if since is None else since, tx.now), waits.say
-        )
+        start = _start(ws, "24h" if since is None else since, tx.now)
+        return inbox_view.build(tx, start, waits.say, ws.timezone)
 
 
 def inbox_text(ws: Workspace, view: InboxView, format: Format = "text") -> str:  # noqa: A002

@@ -10,7 +10,7 @@ from sqlalchemy import select
 
 from long_term_task.ledger.db.models import Attempt, Task
 from long_term_task.ledger.db.transaction import Transaction
-from long_term_task.ledger.execution import budgets
+from long_term_task.ledger.execution import budgets, caps
 from long_term_task.ledger.execution.agents import Session
 from long_term_task.ledger.types import Usage
 from long_term_task.operations.workspace import Workspace
@@ -50,10 +50,15 @@ class AttemptRecorder:
         return bool(self.write(lambda tx, task: budgets.record(tx, task, self._attempt(tx), used)))
 
     def has_budget(self) -> bool:
-        return bool(self.write(budgets.has_room))
+        return bool(
+            self.write(lambda tx, task: budgets.has_room(tx, task) and not caps.reached(tx))
+        )
 
     def may_start_agent(self) -> bool:
-        return not self.write(lambda tx, task: budgets.pause_if_spent(tx, task, needs_run=True))
+        def is_refused(tx: Transaction, task: Task) -> bool:
+            return budgets.pause_if_spent(tx, task, needs_run=True) or bool(caps.reached(tx))
+
+        return not self.write(is_refused)
 
     def _attempt(self, tx: Transaction) -> Attempt:
         return tx.scalars(select(Attempt).filter_by(token=self.token)).one()

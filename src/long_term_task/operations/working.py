@@ -16,12 +16,20 @@ from long_term_task.ledger.errors import (
     PausedError,
     RefusedError,
 )
-from long_term_task.ledger.execution import attempts, board, budgets, claims, endings, questions
+from long_term_task.ledger.execution import (
+    attempts,
+    board,
+    budgets,
+    caps,
+    claims,
+    endings,
+    questions,
+)
 from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.claims import Subject
 from long_term_task.ledger.knowledge import drafts, findings
 from long_term_task.ledger.plans import graph
-from long_term_task.ledger.times import parse_duration
+from long_term_task.ledger.times import iso, parse_duration
 from long_term_task.ledger.types import GoalView, QuestionView, Whiteboard
 from long_term_task.ledger.views import describe
 from long_term_task.operations import briefing, followup, trust
@@ -207,7 +215,13 @@ def _complete(
         if failure and ws.starter.stop.reason:
             raise RefusedError("The check was interrupted, so the goal is not done. Report again.")
         if isinstance(failure, endings.OverBudget):
-            recorder.write(partial(budgets.pause_if_spent, needs_run=True))
+            if not recorder.write(partial(budgets.pause_if_spent, needs_run=True)):
+                with ws.store.read() as tx:
+                    if cap := caps.reached(tx):
+                        raise RefusedError(
+                            "All tasks together have reached their cap, so the verifier can't "
+                            f"run. Report again after {iso(cap.until)}."
+                        )
             raise PausedError(
                 f"Task {task.id} has no budget left for its verifier. Raise `budget`."
             )

@@ -183,8 +183,8 @@ def test_all_views_agree_and_every_suggested_command_is_accepted(
                 history.step()
             with manager._workspace.store.write() as tx:
                 tx.delete(tasks.find(tx, history.task.id))
-    # These need a repository, and so are in tests/checkpoints.
-    assert tried == waits.REASONS.keys() - {"turn", "branch_ready"}
+    # Two need a repository, and so are in tests/checkpoints. `cap` is in test_caps.py.
+    assert tried == waits.REASONS.keys() - {"turn", "branch_ready", "cap"}
 
 
 def test_each_reason_has_its_words_and_its_row_in_the_manual():

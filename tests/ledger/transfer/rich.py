@@ -4,7 +4,7 @@ import json
 import os
 
 from long_term_task.ledger.db.models import Record
-from long_term_task.ledger.execution import attempts, diffs, runs
+from long_term_task.ledger.execution import attempts, diffs, runs, spending
 from long_term_task.ledger.knowledge import evidence
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.plans import graph
@@ -79,6 +79,7 @@ def _record_a_run(store, task_id):
         )
         file = {"path": "说明.md", "change": "added", "added": 1, "removed": 0}
         diffs.close(tx, span, "b" * 40, diffs.Content([file], f"+{SECRETS[0]}\n"), [])
+        spending.record(tx, attempt, {"usd": 0.25, "tokens": 1200, "runs": 1})
         attempts.complete(tx, task, attempt, attempts.Output("fetched"))
         tx.add(Record(path=attempt.idempotency_key, content=b"\x00\xff"))
         runs.end(tx, task, "stepped")

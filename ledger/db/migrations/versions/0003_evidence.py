@@ -25,6 +25,8 @@ def upgrade() -> None:
     _add_working_trees()
     _add_sources()
     _add_quotes_and_results()
+    _add_spending()
+    _allow_events_of_no_task()
     _note_last_write()
 
 
@@ -131,6 +133,45 @@ def _add_quotes_and_results() -> None:
     )
     op.create_index(op.f("ix_ltt_pages_task_id_address"), "ltt_pages", ["task_id", "address"])
     op.create_index(op.f("ix_ltt_pages_task_id_goal_id"), "ltt_pages", ["task_id", "goal_id"])
+
+
+def _add_spending() -> None:
+    op.create_table(
+        "ltt_spending",
+        sa.Column("at", sa.BigInteger(), autoincrement=False, nullable=False),
+        sa.Column("usd", sa.Double(), nullable=False),
+        sa.Column("tokens", sa.BigInteger(), nullable=False),
+        sa.Column("runs", sa.Integer(), nullable=False),
+        sa.Column("unpriced_runs", sa.Integer(), nullable=False),
+        sa.Column("unpriced_tokens", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("at", name=op.f("pk_ltt_spending")),
+    )
+    op.execute(
+        "INSERT INTO ltt_spending SELECT CAST(started_at AS BIGINT) / 900 * 900, "
+        "coalesce(sum(usd), 0), coalesce(sum(tokens), 0), coalesce(sum(agent_runs), 0), "
+        "coalesce(sum(CASE WHEN usd IS NULL THEN agent_runs END), 0), "
+        "coalesce(sum(CASE WHEN usd IS NULL THEN tokens END), 0) "
+        "FROM ltt_attempts WHERE usd > 0 OR tokens > 0 OR agent_runs > 0 GROUP BY 1"
+    )
+
+
+def _allow_events_of_no_task() -> None:
+    if op.get_bind().dialect.name != "sqlite":
+        for table in ("ltt_events", "ltt_outbox"):
+            op.alter_column(table, "task_id", nullable=True)
+        return
+    # SQLite rebuilds a table. That would empty the outbox, and give deleted events' ids out again.
+    op.execute("CREATE TEMP TABLE kept_outbox AS SELECT * FROM ltt_outbox")
+    op.execute("CREATE TEMP TABLE kept_id AS SELECT * FROM sqlite_sequence WHERE name='ltt_events'")
+    op.execute("DELETE FROM ltt_outbox")
+    with op.batch_alter_table("ltt_events", table_kwargs={"sqlite_autoincrement": True}) as events:
+        events.alter_column("task_id", nullable=True)
+    with op.batch_alter_table("ltt_outbox") as outbox:
+        outbox.alter_column("task_id", nullable=True)
+    op.execute("DELETE FROM sqlite_sequence WHERE name = 'ltt_events'")
+    for table, kept in (("ltt_outbox", "kept_outbox"), ("sqlite_sequence", "kept_id")):
+        op.execute(f"INSERT INTO {table} SELECT * FROM {kept}")
+        op.execute(f"DROP TABLE {kept}")
 
 
 def _note_last_write() -> None:
