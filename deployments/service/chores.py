@@ -19,6 +19,7 @@ from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up, tasks
+from long_term_task.operations import digesting
 
 _PRESENCE_SECONDS = 60
 _SYNC_SECONDS = 10
@@ -41,12 +42,13 @@ class Chores:
         self._wake_ups: dict[str, tuple[float, int]] = {}  # When next, and how many so far.
 
     def keep_ledger(self) -> None:
-        """Leases and periodic reports, which must not wait on Prefect."""
+        """Leases, periodic reports and the digest, which must not wait on Prefect."""
         if abs(time.time() - self._present_at) > _PRESENCE_SECONDS / 3:
             with self._store.write() as tx:
                 locks.take(tx, locks.SERVICE, _PRESENCE_SECONDS)
             self._present_at = time.time()
         catch_up.catch_up_all(self._store)
+        digesting.send_if_due(workspace_of(self._registry.ledger))
 
     def start_runs(self) -> None:
         """Slots come first, so that the worker knows what their runs will have to do."""
