@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from long_term_task.ledger.types import ChangedFile, DiffSummary
 from long_term_task.text import one_line
 
+_LINES = {"+": "added", "-": "removed", " ": "same", "@": "hunk"}
 _WORDS = {
     "en": {
         "file": "1 file, +{added} −{removed}",
@@ -85,6 +87,25 @@ def quoted(put_back_patch: str) -> str:
     """As comments, which `git apply` passes over, since the tree doesn't have these changes."""
     lines = ["The agent's version of the protected files:", *put_back_patch.split("\n")[:-1]]
     return "".join(f"# {each}\n" for each in lines) if put_back_patch else ""
+
+
+def by_file(patch: str) -> list[tuple[str, list[tuple[str, str]]]]:
+    """Each path with its lines, marked added, removed, same, hunk or note.
+
+    A file that was too large to store has no lines. What is `quoted` comes first, with no path.
+    """
+    files: list[tuple[str, list[tuple[str, str]]]] = []
+    for part in filter(None, re.split(r"(?m)^(?=diff --git )", patch)):
+        lines, path = part.removesuffix("\n").split("\n"), ""
+        if is_head := lines[0].startswith("diff --git "):
+            both = lines.pop(0).removeprefix("diff --git ")
+            path = both[: len(both) // 2].strip('"').removeprefix("a/")
+        files.append((path, marked := []))
+        for each in lines:
+            is_head &= not each.startswith("@@")
+            if not (is_head and each.startswith(("index ", "--- ", "+++ "))):
+                marked.append((_LINES.get(each[:1], "note"), each.removesuffix("\r")))
+    return files
 
 
 def counts(shown: DiffSummary, lang: str = "en") -> str:

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
+from typing import Any
 from zoneinfo import ZoneInfo
 
 from long_term_task.ledger.db.transaction import Transaction
@@ -19,6 +20,7 @@ from long_term_task.ledger.inbox_types import (
     GoalDiff,
     InboxView,
     Moment,
+    Named,
     Need,
     Paused,
     PlanChange,
@@ -67,6 +69,10 @@ def _plain(text: str) -> str:
     return " ".join(_CONTROL.sub(" ", _COLOUR.sub("", text)).split())
 
 
+def _entry(row: Named, text: str, **fields: Any) -> Entry:
+    return Entry(_plain(row["task_name"]), text, task_id=row["task_id"], **fields)
+
+
 @dataclass
 class Wording:
     lang: str
@@ -101,7 +107,7 @@ class Wording:
             section("paused", len(paused), [*map(self._paused, paused[:_ROWS_SHOWN])]),
             section("upcoming", len(upcoming), [*map(self._upcoming, upcoming[:_ROWS_SHOWN])]),
         ]
-        span = {"since": self._at(view["since"]), "now": self._at(self.now), "zone": self.timezone}
+        span = {"since": self.at(view["since"]), "now": self.at(self.now), "zone": self.timezone}
         return Page(
             span=words["span"].format(**span),
             needs=self.needs(view["needs_you"]),
@@ -114,13 +120,13 @@ class Wording:
         """Entries of one kind in one top-level task go under the first of them."""
         firsts: dict[tuple[str, str | None], Entry] = {}
         for need in needs:
-            entry = self._need(need)
+            entry = self.need(need)
             key = (entry.kind, need["top"]["task_id"] if need["top"] else need["task_id"])
             if (first := firsts.setdefault(key, entry)) is not entry:
                 first.others.append(entry)
         return list(firsts.values())
 
-    def _need(self, need: Need) -> Entry:
+    def need(self, need: Need) -> Entry:
         words, kind, reason = self.words, need["kind"], need["reason"]
         label, sentence, *labels = (
             NOTICES[kind][self.lang == "zh"]
@@ -138,7 +144,7 @@ class Wording:
         top = need["top"]["task_name"] if need["top"] else ""
         names = (top, (need["task_name"] or "").removeprefix(top and f"{top}: "))
         commands = zip(labels, (need["command"], need["other_command"]), strict=False)
-        times = {"at": self._at(need["since"]), "until": self._at(need.get("until", self.now))}
+        times = {"at": self.at(need["since"]), "until": self.at(need.get("until", self.now))}
         waited = words["waited"].format(self._between(need["since"], self.now))
         said = sentence.format_map({**need, "used": used, **times})
         return Entry(
@@ -153,6 +159,7 @@ class Wording:
             folded=need["more"],
             read=f"ltt next {need['task_id']}" if kind == "approval" else "",
             left_out=need.get("left_out", 0),
+            task_id=need["task_id"],
         )
 
     def _change(self, change: Change) -> Entry:
@@ -162,8 +169,8 @@ class Wording:
             words["tally"].format(count=n, mark=words[key]) for key, n in counts.items() if n
         )
         details = [*map(self._changed_item, change["items"])]
-        return Entry(
-            _plain(change["task_name"]),
+        return _entry(
+            change,
             words["comma"].join(tallies),
             details=details,
             commands=[(words["read"], change["command"])],
@@ -190,9 +197,9 @@ class Wording:
         ]
         more = delivery["count"] - len(results)
         times = f" · {words['times'].format(delivery['cycles'])}" * (delivery["cycles"] > 1)
-        return Entry(
-            _plain(delivery["task_name"]),
-            self._at(delivery["at"]) + times,
+        return _entry(
+            delivery,
+            self.at(delivery["at"]) + times,
             details=details + [words["more"].format(more)] * bool(more),
             commands=[(words["read"], delivery["command"])],
         )
@@ -205,14 +212,15 @@ class Wording:
             if is_suspect(each):
                 name = _plain(f"⚠ {each['task_name']} › {each['goal_id']}")
                 details = [_plain(line) for line in file_changes.warnings(each, self.lang)]
-                entry = Entry(name, details[0], commands=[(see, each["command"])])
+                entry = Entry(name, details[0], task_id=each["task_id"])
+                entry.commands = [(see, each["command"])]
                 whole = each["title"] + colon + file_changes.line(each, self.lang)
                 entry.details = [*details[1:], _plain(whole)]
                 entries.append(entry)
             else:
                 by_task.setdefault(each["task_id"], []).append(each)
         for task_id, own in by_task.items():
-            entry = Entry(_plain(own[0]["task_name"]), file_changes.total(own, self.lang))
+            entry = _entry(own[0], file_changes.total(own, self.lang))
             entry.details = [
                 _plain(d["title"] + colon + file_changes.line(d, self.lang))
                 for d in own[:_ROWS_SHOWN]
@@ -235,21 +243,21 @@ class Wording:
         count = len(lines) + sum(each["more"] for each in changes)
         more = [words["more"].format(count - len(details))] * (count > len(details))
         times = f" · {words['times'].format(len(changes))}" * (len(changes) > 1)
-        return Entry(
-            _plain(last["task_name"]),
+        return _entry(
+            last,
             _plain(last["source"]) + times,
             details=details + more,
             commands=[(words["read"], f"ltt report {last['task_id']}")],
         )
 
     def _finished(self, moment: Moment) -> Entry:
-        return Entry(_plain(moment["task_name"]), self._at(moment["at"]) + self._ticks(moment))
+        return _entry(moment, self.at(moment["at"]) + self._ticks(moment))
 
     def _paused(self, paused: Paused) -> Entry:
         said = waits.words(paused["reason"], self.lang)
         resume = said.action, f"ltt resume {paused['task_id']}"
-        text = said.line.format(at=self._at(paused["at"]))
-        return Entry(_plain(paused["task_name"]), text, commands=[resume])
+        text = said.line.format(at=self.at(paused["at"]))
+        return _entry(paused, text, commands=[resume])
 
     def _ticks(self, row: Moment | Running) -> str:
         said = ticks.in_words(row["ticks"], self.lang) if "ticks" in row else ""
@@ -259,7 +267,7 @@ class Wording:
         """One entry for each task, which leads with what matters most."""
         entries: dict[str, Entry] = {}
         for change in changes:
-            new = Entry(_plain(change["task_name"]), _plain(self._plan_change(change)))
+            new = _entry(change, _plain(self._plan_change(change)))
             if (first := entries.setdefault(change["task_id"], new)) is not new:
                 first.details.append(new.text)
         return list(entries.values())
@@ -277,7 +285,7 @@ class Wording:
     def _running(self, running: Running) -> Entry:
         words, until = self.words, running["until"]
         state = waits.words(running["reason"], self.lang).line.format(
-            waited=self._between(running["since"], self.now), until=until and self._at(until)
+            waited=self._between(running["since"], self.now), until=until and self.at(until)
         )
         parts = (
             state,
@@ -286,12 +294,12 @@ class Wording:
         )
         text = words["comma"].join(filter(None, parts)) + self._ticks(running)
         title = f" · {running['title']}" if running["title"] else ""
-        return Entry(_plain(running["task_name"]), _plain(text + title))
+        return _entry(running, _plain(text + title))
 
     def _upcoming(self, moment: Moment) -> Entry:
         left = self._between(self.now, moment["at"])
-        due = self.words["due"].format(at=self._at(moment["at"]), left=left)
-        return Entry(_plain(moment["task_name"]), due + self._ticks(moment))
+        due = self.words["due"].format(at=self.at(moment["at"]), left=left)
+        return _entry(moment, due + self._ticks(moment))
 
     def _notes(self, view: InboxView) -> Iterator[str]:
         words = self.words
@@ -310,7 +318,7 @@ class Wording:
         if view["quiet"]:
             yield words["quiet"].format(view["quiet"])
 
-    def _at(self, moment: str) -> str:
+    def at(self, moment: str) -> str:
         local = datetime.fromisoformat(moment).astimezone(ZoneInfo(self.timezone))
         is_near = abs(local - datetime.fromisoformat(self.now)).days < 180
         return local.strftime("%m-%d %H:%M" if is_near else "%Y-%m-%d %H:%M")

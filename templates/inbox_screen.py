@@ -32,6 +32,7 @@ class Entry:
     """For an approval: the command that prints all of the work."""
     left_out: int = 0
     """How many characters of that work the details lack."""
+    task_id: str | None = None
 
 
 @dataclass

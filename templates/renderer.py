@@ -23,6 +23,9 @@ from long_term_task.text import format_duration, readable, shorten, without_code
 
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
+_UNSEEN = re.compile(
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+|\s+|.", re.DOTALL)
 
 
@@ -106,6 +109,9 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "code_parts": markdown.code_parts,
         "output": output,
         "changed_files": file_changes.line,
+        "by_file": file_changes.by_file,
+        "visible": _visible,
+        "without_colours": lambda text: re.sub(r"\x1b\[[\d;]*m", "", text),
         "after_label": markdown.after_label,
         "paragraphs": _paragraphs,
         "in_words": _in_words,
@@ -119,6 +125,11 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
 def _as_markdown_text(value: Any) -> Any:
     is_text = isinstance(value, str) and not isinstance(value, markdown.Source)
     return markdown.escape(value) if is_text else value
+
+
+def _visible(text: str) -> str:
+    """For work that is to be judged: a character that hides or reorders others is spelled out."""
+    return _UNSEEN.sub(lambda found: f"<U+{ord(found[0]):04X}>", text.replace("\r\n", "\n"))
 
 
 def _paragraphs(text: str) -> list[list[str]]:

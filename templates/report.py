@@ -62,18 +62,23 @@ def markdown(store: Store, tx: Transaction, task: Task, most_goals: int | None =
 
 
 def html(store: Store, tx: Transaction, task: Task) -> str:
-    shown = briefs.current(tx, task) if task.findings_clock else None
     lang = language(tx, task)
-    return render(
-        store.work_dir,
-        "report.html",
-        lang,
-        **_progress(tx, task, lang, None),
+    values = html_values(tx, task, lang)
+    return render(store.work_dir, "report.html", lang, **values, patches=patches(tx, task))
+
+
+def html_values(
+    tx: Transaction, task: Task, lang: str, most_goals: int | None = None, brief: int | None = None
+) -> dict[str, Any]:
+    """For the report's file, and for the task's page."""
+    shown = briefs.current(tx, task) if task.findings_clock else None
+    shown = briefs.numbered(tx, task, brief) if brief else shown
+    return dict(
+        **_progress(tx, task, lang, most_goals),
         cycles=describe.timeline(tx, task, _CYCLES_SHOWN),
         brief=shown and briefs.as_json(tx, task, shown, full=task.spec.brief == "full"),
         only_changes=task.spec.brief == "changes",
-        patches=patches(tx, task),
-        **_marks(tx, task, lang),
+        **labels(tx, task, lang),
         quoting=tx.scalars(
             findings.standing(task)
             .where(Finding.quote.is_not(None))
@@ -87,7 +92,7 @@ def html(store: Store, tx: Transaction, task: Task) -> str:
     )
 
 
-def _marks(tx: Transaction, task: Task, lang: str) -> dict[str, Any]:
+def labels(tx: Transaction, task: Task, lang: str) -> dict[str, Any]:
     has_sources = evidence.has_sources(tx, task)
     unquoted = select(Finding.number).filter_by(task_id=task.id, is_agents=True, evidence="none")
     agents = set(map(findings.id_of, tx.scalars(unquoted)))
@@ -146,7 +151,7 @@ def brief(
         work_dir,
         "brief.md",
         lang,
-        **_marks(tx, task, lang),
+        **labels(tx, task, lang),
         topic=task.name,
         brief=data,
         changed=[item for item in data["items"] if item["mark"] != "unchanged"],

@@ -28,11 +28,11 @@ def of_cycle(tx: Transaction, task: Task) -> Usage:
 
 def subtasks_of_cycle(tx: Transaction, task: Task) -> list[str]:
     own = [child for child in task_tree.children(tx, task) if child.parent_cycle == task.cycle]
-    return [task_id for child in own for task_id in _with_descendants(tx, child)]
+    return [task_id for child in own for task_id in with_descendants(tx, child)]
 
 
 def in_total(tx: Transaction, task: Task) -> Usage:
-    return _sum(tx, Attempt.task_id.in_(list(_with_descendants(tx, task))))
+    return _sum(tx, Attempt.task_id.in_(list(with_descendants(tx, task))))
 
 
 def record(tx: Transaction, task: Task, attempt: Attempt, used: Usage) -> bool:
@@ -109,10 +109,10 @@ def limits(tx: Transaction, task: Task) -> Iterator[tuple[Task, _Kind, float, fl
             yield from ((owner, k, used[k] or 0, budget[k]) for k in _KINDS if k in budget)
 
 
-def _with_descendants(tx: Transaction, task: Task) -> Iterator[str]:
+def with_descendants(tx: Transaction, task: Task) -> Iterator[str]:
     yield task.id
     for child in task_tree.children(tx, task):
-        yield from _with_descendants(tx, child)
+        yield from with_descendants(tx, child)
 
 
 def _sum(tx: Transaction, which: ColumnElement[bool]) -> Usage:

@@ -39,7 +39,7 @@ def find(tx: Transaction, roster: Roster, found: Iterable[Wait], say: Say) -> li
         _undelivered(tx),
         _stale_items(tx),
     )
-    needs = [_from_wait(each, say(each, tx.now, each.task.id)[0]) for each in chosen]
+    needs = [from_wait(each, say(each, tx.now, each.task.id)[0]) for each in chosen]
     needs += (need for kind in notices for need in sorted(kind, key=lambda each: each["since"]))
     return _folded(roster, needs)
 
@@ -84,7 +84,7 @@ def _need(
     }
 
 
-def _from_wait(wait: Wait, sentence: str) -> Need:
+def from_wait(wait: Wait, sentence: str) -> Need:
     task, goal, details = wait.task, wait.goal, wait.details
     text = shorten(without_traceback(wait.text), _EXCERPT_CHARS) or sentence
     need = _need(wait.reason, task, text, wait.since, wait.command or "", wait.other_command, goal)

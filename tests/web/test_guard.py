@@ -8,21 +8,8 @@ from pathlib import Path
 import httpx
 import pytest
 
-from long_term_task.deployments import server as servers
 from long_term_task.deployments.service import sign_in, state_file
-from long_term_task.web import server
 from tests.support import LTT, wait_for
-
-
-@pytest.fixture
-def browser(manager):
-    """A client of the page, which is served from this process. It has no cookie yet."""
-    ws = manager._workspace
-    with servers.listen(0) as listener, server.serving(ws, listener, str):
-        url = f"http://127.0.0.1:{listener.getsockname()[1]}/"
-        with httpx.Client(base_url=url, trust_env=False, timeout=60) as client:
-            client.link, client.origin = sign_in.address(ws, url), url.rstrip("/")
-            yield client
 
 
 def test_the_link_becomes_a_cookie_and_leaves_the_address_bar(browser):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import logging
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from long_term_task import log
@@ -166,6 +167,15 @@ def read(store: Store, attempt: Attempt) -> str:
         return textfile.decode_output(path_of(store, attempt).read_bytes())
     except FileNotFoundError:
         return ""
+
+
+def read_end(store: Store, attempt: Attempt, size: int) -> tuple[str, bool]:
+    """The last lines within `size` bytes, and whether there is more before them."""
+    tail = Tail(size)
+    with suppress(FileNotFoundError), path_of(store, attempt).open("rb") as file:
+        file.seek(max(file.seek(0, io.SEEK_END) - size - 1, 0))
+        tail.write(file.read())
+    return tail.text, tail.total > size
 
 
 def discard_old(store: Store, task_id: str, cycle: int) -> None:

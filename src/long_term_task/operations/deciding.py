@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from long_term_task.ledger.db.models import Task
@@ -12,7 +13,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.execution import decisions
 from long_term_task.ledger.execution.decisions import Decision
-from long_term_task.ledger.plans import graph
+from long_term_task.ledger.views.offers import version_of as version_of  # noqa: PLC0414
 from long_term_task.operations import working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.templates.form import WORDS
@@ -22,20 +23,22 @@ class OutOfDateError(RefusedError):
     """The form's matter is settled, or is not what the form showed."""
 
 
-def version_of(tx: Transaction, decision: Decision) -> str:
-    """The key, and for an approval the work before it, which can be redone while it is open."""
-    if decision.question:
-        return decision.key
-    return f"{decision.key}-{graph.token_of(tx, decision.task, decision.goal)}"
-
-
-def submit(ws: Workspace, task_id: str, version: str, given: Mapping[str, Any], lang: str) -> str:
+def submit(
+    ws: Workspace,
+    task_id: str,
+    version: str,
+    given: Mapping[str, Any],
+    lang: str,
+    *,
+    even_if_paused: bool = False,
+) -> str:
     """Record a form's fields, and say what they came to: Approved, Rejected or Answered."""
     words, text = WORDS[lang], {name: str(value).strip() for name, value in given.items() if value}
-    ws = _WhileOpen(ws.store, ws.starter, version=version)
+    find = partial(_find, version=version, even_if_paused=even_if_paused)
+    ws = only_if(ws, find)
     try:
         with ws.reading(task_id) as (tx, task):
-            decision = _find(tx, task, version)
+            decision = find(tx, task)
     except NotFoundError:
         raise OutOfDateError("The task is gone.") from None
     if decision.question:
@@ -54,21 +57,25 @@ def submit(ws: Workspace, task_id: str, version: str, given: Mapping[str, Any], 
     return "Rejected"
 
 
-@dataclass(frozen=True)
-class _WhileOpen(Workspace):
-    """Checks the version in the transaction that records the answer, so nothing comes between."""
+def only_if(ws: Workspace, require: Callable[[Transaction, Task], object]) -> Workspace:
+    """A workspace that calls `require` in each transaction that writes, so none comes between."""
+    return _Conditional(ws.store, ws.starter, require=require)
 
-    version: str = ""
+
+@dataclass(frozen=True, kw_only=True)
+class _Conditional(Workspace):
+    require: Callable[[Transaction, Task], object]
 
     @contextmanager
     def writing(self, task: str, *, deleted: bool = False) -> Iterator[tuple[Transaction, Task]]:
         with super().writing(task, deleted=deleted) as (tx, found):
-            _find(tx, found, self.version)
+            self.require(tx, found)
             yield tx, found
 
 
-def _find(tx: Transaction, task: Task, version: str) -> Decision:
-    for decision in decisions.open_decisions(tx, Task.id == task.id, Task.paused_by.is_(None)):
+def _find(tx: Transaction, task: Task, version: str, even_if_paused: bool) -> Decision:
+    is_asked = even_if_paused or not task.paused_by
+    for decision in decisions.open_decisions(tx, Task.id == task.id) if is_asked else ():
         if version.startswith(decision.key) and version_of(tx, decision) == version:
             return decision
     raise OutOfDateError("The form is out of date.")

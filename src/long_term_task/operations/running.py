@@ -116,6 +116,19 @@ def execute(
         )
 
 
+def leave_to_service(
+    workspace: Workspace, task_id: str, *, again: bool = False, failed: bool = False
+) -> None:
+    """Ask for what `execute` would do, and leave it to the service. No goal is reported done."""
+    with workspace.writing(task_id) as (tx, task):
+        runs.require_free(tx, task)
+        if failed:
+            edits.retry_failed(tx, task)
+        runs.request(tx, task, RunRequest(task.id, after_cycle=task.cycle if again else None))
+        if not task.is_complete and runs.outcome_if_over(tx, task):
+            runs.wait(tx, task)
+
+
 def watchdog(
     workspace: Workspace, wake: Callable[[list[Task]], list[str]] | None = None
 ) -> WatchdogReport:

@@ -42,7 +42,8 @@ _REFUSALS = {
 _REFUSAL_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8">
 <meta name="viewport" content="width=device-width, initial-scale=1"><title>ltt</title>
 <link rel="stylesheet" href="/static/page.css">
-<main><h1>ltt</h1><p>{}</p><p lang="zh">{}</p></main></html>"""
+<link rel="icon" href="/static/icon.svg">
+<main><section class="empty"><h1>ltt</h1><p>{}</p><p lang="zh">{}</p></section></main></html>"""
 
 
 class Guard:
