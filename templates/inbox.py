@@ -29,7 +29,7 @@ from long_term_task.ledger.inbox_types import (
 )
 from long_term_task.ledger.lifecycle import tasks
 from long_term_task.ledger.views import ticks
-from long_term_task.templates import evidence, file_changes, inbox_screen, report, waits
+from long_term_task.templates import evidence, file_changes, inbox_screen, report, spending, waits
 from long_term_task.templates.changes import in_words
 from long_term_task.templates.inbox_screen import Entry, Page, Section
 from long_term_task.templates.inbox_words import ACTIONS, NOTICES, WORDS
@@ -315,6 +315,7 @@ class Wording:
                 f"{_plain(each['task_name'])} {format_usage({**each, 'tokens': None, 'runs': 0})}"
                 for each in priced[:_COSTS_SHOWN]
             )
+        yield from spending.notes(view, self.lang)
         if view["quiet"]:
             yield words["quiet"].format(view["quiet"])
 

@@ -11,12 +11,12 @@ from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Cycle, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.event_types import BudgetReached
+from long_term_task.ledger.execution import caps, spending
 from long_term_task.ledger.lifecycle import cycles, task_tree, tasks
 from long_term_task.ledger.types import Usage
 
 _Kind = Literal["usd", "tokens", "runs"]
 _KINDS: tuple[_Kind, ...] = ("usd", "tokens", "runs")
-_WARNING_SHARE = 0.8
 
 
 def of_cycle(tx: Transaction, task: Task) -> Usage:
@@ -37,11 +37,11 @@ def in_total(tx: Transaction, task: Task) -> Usage:
 
 def record(tx: Transaction, task: Task, attempt: Attempt, used: Usage) -> bool:
     """Store all that an attempt has used so far. False if its work must stop for a budget."""
-    attempt.usd, attempt.tokens, attempt.agent_runs = used["usd"], used["tokens"], used["runs"]
-    attempt.cached_tokens = used.get("cached_tokens")
+    spending.record(tx, attempt, used)
+    caps.announce(tx)
     may_go_on = True
     for owner, kind, spent, limit in limits(tx, task):
-        if spent >= _WARNING_SHARE * limit and _is_news(cycles.current(tx, owner), kind, limit):
+        if spent >= caps.WARNING_SHARE * limit and _is_news(cycles.current(tx, owner), kind, limit):
             events.emit(tx, owner, budget_warning={"kind": kind, "used": spent, "limit": limit})
         # The last run that the budget allows may finish.
         may_go_on &= kind == "runs" or spent < limit

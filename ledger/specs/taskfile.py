@@ -187,7 +187,10 @@ def _normalize_goal(goal: Any, path: Path) -> Any:
 
 def _normalize_target(target: Any, path: Path) -> Any:
     if not isinstance(target, Mapping):
-        raise InvalidInputError("A `notify` entry is a mapping, such as `webhook: URL`.", path)
+        raise InvalidInputError(
+            "A `notify` entry is a mapping, such as `webhook: URL`, with a plain colon and space.",
+            path,
+        )
     return _normalize(target, Target, path)
 
 

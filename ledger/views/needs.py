@@ -49,6 +49,10 @@ def _folded(roster: Roster, found: list[Need]) -> list[Need]:
     kept: dict[object, Need] = {}
     for number, need in enumerate(found):
         key: object = number
+        if need["reason"] == "cap":  # It is no one task's.
+            need["task_id"] = need["task_name"] = need["goal_id"] = need["title"] = None
+            kept.setdefault("cap", need)
+            continue
         if (task_id := need["task_id"]) and roster.rows[task_id].parent_id:
             need["top"] = roster.named(task_id)
             if need["kind"] not in _DECISIONS:
@@ -173,7 +177,8 @@ def _undelivered(tx: Transaction) -> Iterator[Need]:
     }
     for trouble in troubles:
         event = tx.get_one(Event, events[trouble["receiver"]])
-        task, text = tx.get(Task, event.task_id), outbox.in_words(trouble)
+        task = tx.get(Task, event.task_id) if event.task_id else None
+        text = outbox.in_words(trouble)
         command = "ltt watchdog" if trouble["waiting"] else "ltt doctor"
         need = _need("undelivered", task, text, event.at, command)
         need["receiver"], need["error"] = trouble["receiver"], trouble["error"]

@@ -26,7 +26,7 @@ from long_term_task.ledger.lifecycle import catch_up, cycles, intent, task_tree,
 from long_term_task.ledger.plans import edits, graph
 from long_term_task.ledger.types import EventView, RunEnding, WatchdogReport
 from long_term_task.ledger.views import watchdog as watchdog_view
-from long_term_task.operations import working
+from long_term_task.operations import digesting, working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import StopToken
 from long_term_task.templates import waits
@@ -144,6 +144,7 @@ def watchdog(
     for task_id in () if wake or has_service else continued:
         if not workspace.starter.stop.reason:
             _wake_up(workspace, task_id)
+    digesting.send_if_due(workspace)
     store.courier.deliver_if_no_service()
     store.courier.finish(
         0 if has_service else _FLOW_DELIVERY_SECONDS if wake else _DELIVERY_SECONDS

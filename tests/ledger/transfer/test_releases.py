@@ -5,6 +5,7 @@ from contextlib import closing
 
 import pytest
 
+from long_term_task.ledger import outbox
 from long_term_task.ledger.db.store import SCHEMA_VERSION
 from tests.ledger.transfer.rich import exported, import_path, rows
 from tests.support import REPOSITORY
@@ -57,3 +58,22 @@ def test_a_first_release_ledger_learns_when_it_was_last_written(ledger, tmp_path
     with ledger("old")._workspace.store.read() as tx:
         assert tx.now < last_event  # Or opening it would have noted a later write.
         assert float(tx.setting("last_write_at")) == last_event
+
+
+def test_an_upgrade_keeps_the_outbox_the_event_ids_and_the_months_spending(ledger, tmp_path, clock):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "ledger.db")) as database:
+        database.executescript((FOLDERS[1] / "ledger.sql").read_text("utf-8"))
+        database.executescript("""
+            INSERT INTO ltt_outbox (receiver, event_id, task_id, target, tries, next_at)
+                SELECT 'r', id, task_id, '{"webhook": "http://127.0.0.1"}', 0, 1e12
+                FROM ltt_events LIMIT 1;
+            UPDATE sqlite_sequence SET seq = 9000 WHERE name = 'ltt_events';
+            UPDATE ltt_attempts SET usd = 2.5, agent_runs = 1 WHERE id = 1;
+        """)
+    manager = ledger("old")
+    with manager._workspace.store.read() as tx:
+        assert [each.receiver for each in outbox.next_deliveries(tx)] == ["r"]
+    assert manager.inbox()["month"]["usd"] == 2.5
+    (task := manager.create_task("new", ["One"])).done()
+    assert task.events()[0]["id"] > 9000
