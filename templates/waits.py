@@ -120,11 +120,11 @@ WORDS = {
     "cap": (
         Words("{goal} waits until {until}, as all tasks together have reached their cap.",
               "To go on sooner, raise `budget` in the settings that `{command}` shows.",
-              "Cap reached", "All tasks used {used}. Agents wait until {until}",
+              "Cap reached", "Agents wait until {until}",
               "To go on sooner, raise `budget` in"),
         Words("所有任务的总花费已达上限，{goal}将等到 {until}。",
               "如需提前继续，请调高 `{command}` 中的 `budget`。",
-              "总预算用尽", "所有任务已用 {used}。智能体将等到 {until}",
+              "总预算用尽", "智能体将等到 {until}",
               "如需提前继续，请调高 budget"),
     ),
     "put_off": (

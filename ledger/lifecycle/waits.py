@@ -10,7 +10,6 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, func, or_, select, true
@@ -30,7 +29,6 @@ from long_term_task.ledger.execution import (
 from long_term_task.ledger.lifecycle import cycles, slots, task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.plans.order import Order
-from long_term_task.ledger.types import Usage
 
 STALLED_SECONDS = 24 * 3600
 _SLOT_GRACE_SECONDS = 300
@@ -236,11 +234,6 @@ class _Reader:
         self._cycles = {cycle.task_id: cycle for cycle in tx.execute(current.where(is_open))}
         self._next = self._read_next(is_open & Task.paused_by.is_(None))
 
-    @cached_property
-    def _spent_at_cap(self) -> Usage:
-        cap = caps.reached(self.tx)
-        return cap.spent if cap else {"usd": None, "tokens": None, "runs": 0}
-
     def _read_next(self, scope: ColumnElement[bool]) -> dict[str, _Next]:
         def first(*where: ColumnElement[bool], order: Any = Goal.position) -> ScalarSelect[int]:
             free = select(Goal.key).filter_by(status="todo", blockers=0, open_children=0)
@@ -399,10 +392,8 @@ class _Reader:
         delayed = (each for each in (first.due_first, first.due_last) if each)
         capped = [each for each in delayed if each.deferred_for == caps.REASON]
         if capped and task.intent:
-            goal, details = capped[0], {"used": self._spent_at_cap}
-            yield Wait(
-                "cap", task, goal.updated_at, goal, "ltt config", None, goal.retry_at, "", details
-            )
+            goal = capped[0]
+            yield Wait("cap", task, goal.updated_at, goal, "ltt config", until=goal.retry_at)
             is_explained = True
             first = first._replace(due_first=None) if first.due_first in capped else first
         goal = None if first.due_last in capped else first.due_last

@@ -66,6 +66,7 @@ def build(tx: Transaction, since: float, say: Say, timezone: str = "UTC") -> Inb
     delivered = _delivered(tx, roster, since)
     shown |= {each["task_id"] for each in (*source_changes, *delivered)}
     shown |= {roster.top(each["task_id"]).id for each in needs_you if each["task_id"]}
+    shown |= {roster.top(each.task.id).id for each in found if each.reason == "cap"}
     scheduled = [row for row in roster.tops if row.next_slot_at and not row.paused_by]
     upcoming: list[Moment] = [
         _moment(row, row.next_slot_at)

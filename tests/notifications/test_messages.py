@@ -136,7 +136,7 @@ def test_progress_names_the_current_goal_and_reaches_100_once(make, receiver, de
 
 def test_the_manual_lists_every_event():
     page = (REPOSITORY / "docs/reference/events.md").read_text()
-    assert sorted(re.findall(r"(?m)^\| `(\w+)` \|", page)) == sorted(targets.EVENTS)
+    assert sorted(re.findall(r"(?m)^\| `(\w+)` \|", page)) == sorted(targets.ALL_EVENTS)
 
 
 def test_a_long_brief_is_cut_to_fit_a_chat(make, chat, receiver, deliver):

@@ -39,7 +39,7 @@ def test_agents_wait_at_a_cap_and_go_on_when_the_day_turns(
     assert [work(each, usd=0.5, tokens=100) for each in (one, other) * 2] == [1, 1, 0, 0]
     assert (one.status, reason(one), events_named(one, "task_failed")) == ("waiting", "cap", [])
     [need] = manager.inbox()["needs_you"]
-    assert (need["kind"], need["task_id"]) == ("budget", None)
+    assert (need["kind"], need["task_id"]) == ("budget", None) and not manager.inbox()["quiet"]
     assert need["until"] == "2026-01-05T16:00:00+00:00"
     clock.advance(16 * HOUR - 1)
     assert not stalled(store)
