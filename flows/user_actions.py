@@ -39,7 +39,7 @@ def obey(store: Store, listed: Sequence[Task]) -> None:
                 found = deployments.get(task.deployment_id)
                 edited = found if found and schedules.is_edited(found) else None
                 is_followed = edited and schedules.follow(tx, task, edited) is None
-                _apply(tx, task, found and pause_change(found), cancelled[task_id])
+                _apply(tx, task, pause_change(found) if found else None, cancelled[task_id])
                 has_service = is_followed and locks.is_held(tx, locks.SERVICE)
             if edited and is_followed and not has_service:
                 # Nothing else will record that, and the edit would undo the next `apply`.

@@ -189,7 +189,9 @@ class Worker:
         is_ours = flow_run.parameters.get("ledger") == document_name(self._store)
         try:
             if is_orphan and not (is_plain and is_ours):
-                gone = Crashed(message="Its deployment was deleted. Start a new run of another.")
+                gone: State[Any] = Crashed(
+                    message="Its deployment was deleted. Start a new run of another."
+                )
                 self._client.set_flow_run_state(flow_run.id, gone, force=True)
                 return False
             # The server would refuse to start an orphan.
