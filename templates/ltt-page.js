@@ -19,6 +19,7 @@ let toastTimer;
 const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 const forms = () => [...main.querySelectorAll("form[method=post]")];
 const hasTyping = (node) => [...node.querySelectorAll("textarea")].some((each) => each.value);
+const showEndOfLog = () => main.querySelector(".log")?.scrollTo(0, 1e9);
 const isSameKind = (a, b) => a.nodeName === b.nodeName && a.id === b.id && a.type === b.type;
 
 // Updating
@@ -131,7 +132,9 @@ async function load() {
   if (text === null || number !== loads || sending.size) return;
   const page = parse(text);
   document.title = page.title;
+  const hadLog = main.querySelector(".log");
   steadily(() => morph(main, page.querySelector("main")));
+  if (!hadLog) showEndOfLog();
 }
 
 async function poll() {
@@ -228,7 +231,7 @@ addEventListener("pointermove", (event) => {
 });
 
 toast.lastChild.addEventListener("click", () => (toast.hidden = true));
-for (const log of main.querySelectorAll(".log")) log.scrollTop = log.scrollHeight;
+showEndOfLog();
 
 // A link to a matter that is on another page of the inbox.
 const anchor = decodeURIComponent(location.hash.slice(1));
