@@ -23,9 +23,11 @@ OPENCLAW := 2026.9.6
 OPENCLAW_NODE := 24.24.0
 CLIENTS_STAMP := build/clients/.claude-code-$(CLAUDE_CODE)-codex-$(CODEX)
 OPENCLAW_STAMP := build/openclaw/.openclaw-$(OPENCLAW)
+NTFY := 2.21.0
+NTFY_STAMP := build/ntfy/.ntfy-$(NTFY)
 NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
 
-.PHONY: help setup nli clients openclaw newest-prefect demo test test-all test-heavy \
+.PHONY: help setup nli clients openclaw ntfy newest-prefect demo test test-all test-heavy \
 	test-chaos test-clients test-openclaw test-newest-prefect streams lint tree docs bench chaos
 
 help:
@@ -82,6 +84,16 @@ $(OPENCLAW_STAMP):
 	PATH="$(CURDIR)/$(@D)/node_modules/.bin:$$PATH" $(NPM_INSTALL) --prefix "$(@D)" openclaw@$(OPENCLAW)
 	touch "$@"
 
+ntfy: $(NTFY_STAMP)
+
+$(NTFY_STAMP):
+	@command -v micromamba >/dev/null || \
+		{ echo 'The tests of chats get an ntfy server with micromamba. Install that first.'; exit 1; }
+	rm -rf "$(@D)"
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels \
+		--channel conda-forge ntfy=$(NTFY)
+	touch "$@"
+
 demo: $(STAMP)
 	@rm -rf build/demo
 	@"$(BIN)/python" examples/price-watch/demo.py build/demo
@@ -89,10 +101,10 @@ demo: $(STAMP)
 test: $(STAMP)
 	$(PYTEST) -m 'not ($(HEAVY) or $(REAL_CLIENTS))'
 
-test-all: $(STAMP)-nli test-chaos test-clients
+test-all: $(STAMP)-nli $(NTFY_STAMP) test-chaos test-clients
 	scripts/with-postgres $(PYTEST) -m 'not ($(REAL_CLIENTS))'
 
-test-heavy: $(STAMP)-nli
+test-heavy: $(STAMP)-nli $(NTFY_STAMP)
 	scripts/with-postgres $(PYTEST) -m '($(HEAVY)) and not extended'
 
 # Apart from the other tests, whose servers it would starve of CPU.

@@ -24,7 +24,13 @@ def default_receivers(stored: ConfigSpec) -> list[dict[str, Any]]:
 
 
 def chat_targets(stored: ConfigSpec) -> list[dict[str, Any]]:
-    return []
+    return [{"chat": service} for service in stored.chat]
+
+
+def chat_variables(stored: ConfigSpec) -> set[str]:
+    """The names of those that hold a chat's secret. Whoever has one can speak for the owner."""
+    telegram, ntfy = stored.chat.get("telegram"), stored.chat.get("ntfy")
+    return {*([telegram["token_env"]] if telegram else ()), *([ntfy["url_env"]] if ntfy else ())}
 
 
 def replace(tx: Transaction, given: ConfigSpec, machine_timezone: str) -> None:

@@ -56,7 +56,14 @@ def enqueue(tx: Transaction, task: Task, event: Event) -> None:
     wanting = [each for each in listed if _wants(each, task, event)]
     if wanting and _repeats_progress(tx, event):
         wanting = [each for each in wanting if "webhook" in each]
+    if is_decision(event):  # Whoever else hears of it, this is where it can be answered.
+        wanting += config.chat_targets(settings)
     add(tx, event, wanting)
+
+
+def is_decision(event: Event) -> bool:
+    is_approval = event.own_name == "goal_ready" and event.data["kind"] == "approval"
+    return is_approval or event.own_name == "question_asked"
 
 
 def add(tx: Transaction, event: Event, receivers: list[dict[str, Any]]) -> None:

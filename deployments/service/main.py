@@ -17,7 +17,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
 from functools import partial
 from typing import IO, NoReturn
@@ -27,6 +27,7 @@ from long_term_task import __version__, log
 from long_term_task.deployments import connection, server, startup
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, sign_in, state_file, supervisor
+from long_term_task.deployments.service.listeners import Listeners
 from long_term_task.deployments.service.supervisor import Supervised
 from long_term_task.flows import internals
 from long_term_task.ledger import page_address, processes
@@ -105,6 +106,7 @@ class Service:
                 workspace_of(registry.ledger).store.courier,
             )
             chores.keep_ledger()
+            listeners = stack.enter_context(closing(Listeners(served)))
             for chore in (
                 chores.keep_ledger,
                 chores.start_runs,
@@ -115,6 +117,7 @@ class Service:
                 chores.show_inbox,
                 chores.name_runs,
                 courier.dispatch,
+                listeners.sync,
             ):
                 threading.Thread(
                     target=context.copy().run, args=[self._repeat, chore], daemon=True

@@ -8,7 +8,7 @@ from __future__ import annotations
 import json
 import plistlib
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -27,13 +27,16 @@ _SAVED = {
 }
 
 
-def save_settings(work_dir: Path, env: Mapping[str, str], warn: Callable[[str], None]) -> None:
-    """Keep what the service needs of `env`, for a unit to start it with."""
+def save_settings(
+    work_dir: Path, env: Mapping[str, str], warn: Callable[[str], None], also: Collection[str] = ()
+) -> None:
+    """Keep what the service needs of `env`, and the variables `also`, for a unit to start it."""
     server = connection.configured(work_dir, env)
     settings = {
         name: value
         for name, value in env.items()
         if name in _SAVED
+        or name in also
         or (server and name in server.settings)
         or (name.startswith("PG") and env.get("LTT_DATABASE_URL"))  # They complete the address.
     }

@@ -45,10 +45,21 @@ def take(tx: Transaction, name: str, seconds: float) -> None:
     tx.set_setting(f"lease.{name}", json.dumps(lease))
 
 
+def keep(tx: Transaction, name: str, seconds: float) -> bool:
+    """Take or renew the lease, unless another process holds it."""
+    if ours := _is_ours(tx, name) or not is_held(tx, name):
+        take(tx, name, seconds)
+    return ours
+
+
 def release(tx: Transaction, name: str) -> None:
-    lease = json.loads(tx.setting(f"lease.{name}") or "null")
-    if lease and processes.is_same(processes.identify(os.getpid()), lease["process"]):
+    if _is_ours(tx, name):
         tx.set_setting(f"lease.{name}", "null")
+
+
+def _is_ours(tx: Transaction, name: str) -> bool:
+    lease = json.loads(tx.setting(f"lease.{name}") or "null")
+    return bool(lease) and processes.is_same(processes.identify(os.getpid()), lease["process"])
 
 
 def rewind(tx: Transaction, step: float) -> None:

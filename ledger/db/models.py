@@ -682,6 +682,20 @@ class Delivery(Base):
     gave_up_at: Mapped[float | None]
 
 
+class ChatMessage(Base):
+    """A task's message in a chat that takes replies, under the code that a reply names."""
+
+    __tablename__ = "ltt_chat_messages"
+
+    code: Mapped[str] = mapped_column(primary_key=True)
+    service: Mapped[str]
+    task_id: Mapped[str] = task_key(index=True)
+    # Of the question or approval that it showed, if any.
+    version: Mapped[str | None]
+    sent_at: Mapped[float] = mapped_column(index=True)
+    is_used: Mapped[bool] = mapped_column(default=False)
+
+
 class Record(Base):
     """Prefect's persisted copy of a result, written through the Ledger block."""
 

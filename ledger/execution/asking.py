@@ -62,8 +62,12 @@ def put_yes_or_no(
 
 
 def is_yes(question: Question) -> bool | None:
+    return yes_or_no(question.answer or "")
+
+
+def yes_or_no(text: str) -> bool | None:
     """None for any other answer, such as a yes with a condition."""
-    answer = plain(question.answer or "")
+    answer = plain(text)
     return True if answer in _YES else False if answer in _NO else None
 
 

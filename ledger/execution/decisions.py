@@ -11,6 +11,7 @@ from long_term_task.ledger.db.models import Cycle, Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import attempts
 from long_term_task.ledger.lifecycle import task_tree
+from long_term_task.ledger.plans import graph
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,13 @@ def open_decisions(tx: Transaction, *only: ColumnElement[bool]) -> list[Decision
         elif goal.announced or started_at:
             found.append(Decision(task, goal, None, _ready_at(tx, goal) or opened_at))
     return sorted(found, key=lambda each: each.since)
+
+
+def version_of(tx: Transaction, decision: Decision) -> str:
+    """The key, and for an approval the work before it, which can be redone while it is open."""
+    if decision.question:
+        return decision.key
+    return f"{decision.key}-{graph.token_of(tx, decision.task, decision.goal)}"
 
 
 def _ready_at(tx: Transaction, approval: Goal) -> float | None:

@@ -38,7 +38,8 @@ class Target(TypedDict, total=False):
 
 
 def kind_of(target: Mapping[str, Any]) -> str:
-    return next(kind for kind in KINDS if kind in target)
+    """`chat` is for the settings' chats, and can't be written in `notify`."""
+    return next(kind for kind in (*KINDS, "chat") if kind in target)
 
 
 def validate(target: Mapping[str, Any], events: tuple[str, ...] = EVENTS) -> None:

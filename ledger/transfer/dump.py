@@ -26,11 +26,11 @@ Json = dict[str, Any]
 _BATCH = 1000
 
 # Settings describe this ledger and its Prefect server, and only this ledger may deliver its
-# outbox, so neither table is exported. Nor are the turns of its running goals.
+# outbox, so neither table is exported. Nor are the turns of its running goals, or its chats' codes.
 _TABLES = {
     table.name.removeprefix("ltt_"): table
     for table in Base.metadata.sorted_tables
-    if table.name not in ("ltt_settings", "ltt_outbox", "ltt_turns")
+    if table.name not in ("ltt_settings", "ltt_outbox", "ltt_turns", "ltt_chat_messages")
 }
 # Columns that refer to this machine or its Prefect server, with the values that reset them.
 _LOCAL = {

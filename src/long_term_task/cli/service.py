@@ -16,7 +16,7 @@ from long_term_task.deployments import connection
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, sign_in, state_file
 from long_term_task.ledger.errors import PrefectError
-from long_term_task.operations import running, trust, workspace
+from long_term_task.operations import chat_checks, running, trust, workspace
 
 
 @app.command()
@@ -40,7 +40,7 @@ def up(call: Invocation, port: int | None, foreground: bool, print_unit: str | N
     call.starter = replace(call.starter, env=units.with_saved_settings(call.starter.env))
     work_dir, env = call.workspace.work_dir, call.starter.env
     if print_unit:
-        units.save_settings(work_dir, env, call.starter.warn)
+        units.save_settings(work_dir, env, call.starter.warn, chat_checks.variables(call.workspace))
         unit = getattr(units, print_unit)(work_dir, port, env)
         call.answer({"unit": unit}, unit)
     elif foreground:
@@ -157,12 +157,15 @@ def watchdog(call: Invocation) -> None:
 
 
 @app.command()
+@click.option("--send-test", is_flag=True, help="Also send a test message to each chat.")
 @click.pass_obj
-def doctor(call: Invocation) -> int:
-    """Check the ledger, service, worker, schedules and deliveries."""
-    from long_term_task.deployments.doctor import examine
+def doctor(call: Invocation, send_test: bool) -> int:
+    """Check the ledger, service, worker, schedules, deliveries and chat."""
+    from long_term_task.deployments.doctor import Check, examine
 
     checks = list(examine(call.workspace.store, call.starter.env))
+    if checks[0].ok:  # A damaged ledger can't say which chats there are.
+        checks += (Check(*each) for each in chat_checks.examine(call.workspace, send_test))
     ok = all(check.ok for check in checks)
     call.answer(
         {"ok": ok, "checks": [asdict(check) for check in checks]},

@@ -47,6 +47,18 @@ def for_goal(store: Store, task: Task, goal: Goal, inherited: Mapping[str, str])
     }
 
 
+def without_chats(tx: Transaction, env: Mapping[str, str]) -> dict[str, str]:
+    """With a chat's secret, work could read its own questions and answer them."""
+    withheld = config.chat_variables(config.read(tx))
+    return {name: value for name, value in env.items() if name not in withheld}
+
+
+def secrets_of_chats(tx: Transaction, env: Mapping[str, str]) -> list[bytes]:
+    """A goal doesn't inherit them, but may print a file that has them."""
+    held = (env.get(name, "").strip() for name in config.chat_variables(config.read(tx)))
+    return _as_printed(filter(None, held))
+
+
 def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task) -> list[bytes]:
     held = secrets.in_settings({"notify": config.default_receivers(config.read(tx))}, env)
     held |= secrets.in_settings(task.settings, env)

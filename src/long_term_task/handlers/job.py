@@ -81,8 +81,10 @@ class Job:
         # Nothing reads a plain fetch's input, which would hold every page of its batch.
         has_input = goal.kind != "fetch" or goal.has_gate
         self._input = results.handler_input(tx, task, goal) if has_input else ""
-        self._env = environment.for_goal(store, task, goal, starter.env) | {"PWD": self._cwd}
+        inherited = environment.without_chats(tx, starter.env)
+        self._env = environment.for_goal(store, task, goal, inherited) | {"PWD": self._cwd}
         self._secrets = environment.secrets_in(self._env, store, tx, task)
+        self._secrets += environment.secrets_of_chats(tx, starter.env)
         self._secrets += environment.secrets_of_headers(self._env, goal)
         self._fetch = Fetch(tx, task, goal, self._env) if goal.kind == "fetch" else None
         self._is_read_whole = bool(self._goal.only_new) or batches.feeds_one(tx, task, goal)

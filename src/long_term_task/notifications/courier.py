@@ -140,6 +140,10 @@ class Courier:
             senders.webhook(target[kind], events.as_json(event), message_id, secret)
         elif kind == "openclaw":
             senders.openclaw(target[kind], variable(target["token_env"]), event)
+        elif kind == "chat":
+            from long_term_task.notifications import conversation
+
+            conversation.send_event(self._store, self._env, target[kind], event)
         elif kind == "block" and self._send_through_block:
             self._send_through_block(target[kind], self._drafts(event))
         else:

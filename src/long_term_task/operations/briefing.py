@@ -41,7 +41,7 @@ def judge(ws: Workspace, task_id: str, given: Sequence[Draft]) -> list[Draft]:
 
 
 def _ask_agent(ws: Workspace, task_id: str, prompt: str) -> dict[str, Any]:
-    from long_term_task.handlers import judge
+    from long_term_task.handlers import environment, judge
     from long_term_task.handlers.meter import Meter
 
     with ws.writing(task_id) as (tx, task):
@@ -52,8 +52,9 @@ def _ask_agent(ws: Workspace, task_id: str, prompt: str) -> dict[str, Any]:
             raise JudgeError("The task has no goal on which to count its use.")
         token = attempts.add_check(tx, task, goals[0]).token
         left = budgets.left(tx, task, "usd"), budgets.left(tx, task, "tokens")
+        env = environment.without_chats(tx, ws.starter.env)
     meter = Meter(AttemptRecorder.of_task(ws, task_id, token).usage, *left)
-    starter = replace(ws.starter, cwd=settings.cwd or ws.starter.cwd)
+    starter = replace(ws.starter, cwd=settings.cwd or ws.starter.cwd, env=env)
     return judge.ask_outside_a_goal(starter, settings.env, meter, chosen, prompt)
 
 

@@ -27,6 +27,7 @@ def upgrade() -> None:
     _add_quotes_and_results()
     _add_spending()
     _allow_events_of_no_task()
+    _add_chat_messages()
     _note_last_write()
 
 
@@ -172,6 +173,25 @@ def _allow_events_of_no_task() -> None:
     for table, kept in (("ltt_outbox", "kept_outbox"), ("sqlite_sequence", "kept_id")):
         op.execute(f"INSERT INTO {table} SELECT * FROM {kept}")
         op.execute(f"DROP TABLE {kept}")
+
+
+def _add_chat_messages() -> None:
+    table = "ltt_chat_messages"
+    op.create_table(
+        table,
+        sa.Column("code", sa.Text(), nullable=False),
+        sa.Column("service", sa.Text(), nullable=False),
+        sa.Column("task_id", sa.Text(), nullable=False),
+        sa.Column("version", sa.Text(), nullable=True),
+        sa.Column("sent_at", sa.Double(), nullable=False),
+        sa.Column("is_used", sa.Boolean(), nullable=False),
+        sa.ForeignKeyConstraint(
+            ["task_id"], ["ltt_tasks.id"], name=op.f(f"fk_{table}_task_id"), ondelete="CASCADE"
+        ),
+        sa.PrimaryKeyConstraint("code", name=op.f(f"pk_{table}")),
+    )
+    for column in ("task_id", "sent_at"):
+        op.create_index(op.f(f"ix_{table}_{column}"), table, [column])
 
 
 def _note_last_write() -> None:
