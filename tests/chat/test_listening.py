@@ -123,7 +123,7 @@ def test_a_change_of_user_takes_effect_at_once(phone, listeners, asking_task, co
 def test_only_one_of_several_services_reads_the_replies(phone, listeners, asking_task, store):
     def lend(seconds):
         with store.write() as tx:
-            process = processes.identify(os.getpid()) | {"host": "elsewhere"}
+            process = processes.identify(os.getpid()) | {"host": "elsewhere", "boot": "another"}
             lease = {"process": process, "until": tx.now + seconds}
             tx.set_setting("lease.chat.telegram", json.dumps(lease))
 

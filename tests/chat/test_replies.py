@@ -30,7 +30,7 @@ def awaiting(wake, make, cli, project):
         task = make(PLAN, name=name, **settings)
         (project / "task.yaml").unlink()
         cli("done", task.id, "draft", "--result", result)
-        with task._workspace.writing(task.id) as (tx, row):  # As the run that follows would.
+        with task._workspace.writing(task.id) as (tx, row):  # After a caller, it waits a while.
             cycles.announce_ready(tx, row)
         return task
 
