@@ -14,7 +14,7 @@ from urllib.parse import quote
 from long_term_task.ledger.db.models import Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals, diffs, history
-from long_term_task.ledger.execution.decisions import Decision
+from long_term_task.ledger.execution.decisions import Decision, version_of
 from long_term_task.ledger.inbox_types import Need
 from long_term_task.ledger.lifecycle.waits import Wait
 from long_term_task.ledger.plans import graph
@@ -118,7 +118,7 @@ class Builder:
         if goal and wait.reason in ("approval", "question"):
             about, matter.question = wait.details.get("matter"), wait.details.get("question")
             decision = Decision(wait.task, goal, matter.question, wait.since)
-            matter.version, matter.commands = offers.version_of(self._tx, decision), []
+            matter.version, matter.commands = version_of(self._tx, decision), []
             matter.title = goal.title + (f": {goal.item_label}" if goal.item_id else "")
             matter.cycle = wait.task.cycle
             matter.work = about and self._work(wait.task, goal, about)

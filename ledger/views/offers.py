@@ -14,10 +14,8 @@ from long_term_task.ledger import events
 from long_term_task.ledger.db.models import Attempt, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import diffs
-from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.ledger.lifecycle import waits
 from long_term_task.ledger.lifecycle.waits import Wait
-from long_term_task.ledger.plans import graph
 
 Action = Literal["start", "retry_failed", "again", "resume", "pause", "reopen"]
 
@@ -75,13 +73,6 @@ def of_wait(tx: Transaction, wait: Wait) -> str:
         last = tx.scalar(select(func.max(Attempt.id)).filter_by(task_id=task.id))
         tries = last, _last(tx, task, "task_paused"), task.intent
     return _digest(task.id, task.cycle, wait.reason, wait.since, tries)
-
-
-def version_of(tx: Transaction, decision: Decision) -> str:
-    """The key, and for an approval the work before it, which can be redone while it is open."""
-    if decision.question:
-        return decision.key
-    return f"{decision.key}-{graph.token_of(tx, decision.task, decision.goal)}"
 
 
 def to_undo(tx: Transaction, task: Task, goal: Goal) -> str:
