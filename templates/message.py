@@ -11,6 +11,7 @@ from typing import Any
 from jinja2 import UndefinedError
 from sqlalchemy import select
 
+from long_term_task.ledger import page_address
 from long_term_task.ledger.db.models import Event, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
@@ -39,12 +40,20 @@ def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
 
 
 def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
-    """Ever shorter forms of the message, which all keep its commands. They need no transaction.
+    """Ever shorter forms of the message, which all keep its commands. They need no transaction."""
+    plain = digest.drafts(tx, event) if event.task_id is None else _of_task(store, tx, event)
+    link = page_address.for_message(tx, event)
+    return _with_link(plain, link) if link else plain
 
-    If the user's template fails, the built-in one is used, and the receiver sees the error.
-    """
-    if event.task_id is None:
-        return digest.drafts(tx, event)
+
+def _with_link(plain: Iterator[tuple[str, str]], link: str) -> Iterator[tuple[str, str]]:
+    for subject, body in plain:
+        yield subject, f"{body}\n{link}"
+    yield subject, link  # On a phone it is worth more than the commands.
+
+
+def _of_task(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
+    """If the user's template fails, the built-in one is used, and the receiver sees the error."""
     task = tx.get_one(Task, event.task_id)
     lang, fault = report.language(tx, task), ""
     try:
@@ -106,7 +115,7 @@ def _brief(work_dir: Path | None, tx: Transaction, task: Task, event: Event, lan
     if event.own_name != "brief_published":
         return ""
     shown = briefs.numbered(tx, task, event.data["number"])
-    source = report.brief(work_dir, tx, task, shown)["text"].partition("\n")[2]
+    source = report.brief(work_dir, tx, task, shown, in_chat=True)["text"].partition("\n")[2]
     summary, *sections = markdown.as_text(source)
     sections.sort(key=lambda lines: not any(map(_CHANGE.match, lines)))
     colon = "：" if lang == "zh" else ":"

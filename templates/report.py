@@ -141,6 +141,7 @@ def brief(
     *,
     full: bool = False,
     sections: bool = False,
+    in_chat: bool = False,
 ) -> BriefView:
     """The brief's JSON, with its Markdown as `text`. `sections` keeps empty sections too."""
     full = full or task.spec.brief == "full"
@@ -158,6 +159,7 @@ def brief(
         unchanged=unchanged if full else unchanged[:_UNCHANGED_SHOWN],
         full=full,
         sections=sections,
+        in_chat=in_chat,
         only_changes=task.spec.brief == "changes" and not full,
         is_quiet=not (data["changes"] or full or sections),
     )

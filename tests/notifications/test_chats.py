@@ -3,6 +3,7 @@
 import pytest
 from requests.adapters import HTTPAdapter
 
+from long_term_task.ledger import page_address
 from long_term_task.operations import working
 from tests.templates.test_report import MARKDOWN
 
@@ -235,3 +236,33 @@ def test_a_block_gets_its_services_markup_and_its_answer_is_read(receiver, monke
     receiver.answer = b'{"errcode": 93000}'
     with pytest.raises(notifying.NotDelivered, match="errcode 93000"):
         send("wecom")
+
+
+@pytest.mark.parametrize("service", ["feishu", "dingtalk", "wecom", "slack", "telegram"])
+def test_a_message_links_to_its_matter_through_the_tunnel(make, cli, project, sent, service):
+    (project / "config.yaml").write_text("public_url: https://laptop.example.ts.net")
+    cli("config", "config.yaml")
+    task = make([{"id": "ok_"}], notify=notify(service, "question_asked"))
+    task.ask("ok_", "很长" * 900)
+    text = sent()
+    assert f"https://laptop.example.ts.net/#{task.id}-ok_" in text
+    assert "sign-in" not in text
+
+
+def test_without_a_tunnel_a_message_has_no_link(make, store, sent):
+    with store.write() as tx:
+        page_address.remember(tx, "http://127.0.0.1:4210/")
+    make(["a"], notify=notify("feishu", "question_asked")).ask("g1", "Which?")
+    assert "http" not in sent()
+
+
+def test_a_chinese_brief_in_a_chat_has_only_what_changed(make, receiver, deliver):
+    task = make(["看"], name="价格", notify=notify("feishu"))
+    task.done(findings=["专业版每月五元。", "总部在杭州。"])
+    task.run(again=True)
+    task.done(findings=["专业版每月五元。", "新开了法兰克福机房。"])
+    deliver()
+    text, whole = text_of(receiver.accepted[1]), task.brief()["text"]
+    assert "法兰克福" in text
+    for left_out in ("不变项", "专业版", "历史结论", "杭州"):
+        assert left_out in whole and left_out not in text
