@@ -7,20 +7,20 @@ import os
 import re
 from abc import ABC
 from dataclasses import replace
-from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from prefect.blocks.core import Block
 from prefect.exceptions import ObjectAlreadyExists
 from pydantic import Field, HttpUrl, PrivateAttr, SecretStr
 
 from long_term_task.blocks.notifying import send_through_block
-from long_term_task.ledger import block_repairs, workdir
-from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import PrefectError
-from long_term_task.operations import workspace
+from long_term_task.operations import saved_blocks, workspace
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import Starter
+
+if TYPE_CHECKING:
+    from long_term_task.ledger.db.store import Store
 
 _OWN_NAME = re.compile("ltt-[0-9a-f]{8}")
 _logger = logging.getLogger(__name__)
@@ -66,7 +66,7 @@ class LedgerLocation(Block, ABC):
         name = self._block_document_name or ""
         if not _OWN_NAME.fullmatch(name):
             return workspace.open_in_prefect(named, url, send_through_block)
-        if url or Store.exists(Path(workdir.locate(named, starter.cwd, starter.env)), {}):
+        if url or saved_blocks.has_ledger_file(named, starter):
             opened = workspace.open_in_prefect(named, url, send_through_block)
             if document_name(opened.store) == name:
                 return opened
@@ -120,7 +120,6 @@ def _saved(kind: type[_Block], store: Store, is_expected: bool) -> _Block:
     except ObjectAlreadyExists:  # Another first run has just registered the type.
         wanted.save(name, overwrite=True, _sync=True)  # type: ignore[call-arg]
     if fault:
-        with store.write() as tx:
-            said = block_repairs.record(tx, f"{kind.get_block_type_slug()}/{name}", fault)
-        _logger.warning("%s", said)
+        slug = f"{kind.get_block_type_slug()}/{name}"
+        _logger.warning("%s", saved_blocks.record_repair(store, slug, fault))
     return wanted

@@ -14,7 +14,7 @@ from long_term_task.ledger.specs.json_schema import config_file_schema, task_fil
 from scripts import generate_docs as docs
 from tests.support import REPOSITORY
 
-SIGNATURE = re.compile(r"(python \w+(?:\(\))?[\w.]*)\((.*)\)")
+SIGNATURE = re.compile(r"((?:python|deployment) \w+(?:\(\))?[\w.]*)\((.*)\)")
 
 
 def surface():
