@@ -70,7 +70,7 @@ class Telegram(Chat):
         """A message that was edited before ltt read it counts as it now stands."""
         found: dict[object, Reply] = {}
         for update in updates:
-            sent = next((update[kind] for kind in _UPDATES if kind in update), {})
+            sent: dict[str, Any] = next((update[kind] for kind in _UPDATES if kind in update), {})
             place = sent.get("message", sent).get("chat", {})
             if not sent.get("from", {}).get("id") == place.get("id") == self._user:
                 continue
