@@ -7,6 +7,7 @@ from long_term_task.ledger.execution import asking
 from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import graph
 from long_term_task.notifications.answers import NotDelivered
+from long_term_task.operations import digesting
 from tests.chat.telegram import STRANGER
 from tests.ledger.helpers import statuses
 from tests.support import AWKWARD_TITLE, events_named
@@ -240,3 +241,16 @@ def test_a_topics_login_is_in_no_message(phone, wake, asking_task):
     phone.reply(0, "#1")
     wake()
     assert answers(asking_task) == ["staging"]
+
+
+def test_the_digest_reaches_the_chat_and_a_reply_to_it_instructs_no_task(
+    phone, clock, wake, asking_task, configure, manager
+):
+    configure(chat=phone.config, digest="30 8 * * *")
+    clock.advance(86_400)
+    digesting.send_if_due(manager._workspace)
+    [_, digest] = wake(reads=False)
+    assert "Which database?" in digest
+    phone.reply(1 if "telegram" in phone.config else None, "yes")
+    assert "Nothing was recorded" in wake()[2]
+    assert answers(asking_task) == events_named(asking_task, "owner_told") == []
