@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any, Unpack
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from long_term_task.ledger import config, limits, outbox
 from long_term_task.ledger.db.models import Event, Task
@@ -18,6 +18,10 @@ from long_term_task.text import shorten
 _LARGEST_INTEGER = 2**63 - 1
 _REFUSED = "events_refused"
 _REFUSED_SHOWN_SECONDS = 3 * 86_400
+# Ordered by id, SQLite would read all of the task's events, and this runs for every goal.
+_NAMED = (
+    select(Event).filter_by(name=bindparam("name"), task_id=bindparam("task")).order_by(Event.at)
+)
 
 
 def emit(tx: Transaction, task: Task, /, **event: Unpack[Events]) -> None:
@@ -98,6 +102,5 @@ def _refused(tx: Transaction) -> list[tuple[float, str]]:
 
 def named(tx: Transaction, task: Task, name: str) -> list[Event]:
     """All that ltt has emitted under a name, oldest first."""
-    # Ordered by id, SQLite would read all of the task's events, and this runs for every goal.
-    query = select(Event).filter_by(name=name, task_id=task.id).order_by(Event.at)
-    return sorted((each for each in tx.scalars(query) if each.own_name), key=lambda each: each.id)
+    found = tx.scalars(_NAMED, {"name": name, "task": task.id})
+    return sorted((each for each in found if each.own_name), key=lambda each: each.id)

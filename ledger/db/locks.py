@@ -8,10 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from sqlalchemy import select
-
 from long_term_task.ledger import machine, processes
-from long_term_task.ledger.db.models import Setting
 from long_term_task.ledger.db.transaction import Transaction
 
 if TYPE_CHECKING:
@@ -64,9 +61,10 @@ def _is_ours(tx: Transaction, name: str) -> bool:
 
 def rewind(tx: Transaction, step: float) -> None:
     """After a clock step, shorten other hosts' leases. A local holder's death is seen directly."""
-    for row in tx.scalars(select(Setting).where(Setting.name.startswith("lease."))):
-        if (lease := json.loads(row.value)) and not processes.is_here(lease["process"]):
-            row.value = json.dumps(lease | {"until": lease["until"] - step})
+    for name, value in tx.settings().items():
+        lease = name.startswith("lease.") and json.loads(value)
+        if lease and not processes.is_here(lease["process"]):
+            tx.set_setting(name, json.dumps(lease | {"until": lease["until"] - step}))
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
-from sqlalchemy import func, select
+from sqlalchemy import bindparam, func, select
 
 from long_term_task.backoff import backoff
 from long_term_task.ledger import events, limits
@@ -34,6 +34,7 @@ from long_term_task.ledger.types import Confirmation, GoalStatus
 from long_term_task.text import shorten
 
 _LONGEST_BACKOFF_SECONDS = 3600
+_BY_TOKEN = select(Attempt).filter_by(token=bindparam("token"))
 
 
 @dataclass
@@ -105,7 +106,7 @@ def latest_runs(tx: Transaction, task: Task, goal: Goal | None) -> list[Attempt]
 
 
 def by_token(tx: Transaction, token: str) -> Attempt | None:
-    return tx.scalar(select(Attempt).filter_by(token=limits.storable(token)))
+    return tx.scalar(_BY_TOKEN, {"token": limits.storable(token)})
 
 
 def require_open(tx: Transaction, token: str) -> Attempt:

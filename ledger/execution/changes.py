@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import Any, NotRequired, TypedDict
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from long_term_task.ledger import events, limits
 from long_term_task.ledger.db.models import Goal, Source, Task
@@ -18,6 +18,13 @@ from long_term_task.ledger.execution.comparison import Line, Run
 from long_term_task.text import label_of, shorten
 
 _LINES_IN_AN_EVENT, _LINE_CHARS = 20, 1000
+_CHANGES = (
+    select(Goal.id, Goal.item_id, Source.change_json)
+    .join(Source, (Goal.task_id == Source.task_id) & (Goal.id == Source.goal_id))
+    .where(Source.task_id == bindparam("task"), Source.cycle == bindparam("cycle"))
+    .where(Goal.result_json.is_not(None), Source.broken_since.is_(None))
+    .order_by(Goal.position)
+)
 
 
 class Change(TypedDict):
@@ -47,17 +54,13 @@ def keep(row: Source, change: Change) -> None:
 
 def seen_by(tx: Transaction, task: Task, goal: Goal | None) -> dict[str, Change]:
     """By goal id, in plan order. As in `results`, an item has its own steps and no other item's."""
-    is_its_goal = (Goal.task_id == Source.task_id) & (Goal.id == Source.goal_id)
-    query = select(Goal.id, Goal.item_id, Source.change_json).join(Source, is_its_goal)
-    query = query.where(Source.task_id == task.id, Source.cycle == task.cycle)
-    query = query.where(Goal.result_json.is_not(None), Source.broken_since.is_(None))
-    own = goal and goal.item_id
+    query, own = _CHANGES, goal and goal.item_id
     if own:
         in_batch = Goal.id.startswith(f"{own.rpartition('.')[0]}.", autoescape=True)
         query = query.where(~in_batch | (Goal.item_id == own))
     return {
         goal_id.removeprefix(f"{own}.") if item_id == own else goal_id: json.loads(change)
-        for goal_id, item_id, change in tx.execute(query.order_by(Goal.position))
+        for goal_id, item_id, change in tx.execute(query, {"task": task.id, "cycle": task.cycle})
         if change
     }
 

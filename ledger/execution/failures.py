@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 
-from sqlalchemy import ColumnElement, func, select
+from sqlalchemy import ColumnElement, bindparam, func, select
 
 from long_term_task.ledger.db.models import SETTLED, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -18,6 +18,7 @@ from long_term_task.ledger.types import FailureView, Tally
 from long_term_task.text import shorten, without_traceback
 
 _CAUSES_SHOWN, _CAUSE_CHARS = 10, 300
+_FAILED = select(Goal).filter_by(has_failed=True, task_id=bindparam("task"))
 
 
 def ended_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
@@ -52,7 +53,7 @@ def end(tx: Transaction, task: Task, ended: list[Goal]) -> None:
 
 def of_cycle(tx: Transaction, task: Task, *only: ColumnElement[bool]) -> list[Goal]:
     """The items and goals that were ended, in plan order."""
-    failed = list(tx.scalars(select(Goal).filter_by(has_failed=True, task_id=task.id).where(*only)))
+    failed = list(tx.scalars(_FAILED.where(*only) if only else _FAILED, {"task": task.id}))
     ids = {goal.id for goal in failed}
     return sorted((g for g in failed if g.parent_id not in ids), key=lambda goal: goal.position)
 

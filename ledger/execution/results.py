@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import bindparam, select
 
 from long_term_task.ledger.db.models import Attempt, Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -15,17 +15,22 @@ from long_term_task.ledger.lifecycle import task_tree
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import SubtaskView
 
+_ALL_RESULTS = select(Goal.position, Goal.id, Goal.result_json, Goal.previous_json).where(
+    Goal.task_id == bindparam("task"),
+    Goal.result_json.is_not(None) | Goal.previous_json.is_not(None),
+)
+_RESULTS = _ALL_RESULTS.where(Goal.item_id.is_(None))
+_RESULTS_OF_ITEM = _ALL_RESULTS.where(Goal.item_id == bindparam("item"))
+
 
 def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     """The JSON text that a goal's handler and check are given. Other items' goals are not in it."""
-    with_results = select(Goal.position, Goal.id, Goal.result_json, Goal.previous_json)
-    with_results = with_results.filter_by(task_id=task.id).where(
-        Goal.result_json.is_not(None) | Goal.previous_json.is_not(None)
-    )
     rows = sorted(
         (position, goal_id.removeprefix(f"{goal.item_id}."), now, before)
         for item_id in {None, goal.item_id}
-        for position, goal_id, now, before in tx.execute(with_results.filter_by(item_id=item_id))
+        for position, goal_id, now, before in tx.execute(
+            _RESULTS_OF_ITEM if item_id else _RESULTS, {"task": task.id, "item": item_id}
+        )
     )
     # An id has no character that JSON escapes.
     results = ", ".join(f'"{goal_id}": {now}' for _, goal_id, now, _ in rows if now)

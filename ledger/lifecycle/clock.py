@@ -55,18 +55,15 @@ def catch_up(tx: Transaction) -> None:
 @event.listens_for(Transaction, "before_commit")
 def _note_write(tx: Transaction) -> None:
     """Any writer may store a deadline, including those that don't come through `catch_up.py`."""
-    if tx.now > float(tx.setting(_LAST_WRITE) or 0) + _PRECISION_SECONDS and not was_set_back(tx):
+    if tx.now > _last_write(tx) + _PRECISION_SECONDS:
         _set_last_write(tx)
 
 
 def _last_write(tx: Transaction) -> float:
-    if _LAST_WRITE not in tx.info:
-        tx.info[_LAST_WRITE] = tx.setting(_LAST_WRITE) or 0
-    return float(tx.info[_LAST_WRITE])
+    return float(tx.setting(_LAST_WRITE) or 0)
 
 
 def _set_last_write(tx: Transaction) -> None:
-    tx.info[_LAST_WRITE] = tx.now
     tx.set_setting(_LAST_WRITE, str(tx.now))
 
 

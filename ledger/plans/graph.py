@@ -30,6 +30,15 @@ LONG_WAIT_SECONDS = 7 * 86_400
 _GOALS = select(Goal).where(Goal.task_id == bindparam("task"))
 _IN_ORDER = _GOALS.order_by(Goal.position)
 _WITH_STATUS = _GOALS.where(Goal.status == bindparam("status"))
+_DUE = _IN_ORDER.filter_by(status="todo", blockers=0, open_children=0, question=None).where(
+    or_(Goal.retry_at.is_(None), Goal.retry_at <= bindparam("now"))
+)
+_READY = _DUE.limit(bindparam("most"))
+_READY_OF_KINDS = _DUE.where(Goal.kind.in_(bindparam("kinds"))).limit(bindparam("most"))
+_WAITING_IDS = select(Dependency.goal_id).filter_by(
+    task_id=bindparam("task"), needed_id=bindparam("needed")
+)
+_WAITERS = _GOALS.where(Goal.id.in_(_WAITING_IDS))
 _NOT_THE_CALLERS = (
     _GOALS.with_only_columns(Goal.key)
     .where(Goal.kind.in_((*RUN_BY_LTT, "approval", "batch")), Goal.status != "dropped")
@@ -73,9 +82,9 @@ def ready(
     tx: Transaction, task: Task, kinds: Sequence[str] = (), limit: int | None = None
 ) -> list[Goal]:
     """The goals that can start now, in plan order."""
-    due = or_(Goal.retry_at.is_(None), Goal.retry_at <= tx.now)
-    query = unblocked(task, kinds=kinds).filter_by(question=None)
-    return list(tx.scalars(query.where(due).limit(limit)))
+    most = 2**31 - 1 if limit is None else limit
+    values = {"task": task.id, "now": tx.now, "kinds": list(kinds), "most": most}
+    return list(tx.scalars(_READY_OF_KINDS if kinds else _READY, values))
 
 
 def asking(tx: Transaction, task: Task) -> list[Goal]:
@@ -171,10 +180,7 @@ def reset(tx: Transaction, task: Task) -> None:
 
 def release(tx: Transaction, task: Task, finished: Goal) -> list[Goal]:
     """Stop waiting for a goal that was just done. Returns the goals that became ready."""
-    waiting_ids = select(Dependency.goal_id).filter_by(task_id=task.id, needed_id=finished.id)
-    waiters = list(
-        tx.scalars(select(Goal).filter_by(task_id=task.id).where(Goal.id.in_(waiting_ids)))
-    )
+    waiters = list(tx.scalars(_WAITERS, {"task": task.id, "needed": finished.id}))
     touched = []
     while waiters:
         goal = waiters.pop()

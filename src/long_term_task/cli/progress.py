@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from long_term_task.cli.invocation import Invocation, printable
 from long_term_task.ledger.types import EventView
-from long_term_task.operations.running import RunProgress
+from long_term_task.operations.progress import RunProgress
 from long_term_task.text import format_duration, one_line, readable, shorten, without_traceback
 
 if TYPE_CHECKING:

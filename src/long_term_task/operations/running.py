@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Literal
 
 from long_term_task import log
@@ -24,27 +24,15 @@ from long_term_task.ledger.execution import runs
 from long_term_task.ledger.execution.runs import Outcome, RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, intent, task_tree, tasks
 from long_term_task.ledger.plans import edits, graph
-from long_term_task.ledger.types import EventView, RunEnding, WatchdogReport
+from long_term_task.ledger.types import RunEnding, WatchdogReport
 from long_term_task.ledger.views import watchdog as watchdog_view
 from long_term_task.operations import digesting, working
+from long_term_task.operations.progress import ProgressFeed, Watcher
 from long_term_task.operations.workspace import Workspace
 from long_term_task.starter import StopToken
 from long_term_task.templates import waits
 
-
-@dataclass(frozen=True)
-class RunProgress:
-    """What a watcher is given, several times a second during a run."""
-
-    current_step: int
-    total_steps: int
-    running_goal: str | None
-    seconds_left: float | None
-    events: list[EventView]
-    """ltt's own, since the last call."""
-
-
-Watcher = Callable[[RunProgress], None]
+_SHOW_SECONDS = 0.25
 _DELIVERY_SECONDS, _FLOW_DELIVERY_SECONDS = 20, 60
 _STOPPED = {
     "interrupted": "The run was interrupted.",
@@ -73,7 +61,7 @@ def execute(
             runs.require_free(tx, task)
             edits.retry_failed(tx, task)
     with catch_up.writing(store, task_id) as (tx, task):
-        last_seen = first_seen = events.last_id(tx)
+        first_seen = events.last_id(tx)
         opens_cycle = again and cycles.can_open_next(tx, task)
         request = RunRequest(task.id, step, after_cycle=task.cycle if opens_cycle else None)
         has_subtasks = bool(task_tree.of_this_cycle(tx, task))
@@ -84,23 +72,7 @@ def execute(
             # The flow makes the request itself, so nothing changes if Prefect can't be reached.
             tx.rollback()
 
-    def show() -> None:
-        nonlocal last_seen
-        if watcher:
-            with store.read() as tx:
-                task = tasks.find(tx, task_id, deleted=True)
-                news = list(events.after(tx, task, last_seen))
-                last_seen = news[-1].id if news else last_seen
-                goal = graph.current(tx, task) if task.run_id else None
-                progress = RunProgress(
-                    task.current_step,
-                    task.total_steps,
-                    goal.title if goal else None,
-                    cycles.remaining_seconds(tx, task),
-                    [events.as_json(event) for event in news if event.own_name],
-                )
-            watcher(progress)
-
+    show = ProgressFeed(store, task_id, first_seen, watcher).show if watcher else lambda: None
     if route == "flow":
         outcome: str = _run_flow(workspace, request, show)
     elif route == "report":
@@ -234,7 +206,7 @@ def _run_flow(
     threading.Thread(target=run, name="ltt-flow", daemon=True).start()
     with asked_to_stop.watched():
         try:
-            while not asked_to_stop.reason and not ended.wait(0.1):
+            while not asked_to_stop.reason and not ended.wait(_SHOW_SECONDS):
                 # The run itself outlasts a database restart.
                 with log.ignoring("show progress", LedgerError):
                     show()
