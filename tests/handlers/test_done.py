@@ -8,7 +8,7 @@ import pytest
 from long_term_task.handlers import statements
 from long_term_task.handlers.answer import read_answer
 from long_term_task.handlers.verdict import FailureWatch, declared_failure
-from long_term_task.ledger.execution.endings import Failed
+from long_term_task.ledger.execution.endings import Failed, OverBudget
 from tests.handlers.replay import answering, block, recorded, session_of
 
 NO = '{"success": false, "error": "disk full"}'
@@ -87,9 +87,9 @@ def test_a_no_when_asked_again_beats_the_check(replay, client):
 
 def test_a_preset_that_never_says_yes_is_not_done(replay, client):
     play = recorded(client, "prose", files=WROTE)
-    replay.recorder.run_limit = 1
     assert "did not report success" in replay(client, play).error
-    assert len(replay.calls) == 1
+    replay.recorder.run_limit = 1
+    assert replay(client, play) == OverBudget() and len(replay.calls) == 3
 
 
 def test_a_yes_in_a_sentence_is_no_yes(replay):

@@ -48,7 +48,9 @@ class Conversation:
             return reply
         self.said, self.needs_yes = reply.text, run.is_preset
         ending: Ending = answer.judge(reply, prompt, needs_yes=self.needs_yes)
-        if isinstance(ending, Unconfirmed) and self.needs_yes and self._recorder.has_budget():
+        if isinstance(ending, Unconfirmed) and self.needs_yes:
+            if not self._recorder.has_budget():
+                return replace(ending, lacks_budget=True)
             ending = self._ask_again(run.session, reply, ending)
         if isinstance(ending, Failed | Unconfirmed):
             return replace(ending, denied=run.denied)

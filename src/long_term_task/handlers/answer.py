@@ -121,6 +121,8 @@ class Unconfirmed:
     output: Output
     reason: str
     denied: dict[str, str] = field(default_factory=dict, compare=False)
+    lacks_budget: bool = field(default=False, compare=False)
+    """The agent could not be asked again, as a budget or a cap is spent."""
 
 
 def judge(

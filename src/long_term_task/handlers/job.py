@@ -188,9 +188,12 @@ class Job:
         if isinstance(outcome, Output | Unconfirmed) and (breach := place.guard()):
             return breach
         if isinstance(outcome, Unconfirmed):
+            failure = self._check(setting)
+            if outcome.lacks_budget and (failure or not self._goal.check):
+                return OverBudget()
             if not self._goal.check:
                 return Failed(outcome.reason, denied=outcome.denied)
-            if failure := self._check(setting):
+            if failure:
                 return Failed(f"{outcome.reason}\n{failure.error}", denied=outcome.denied)
             outcome = outcome.output
         elif not isinstance(outcome, Output):

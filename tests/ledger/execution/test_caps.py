@@ -9,6 +9,7 @@ import pytest
 from long_term_task.ledger.errors import RefusedError
 from long_term_task.ledger.execution import runs, spending
 from long_term_task.operations import inbox
+from tests.handlers.replay import Replay, answering, recorded
 from tests.ledger.lifecycle.test_waits import shown_by_each_view
 from tests.ledger.settings import AGENT, begin, configure, finish, work
 from tests.ledger.transfer import rich
@@ -171,3 +172,15 @@ def test_a_verifier_waits_at_the_cap_and_the_work_is_kept(manager, make, run, cl
     assert run(task, is_wake_up=True) == "completed"
     assert (project / "ran").read_text() == "agent verifier "
     assert manager.inbox()["month"]["runs"] == 2
+
+
+def test_an_agent_that_gave_no_yes_waits_at_the_cap_and_spends_no_retry(
+    manager, make, run, store, clock, project, tmp_path
+):
+    replay = Replay(make, store, project, tmp_path)
+    replay.script(recorded("claude", "prose"), answering("claude", success=True))
+    configure(manager, budget={"day": {"runs": 1}})
+    task = make([{"id": "a", "agent": "claude", "retries": 0}], env=replay.env)
+    assert (run(task), reason(task), len(replay.calls)) == ("waiting", "cap", 1)
+    clock.advance(DAY)
+    assert run(task, is_wake_up=True) == "completed" and "--resume" in replay.calls[1]["argv"]
