@@ -3,6 +3,7 @@ import subprocess
 
 from tests.checkpoints.conftest import LINES
 from tests.checkpoints.repo import Repo, agent
+from tests.ledger.settings import configure
 
 
 def test_only_the_goals_own_lines_are_committed(repo, make, attempt, tmp_path):
@@ -21,6 +22,17 @@ def test_only_the_goals_own_lines_are_committed(repo, make, attempt, tmp_path):
     task.goal_reopen("a", undo=True)
     assert repo.git("diff", "HEAD~2", "HEAD") == "" and repo.read("app.py").startswith("mine")
     assert repo.git("status", "--porcelain") == "MM app.py\nA  staged\n?? untracked\n"
+
+
+def test_no_hook_gets_a_chats_secret(monkeypatch, request, repo, tmp_path):
+    monkeypatch.setenv("TOPIC", "http://127.0.0.1:9/made-up")
+    manager, make, attempt = map(request.getfixturevalue, ("manager", "make", "attempt"))
+    configure(manager, chat={"ntfy": {"url_env": "TOPIC"}})
+    repo.hook("pre-commit", f'echo "got $TOPIC" >> {tmp_path}/hooked')
+    task = make([agent("touch new")], commit=True)
+    assert attempt(task) == "done"
+    task.goal_reopen("a", undo=True)
+    assert (tmp_path / "hooked").read_text() == "got \n" * 2
 
 
 def test_the_users_filters_and_line_endings_apply_in_an_empty_repository(project, make, attempt):

@@ -65,7 +65,7 @@ def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task
     while task.parent_id:  # A subtask runs in its parent's environment.
         task = tx.get_one(Task, task.parent_id)
         held |= secrets.in_settings(task.settings, env)
-    return _as_printed(held) + secrets_of_variables(env)
+    return _as_printed(held) + secrets_of_variables(env) + secrets_of_chats(tx, env)
 
 
 def secrets_of_variables(env: Mapping[str, str]) -> list[bytes]:

@@ -23,7 +23,7 @@ def notice_merges(ws: Workspace, task_id: str | None = None) -> None:
         from long_term_task.checkpoints import worktrees
 
         with log.ignoring("see whether a branch is merged", GitError, LedgerError):
-            if not worktrees.has_news(branch["repository"], branch["name"], ws.starter.env):
+            if not worktrees.has_news(branch["repository"], branch["name"], _for_git(ws)):
                 with ws.writing(found) as (_, task):
                     trees.note_merged(task)
 
@@ -37,5 +37,13 @@ def remove_worktree(ws: Workspace, task_id: str) -> None:
     with ws.store.read() as tx:
         is_in_use = bool(turns.in_tree(tx, str(path)))
     with log.ignoring("remove a worktree", GitError):
-        if is_in_use or not worktrees.remove(path, ws.starter.env):
+        if is_in_use or not worktrees.remove(path, _for_git(ws)):
             ws.starter.warn(f"The worktree {path} is kept, as it may hold uncommitted work.")
+
+
+def _for_git(ws: Workspace) -> dict[str, str]:
+    """An agent may have written the filters and merge drivers that git will run."""
+    from long_term_task.handlers import environment
+
+    with ws.store.read() as tx:
+        return environment.without_chats(tx, ws.starter.env)

@@ -10,6 +10,7 @@ from long_term_task.checkpoints import committing, restoring, watching
 from long_term_task.checkpoints.committing import Committed
 from long_term_task.checkpoints.patches import listed
 from long_term_task.checkpoints.shadow import Shadow
+from long_term_task.handlers import environment
 from long_term_task.handlers.command import Runner
 from long_term_task.handlers.group import ProcessGroup
 from long_term_task.ledger import limits
@@ -46,7 +47,7 @@ def undo(
         rows = diffs.of_goal(tx, task, found)
         _require_separable(tx, rows, family)
         rows = [row for row in rows if row.files]
-        reversal = _reversal(ws, rows) if rows else None
+        reversal = _reversal(_shadow(ws, tx, str(rows[0].tree)), rows) if rows else None
         view = change(tx, task, found)
         withdrawn = revising.withdraw(tx, task, family)
         undone: Undone = {"files": [], "saved": None, "findings": withdrawn, "commit": None}
@@ -71,8 +72,14 @@ def _close_abandoned(ws: Workspace, task_id: str, goal: str) -> None:
         trust.allow_undo(ws, tx, task, found := graph.find(tx, task, goal))
         trees = {str(row.tree) for row in diffs.of_goal(tx, task, found) if row.open_span}
         held = diffing.secrets_of(ws, tx, task)
-    for tree in trees:
-        watching.close_abandoned(Shadow(ws.work_dir, tree, ws.starter.env), held, write)
+        shadows = [_shadow(ws, tx, tree) for tree in trees]
+    for shadow in shadows:
+        watching.close_abandoned(shadow, held, write)
+
+
+def _shadow(ws: Workspace, tx: Transaction, tree: str) -> Shadow:
+    """An agent may have written the hooks and filters that git will run."""
+    return Shadow(ws.work_dir, tree, environment.without_chats(tx, ws.starter.env))
 
 
 def _require_separable(tx: Transaction, rows: list[Diff], family: set[str]) -> None:
@@ -97,8 +104,7 @@ def _require_separable(tx: Transaction, rows: list[Diff], family: set[str]) -> N
         raise RefusedError("Its children worked in different folders. Undo them one by one.")
 
 
-def _reversal(ws: Workspace, rows: list[Diff]) -> _Reversal:
-    shadow = Shadow(ws.work_dir, str(rows[0].tree), ws.starter.env)
+def _reversal(shadow: Shadow, rows: list[Diff]) -> _Reversal:
     if not shadow.has(*(each for row in rows for each in (row.before, row.after))):
         raise _refusal(
             "Its checkpoints are gone. They stay on the machine that took them, for "
