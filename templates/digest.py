@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple, cast
 
-from long_term_task.ledger import config
+from long_term_task.ledger import chat, config
 from long_term_task.ledger.db.models import Event
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.inbox_types import InboxView
@@ -42,7 +42,7 @@ def drafts(tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
     """Ever shorter forms of the subject and the body, as plain text."""
     lang, timezone = inbox.language(tx), config.read(tx).timezone or "UTC"
     if event.name == "digest":
-        return _digest(cast(InboxView, event.data), lang, timezone)
+        return _digest(cast(InboxView, event.data), lang, timezone, _deaf_chats(tx, lang))
     cap, words = cast(CapView, event.data), WORDS[lang]
     until = spending.local(cap["until"], timezone)
     body = words[f"{event.name}_body"].format(until=until)
@@ -50,8 +50,19 @@ def drafts(tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
     return iter([(subject, body)])
 
 
-def _digest(view: InboxView, lang: str, timezone: str) -> Iterator[tuple[str, str]]:
+def _deaf_chats(tx: Transaction, lang: str) -> list[str]:
+    errors = {service: chat.state_of(tx, service).error for service in config.read(tx).chat}
+    return [WORDS[lang]["no_replies"].format(*each) for each in errors.items() if each[1]]
+
+
+def _digest(
+    view: InboxView, lang: str, timezone: str, troubles: list[str]
+) -> Iterator[tuple[str, str]]:
+    """`troubles` are ltt's own, which even the shortest form has."""
     words, page = WORDS[lang], inbox.Wording(lang, timezone, view["checked_at"]).page(view)
+    if words["no_service"] in page.notes:
+        page.notes.remove(words["no_service"])
+        troubles = [words["service_down"], *troubles]
     news = [each for each in page.sections if each.key not in _STANDING]
     counts = [f"{words['needs_you']} ({page.need_count})"] if page.needs else []
     counts += (f"{each.title} ({each.count})" for each in news)
@@ -62,8 +73,8 @@ def _digest(view: InboxView, lang: str, timezone: str) -> Iterator[tuple[str, st
     subject = "ltt" + words["colon"] + (counts[0] if page.needs else words["nothing"].rstrip(".。"))
     if counts:
         for level in _LEVELS:
-            yield subject, "\n".join(_lines(page, news, standing, words, level))
-    line = " · ".join([*(counts or [words["all_quiet"]]), *standing, cost])
+            yield subject, "\n".join([*troubles, *_lines(page, news, standing, words, level)])
+    line = " · ".join([*([*troubles, *counts] or [words["all_quiet"]]), *standing, cost])
     for room in (1000, 130):  # The last is for a text message.
         yield "ltt", excerpt(line, room)
 

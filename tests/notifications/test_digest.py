@@ -9,7 +9,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from long_term_task.ledger import digest
+from long_term_task.ledger import chat, digest
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Event
 from long_term_task.ledger.execution import runs
 from long_term_task.ledger.lifecycle import catch_up
@@ -66,13 +67,29 @@ def test_only_decisions_and_final_failures_come_before_the_digest(daily, make, r
     assert "ltt " not in body
 
 
-def test_a_quiet_day_is_one_line(daily, make, receiver, tick):
+def test_a_quiet_day_is_one_line(daily, make, store, receiver, tick):
     work(make([{"id": "a", "agent": AGENT}], schedule="weekly"), usd=0.4)
+    with store.write() as tx:
+        locks.keep(tx, locks.SERVICE, DAY)
     tick(8 * HOUR)
     [sent] = receiver.accepted
     assert sent["message"] == (
         "Nothing needs you, and nothing has changed · Cost: $0.40, 1 agent run · "
         "This month: $0.40, 1 agent run"
+    )
+
+
+def test_a_day_without_the_service_or_without_replies_is_not_quiet(
+    manager, make, store, receiver, tick
+):
+    notify, topic = [{"apprise": receiver.apprise_url}], {"ntfy": {"url_env": "NOT_SET"}}
+    configure(manager, digest="0 8 * * *", notify=notify, chat=topic)
+    work(make([{"id": "a", "agent": AGENT}], schedule="weekly"))
+    with store.write() as tx, chat.changing(tx, "ntfy") as state:
+        state.error = "access is refused"
+    tick(8 * HOUR)
+    assert receiver.accepted[0]["message"].startswith(
+        "⚠ ltt's service is down · ⚠ ltt can't read replies from ntfy: access is refused · Cost"
     )
 
 
