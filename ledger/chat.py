@@ -1,7 +1,7 @@
 """What a chat has been shown, which replies have been read, and what a reply means.
 
 A message carries a code, which stands for its task and for the version of the matter that it
-showed. A reply counts only for the code that it names, however many matters are open.
+showed. A reply counts only for the code that it names, or for the one that it can only have meant.
 """
 
 from __future__ import annotations
@@ -12,6 +12,7 @@ import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from typing import NamedTuple
 
 from sqlalchemy import delete
 
@@ -29,7 +30,19 @@ _CODE_FIRST = re.compile(
 _CODE_SECONDS = 30 * 86_400
 _REPLIES_KEPT = 300
 _NOTICES_KEPT = 50
+_SENT_KEPT = 100
+# Text that follows a message sooner was typed before that was read.
+_READING_SECONDS = 3
+# A phone that is offline sends its text later, under whatever has come since.
+_RIVAL_SECONDS = 86_400
 _NO_WITH_REASON = re.compile(r"(?:no|否)\s*[:：]\s*(\S.*)", re.IGNORECASE | re.DOTALL)
+
+
+class Position(NamedTuple):
+    """Where a message stands in the chat, by the service's count and clock."""
+
+    number: int
+    at: float
 
 
 @dataclass(frozen=True)
@@ -39,6 +52,8 @@ class Reply:
     code: str | None
     text: str
     is_edit: bool = False
+    position: Position | None = None
+    """Of the owner's own text, if it names no message."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,8 @@ class State:
     read: list[str] = field(default_factory=list)
     """The ids of the latest replies, oldest first."""
     notices: list[Notice] = field(default_factory=list)
+    sent: list[tuple[int, float, str | None]] = field(default_factory=list)
+    """The position and the code of each of ltt's latest messages."""
     error: str | None = None
     """Why replies could not be read at the last try."""
     conflict_at: float | None = None
@@ -94,6 +111,34 @@ def new_code(tx: Transaction, service: str, task_id: str, version: str | None) -
         ChatMessage(code=code, service=service, task_id=task_id, version=version, sent_at=tx.now)
     )
     return code
+
+
+def note_sent(tx: Transaction, service: str, position: Position, code: str | None) -> None:
+    with changing(tx, service) as state:
+        state.sent = [*state.sent, (*position, code)][-_SENT_KEPT:]
+
+
+def code_above(tx: Transaction, service: str, position: Position) -> str | None:
+    """Of the question or approval right above a text, unless it could be for another matter."""
+    before = (each for each in state_of(tx, service).sent if each[0] < position.number)
+    above = [(at, message_of(tx, service, code)) for _, at, code in sorted(before)]
+    sent_at, last = above[-1] if above else (0, None)
+    if not (last and last.version) or position.at - sent_at < _READING_SECONDS:
+        return None
+    settled = {last.version, *(each.version for _, each in above if each and each.is_used)}
+    has_rival = any(
+        position.at - at < _RIVAL_SECONDS or find(tx, each.task_id, each.version)
+        for at, each in above
+        if each and each.version and each.version not in settled
+    )
+    return None if has_rival else last.code
+
+
+def find(tx: Transaction, task_id: str | None, version: str) -> Decision | None:
+    """The open decision that has this version."""
+    still_open = decisions.open_decisions(tx, Task.id == task_id)
+    same = (each for each in still_open if version.startswith(each.key))
+    return next((each for each in same if decisions.version_of(tx, each) == version), None)
 
 
 def message_of(tx: Transaction, service: str, code: str | None) -> ChatMessage | None:

@@ -19,7 +19,7 @@ class Telegram:
         self.sent, self.updates, self.answered = [], [], []
         self.webhook, self.has_started, self.is_down, self.polls = "", True, False, 0
         self.update_ids, self._message_ids = itertools.count(9000), itertools.count(1)
-        self._changed = threading.Condition()
+        self._changed, self.now = threading.Condition(), 1_800_000_000
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _handler_for(self))
         threading.Thread(target=self._server.serve_forever, args=[0.02], daemon=True).start()
         self.url = f"http://127.0.0.1:{self._server.server_port}"
@@ -37,9 +37,11 @@ class Telegram:
         rows = self.sent[index].get("reply_markup", {}).get("inline_keyboard", [])
         return {each["text"]: each["callback_data"] for [each] in rows}
 
-    def reply(self, index, text, user=OWNER, **more):
+    def reply(self, index, text, user=OWNER, after=10, **more):
         """Types a reply to one of the bot's messages, or to none."""
+        self.now += after
         message = {
+            "date": self.now,
             "message_id": next(self._message_ids),
             "from": {"id": user, "is_bot": False},
             "chat": {"id": user, "type": "private"},
@@ -90,7 +92,7 @@ class Telegram:
         if not all(0 < len(each["callback_data"].encode()) <= 64 for [each] in rows):
             raise Refusal(400, "Bad Request: BUTTON_DATA_INVALID")
         sent = {"message_id": next(self._message_ids), "from": BOT, "chat": self._chat(fields)}
-        self.sent.append(fields | sent | {"text": text})
+        self.sent.append(fields | sent | {"text": text, "date": self.now})
         return self.sent[-1]
 
     def _poll(self, fields):

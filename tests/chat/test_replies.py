@@ -90,12 +90,11 @@ def test_a_yes_is_not_for_work_that_changed_during_a_sleep(phone, wake, awaiting
     assert "has changed" in said and "Something else" in again and statuses(task)["ok"] == "todo"
 
 
-def test_a_bare_yes_decides_nothing_and_a_reply_decides_only_its_own_matter(phone, wake, awaiting):
-    first = awaiting(name="first")
+def test_of_two_matters_a_bare_yes_decides_neither_and_a_reply_only_its_own(phone, wake, awaiting):
+    first, second = awaiting(name="first"), awaiting(name="second")
     wake(reads=False)
     phone.reply(None, "yes")
     assert any("can't tell what that is about" in each for each in wake())
-    second = awaiting(name="second")
     phone.reply(None, "2abcdef yes")
     wake()
     assert statuses(first)["ok"] == statuses(second)["ok"] == "todo"
@@ -104,11 +103,47 @@ def test_a_bare_yes_decides_nothing_and_a_reply_decides_only_its_own_matter(phon
     assert (statuses(first)["ok"], statuses(second)["ok"]) == ("done", "todo")
 
 
-def test_a_yes_that_was_taken_back_before_ltt_woke_does_not_approve(phone, wake, awaiting):
+@on_telegram
+def test_a_bare_text_is_for_the_only_matter_above_it_whatever_came_later(
+    phone, wake, asking_task, awaiting
+):
+    phone.reply(None, "/start")
+    wake()
+    phone.reply(None, "staging")
+    task = awaiting(name="other")
+    wake()
+    assert answers(asking_task) == ["staging"]
+    phone.reply(None, "yes")  # It is under the confirmation, so the approval is sent again.
+    assert "needs your approval" in wake()[-1] and statuses(task)["ok"] == "todo"
+    phone.reply(None, "yes", after=1)
+    assert "needs your approval" in wake()[-1] and statuses(task)["ok"] == "todo"
+    phone.reply(None, "yes")
+    assert "Approved" in wake()[-1] and statuses(task)["ok"] == "done"
+
+
+@on_telegram
+def test_a_bare_yes_from_a_phone_that_was_offline_is_not_for_newer_work(phone, wake, awaiting, cli):
     task = awaiting()
     wake(reads=False)
+    cli("goal", "reopen", task.id, "draft")
+    cli("done", task.id, "draft", "--result", "Something else")
+    phone.reply(0, "hm")
+    assert "Something else" in wake()[-1]
+    phone.reply(None, "yes", after=3600)
+    wake()
+    assert statuses(task)["ok"] == "todo"
+
+
+@pytest.mark.parametrize(("message", "text"), [(0, "no, stop"), (2, "no, stop"), (None, "no")])
+def test_a_yes_that_was_taken_back_before_ltt_woke_does_not_approve(
+    phone, wake, awaiting, message, text
+):
+    task = awaiting()
+    wake(reads=False)
+    phone.reply(0, "hm")
+    wake()
     phone.reply(0, "yes")
-    phone.reply(0, "no, stop")
+    phone.reply(message, text)
     wake()
     wake()
     assert statuses(task)["ok"] == "todo"

@@ -97,14 +97,15 @@ class _Outgoing:
         return made
 
     def send(self, store: Store, place: Chat) -> None:
-        if not self._task_id:
-            place.send(*_fitted(place, self._drafts, ""))
-            return
-        with store.write() as tx:
-            code = chat.new_code(tx, place.name, self._task_id, self._version)
-        footer = wording.footer(self._how, code, self._lang, place.knows_sender)
+        code, footer = None, ""
+        if self._task_id:
+            with store.write() as tx:
+                code = chat.new_code(tx, place.name, self._task_id, self._version)
+            footer = "\n\n" + wording.footer(self._how, code, self._lang, place.knows_sender)
         buttons: Buttons = [(label, f"{code} {reply}") for label, reply in self._buttons]
-        place.send(*_fitted(place, self._drafts, f"\n\n{footer}"), buttons)
+        if position := place.send(*_fitted(place, self._drafts, footer), buttons):
+            with store.write() as tx:
+                chat.note_sent(tx, place.name, position, code)
 
 
 def _fitted(place: Chat, drafts: Iterable[tuple[str, str]], footer: str) -> tuple[str, str]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from long_term_task import log
 from long_term_task.ledger import chat
-from long_term_task.ledger.chat import Reply
+from long_term_task.ledger.chat import Position, Reply
 from long_term_task.notifications import senders
 from long_term_task.notifications.answers import NotDelivered, refusal_in
 from long_term_task.notifications.two_way import Buttons, Chat, SecondConsumer, without_address
@@ -20,6 +20,7 @@ _TEXT_UNITS = 4096
 _POLL_SECONDS = 50
 _CODE_LAST = re.compile(rf"\[({chat.CODE})\]\Z")
 _UPDATES = ("message", "edited_message", "callback_query")
+_NAMING = {"reply_to_message", "external_reply"}
 
 
 class Telegram(Chat):
@@ -36,15 +37,16 @@ class Telegram(Chat):
     def fits(self, subject: str, body: str) -> bool:
         return len(f"{subject}\n{body}".encode("utf-16-le")) // 2 <= _TEXT_UNITS
 
-    def send(self, subject: str, body: str, buttons: Buttons = ()) -> None:
+    def send(self, subject: str, body: str, buttons: Buttons = ()) -> Position:
         rows = [[{"text": label, "callback_data": reply}] for label, reply in buttons]
-        self._call(
+        sent = self._call(
             "sendMessage",
             chat_id=self._user,
             text=f"{subject}\n{body}".strip(),
             link_preview_options={"is_disabled": True},  # Or Telegram fetches an agent's links.
             **({"reply_markup": {"inline_keyboard": rows}} if rows else {}),
         )
+        return Position(sent["message_id"], sent["date"])
 
     def replies(self, last_id: str | None) -> Iterator[list[Reply]]:
         """No offset is kept: after a quiet week the ids start anywhere, perhaps below it."""
@@ -75,6 +77,9 @@ class Telegram(Chat):
             if not sent.get("from", {}).get("id") == place.get("id") == self._user:
                 continue
             reply = Reply(str(update["update_id"]), *_code_and_text(sent))
+            is_plain = "message" in update and not (reply.code or sent.keys() & _NAMING)
+            if is_plain and reply.text and not reply.text.startswith("/"):  # As Start sends.
+                reply = replace(reply, position=Position(sent["message_id"], sent["date"]))
             key = sent.get("message_id", reply.id)
             if first := found.get(key):
                 found[key] = replace(first, code=reply.code, text=reply.text)

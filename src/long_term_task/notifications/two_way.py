@@ -10,7 +10,7 @@ from typing import ClassVar
 import httpx
 
 from long_term_task import network
-from long_term_task.ledger.chat import Reply
+from long_term_task.ledger.chat import Position, Reply
 from long_term_task.notifications import senders
 from long_term_task.notifications.answers import NotDelivered
 
@@ -36,8 +36,8 @@ class Chat(ABC):
     def fits(self, subject: str, body: str) -> bool: ...
 
     @abstractmethod
-    def send(self, subject: str, body: str, buttons: Buttons = ()) -> None:
-        """As plain text."""
+    def send(self, subject: str, body: str, buttons: Buttons = ()) -> Position | None:
+        """As plain text. It has a position where a reply can count without a code."""
 
     @abstractmethod
     def replies(self, last_id: str | None) -> Iterator[list[Reply]]:

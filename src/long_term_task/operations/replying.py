@@ -11,7 +11,7 @@ from long_term_task.ledger.chat import Notice, Reply
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
-from long_term_task.ledger.execution import asking, decisions
+from long_term_task.ledger.execution import asking
 from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.notifications.two_way import Chat
 from long_term_task.operations import steering, working
@@ -24,19 +24,38 @@ _NO_REASON = "The owner said no, and gave no reason."
 
 def receive(ws: Workspace, place: Chat, replies: Sequence[Reply]) -> None:
     """The replies came together, as after a sleep, so a later one can take back a yes."""
-    replies = [replace(each, text=limits.storable(each.text)) for each in replies]
+    with ws.store.read() as tx:
+        read = chat.state_of(tx, place.name).read
+        replies = [_with_code(tx, place, each) for each in replies if each.id not in read]
     for index, reply in enumerate(replies):
-        later = (each for each in replies[index + 1 :] if reply.code and each.code == reply.code)
-        is_withdrawn = asking.yes_or_no(reply.text) is True and any(
-            not asking.yes_or_no(each.text) for each in later
-        )
         with ws.store.read() as tx:
-            if reply.id in chat.state_of(tx, place.name).read:
-                continue
-        notice = None if is_withdrawn else _carry_out(ws, place, reply)
+            is_withdrawn, notice = _taken_back(tx, place, reply, replies[index + 1 :])
+        if not is_withdrawn:
+            notice = _carry_out(ws, place, reply)
         with ws.store.write() as tx:
             if reply.id not in chat.state_of(tx, place.name).read:
                 chat.note_read(tx, place.name, reply, notice)
+
+
+def _with_code(tx: Transaction, place: Chat, reply: Reply) -> Reply:
+    code = reply.code or (reply.position and chat.code_above(tx, place.name, reply.position))
+    return replace(reply, code=code or None, text=limits.storable(reply.text))
+
+
+def _taken_back(
+    tx: Transaction, place: Chat, reply: Reply, later: Sequence[Reply]
+) -> tuple[bool, Notice | None]:
+    """Whether a yes was followed by something else, and what to say if that won't be answered."""
+    shown = chat.message_of(tx, place.name, reply.code)
+    if not (shown and shown.version and asking.yes_or_no(reply.text)):
+        return False, None
+    for each in later:
+        other = chat.message_of(tx, place.name, each.code)  # A matter can have several messages.
+        if other and other.version == shown.version and not asking.yes_or_no(each.text):
+            return True, None
+    if later and not later[0].code and later[0].text and not asking.yes_or_no(later[0].text):
+        return True, Notice("unclear", shown.task_id, asks_again=True, version=shown.version)
+    return False, None
 
 
 @dataclass(frozen=True)
@@ -79,25 +98,19 @@ def _effect_of(tx: Transaction, place: Chat, reply: Reply) -> _Effect:
     if shown is None:
         # Where anybody could have written it, it must not make ltt send fresh codes.
         return nothing("unbound", asks_again=place.knows_sender)
-    if shown.is_used:
+    if shown.is_used and not place.knows_sender:
         return nothing("used", asks_again=False)
     if version is None:
         if asking.yes_or_no(reply.text) is not None:  # An agent would take it for a decision.
             return nothing("not_asked")
         return _Effect(Notice("told", task_id, text=shorten(reply.text, _ECHO_CHARS)), reply.text)
-    if not (decision := _find(tx, task_id, version)):
+    if not (decision := chat.find(tx, task_id, version)):
         return nothing("stale")
     if not (meant := chat.meaning(decision, reply.text)):
         return nothing("unclear")
     outcome, text = meant
     title, echo = shorten(decision.goal.title, _ECHO_CHARS), shorten(text, _ECHO_CHARS)
     return _Effect(Notice(outcome, task_id, title, echo, version=version), text, decision)
-
-
-def _find(tx: Transaction, task_id: str | None, version: str) -> Decision | None:
-    still_open = decisions.open_decisions(tx, Task.id == task_id)
-    same = (each for each in still_open if version.startswith(each.key))
-    return next((each for each in same if decisions.version_of(tx, each) == version), None)
 
 
 class _OvertakenError(Exception):
@@ -124,7 +137,7 @@ class _WithReceipt(Workspace):
                 raise _OvertakenError(now)
             yield tx, found
             # An approval with a check of its own takes several transactions.
-            if version is None or not _find(tx, found.id, version):
+            if version is None or not chat.find(tx, found.id, version):
                 chat.note_read(tx, place.name, reply, self.notice)
-                if reply.code and not place.knows_sender:
+                if reply.code:
                     chat.use_up(tx, reply.code)
