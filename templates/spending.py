@@ -15,13 +15,16 @@ from long_term_task.text import format_usage
 
 def notes(view: InboxView, lang: str) -> Iterator[str]:
     words, month = WORDS[lang], view["month"]
+    is_capped = any(cap["kind"] == "usd" for cap in view["caps"])
+    has_unpriced = month["unpriced_runs"] or month["unpriced_tokens"]
     if used := format_usage(month, lang):
-        yield words["this_month"] + words["colon"] + used
+        is_all = has_unpriced and not month["usd"]
+        remark = words["no_price_capped" if is_capped else "no_price"] if is_all else ""
+        yield words["this_month"] + words["colon"] + used + remark
     if view["caps"]:
         yield words["caps"] + words["colon"] + _caps(view, lang)
-    if month["unpriced_runs"] or month["unpriced_tokens"]:
+    if has_unpriced and month["usd"]:
         hidden = {"usd": None, "tokens": month["unpriced_tokens"] or None}
-        is_capped = any(cap["kind"] == "usd" for cap in view["caps"])
         said = words["not_in_cap" if is_capped else "not_in_dollars"]
         yield said.format(format_usage(hidden | {"runs": month["unpriced_runs"]}, lang))
 

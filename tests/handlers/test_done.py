@@ -87,9 +87,12 @@ def test_a_no_when_asked_again_beats_the_check(replay, client):
 
 def test_a_preset_that_never_says_yes_is_not_done(replay, client):
     play = recorded(client, "prose", files=WROTE)
-    assert "did not report success" in replay(client, play).error
+    assert "did not report success" in replay(client, play, recorded(client, "prose")).error
+
+
+def test_one_that_cannot_be_asked_again_waits_for_the_budget(replay, client):
     replay.recorder.run_limit = 1
-    assert replay(client, play) == OverBudget() and len(replay.calls) == 3
+    assert replay(client, recorded(client, "prose")) == OverBudget() and len(replay.calls) == 1
 
 
 def test_a_yes_in_a_sentence_is_no_yes(replay):

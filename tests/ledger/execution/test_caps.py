@@ -129,8 +129,10 @@ def test_periods_are_the_calendars(zone, moment, period, hours):
 def test_the_inbox_has_the_month_and_what_has_no_price(manager, make, clock):
     configure(manager, budget={"month": {"usd": 5}})
     task = agents(make)
-    work(task, usd=4.2, tokens=1000)
     work(task, tokens=500)
+    text = inbox.inbox_text(manager._workspace, manager.inbox(), "text")
+    assert "1 agent run, with no price, so not in the cap" in text and "No price" not in text
+    work(task, usd=4.2, tokens=1000)
     clock.advance(3 * DAY)
     view = manager.inbox()
     assert view["month"] == {
