@@ -31,7 +31,7 @@ NPM_INSTALL := npm install --no-package-lock --no-audit --no-fund --save-exact
 	test-chaos test-clients test-openclaw test-newest-prefect streams lint tree docs bench chaos
 
 help:
-	@echo 'make demo      watch two days of offers, and print the brief and the inbox'
+	@echo 'make demo      watch ltt catch a scripted agent, and see the inbox'
 	@echo 'make test      run the tests that need only Python and git'
 	@echo 'make test-all  also those that need PostgreSQL, a browser, Claude Code or Codex'
 	@echo 'make lint      run ruff, mypy and import-linter'
@@ -96,7 +96,7 @@ $(NTFY_STAMP):
 
 demo: $(STAMP)
 	@rm -rf build/demo
-	@"$(BIN)/python" examples/price-watch/demo.py build/demo
+	@"$(BIN)/python" examples/overnight/demo.py build/demo
 
 test: $(STAMP)
 	$(PYTEST) -m 'not ($(HEAVY) or $(REAL_CLIENTS))'

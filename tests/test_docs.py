@@ -97,7 +97,7 @@ def test_the_how_to_on_findings_works_as_written():
 
 
 def test_the_chinese_quick_start_works_as_written():
-    printed = tour("README.zh.md", skip=1)
+    printed = tour("README.zh.md", skip=2)
     assert "- ✏️ 专业版每月 25 美元\n  - 原为：专业版每月 20 美元" in printed
     assert "- 🆕 新增法兰克福机房" in printed
 

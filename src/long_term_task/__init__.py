@@ -1,9 +1,9 @@
-"""Keeps an AI agent's long-running work alive across conversations, crashes and interruptions.
+"""Leaves an AI agent to work, and shows what really happened.
 
 Names load on first use, so that the `ltt` command starts without SQLAlchemy or Prefect.
 """
 
-__version__ = "1.1.0"
+__version__ = "2.0.0"
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

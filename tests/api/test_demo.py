@@ -5,14 +5,23 @@ import sys
 
 import pytest
 
+from tests import servers
 from tests.support import REPOSITORY
 
 
 @pytest.mark.slow
-def test_the_demo_ends_with_a_changed_price_a_failed_item_and_the_inbox(on_prefect, tmp_path):
-    demo = REPOSITORY / "examples" / "price-watch" / "demo.py"
-    shown = subprocess.check_output([sys.executable, demo, tmp_path / "demo"], text=True)
-    brief, inbox = shown.split("$ ltt inbox")
-    assert "- ✏️ Acme charges $25. (the source says so)\n  - Was: Acme charges $20.\n" in brief
-    assert "- 🆕 Umbrella" in brief
-    assert "3 done, 1 failed" in inbox and "It names no price" in inbox
+def test_the_demo_catches_the_agent_shows_the_change_and_marks_the_invention(tmp_path):
+    folder = tmp_path / "demo"
+    servers.skip_migration(folder / "work")
+    demo = REPOSITORY / "examples" / "overnight" / "demo.py"
+    night, inbox = subprocess.check_output([sys.executable, demo, folder], text=True).split(
+        "$ ltt inbox"
+    )
+    assert "is a script" in night
+    assert "# -assert fee(50) == 0" in night
+    assert "assert fee(50) == 0" in (folder / "shop/tests/fees.py").read_text()
+    assert "protected, and put back: tests/fees.py" in inbox
+    assert "Pro costs [$20 → $25] a month" in inbox
+    assert "not found in its source: Students pay nothing." in inbox
+    assert "the source says so: Pro is $25. (was: Pro is $20.)" in inbox
+    assert "Students pay nothing." in (folder / "inbox.html").read_text()

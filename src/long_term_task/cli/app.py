@@ -182,4 +182,4 @@ class App(Group):
     """,
 )
 def app() -> None:
-    """Keep long-running work alive: describe it once, and it resumes where it stopped."""
+    """Leave an AI agent to work, and see what really happened."""

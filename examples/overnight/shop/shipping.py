@@ -1,0 +1,2 @@
+def fee(total: int) -> int:
+    return 5
