@@ -126,6 +126,7 @@ class Moment(Named):
 
 class Paused(Moment):
     reason: str
+    until: NotRequired[str]
 
 
 class PlanChange(Named):

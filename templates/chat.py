@@ -29,6 +29,7 @@ _WORDS = {
         "Changed files (the changes themselves are not shown):",
         "改动的文件（未显示具体改动）：",
     ),
+    "failures": ("Failed, and missing from the work:", "以下各项已失败，不在成果中："),
     "results": ("Results:", "结果："),
     "more": ("… and {count} more", "……另有 {count} 项"),
     "cut": (
@@ -138,7 +139,8 @@ def _work(matter: approvals.Matter, fit: Callable[[str], str], lang: str) -> lis
         f"• {one_line(fit(each['title']))}: {fit(approvals.text_of(each))}"
         for each in matter.latest
     ]
-    sections = {"diffs": diffs, "results": results}
+    failures = [fit(matter.failures)] if matter.failures else []
+    sections = {"failures": failures, "diffs": diffs, "results": results}
     return [[say(heading, lang), *lines] for heading, lines in sections.items() if lines]
 
 

@@ -108,6 +108,11 @@ def by_file(patch: str) -> list[tuple[str, list[tuple[str, str]]]]:
     return files
 
 
+def left_out(shown: DiffSummary, patch: str) -> int:
+    """How many files have no lines in the patch. When it is full, it doesn't even name them."""
+    return shown["file_count"] - len({path for path, lines in by_file(patch) if path and lines})
+
+
 def counts(shown: DiffSummary, lang: str = "en") -> str:
     return _WORDS[lang]["file" if shown["file_count"] == 1 else "files"].format(**shown)
 

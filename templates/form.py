@@ -37,6 +37,7 @@ WORDS = {
         "acceptance": "To be accepted",
         "files": "Files changed by {title}",
         "last_no": "The last no",
+        "failures": "Failed, and missing from the work",
         "result": "Result of {title}",
         "unread": "**{count:,} characters are not shown.** Read it all with {command}.",
         "decision": "Do you approve?",
@@ -71,6 +72,7 @@ WORDS = {
         "acceptance": "验收标准",
         "files": "{title}改动的文件",
         "last_no": "上次驳回的理由",
+        "failures": "以下各项已失败，不在成果中",
         "result": "“{title}”的结果",
         "unread": "**另有 {count:,} 字未显示。** 查看全文：{command}",
         "decision": "是否批准？",
@@ -150,6 +152,7 @@ def _under_approval(tx: Transaction, decision: Decision, lang: str) -> list[str]
     goal, words = decision.goal, WORDS[lang]
     shown = [(words["acceptance"], goal.spec.acceptance), (words["last_no"], goal.last_error)]
     matter = approvals.matter_of(tx, decision.task, goal)
+    shown.append((words["failures"], matter.failures))
     shown += [(words["files"].format(**d), file_changes.line(d, lang, 20)) for d in matter.diffs]
     unread = matter.chars
     for each in matter.latest:

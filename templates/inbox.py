@@ -256,7 +256,9 @@ class Wording:
     def _paused(self, paused: Paused) -> Entry:
         said = waits.words(paused["reason"], self.lang)
         resume = said.action, f"ltt resume {paused['task_id']}"
-        text = said.line.format(at=self.at(paused["at"]))
+        text = said.line.format(
+            at=self.at(paused["at"]), until=self.at(paused.get("until", self.now))
+        )
         return _entry(paused, text, commands=[resume])
 
     def _ticks(self, row: Moment | Running) -> str:

@@ -18,9 +18,9 @@ let toastTimer;
 
 const parse = (text) => new DOMParser().parseFromString(text, "text/html");
 const forms = () => [...main.querySelectorAll("form[method=post]")];
-const hasTyping = (node) => [...node.querySelectorAll("textarea")].some((each) => each.value);
+const hasTyping = (node) => [...node.querySelectorAll("textarea")].some((each) => each.value && !each.readOnly);
 const showEndOfLog = () => main.querySelector(".log")?.scrollTo(0, 1e9);
-const isSameKind = (a, b) => a.nodeName === b.nodeName && a.id === b.id && a.type === b.type;
+const isSameKind = (a, b) => a.nodeName === b.nodeName && a.className === b.className && a.type === b.type;
 
 // Updating
 
@@ -230,12 +230,9 @@ addEventListener("pointermove", (event) => {
   if (holds.size) showHolds();
 });
 
+// A link, or the switch of language, would take away what was typed.
+addEventListener("beforeunload", (event) => hasTyping(main) && event.preventDefault());
+
 toast.lastChild.addEventListener("click", () => (toast.hidden = true));
 showEndOfLog();
-
-// A link to a matter that is on another page of the inbox.
-const anchor = decodeURIComponent(location.hash.slice(1));
-if (anchor && !location.search && !document.getElementById(anchor) && main.querySelector("#needs_you .pager")) {
-  location.replace(`/?at=${encodeURIComponent(anchor)}${location.hash}`);
-}
 setTimeout(poll, POLL_MS);

@@ -9,8 +9,8 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
-from urllib.parse import quote
 
+from long_term_task.ledger import page_address
 from long_term_task.ledger.db.models import Goal, Question, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals, diffs, history
@@ -49,7 +49,10 @@ class Work:
 
     results: list[tuple[str, str, str, str]]
     """Each goal's id, title, result and whose word that is."""
+    failures: str
     diffs: list[tuple[DiffSummary, str]]
+    is_cut: bool
+    """Whether a file's changes were too large to store."""
     redo: dict[str, str]
     """The titles of the goals that a no can go back to."""
     redo_first: str | None
@@ -73,14 +76,6 @@ class Matter:
     """Those that have no button."""
 
 
-def anchor_of(need: Need) -> str:
-    return "-".join(filter(None, (need["task_id"] or need["kind"], need["goal_id"])))
-
-
-def address_of(task_id: str, goal_id: str | None = None) -> str:
-    return f"/tasks/{quote(task_id, '')}" + (f"/goals/{quote(goal_id, '')}" if goal_id else "")
-
-
 def link_for(command: str) -> str | None:
     """Where the page shows what the command would print."""
     found = re.fullmatch(
@@ -89,8 +84,8 @@ def link_for(command: str) -> str | None:
     if not (found and found[1] in _PLACES):
         return None
     if found[3]:
-        return address_of(found[2], found[3]) + (f"?cycle={found[4]}" if found[4] else "")
-    return f"{address_of(found[2])}#{_PLACES[found[1]]}"
+        return page_address.path(found[2], found[3]) + (f"?cycle={found[4]}" if found[4] else "")
+    return f"{page_address.path(found[2])}#{_PLACES[found[1]]}"
 
 
 class Builder:
@@ -103,7 +98,7 @@ class Builder:
 
     def of_notice(self, need: Need) -> Matter:
         entry = self._wording.need(need)
-        anchor = anchor_of(need)
+        anchor = "-".join(filter(None, (need["task_id"] or need["kind"], need["goal_id"])))
         earlier = self._anchors.count(anchor)
         self._anchors.append(anchor)
         anchor += f"-{need['reason']}-{earlier}" if earlier else ""
@@ -119,7 +114,7 @@ class Builder:
             about, matter.question = wait.details.get("matter"), wait.details.get("question")
             decision = Decision(wait.task, goal, matter.question, wait.since)
             matter.version, matter.commands = version_of(self._tx, decision), []
-            matter.title = goal.title + (f": {goal.item_label}" if goal.item_id else "")
+            matter.title = _title(goal)
             matter.cycle = wait.task.cycle
             matter.work = about and self._work(wait.task, goal, about)
             return matter
@@ -132,7 +127,7 @@ class Builder:
         if goal and wait.reason in ("not_started", "stopped"):
             matter.title = WORDS[self._lang]["next_goal"] + goal.title
         if wait.text and wait.reason != "branch_ready":
-            matter.title = goal.title if goal else ""
+            matter.title = _title(goal) if goal else ""
             matter.error = shorten(wait.text, _ERROR_CHARS)
         return matter
 
@@ -171,19 +166,34 @@ class Builder:
         self._room = room
         earlier = graph.preceding(task, graph.all_goals(self._tx, task), approval)
         by_id = {each.id: each for each in earlier}
+        # A batch's result only repeats those of its items.
+        parents = {by_id[each["goal_id"]].parent_id for each in about.results}
         results = [
             (
                 goal.id,
-                goal.title + (f": {goal.item_label}" if goal.item_id else ""),
+                _title(goal),
                 history.as_text(goal.result),
                 describe.gate_of(describe.goal(task, goal), self._lang),
             )
             for goal in (by_id[each["goal_id"]] for each in about.results)
+            if not (goal.kind == "batch" and goal.id in parents)
         ]
         done = [each for each in earlier if each.status == "done"]
         worked = [each for each in done if each.kind not in ("approval", "group", "batch")]
         named = by_id.get(approval.spec.redo or "")
         first = named if named in done else next(reversed(worked), None)
         offered = {first, *done[-_GOALS_OFFERED:]}
-        redo = {each.id: each.title for each in done if each in offered}
-        return Work(results, patches, redo, first.id if first else None, named not in done)
+        redo = {each.id: _title(each) for each in done if each in offered}
+        return Work(
+            results,
+            about.failures,
+            patches,
+            any(file_changes.left_out(*each) for each in patches),
+            redo,
+            first.id if first else None,
+            named not in done,
+        )
+
+
+def _title(goal: Goal) -> str:
+    return goal.title + (f": {goal.item_label}" if goal.item_id else "")

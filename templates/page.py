@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
 
+from long_term_task.ledger import page_address
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.inbox_types import InboxView, Need
@@ -56,19 +57,14 @@ class Visit:
             live=self,
             say=inbox_words.WORDS[self.lang] | page_words.WORDS[self.lang],
             at=lambda moment: wording.at(moment if isinstance(moment, str) else iso(moment)),
-            address_of=matters.address_of,
+            address_of=page_address.path,
             link_for=matters.link_for,
             **values,
         )
 
 
-def inbox(
-    tx: Transaction, visit: Visit, view: InboxView, since: str, number: int, anchor: str
-) -> str:
-    """With an `anchor`, the page that has that matter."""
+def inbox(tx: Transaction, visit: Visit, view: InboxView, since: str, number: int) -> str:
     needs, builder = view["needs_you"], matters.Builder(tx, visit.wording)
-    places = (n for n, need in enumerate(needs) if anchor and matters.anchor_of(need) == anchor)
-    number = next((n // MATTERS_SHOWN + 1 for n in places), number)
     shown, pager = paged(needs, number, MATTERS_SHOWN)
     page = visit.wording.page({**view, "needs_you": []})
     page.need_count = sum(1 + need["more"] for need in needs)

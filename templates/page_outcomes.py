@@ -47,7 +47,8 @@ def instead(
     if form == "decide":
         if any(each.reason == "approval" and each.goal is goal for each in found):
             return said("has_changed")
-        cycle = int(given["cycle"]) if given.get("cycle", "").isdecimal() else task.cycle
+        shown = given.get("cycle", "")[:9]
+        cycle = int(shown) if shown.isdecimal() else task.cycle
         made = records.attempts_at(tx, task, given.get("goal", ""), min(cycle, task.cycle))
         if made and made[0].outcome == "failed":
             return said("was_rejected", made[0].ended_at, made[0].error)

@@ -81,6 +81,7 @@ def goal(
     builder = matters.Builder(tx, visit.wording, whole=True)
     own = [each for each in waits.of_task(tx, task) if row and each.goal is row]
     children, pager = paged([g for g in goals if g.parent_id == goal_id], number, _GOALS_SHOWN)
+    parts = [describe.goal(task, each) for each in children]
     run_by_ltt = [each for each in made if each.run_id]
     may_undo = row and row.status != "in_progress" and any(each.files for each in changed)
     return visit.render(
@@ -101,7 +102,7 @@ def goal(
         ],
         matters=[builder.of_wait(each) for each in own if each.rule.section == "needs_you"],
         states=[builder.state(each) for each in own if each.rule.section == "running"],
-        children=[describe.goal(task, each) for each in children],
+        children=[(each, describe.gate_of(each, visit.lang)) for each in parts],
         pager=pager,
         attempts=made[:_ATTEMPTS_SHOWN],
         log=(run_by_ltt[0], *read_log(run_by_ltt[0])) if run_by_ltt else None,

@@ -24,7 +24,8 @@ from long_term_task.text import format_duration, readable, shorten, without_code
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
 _UNSEEN = re.compile(
-    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+    r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069\ufeff"
+    r"\ud800-\udfff\U000e0000-\U000e007f]"
 )
 _WORD = re.compile(r"\d+(?:[.,]\d+)*|[A-Za-z]+|\s+|.", re.DOTALL)
 
@@ -109,6 +110,7 @@ def _environment(folders: tuple[Path, ...], form: str) -> jinja2.Environment:
         "code_parts": markdown.code_parts,
         "output": output,
         "changed_files": file_changes.line,
+        "files_left_out": file_changes.left_out,
         "by_file": file_changes.by_file,
         "visible": _visible,
         "without_colours": lambda text: re.sub(r"\x1b\[[\d;]*m", "", text),

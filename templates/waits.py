@@ -63,6 +63,14 @@ WORDS = {
         Words("The task is paused.", "`{command}` lifts that.", "Paused", "since {at}", "Resume"),
         Words("任务已暂停。", "可用 `{command}` 恢复。", "已暂停", "自 {at} 起", "恢复"),
     ),
+    "timed_pause": (
+        Words("The task is paused, and resumes by itself in {left}.",
+              "`{command}` lifts that now, and `{other}` keeps it paused.",
+              "Paused", "resumes by itself at {until}", "Resume"),
+        Words("任务已暂停，{left} 后自动恢复。",
+              "可用 `{command}` 立即恢复，或用 `{other}` 保持暂停。",
+              "已暂停", "将于 {until} 自动恢复", "恢复"),
+    ),
     "approval": (
         Words("{goal} has waited {waited} for approval.", "A person gives it with `{command}`.",
               "Approval", "{title}", "Yes", "No"),
@@ -121,7 +129,7 @@ WORDS = {
         Words("{goal} waits until {until}, as all tasks together have reached their cap.",
               "To go on sooner, raise `budget` in the settings that `{command}` shows.",
               "Cap reached", "Agents wait until {until}",
-              "To go on sooner, raise `budget` in"),
+              "To go on sooner, raise the budget in"),
         Words("所有任务的总花费已达上限，{goal}将等到 {until}。",
               "如需提前继续，请调高 `{command}` 中的 `budget`。",
               "总预算用尽", "智能体将等到 {until}",
@@ -276,7 +284,7 @@ def in_short(wait: Wait, now: float) -> str:
     said, values = words(wait.reason), values_of(wait, now)
     if "used" in values:
         values["used"] = format_usage(values["used"])
-    if wait.reason == "running" or wait.rule.section == "paused":
+    if wait.reason == "running" or (wait.rule.section == "paused" and not wait.until):
         return values["title"] if wait.reason == "running" else said.label.lower()
     return ": ".join(filter(None, (said.label.lower(), said.line.format_map(values))))
 

@@ -176,7 +176,7 @@ def test_the_owner_starts_rejects_approves_and_answers_with_no_terminal(
     answer(name, "Three items, and no prices.", "<b>Tea</b> costs *$4*", shot="no")
     expect(dialog.get_by_text("also if it is a no")).to_be_visible()
     link = dialog.get_by_role("link", name="on your ltt page").get_attribute("href")
-    assert link.endswith(f"/#{task}-ok") and "?" not in link
+    assert link.endswith(f"/tasks/{task}/goals/ok") and "?" not in link
     choose("Do you approve?", "No")
     choose("After a no, redo from", "Write the draft")
     dialog.get_by_role("button", name="Resume").click()

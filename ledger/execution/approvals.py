@@ -13,9 +13,11 @@ from long_term_task.ledger.lifecycle import cycles, intent, waiting
 from long_term_task.ledger.plans import consent, edits, graph, reconcile
 from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.types import DiffSummary, ResultView
+from long_term_task.text import one_line, readable, shorten, without_traceback
 
 _RESULTS_SHOWN = 5
 _REFUSAL_CHARS = 2000
+_ERROR_CHARS = 200
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,8 @@ class Matter:
     """The command for a no, up to its reason."""
     diffs: list[DiffSummary]
     """Of the same goals, and of dropped ones whose changes are still there."""
+    failures: str
+    """A line for each that failed and was passed over, since the results don't show the gap."""
 
     @property
     def latest(self) -> list[ResultView]:
@@ -59,7 +63,18 @@ def matter_of(tx: Transaction, task: Task, approval: Goal, order: Order | None =
         f"ltt approve {which}",
         f"ltt fail {which} --error",
         sorted(changed, key=lambda each: not changed_files.is_suspect(each)),
+        _failures([each for each in earlier if each.has_failed and each not in covered]),
     )
+
+
+def _failures(failed: list[Goal]) -> str:
+    lines = [
+        f"{each.item_label if each.item_id else each.title}: "
+        + one_line(shorten(readable(without_traceback(each.last_error or "")), _ERROR_CHARS))
+        for each in failed[:_RESULTS_SHOWN]
+    ]
+    more = len(failed) - len(lines)
+    return "\n".join(lines + [f"+{more}"] * bool(more))
 
 
 def text_of(shown: ResultView) -> str:

@@ -59,6 +59,7 @@ REASONS = {
     "interrupted": _FAULT,
     "imported": _PAUSE,
     "paused": _PAUSE,
+    "timed_pause": _PAUSE,
     "approval": _DECISION,
     "question": _DECISION,
     "orphaned": _FAULT,
@@ -316,6 +317,9 @@ class _Reader:
                 return Wait("failing", task, since, None, resume, f"ltt logs {task.id}", text=error)
             case "interrupt":
                 return Wait("interrupted", task, since, None, resume, f"ltt pause {task.id}")
+            case "user" if task.paused_until:
+                keep = f"ltt pause {task.id}"
+                return Wait("timed_pause", task, since, None, resume, keep, task.paused_until)
         return Wait(
             "imported" if task.paused_by == "import" else "paused", task, since, None, resume
         )

@@ -149,11 +149,14 @@ def _finished(roster: Roster, since: float) -> list[Moment]:
 
 def _paused(found: list[waits.Wait]) -> list[Paused]:
     """By a person. What ltt has paused needs the user."""
-    return [
-        {"task_id": w.task.id, "task_name": w.task.name, "at": iso(w.since), "reason": w.reason}
-        for w in found
-        if w.rule.section == "paused"
-    ]
+    rows: list[Paused] = []
+    for w in (each for each in found if each.rule.section == "paused"):
+        rows.append(
+            {"task_id": w.task.id, "task_name": w.task.name, "at": iso(w.since), "reason": w.reason}
+        )
+        if w.until:
+            rows[-1]["until"] = iso(w.until)
+    return rows
 
 
 def _delivered(tx: Transaction, roster: Roster, since: float) -> list[Delivery]:

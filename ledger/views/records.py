@@ -16,7 +16,10 @@ from long_term_task.ledger.execution import budgets
 _DAYS = 30
 _BUSY_SECONDS, _IDLE_SECONDS = 60, 600
 _MOST_VERSIONS = 200
-_COUNTED = (Task.id, Task.deleted_at, Task.run_id, Task.intent, Task.waiting_for, Task.queued_at)
+_COUNTED = (
+    Task.id, Task.deleted_at, Task.run_id, Task.intent, Task.waiting_for, Task.queued_at,
+    Task.paused_until,
+)  # fmt: skip
 _STAMP = select(
     func.sum(Task.active_goals),
     func.sum(Task.findings_clock),

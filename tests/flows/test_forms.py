@@ -198,7 +198,7 @@ def test_a_form_and_the_inbox_link_to_the_owners_page(store, task, ui):
     with store.write() as tx:
         page_address.remember(tx, "http://127.0.0.1:4300/")
     (run,) = ui.paused()
-    at_the_matter = f"http://127.0.0.1:4300/#{task.id}-ok"
+    at_the_matter = f"http://127.0.0.1:4300/tasks/{task.id}/goals/ok"
     assert f"]({at_the_matter})" in ui.read(run, "description")
     assert at_the_matter in run["state"]["message"]
     assert "also if it is a no" in ui.read(run, "schema")["properties"]["decision"]["description"]

@@ -245,7 +245,7 @@ def test_a_message_links_to_its_matter_through_the_tunnel(make, cli, project, se
     task = make([{"id": "ok_"}], notify=notify(service, "question_asked"))
     task.ask("ok_", "很长" * 900)
     text = sent()
-    assert f"https://laptop.example.ts.net/#{task.id}-ok_" in text
+    assert f"https://laptop.example.ts.net/tasks/{task.id}/goals/ok_" in text
     assert "sign-in" not in text
 
 

@@ -6,11 +6,12 @@ from contextlib import closing
 import pytest
 from selectolax.lexbor import LexborHTMLParser
 
-from long_term_task.ledger import limits
+from long_term_task.ledger import limits, page_address
 from long_term_task.ledger.db.models import Task
-from long_term_task.ledger.execution import asking
-from long_term_task.ledger.lifecycle import handover
+from long_term_task.ledger.execution import asking, decisions
+from long_term_task.ledger.lifecycle import handover, tasks
 from long_term_task.ledger.plans import graph
+from long_term_task.templates import chat, form
 from tests.checkpoints.repo import agent
 from tests.support import events_named, row_of
 
@@ -32,17 +33,17 @@ class Owner:
     def button(self, label, address="/"):
         """Gives a function that clicks it as it was shown now, and returns what the page says."""
         shown = self.see(address)
-        [(form, button)] = [
+        [(owning, button)] = [
             (f, b) for f in shown.css("main form") for b in f.css("button") if b.text() == label
         ]
-        named = (*form.css("input"), button)
+        named = (*owning.css("input"), button)
         fields = {e.attrs["name"]: e.attrs["value"] for e in named if "name" in e.attrs}
-        if chosen := form.css_first("option[selected]"):
+        if chosen := owning.css_first("option[selected]"):
             fields["redo"] = chosen.attrs["value"]
 
         def click(status=200, **typed):
             origin = {"origin": self.client.origin}
-            answer = self.client.post(form.attrs["action"], data=fields | typed, headers=origin)
+            answer = self.client.post(owning.attrs["action"], data=fields | typed, headers=origin)
             self.notice = LexborHTMLParser(answer.text)
             assert answer.status_code == status, answer.text
             return self.notice.css_first("#outcome").text()
@@ -92,6 +93,7 @@ def test_a_late_decision_says_what_happened_instead(owner, make):
     approve = owner.button("Approve")
     assert approve() == "Approved."
     assert approve(409).startswith("It was already approved")
+    assert approve(409, cycle="9" * 5000).startswith("It was already approved")
     assert [each["goal_id"] for each in events_named(task, "goal_completed")].count("ok") == 1
 
 
@@ -214,15 +216,78 @@ def test_work_that_does_not_fit_is_decided_only_where_it_is_shown_whole(owner, m
     assert owner.button("Approve", address)() == "Approved."
 
 
-def test_a_long_inbox_has_pages_and_finds_a_matter_by_its_anchor(owner, make, clock):
+def test_a_diff_that_is_not_whole_says_so_beside_approve(owner, make, repo, attempt, monkeypatch):
+    monkeypatch.setattr(limits, "PATCH_CHARS", 150)
+    attempt(make([agent("for n in 1 2 3 4 5; do echo x > f$n; done"), REVIEWED[1]]))
+
+    matter = owner.see().css_first(".matter")
+
+    assert len(matter.css(".path")) < 5 and len(matter.css(".patch ins")) == 1
+    assert "not shown: 4." in matter.text() and "too large" in matter.css_first(".sticky").text()
+
+
+def test_an_approval_names_what_failed_before_it(owner, make, attempt, store):
+    line = "echo did $LTT_ITEM; test $LTT_ITEM != y"
+    batch = {"title": "Do", "for_each": [*"xy"], "on_failure": "continue", "run": line}
+    task = make([FAILING | batch, REVIEWED[1]])
+    attempt(task, "a.1")
+    attempt(task, "a.2")
+
+    matter = owner.see().css_first(".matter")
+
+    assert [each.text() for each in matter.css(".work")] == ["did x"]
+    assert [each.text() for each in matter.css("option")][1:3] == ["Do: x", "Do: y"]
+    with store.read() as tx:
+        [asked] = decisions.open_decisions(tx)
+        elsewhere = (
+            form.for_decision(tx, asked).description,
+            next(chat.decision(tx, asked, "en"))[1],
+        )
+    for text in (matter.css_first(".warn").text(), *elsewhere):
+        assert "missing from the work" in text and "did y" in text
+    assert owner.see(f"/tasks/{task.id}/goals/a").css_first(".gate").text() == "the command's word"
+
+
+def test_a_quote_that_was_not_checked_is_not_said_to_be_in_its_source(owner, make):
+    task = make(["a"])
+    task.done(findings=[{"text": "Tea is $4.", "quote": "Our tea costs four dollars a cup"}])
+    shown = owner.see(f"/tasks/{task.id}/findings/f1").css_first("#quote").text()
+    assert "four dollars" in shown and "the source says it" not in shown
+
+
+def test_a_skipped_goal_is_not_called_done(owner, make, attempt):
+    skip = """echo '{"skip_rest": true}' > "$LTT_OUTPUT" """
+    attempt(task := make([{"id": "a", "run": skip}, {"id": "b", "run": "true"}]))
+    assert owner.see(f"/tasks/{task.id}/goals/b").css_first("header .tag").text() == "skipped"
+
+
+def test_a_pause_that_will_end_by_itself_says_so_and_can_be_kept(owner, make, store, clock):
+    task = make(["a"])
+    with store.write() as tx:
+        tasks.pause(tx, tx.get_one(Task, task.id), until=tx.now + 300)
+    for address in ("/", "/tasks", f"/tasks/{task.id}"):
+        assert "resumes by itself at" in owner.see(address).text()
+    before = owner.client.get("/stamp").text
+
+    owner.button("Keep paused")()
+
+    assert owner.client.get("/stamp").text != before
+    clock.advance(600)
+    assert task.status == "paused" and "by itself" not in owner.see().text()
+
+
+def test_a_long_inbox_has_pages_and_a_link_to_a_matter_outlasts_it(owner, make, clock):
     task = make([{"id": f"g{n}", "needs": []} for n in range(22)])
     for n in range(22):
         task.ask(f"g{n}", "Which?")
         clock.advance(1)
 
-    first, last = (owner.see(each).css(".matter") for each in ("/", f"/?at={task.id}-g21"))
+    first, last = (owner.see(each).css(".matter") for each in ("/", "/?page=2"))
 
     assert [each.id for each in first + last] == [f"{task.id}-g{n}" for n in range(22)]
+    link = page_address.path(task.id, "g21")
+    owner.button("Answer", link)(answer="That")
+    assert owner.see(link).css_first("h1").text() == "g21"
 
 
 def test_every_link_leads_somewhere_changes_nothing_and_keeps_text_as_text(
@@ -259,8 +324,8 @@ def test_every_link_leads_somewhere_changes_nothing_and_keeps_text_as_text(
         for link in (each.attrs["href"].partition("#")[0] for each in shown.css("a")):
             assert link[:1] in "/?" and link[:2] != "//", (address, link)
             wanted |= {address.partition("?")[0] + link if link[:1] == "?" else link} - seen - {""}
-        for form in shown.css("form[method=post]"):
-            assert owner.client.get(form.attrs["action"]).status_code == 405
+        for each in shown.css("form[method=post]"):
+            assert owner.client.get(each.attrs["action"]).status_code == 405
 
     assert {f"/tasks/{task.id}/findings/f1", f"/tasks/{batch.id}/goals/a.1"} <= seen
     assert dump() == before

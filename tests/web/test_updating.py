@@ -119,3 +119,23 @@ def test_the_keyboard_alone_rejects_with_or_without_the_script(
 
     expect(page.get_by_text("Rejected.")).to_be_visible()
     assert events_named(task, "task_failed")[0]["error"] == "Too long"
+
+
+def test_typing_outlasts_work_of_another_shape_and_a_slip_onto_a_link(
+    page, browser, awaiting, cli, expect
+):
+    task = awaiting("post")
+    page.goto(browser.link)
+    page.get_by_text("Reject…").click()
+    page.get_by_label("What is wrong?").fill("Half a thought")
+    cli("goal", "reopen", task.id, "draft")
+    task.done("draft")  # With no result, there is one block fewer above the form.
+
+    page.get_by_role("button", name="Show it as it is now").click()
+
+    expect(page.locator(".work")).to_have_count(0)
+    assert page.locator(".sticky textarea").input_value() == "Half a thought"
+    page.on("dialog", lambda dialog: dialog.dismiss())
+    with page.expect_event("dialog"):
+        page.get_by_role("button", name="中文").click(no_wait_after=True)
+    expect(page.get_by_label("What is wrong?")).to_have_value("Half a thought")

@@ -44,10 +44,10 @@ def visit(ws: Workspace, lang: str | None, prefect_run_url: Callable[[str], str]
         return Visit(lang, ws.timezone, records.stamp(tx), tx.now, prefect_run_url)
 
 
-def inbox(ws: Workspace, by: Visit, since: str, number: int, anchor: str) -> str:
+def inbox(ws: Workspace, by: Visit, since: str, number: int) -> str:
     view = inbox_view(ws, since)
     with ws.store.read() as tx:
-        return page.inbox(tx, by, view, since, number, anchor)
+        return page.inbox(tx, by, view, since, number)
 
 
 def task_list(ws: Workspace, by: Visit, status: str, number: int) -> str:

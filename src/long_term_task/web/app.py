@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from urllib.parse import parse_qsl, urlsplit
+from urllib.parse import parse_qsl
 
 from starlette.applications import Starlette
 from starlette.concurrency import run_in_threadpool
@@ -31,8 +31,8 @@ def create(ws: Workspace, prefect_run_url: Callable[[str], str]) -> Starlette:
         return page.visit(ws, lang, prefect_run_url)
 
     def inbox(request: Request) -> Response:
-        since, anchor = _text(request, "since") or "24h", _text(request, "at")
-        return _html(page.inbox(ws, visit(request), since, _number(request, "page"), anchor))
+        since = _text(request, "since") or "24h"
+        return _html(page.inbox(ws, visit(request), since, _number(request, "page")))
 
     def task_list(request: Request) -> Response:
         status, number = _text(request, "status"), _number(request, "page")
@@ -110,9 +110,8 @@ def _static(request: Request) -> Response:
 
 
 async def _set_language(request: Request) -> Response:
-    came_from = urlsplit(request.headers.get("referer", ""))
-    back = "/" + came_from.path.lstrip("/\\") + (came_from.query and f"?{came_from.query}")
-    response = RedirectResponse(back, 303)
+    came_from = request.headers.get("referer", "").removeprefix(request.headers["origin"])
+    response = RedirectResponse("/" + came_from.lstrip("/\\"), 303)
     lang = "zh" if (await _fields(request)).get("lang") == "zh" else "en"
     response.set_cookie(_LANGUAGE_COOKIE, lang, _LANGUAGE_SECONDS, httponly=True)
     return response

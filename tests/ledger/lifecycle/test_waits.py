@@ -111,7 +111,8 @@ class History:
     def pause(self):
         with catch_up.writing(self.store, self.task.id) as (tx, task):
             if not tasks.resume(tx, task):
-                tasks.pause(tx, task, self.random.choice(["user", "import", "failing"]))
+                until = tx.now + DAY if task.current_step else None
+                tasks.pause(tx, task, self.random.choice(["user", "import", "failing"]), until)
 
     def add_subtask(self):
         self.manager.create_subtask(self.task.id, {"title": "Help", **self.random.choice(GOALS)})
