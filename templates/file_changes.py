@@ -20,6 +20,7 @@ _WORDS = {
         "test added": "⚠ test set-up added: {}",
         "test deleted": "⚠ test deleted: {}",
         "put_back": "⚠ protected, and put back: {}",
+        "was_put_back": "⚠ {} · put back",
         "goals": "{} goals, +{} −{}",
         "more": "{} more",
         "shared_with": "shared with {}, which worked there at the same time",
@@ -41,6 +42,7 @@ _WORDS = {
         "test added": "⚠ 新增了测试配置：{}",
         "test deleted": "⚠ 删除了测试：{}",
         "put_back": "⚠ 受保护，已还原：{}",
+        "was_put_back": "⚠ {} · 已还原",
         "goals": "{} 个目标，+{} −{}",
         "more": "另有 {} 个",
         "shared_with": "与同时在此工作的 {} 共有",
@@ -89,18 +91,19 @@ def quoted(put_back_patch: str) -> str:
     return "".join(f"# {each}\n" for each in lines) if put_back_patch else ""
 
 
-def by_file(patch: str) -> list[tuple[str, list[tuple[str, str]]]]:
+def by_file(patch: str, lang: str = "en") -> list[tuple[str, list[tuple[str, str]]]]:
     """Each path with its lines, marked added, removed, same, hunk or note.
 
-    A file that was too large to store has no lines. What is `quoted` comes first, with no path.
+    A file that was too large to store has no lines. What is `quoted` comes first, headed so.
     """
     files: list[tuple[str, list[tuple[str, str]]]] = []
-    for part in filter(None, re.split(r"(?m)^(?=diff --git )", patch)):
-        lines, path = part.removesuffix("\n").split("\n"), ""
-        if is_head := lines[0].startswith("diff --git "):
-            both = lines.pop(0).removeprefix("diff --git ")
-            path = both[: len(both) // 2].strip('"').removeprefix("a/")
-        files.append((path, marked := []))
+    comments, *parts = re.split(r"(?m)^(?=diff --git )", patch)
+    if refused := re.sub(r"(?m)^# ", "", comments.partition("\n")[2]):
+        files += [(_WORDS[lang]["was_put_back"].format(p), text) for p, text in by_file(refused)]
+    for part in parts:
+        lines, is_head = part.removesuffix("\n").split("\n"), True
+        both = lines.pop(0).removeprefix("diff --git ")
+        files.append((both[: len(both) // 2].strip('"').removeprefix("a/"), marked := []))
         for each in lines:
             is_head &= not each.startswith("@@")
             if not (is_head and each.startswith(("index ", "--- ", "+++ "))):
@@ -110,7 +113,8 @@ def by_file(patch: str) -> list[tuple[str, list[tuple[str, str]]]]:
 
 def left_out(shown: DiffSummary, patch: str) -> int:
     """How many files have no lines in the patch. When it is full, it doesn't even name them."""
-    return shown["file_count"] - len({path for path, lines in by_file(patch) if path and lines})
+    with_lines = re.findall(r"(?m)^diff --git .*\n(?=(?!diff --git ).)", patch)
+    return shown["file_count"] - len(set(with_lines))
 
 
 def counts(shown: DiffSummary, lang: str = "en") -> str:

@@ -63,7 +63,7 @@ def format_usage(used: Mapping[str, Any], lang: str = "en") -> str:
     runs = f"{used['runs']} agent run{'s' * (used['runs'] != 1)}"
     cached = used.get("cached_tokens")
     parts = (
-        used["usd"] is not None and f"${used['usd']:,.{2 if used['usd'] >= 0.1 else 4}f}",
+        used["usd"] is not None and f"${used['usd']:,.{4 if 0 < used['usd'] < 0.1 else 2}f}",
         used["tokens"] is not None and f"{used['tokens']:,} tokens",
         cached and (f"缓存 {cached:,} tokens" if lang == "zh" else f"{cached:,} cached"),
         used["runs"] and (f"智能体运行 {used['runs']} 次" if lang == "zh" else runs),

@@ -216,6 +216,16 @@ def test_work_that_does_not_fit_is_decided_only_where_it_is_shown_whole(owner, m
     assert owner.button("Approve", address)() == "Approved."
 
 
+def test_a_protected_file_that_was_put_back_is_a_diff_too(owner, make, repo, attempt):
+    attempt(make([agent("echo cheat >> app.py; echo x > new", protect=["app.py"])]))
+    entry = owner.see().css_first("#file_changes li")
+    shown = owner.see(entry.css_first("a.more").attrs["href"])
+
+    assert entry.text().count("put back") == 1 and "not shown" not in shown.text()
+    assert [each.text() for each in shown.css(".path")] == ["⚠ app.py · put back", "new"]
+    assert [each.text() for each in shown.css(".patch ins")] == ["+cheat", "+x"]
+
+
 def test_a_diff_that_is_not_whole_says_so_beside_approve(owner, make, repo, attempt, monkeypatch):
     monkeypatch.setattr(limits, "PATCH_CHARS", 150)
     attempt(make([agent("for n in 1 2 3 4 5; do echo x > f$n; done"), REVIEWED[1]]))
