@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from sqlalchemy import select
 
-from long_term_task.ledger import chat
+from long_term_task.ledger import chat, config, page_address
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
@@ -56,6 +56,10 @@ _WORDS = {
         "已记录你对“{title}”的回答：\n{text}",
     ),
     "told": ("Its agents are told:\n{text}", "已告知智能体：\n{text}"),
+    "stays_stopped": (
+        "The task has stopped, and this doesn't restart it. Do that on your page.",
+        "任务已停止，这条指示不会重启它。请在你的页面上继续。",
+    ),
     "nothing": ("Nothing was recorded.", "未记录任何内容。"),
     "unclear": ("That reply was not one of the choices.", "这条回复不是可选的答复之一。"),
     "stale": (
@@ -101,6 +105,8 @@ def decision(tx: Transaction, asked: Decision, lang: str) -> Iterator[tuple[str,
     task, goal, question = asked.task, asked.goal, asked.question
     matter = None if question else approvals.matter_of(tx, task, goal)
     kind = "permission" if question and question.about == "permission" else asked.kind
+    origin = config.read(tx).public_url
+    link = [origin + page_address.path(task.id, goal.id)] if origin else []
 
     def draft(room: int) -> tuple[str, str]:
         left_out = 0
@@ -120,7 +126,7 @@ def decision(tx: Transaction, asked: Decision, lang: str) -> Iterator[tuple[str,
                 parts.append([say("acceptance", lang), fit(goal.spec.acceptance)])
             parts += _work(matter, fit, lang)
             left_out += matter.chars - sum(len(approvals.text_of(each)) for each in matter.latest)
-        parts.append([say("cut", lang, count=left_out)] * (left_out > 0))
+        parts.append([say("cut", lang, count=left_out)] * (left_out > 0) + link)
         parts.append([say("paused", lang)] * bool(task.paused_by))
         body = "\n\n".join("\n".join(lines) for lines in parts if lines)
         return say(kind, lang, name=_name(task)), body
@@ -165,6 +171,8 @@ def notice(what: chat.Notice, task: Task | None, lang: str, has_replies: bool) -
     if key == "unbound":
         key = "unbound_reply" if has_replies else "unbound_code"
     said = say(key, lang, title=what.title, text=without_codes(what.text)).strip()
+    if key == "told" and task and task.status in ("failed", "paused"):
+        said += f"\n\n{say('stays_stopped', lang)}"
     if key not in _RECORDED:
         said = f"{say('nothing', lang)}\n{said}"
     return _name(task) if task else "ltt", said

@@ -39,9 +39,11 @@ def build(store: Store, tx: Transaction, event: Event) -> tuple[str, str]:
     return next(drafts(store, tx, event))
 
 
-def drafts(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
+def drafts(
+    store: Store, tx: Transaction, event: Event, *, has_shell: bool = True
+) -> Iterator[tuple[str, str]]:
     """Ever shorter forms of the message, which all keep its commands. They need no transaction."""
-    plain = digest.drafts(tx, event) if event.task_id is None else _of_task(store, tx, event)
+    plain = _of_task(store, tx, event, has_shell) if event.task_id else digest.drafts(tx, event)
     link = page_address.for_message(tx, event)
     return _with_link(plain, link) if link else plain
 
@@ -52,7 +54,9 @@ def _with_link(plain: Iterator[tuple[str, str]], link: str) -> Iterator[tuple[st
     yield subject, link  # On a phone it is worth more than the commands.
 
 
-def _of_task(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str, str]]:
+def _of_task(
+    store: Store, tx: Transaction, event: Event, has_shell: bool
+) -> Iterator[tuple[str, str]]:
     """If the user's template fails, the built-in one is used, and the receiver sees the error."""
     task = tx.get_one(Task, event.task_id)
     lang, fault = report.language(tx, task), ""
@@ -62,6 +66,7 @@ def _of_task(store: Store, tx: Transaction, event: Event) -> Iterator[tuple[str,
         brief, fault = _brief(None, tx, task, event, lang), f"({error})"
     values = {
         "timezone": task.timezone,
+        "has_shell": has_shell,
         "command": waits.command_to_continue(tx, task),
         "why": _why(event, lang),
         **_approval(tx, task, event),

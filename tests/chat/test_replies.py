@@ -2,12 +2,13 @@
 
 import pytest
 
-from long_term_task.ledger import chat
+from long_term_task.ledger import chat, events
 from long_term_task.ledger.execution import asking
 from long_term_task.ledger.lifecycle import cycles
 from long_term_task.ledger.plans import graph
 from long_term_task.notifications.answers import NotDelivered
 from long_term_task.operations import digesting
+from long_term_task.templates import chat as wording
 from tests.chat.telegram import STRANGER
 from tests.ledger.helpers import statuses
 from tests.support import AWKWARD_TITLE, events_named
@@ -155,6 +156,23 @@ def test_an_approval_that_does_not_fit_says_so_in_chinese_too(phone, wake, await
     assert "内容未能全部显示" in asked and "长😀" * 50 in asked
     phone.reply(0, "是")
     assert "已批准" in wake()[-1] and statuses(task)["ok"] == "done"
+
+
+@on_telegram
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_messages_have_a_link_and_no_command(phone, wake, awaiting, configure, make, lang):
+    configure(chat=phone.config, public_url="https://laptop.example")
+    task = awaiting(lang=lang)
+    failed = make([{"id": "a", "retries": 0}], name="broken", lang=lang)
+    failed.fail("a", error="It broke.")
+    with failed._workspace.writing(failed.id) as (tx, row):
+        events.emit(tx, row, budget_exceeded={"kind": "usd", "used": 2, "limit": 1})
+        events.emit(tx, row, task_paused={"by": "failing"})
+    asked, *others = wake(reads=False)
+    assert f"\nhttps://laptop.example/tasks/{task.id}/goals/ok\n" in asked and len(others) == 3
+    assert all("ltt " not in each and "\nhttps://laptop.example/" in each for each in others)
+    phone.reply(1, "Try again")
+    assert wording.say("stays_stopped", lang) in wake()[-1]
 
 
 def test_a_task_with_receivers_of_its_own_still_asks_in_the_chat(phone, wake, awaiting, site):

@@ -39,7 +39,8 @@ def send_event(store: Store, env: Mapping[str, str], service: str, event: Event)
         if decision:
             outgoing = _Outgoing.asking(tx, decision)
         else:
-            outgoing = _Outgoing(tx, event.task_id, message.drafts(store, tx, event))
+            drafts = message.drafts(store, tx, event, has_shell=False)
+            outgoing = _Outgoing(tx, event.task_id, drafts)
     with closing(connect(service, settings, env)) as place:
         outgoing.send(store, place)
 
