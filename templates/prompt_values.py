@@ -65,6 +65,8 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         "parents": [
             {"title": each.title, "acceptance": each.spec.acceptance}
             for each in steering.lineage(tx, goal)[1:]
+            if each.title != each.id.partition(".")[0]
+            or each.spec.acceptance  # A bare id says nothing.
             if each.title != goal.title  # An item's goal has its batch's title.
         ],
         "item": item_of(goal),

@@ -99,6 +99,13 @@ def test_only_a_bare_client_is_let_edit(hand_over, given, stored, may_edit):
     assert (worker.name, "may edit" in worker.permissions) == (stored, may_edit)
 
 
+def test_it_says_who_does_the_steps_of_a_batch(make):
+    steps = [{"fetch": "http://127.0.0.1/${item}"}, {"title": "Notes", "agent": ["notes"]}]
+    task = make([{"id": "list", "run": "ls"}, {"for_each": "list", "id": "each", "goals": steps}])
+    workers = starting.start(task._workspace, task.id, None, None).workers
+    assert [each.name for each in workers] == ["the task's commands", "ltt's own fetch", "notes"]
+
+
 def test_later_applies_keep_the_options_until_they_are_withdrawn(hand_over, manager, project):
     task = manager.apply("plan.md")
     hand_over("Login", "codex", "make test")

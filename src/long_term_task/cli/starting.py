@@ -55,15 +55,17 @@ def start(call: Invocation, file: str, agent: str | None, check: str | None) -> 
 def _plan(goals: Sequence[GoalView], usual_check: str | None) -> Iterator[str]:
     for goal in goals[:_GOALS_SHOWN]:
         marks = [
-            *[goal["kind"]] * (goal["kind"] in ("approval", "run", "call", "fetch")),
+            *[goal["kind"]] * (goal["kind"] in ("approval", "run", "call", "fetch", "batch")),
             *[f"check: {one_line(goal['check'] or '')}"]
             * (goal["check"] not in (None, usual_check)),
             *["verified"] * goal["verify"],
         ]
         box = {"done": "x", "dropped": "-"}.get(goal["status"], " ")
-        title = shorten(one_line(goal["title"]), _TITLE_CHARS)
+        title = f"  {shorten(one_line(goal['title']), _TITLE_CHARS)}" * (
+            goal["title"] != goal["id"]
+        )
         noted = f"  ({'; '.join(marks)})" if marks else ""
-        yield f"{'  ' * goal.get('depth', 0)}[{box}] {goal['id']}  {title}{noted}"
+        yield f"{'  ' * goal.get('depth', 0)}[{box}] {goal['id']}{title}{noted}"
     if (more := len(goals) - _GOALS_SHOWN) > 0:
         yield f"and {more} more, which `ltt status` lists"
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import shlex
 import shutil
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
@@ -27,7 +28,7 @@ _PERMISSIONS = {
     _MAY_EDIT["codex"]: "may edit files and run commands in the folder, inside its sandbox",
 }
 _OWN_PERMISSIONS = "has only the permissions of these arguments and its own settings"
-_WORKERS = {"caller": "you", "approval": "your approval"}
+_WORKERS = {"caller": "you", "approval": "your approval", "fetch": "ltt's own fetch"}
 _FILE_ENDINGS = (".md", ".markdown", ".yaml", ".yml")
 
 
@@ -90,25 +91,33 @@ def _hand_over(ws: Workspace, tx: Transaction, task: Task, changes: creating.Cha
     _require_budget(tx, task)
     settings = task.spec
     counts: dict[tuple[str, str | None], int] = {}
-    for goal in graph.all_goals(tx, task):
-        has_items = goal.kind == "batch" and goal.open_children
-        if goal.status in ("done", "dropped") or goal.kind == "group" or has_items:
-            continue
-        if agent := goal.spec.agent or (goal.kind == "agent" and settings.agent):
+    for step, kind in _open_steps(tx, task):
+        if agent := step.agent or (kind == "agent" and settings.agent):
             name = agent if isinstance(agent, str) else shlex.join(agent)
             key: tuple[str, str | None] = name, _PERMISSIONS.get(name, _OWN_PERMISSIONS)
             if key not in counts:
                 _warn_if_missing(ws, settings, agent)
-        elif goal.kind == "batch" and settings.agent and not spec.named_kinds(goal.spec):
-            key = f"for_each, with {settings.agent}", _OWN_PERMISSIONS
         else:
-            key = _WORKERS.get(goal.kind, "the task's commands"), None
+            key = _WORKERS.get(kind, "the task's commands"), None
         counts[key] = counts.get(key, 0) + 1
     workers = [Worker(name, count, may) for (name, may), count in counts.items()]
     needs_service = bool(task.next_slot_at) or not task.is_complete
     return Started(
         task.id, changes, settings.cwd, workers, settings.check, settings.budget, needs_service
     )
+
+
+def _open_steps(tx: Transaction, task: Task) -> Iterator[tuple[spec.GoalSpec, str]]:
+    """Each with its kind. A batch that has no items yet counts as the steps of one item."""
+    usual = "agent" if task.spec.agent else "handler" if task.spec.handler else "caller"
+    for goal in graph.all_goals(tx, task):
+        if goal.status in ("done", "dropped") or goal.kind == "group":
+            continue
+        if goal.kind != "batch":
+            yield goal.spec, goal.kind
+        elif not goal.open_children:
+            for step in (each for each, _, _ in spec.walk([goal.spec]) if not each.goals):
+                yield step, next(iter(spec.named_kinds(step)), usual)
 
 
 def _require_budget(tx: Transaction, task: Task) -> None:
