@@ -143,7 +143,7 @@ def _approval(tx: Transaction, task: Task, event: Event) -> dict[str, Any]:
     seen = event.data.get("seen") or (matter.seen if matter else None)
     # A message that was held up must not show other work than its token stands for.
     if not (goal and matter) or (matter.seen, task.cycle) != (seen, event.data["cycle"]):
-        nothing = {"acceptance": None, "failures": "", "results": [], "diffs": []}
+        nothing: dict[str, Any] = {"acceptance": None, "failures": "", "results": [], "diffs": []}
         return {**nothing, "seen": seen, "earlier_chars": 0}
     earlier = matter.chars - sum(len(approvals.text_of(each)) for each in matter.latest)
     return {
