@@ -214,7 +214,8 @@ class Wording:
                 details = [_plain(line) for line in file_changes.warnings(each, self.lang)]
                 entry = Entry(name, details[0], task_id=each["task_id"])
                 entry.commands = [(see, each["command"])]
-                rest = file_changes.line({**each, "put_back": []}, self.lang)
+                unwarned: GoalDiff = {**each, "put_back": []}
+                rest = file_changes.line(unwarned, self.lang)
                 whole = colon.join(filter(None, (each["title"], rest)))
                 entry.details = [*details[1:], _plain(whole)]
                 entries.append(entry)
