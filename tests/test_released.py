@@ -4,6 +4,7 @@ import json
 import os
 import plistlib
 import shlex
+import shutil
 import subprocess
 import sys
 import tomllib
@@ -34,11 +35,10 @@ class Installation:
         borrowed = [path for path in sys.path if path.endswith("-packages")]
         (site / "dependencies.pth").write_text("\n".join(borrowed))
         self._package = site / "long_term_task"
-        self._package.mkdir()
 
     def install(self, source):
-        for link in self._package.iterdir():
-            link.unlink()
+        shutil.rmtree(self._package, ignore_errors=True)  # It removes links, and follows none.
+        self._package.mkdir()
         for path in (*source.glob("src/long_term_task/*"), *(source / name for name in FOLDERS)):
             (self._package / path.name).symlink_to(path)
         project = tomllib.loads((source / "pyproject.toml").read_text())["project"]

@@ -3,7 +3,8 @@
 import json
 import os
 
-from long_term_task.ledger.db.models import Record
+from long_term_task.ledger import chat
+from long_term_task.ledger.db.models import Record, Turn
 from long_term_task.ledger.execution import attempts, diffs, runs, spending
 from long_term_task.ledger.knowledge import evidence
 from long_term_task.ledger.lifecycle import tasks
@@ -82,7 +83,11 @@ def _record_a_run(store, task_id):
         spending.record(tx, attempt, {"usd": 0.25, "tokens": 1200, "runs": 1})
         attempts.complete(tx, task, attempt, attempts.Output("fetched"))
         tx.add(Record(path=attempt.idempotency_key, content=b"\x00\xff"))
+        chat.new_code(tx, "telegram", task.id, None)
+        turn = Turn(goal_key=attempt.goal_key, task_id=task.id, run_id=run.id, since=tx.now)
+        turn.tree, turn.is_exclusive, turn.place = "/repo", True, [1]
         runs.end(tx, task, "stepped")
+        tx.add(turn)
 
 
 def exported(manager, secrets=True):

@@ -1,17 +1,28 @@
 """Every release opens the ledgers, and imports the exports, of all those before it."""
 
+import hashlib
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from long_term_task.ledger import outbox
+from long_term_task.ledger.db.models import Base
 from long_term_task.ledger.db.store import SCHEMA_VERSION
 from tests.ledger.transfer.rich import exported, import_path, rows
 from tests.support import REPOSITORY
 
 FOLDERS = sorted((REPOSITORY / "tests" / "fixtures").glob("format-*"))
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
+# The start of each file's SHA-256. Add a format's files when it is released.
+RELEASED = {
+    "ledger/db/migrations/versions/0001_first.py": "cdb1398297400b74",
+    "ledger/db/migrations/versions/0002_unattended.py": "c65ca608340eead5",
+    "tests/fixtures/format-0001/export.jsonl": "424116ab57f7813c",
+    "tests/fixtures/format-0001/ledger.sql": "cae8160302575576",
+    "tests/fixtures/format-0002/export.jsonl": "edc3da386cb988c9",
+    "tests/fixtures/format-0002/ledger.sql": "5dc44f42c8e11769",
+}
 
 
 def assert_whole_and_usable(manager, folder, clock):
@@ -32,8 +43,16 @@ def assert_whole_and_usable(manager, folder, clock):
     assert all(task.name in task.report() for task in manager.list_tasks())
 
 
+def test_released_migrations_and_fixtures_are_as_they_were():
+    now = {name: hashlib.sha256((REPOSITORY / name).read_bytes()) for name in RELEASED}
+    assert {name: each.hexdigest()[:16] for name, each in now.items()} == RELEASED
+
+
 def test_the_current_format_has_its_fixture():
     assert FOLDERS[-1].name == f"format-{SCHEMA_VERSION}", "Run scripts/make-ledger-fixture."
+    saved = (FOLDERS[-1] / "ledger.sql").read_text("utf-8")
+    empty = {table for table in Base.metadata.tables if f'INSERT INTO "{table}"' not in saved}
+    assert empty == {"ltt_outbox"}  # Opening the ledger would send what it held.
 
 
 @each_format
@@ -77,3 +96,35 @@ def test_an_upgrade_keeps_the_outbox_the_event_ids_and_the_months_spending(ledge
     assert manager.inbox()["month"]["usd"] == 2.5
     (task := manager.create_task("new", ["One"])).done()
     assert task.events()[0]["id"] > 9000
+
+
+@pytest.mark.parametrize("saved", ["ledger.sql", "export.jsonl"])
+def test_work_that_was_under_way_in_format_2_carries_on(saved, ledger, tmp_path, clock):
+    if saved == "ledger.sql":
+        (tmp_path / "old").mkdir()
+        with closing(sqlite3.connect(tmp_path / "old" / "ledger.db")) as database:
+            database.executescript((FOLDERS[1] / saved).read_text("utf-8"))
+    manager = ledger("old")
+    if saved == "export.jsonl":
+        import_path(manager, FOLDERS[1] / saved)
+    clock.advance(2 * 86_400 + 3_600)
+
+    # A batch, with an item that failed and one that has asked.
+    feed = manager.get_task("feed")
+    assert [each["id"] for each in feed.next()] == ["each.2"]
+    feed.answer("q2", "Yes, that too")
+    feed.done("each.2", "two")
+    feed.done("each.3", "three")
+    assert feed.is_completed
+
+    # Only the item that failed comes back, with the new one.
+    feed.run(again=True)
+    feed.done("list", ["甲", {"id": 2}, "c", "d"])
+    assert feed.describe()["goals"][0]["result"] == ["甲", "d"]
+
+    review = manager.get_task("review")
+    manager.get_task("review: Find a source").done()
+    review.done("b")
+    (approval,) = review.next()
+    review.approve("ok", seen=approval["seen"])
+    assert review.is_completed
