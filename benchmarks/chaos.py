@@ -1,7 +1,7 @@
 """Runs tasks under random faults, once for each seed, and then checks ltt's guarantees.
 
 The seed fixes the faults and their pauses; where each lands also depends on the machine.
-Run it from the repository's root, as `python -m benchmarks.chaos`. It needs Linux and `cc`.
+Run it from the repository's root, as `python -m benchmarks.chaos`. It needs Linux, git and `cc`.
 """
 
 import argparse
@@ -15,28 +15,31 @@ import tempfile
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from pathlib import Path
 
 from benchmarks.chaos_checks import violations
 from benchmarks.chaos_faults import Faults
+from benchmarks.chaos_review import Reviewer
 from benchmarks.chaos_site import Site
 from benchmarks.chaos_workload import SLOT_SECONDS, Workload
 from long_term_task.ledger.db.models import Attempt, Run, Slot
+from tests.chat.telegram import Telegram
 
 _DATABASES = ["sqlite", "postgres"]
-_ROUTES = ("cli", "cli", "sdk", "sdk", "unattended")
-_WAIT_SECONDS = 120
+_ROUTES = ("cli", "sdk", "sdk", "unattended")
+_WAIT_SECONDS = 240
 
 
 def run(folder, database, seed, count, seconds):
-    """The evidence. The faults may take `seconds`, the start and the end two minutes each."""
+    """The evidence. The faults may take `seconds`, the start and the end four minutes each."""
     deadline = time.monotonic() + _WAIT_SECONDS
     with ExitStack() as stack:
         site = stack.enter_context(Site.opened(folder, database))
         workload = Workload(site)
+        reviewer = Reviewer(site, workload, stack.enter_context(closing(Telegram())))
         faults = Faults(site, workload, seed)
-        pool = stack.enter_context(ThreadPoolExecutor(len(_ROUTES) + 1))
+        pool = stack.enter_context(ThreadPoolExecutor(len(_ROUTES) + 2))
         for step in (site.kill_all, workload.over.set, workload.calm.set):
             stack.callback(step)
 
@@ -46,10 +49,12 @@ def run(folder, database, seed, count, seconds):
                 time.sleep(0.3)
 
         serve_until(lambda: True)
+        users = [pool.submit(reviewer.work)]
         workload.schedule_tasks()
         site.sleep(SLOT_SECONDS)
-        serve_until(lambda: any(note.get("long") for note in workload.journal.notes()))
-        users = [
+        # The reviewer's too, or it may have to start a Prefect server of its own.
+        serve_until(lambda: {"long", "edit"} <= {n.get("goal") for n in workload.journal.notes()})
+        users += [
             pool.submit(workload.write),
             *(pool.submit(workload.run_tasks, r) for r in _ROUTES),
         ]
@@ -66,7 +71,8 @@ def run(folder, database, seed, count, seconds):
         for user in users:
             if user.done():
                 user.result()
-        return _evidence(site, workload, faults) | {"last_slot": last_slot}
+        evidence = _evidence(site, workload, faults)
+        return evidence | {"last_slot": last_slot, "reviews": reviewer.reviews}
 
 
 def _has_settled(site, task, last_slot):
@@ -100,10 +106,12 @@ def _summary(evidence):
     events = [event for listed in evidence["events"].values() for event in listed]
     restarts = Counter(e["data"]["reason"] for e in events if e["event"] == "goal_restarted")
     slots = Counter(slot["outcome"] for listed in evidence["slots"].values() for slot in listed)
+    undone = sum("undone" in each for each in evidence["reviews"])
     return (
         f"  faults {evidence['faults']}\n"
         f"  {len(evidence['tasks'])} tasks, {len(evidence['attempts'])} attempts "
         f"({len(evidence['frozen'])} frozen), {len(evidence['acknowledged'])} acknowledged writes\n"
+        f"  {len(evidence['reviews'])} reviews ({undone} undone)\n"
         f"  restarts {dict(restarts)}, slots {dict(slots)}"
     )
 

@@ -4,6 +4,7 @@ import json
 import math
 from collections import defaultdict
 
+from benchmarks.chaos_review import PROTECTED, SHARED, WRITTEN
 from benchmarks.chaos_workload import SLOT_SECONDS
 
 
@@ -17,6 +18,12 @@ def violations(evidence):
         if note["what"] == "overlap" and note["holder"] not in evidence["frozen"]:
             yield f"overlap: two attempts at {note['task']}/{note['goal']}"
     yield from _of_restarts(evidence)
+    for review in evidence["reviews"]:
+        if "events" not in review:
+            yield f"not completed: {review['name']} still waits for {review['waits_for']}"
+            continue
+        yield from _of_files(review)
+        yield from _of_decisions(review, evidence["journal"])
     for task, slots in evidence["slots"].items():
         yield from _of_slots(task, slots, evidence["last_slot"])
     for task, status in evidence["tasks"].items():
@@ -48,7 +55,7 @@ def _of_restarts(evidence):
         run, goal = runs[each["run_id"]], (each["task_id"], each["cycle"], each["goal_id"])
         processes[goal, each["number"]] |= {run["executor"]["pid"], run["starter"]["pid"]}
     for position, note in enumerate(evidence["journal"]):
-        if note["what"] == "start":
+        if note["what"] == "start" and "review" not in note:
             goal = note["task"], note["cycle"], note["goal"]
             processes[goal, note["attempt"]].add(note["pid"])
             starts[goal][note["attempt"]] = position
@@ -70,6 +77,51 @@ def _of_restarts(evidence):
         began = min((at for n, at in starts[goal].items() if n >= number), default=math.inf)
         if not any(at < began and pid in processes[goal, number - 1] for at, pid in hits):
             yield f"healthy goal restarted: no fault hit the one before {name} ({given})"
+
+
+def _of_files(review):
+    """The checkpoints know the agent's changes from the owner's, across attempts and crashes."""
+    name, before, after, diff = (review[key] for key in ("name", "before", "after", "diff"))
+    if (listed := sorted(each["path"] for each in diff["files"])) != sorted(WRITTEN):
+        yield f"checkpoint: the diff of {name} has {listed}"
+    if (diff["added"], diff["removed"]) != (len(WRITTEN), 1):
+        yield f"checkpoint: the diff of {name} has +{diff['added']} -{diff['removed']} lines"
+    if PROTECTED not in diff["put_back"]:
+        yield f"checkpoint: {name} doesn't say that its agent changed a protected file"
+    due = before["files"] | dict.fromkeys(WRITTEN, review["mark"])
+    due[SHARED] = before["files"][SHARED].replace("first", "agent")
+    if wrong := _differing(after, before | {"files": due}):
+        yield f"working tree: {name} ended with other than the approved work in {wrong}"
+    if wrong := _differing(review.get("undone", before), before):
+        yield f"undo: {name} was not as before in {wrong}"
+
+
+def _differing(one, other):
+    one, other = ({**each["files"], ".git": each["git"]} for each in (one, other))
+    return sorted({path for path, _ in one.items() ^ other.items()})
+
+
+def _of_decisions(review, journal):
+    """Only a yes to the present work lets it go on, and each reply has its effect once."""
+    name, events = review["name"], review["events"]
+    notes = [note for note in journal if note.get("review") == review["task"]]
+    order = [note.get("goal", "yes") for note in notes]
+    if review["after_stale_yes"] == "done":
+        yield f"approval: a yes to work that was undone counted in {name}"
+    if "ship" in order[: order.index("yes")]:
+        yield f"approval: {name} went on before the yes"
+    for event, key, due in (
+        ("question_answered", "answer", review["answer"]),
+        ("owner_told", "text", review["instruction"]),
+        ("goal_completed", "goal_id", "ok"),
+    ):
+        stored = [each["data"][key] for each in events if each["event"] == event]
+        if stored.count(due) != 1 or (key == "answer" and len(stored) > 1):
+            yield f"reply: {name} has {event} for {stored}, and should have it once for {due}"
+    if (given := [each["answer"] for each in review["goals"]["pick"]["result"]]) != [
+        review["answer"]
+    ]:
+        yield f"reply: the goal that asked in {name} was given {given}"
 
 
 def _of_slots(task, slots, last):

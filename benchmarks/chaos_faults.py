@@ -63,7 +63,7 @@ class Faults:
                     note["mark"]
                     for note in self._journal.notes()
                     if note["what"] == "start"
-                    and [note[key] for key in ("task", "cycle", "goal", "attempt")] in tries
+                    and [note.get(key) for key in ("task", "cycle", "goal", "attempt")] in tries
                 ]
                 del self._thaws[executor]
                 self._site.suspended.remove(executor)
@@ -117,7 +117,9 @@ class Faults:
             return [client.pid for client in self._workload.clients if client.returncode is None]
         if kind in ("executor", "freeze"):
             spared = (site.service.pid, *(each.pid for each in site.suspended))
-            return [handler.ppid() for _, handler in handlers if handler.ppid() not in spared]
+            # An agent's parent is not its executor, which the reviewer kills instead.
+            parents = [handler.ppid() for note, handler in handlers if "review" not in note]
+            return [each for each in parents if each not in spared]
         record = site.service_record()
         return [record["children"].get(kind, site.service.pid)] if record else []
 

@@ -8,7 +8,7 @@ import threading
 
 GOALS = [f"g{number}" for number in range(8)]
 SLOT_SECONDS = 3600
-_SDK_RUN = "import sys, long_term_task as ltt; ltt.TaskManager().get_task(sys.argv[1]).run()"
+SDK_RUN = "import sys, long_term_task as ltt; ltt.TaskManager().get_task(sys.argv[1]).run()"
 # Its arguments are the seconds that it takes, and a file that it must then wait for.
 HANDLER = """
 import fcntl, json, os, sys, time
@@ -87,7 +87,7 @@ class Workload:
                 if status["status"] == "running" or (is_left_alone and has_begun):
                     self.over.wait(1)
                 elif route == "sdk":
-                    self.clients.append(client := site.start(sys.executable, "-c", _SDK_RUN, task))
+                    self.clients.append(client := site.start(sys.executable, "-c", SDK_RUN, task))
                     client.communicate()
                 else:
                     site.ltt("exec", task, started=self.clients.append)

@@ -10,6 +10,7 @@ import pytest
 
 from benchmarks.chaos_checks import violations
 from benchmarks.chaos_faults import SHARES
+from benchmarks.chaos_review import PROTECTED, SHARED, WRITTEN
 from benchmarks.chaos_site import ROOT
 from benchmarks.chaos_workload import HANDLER
 from tests.support import wait_for
@@ -18,7 +19,7 @@ pytestmark = pytest.mark.postgres
 
 
 @pytest.mark.slow
-@pytest.mark.timeout(900)
+@pytest.mark.timeout(1200)
 def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
     # In a process of its own, whose descendants are all the run's and none of them pytest's.
     program = (
@@ -31,7 +32,7 @@ def test_the_guarantees_hold_under_every_kind_of_fault(tmp_path):
     assert list(violations(evidence)) == []
     assert evidence["faults"].keys() == SHARES.keys()
 
-    for expected, spoil in spoilers(evidence):
+    for expected, spoil in (*spoilers(evidence), *review_spoilers(evidence)):
         spoil(spoiled := copy.deepcopy(evidence))
         assert [each for each in violations(spoiled) if each.startswith(expected)], expected
 
@@ -84,6 +85,34 @@ def spoilers(evidence):
         ("not completed", lambda e: e["tasks"][task].update(status="orphaned")),
         ("once-only event", lambda e: e["events"][task].append(completed)),
         ("once-only event", lambda e: e["events"][task].remove(completed)),
+    ]
+
+
+def review_spoilers(evidence):
+    index, real = next(each for each in enumerate(evidence["reviews"]) if "undone" in each[1])
+    ship = next(n for n in evidence["journal"] if n.get("goal") == "ship")
+    answered, told = (
+        next(each for each in real["events"] if each["event"] == name)
+        for name in ("question_answered", "owner_told")
+    )
+
+    def review(e):
+        return e["reviews"][index]
+
+    return [
+        ("not completed", lambda e: review(e).pop("events")),
+        ("checkpoint", lambda e: review(e)["diff"]["files"].pop()),
+        ("checkpoint", lambda e: review(e)["diff"].update(added=len(WRITTEN) + 1)),
+        ("checkpoint", lambda e: review(e)["diff"].update(put_back=[])),
+        ("working tree", lambda e: review(e)["after"]["files"].update({PROTECTED: "loosened"})),
+        ("working tree", lambda e: review(e)["after"].update(git="another index")),
+        ("undo", lambda e: review(e)["undone"]["files"].update({WRITTEN[-1]: "left over"})),
+        ("undo", lambda e: review(e)["undone"]["files"].update({SHARED: "first\n"})),
+        ("approval: a yes", lambda e: review(e).update(after_stale_yes="done")),
+        ("approval: review", lambda e: e["journal"].insert(0, ship)),
+        ("reply", lambda e: review(e)["events"].remove(answered)),
+        ("reply", lambda e: review(e)["events"].append(told)),
+        ("reply", lambda e: review(e)["goals"]["pick"].update(result=[])),
     ]
 
 
