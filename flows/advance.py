@@ -17,6 +17,7 @@ from prefect.context import FlowRunContext
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
 from long_term_task.flows import mirror, recovery, requests, state_changes
+from long_term_task.flows.awake import staying_awake
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import FLOW_NAME, load_ledger
@@ -193,7 +194,10 @@ def execute(
     in_service = bool(
         service_run.get() or ((attended := attended_run.get()) and attended.in_service)
     )
-    with RunPage(store, task, flow_run, starter.stop, in_service=in_service) as page:
+    with (
+        staying_awake(starter.env),
+        RunPage(store, task, flow_run, starter.stop, in_service=in_service) as page,
+    ):
         lease = RunLease(ledger, run, starter, seconds)
         outcome = Executor(lease, page.why_terminated, partial(_run_subtask, lease)).run()
         if outcome == "waiting" and announce:
