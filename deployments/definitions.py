@@ -15,6 +15,7 @@ from prefect.client.schemas.schedules import CronSchedule
 from prefect.flows import load_flow_from_entrypoint
 
 from long_term_task import __version__
+from long_term_task.deployments.server import RUN_NAME_KEY
 from long_term_task.flows import schedules
 from long_term_task.flows.names import plain_name
 from long_term_task.ledger.db.models import Task
@@ -35,6 +36,7 @@ class Definition:
     concurrency: int | None = None
     job_variables: dict[str, Any] = field(default_factory=dict)
     version: str = __version__
+    run_name: str = field(default="", compare=False)
 
 
 @cache
@@ -47,7 +49,7 @@ def parameter_schema(desired: Definition) -> dict[str, Any]:
     """The UI's Quick run shows a form if any parameter is required, even one that has a value."""
     schema = _schema_of(desired.entrypoint)
     unset = [name for name in schema.get("required", ()) if name not in desired.parameters]
-    return schema | {"required": unset}
+    return schema | {"required": unset, RUN_NAME_KEY: desired.run_name}
 
 
 @cache
@@ -80,6 +82,7 @@ def for_task(task: Task) -> Definition:
         [cron_schedule(*cron, not paused) for cron in sorted(schedules.wake_ups(task))],
         paused,
         version=schedules.version(task, is_paused=paused),
+        run_name=task.name,
     )
 
 

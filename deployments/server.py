@@ -13,13 +13,38 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from importlib.metadata import version
 from pathlib import Path
-from typing import IO
+from typing import IO, TYPE_CHECKING
 
 from long_term_task.deployments import startup
 from long_term_task.deployments.connection import Connection, prefect_home
 from long_term_task.flows import internals
 from long_term_task.handlers import scratch
 from long_term_task.handlers.group import ProcessGroup
+
+if TYPE_CHECKING:
+    from prefect.server.events.schemas.events import ReceivedEvent
+
+RUN_NAME_KEY = "x-ltt-run-name"
+"""In a deployment's parameter schema, as the client can't set labels. It saves renaming runs."""
+_FLOW_NAME = "long-term-task"  # `flows/names.py` would import the ledger into the server.
+_SERVICES = "PREFECT_SERVER_SERVICES_"
+QUIET = {
+    # These tidy up after what seldom happens. Nothing of ltt's waits for them.
+    f"{_SERVICES}CANCELLATION_CLEANUP_LOOP_SECONDS": "120",
+    f"{_SERVICES}CLEANUP_RECONCILER_LOOP_SECONDS": "300",
+    f"{_SERVICES}FOREMAN_LOOP_SECONDS": "60",
+    f"{_SERVICES}LATE_RUNS_LOOP_SECONDS": "60",
+    f"{_SERVICES}PAUSE_EXPIRATIONS_LOOP_SECONDS": "60",
+    f"{_SERVICES}REPOSSESSOR_LOOP_SECONDS": "60",
+    "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT10S",
+    # `EditWatch` needs a run left when one starts. A schedule that can't have as many within the
+    # horizon is worked out again every minute.
+    f"{_SERVICES}SCHEDULER_MIN_RUNS": "2",
+    f"{_SERVICES}SCHEDULER_MAX_SCHEDULED_TIME": "P740D",
+    # Orphans are the artifacts of the runs that `flows/expiry.py` has deleted.
+    f"{_SERVICES}DB_VACUUM_ENABLED": "events,orphans",
+}
+"""For the service's server, which is idle for most of its life."""
 
 
 def listen(port: int) -> socket.socket:
@@ -89,6 +114,20 @@ def temporary(work_dir: Path, env: Mapping[str, str], log: IO[bytes]) -> Iterato
         yield connection
 
 
+def _as_stored(event: ReceivedEvent) -> ReceivedEvent | None:
+    """Events would be five sixths of what a run of ltt's takes on disk, and most repeat a table."""
+    if event.event == "prefect.artifact.updated":  # It has all of the data, and no key.
+        return None
+    if event.event.startswith("prefect.artifact"):
+        return None if (event.resource.name or "").startswith("ltt-") else event
+    if not any(each.role == "flow" and each.name == _FLOW_NAME for each in event.related):
+        return event
+    if event.event.startswith(("prefect.task-run.", "prefect.flow-run.heartbeat")):
+        return None
+    related = [each for each in event.related if each.role in ("deployment", "task-run")]
+    return event.model_copy(update={"related": related})
+
+
 def _serve(descriptor: int) -> None:
     with startup.importing():
         import asyncio
@@ -98,6 +137,9 @@ def _serve(descriptor: int) -> None:
         from prefect.server.database import provide_database_interface
 
     internals.queue_sqlite_writers()
+    internals.slow_server_polling()
+    internals.store_events_as(_as_stored)
+    internals.name_scheduled_runs(RUN_NAME_KEY)
     if template := os.environ.get("LTT_SAVE_DATABASE_AS"):
         asyncio.run(provide_database_interface().create_db())
         with closing(sqlite3.connect("prefect.db")) as database:
@@ -108,8 +150,15 @@ def _serve(descriptor: int) -> None:
         database.execute("PRAGMA soft_heap_limit = 16000000")
     with startup.importing():
         app = create_app(final=True, ephemeral="LTT_TEMPORARY_SERVER" in os.environ)
+
+    class Server(uvicorn.Server):
+        async def main_loop(self) -> None:
+            """uvicorn's own wakes ten times a second."""
+            while not await self.on_tick(0):
+                await asyncio.sleep(0.5)
+
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
-    uvicorn.Server(config).run([socket.socket(fileno=descriptor)])
+    Server(config).run([socket.socket(fileno=descriptor)])
 
 
 if __name__ == "__main__":

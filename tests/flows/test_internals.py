@@ -1,10 +1,13 @@
 """What ltt relies on in Prefect without a promise. A failure means that Prefect has changed."""
 
 import inspect
+import subprocess
+import sys
 import threading
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import httpx
 import prefect
@@ -15,8 +18,10 @@ from prefect.filesystems import LocalFileSystem
 from prefect.flows import load_flow_from_entrypoint
 from prefect.states import Paused, Pending
 
+from long_term_task.deployments.server import RUN_NAME_KEY
 from long_term_task.flows import internals
 from long_term_task.flows.advance import advance
+from tests.support import wait_for
 
 
 @prefect.flow(persist_result=False)
@@ -130,3 +135,67 @@ def test_queue_sqlite_writers_lets_80_triggers_from_8_clients_through(on_prefect
     assert on_prefect.post("/flow_runs/count", json=ours).json() == 80
     for answer in answers:  # Other tests list the shared server's runs.
         on_prefect.delete(f"/flow_runs/{answer.json()['id']}")
+
+
+def test_slow_server_polling_gives_options_that_prefect_and_docket_know():
+    program = """import inspect
+from prefect.server.api import background_workers, server
+from prefect.server.events import triggers
+from long_term_task.flows import internals
+internals.slow_server_polling()
+for slowed in (background_workers.Worker, server.Docket, triggers.consumer):
+    assert slowed.keywords.keys() <= inspect.signature(slowed.func).parameters.keys()
+from docket._subscription import Subscription
+assert Subscription.get_message.__name__ == "read_patiently"
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)
+
+
+def test_store_events_as_leaves_out_ltts_repeats_but_automations_get_them(on_prefect):
+    key = uuid.uuid4().hex
+    ours, theirs = f"ltt-{key}", f"mine-{key}"
+    trigger = {
+        "type": "event",
+        "posture": "Reactive",
+        "threshold": 1,
+        "expect": ["prefect.artifact-collection.created"],
+        "match": {"prefect.resource.name": ours},
+    }
+    body = {"name": key, "trigger": trigger, "actions": [{"type": "do-nothing"}]}
+    automation = on_prefect.post("/automations/", json=body).raise_for_status().json()["id"]
+
+    def stored(**resource):
+        asked = {"filter": {"resource": resource}}
+        return on_prefect.post("/events/filter", json=asked).json()["events"]
+
+    for name in (ours, theirs):
+        on_prefect.post("/artifacts/", json={"key": name, "data": "x"}).raise_for_status()
+    wait_for(lambda: stored(labels={"prefect.resource.name": theirs}), pause=0.5)
+    wait_for(
+        lambda: any(
+            "triggered" in e["event"] for e in stored(id=[f"prefect.automation.{automation}"])
+        ),
+        pause=0.5,
+    )
+    on_prefect.delete(f"/automations/{automation}")
+    assert not stored(labels={"prefect.resource.name": ours})
+
+
+def test_name_scheduled_runs_follows_the_key_and_leaves_others_a_random_name(on_prefect):
+    flow = on_prefect.post("/flows/", json={"name": uuid.uuid4().hex}).json()["id"]
+    daily = {"flow_id": flow, "schedules": [{"schedule": {"cron": "0 9 * * *"}}]}
+    made = [
+        on_prefect.post("/deployments/", json=daily | own).raise_for_status().json()["id"]
+        for own in (
+            {"name": "ours", "parameter_openapi_schema": {RUN_NAME_KEY: "每日 {papers}"}},
+            {"name": "other"},
+        )
+    ]
+
+    def names(deployment):
+        asked = {"flow_runs": {"deployment_id": {"any_": [deployment]}}}
+        return {run["name"] for run in on_prefect.post("/flow_runs/filter", json=asked).json()}
+
+    ours, other = (wait_for(partial(names, each), pause=0.5) for each in made)
+    on_prefect.delete(f"/flows/{flow}")
+    assert ours == {"每日 {papers}"} and len(other - ours) > 1
