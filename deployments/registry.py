@@ -39,7 +39,7 @@ from long_term_task.ledger.lifecycle import catch_up, tasks
 
 # Each sync looks for edits in this many unchanged deployments, and now and then in all.
 _IN_TURN = 8
-_READING_SHARE, _LONGEST_READING_PAUSE_SECONDS = 0.01, 120
+_READING_SHARE, _LONGEST_READING_PAUSE_SECONDS = 0.001, 600
 # Prefect's client wraps some refusals, and has the server's answer in `http_exc`.
 _REFUSALS = (httpx.HTTPStatusError, ObjectAlreadyExists, ObjectLimitReached, ObjectUnsupported)
 _OR_OWN_SERVER = (

@@ -20,11 +20,15 @@ ANY_TIME = 2**33
 _page_sizes: dict[str | None, int] = {}
 
 
+def page_size() -> int:
+    return _page_sizes.get(get_current_settings().api.url, PAGE)
+
+
 def page(read: Callable[[int], list[T]]) -> tuple[list[T], bool]:
     """`read` takes a limit. Returns what it gave, and whether there may be more."""
     server = get_current_settings().api.url
     while True:
-        size = _page_sizes.get(server, PAGE)
+        size = page_size()
         try:
             found = read(size)
         except httpx.HTTPStatusError as error:

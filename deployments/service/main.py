@@ -14,8 +14,6 @@ import logging
 import os
 import signal
 import socket
-import threading
-import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing
 from dataclasses import replace
@@ -28,6 +26,7 @@ from long_term_task.deployments import connection, server, startup
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, sign_in, state_file, supervisor
 from long_term_task.deployments.service.listeners import Listeners
+from long_term_task.deployments.service.loop import Loop
 from long_term_task.deployments.service.supervisor import Supervised
 from long_term_task.flows import internals
 from long_term_task.ledger import page_address, processes
@@ -68,7 +67,6 @@ class Service:
             with startup.importing():
                 from prefect.context import SyncClientContext
 
-                from long_term_task.blocks.base import workspace_of
                 from long_term_task.deployments.launcher import Launcher
                 from long_term_task.deployments.registry import Registry
                 from long_term_task.deployments.service.chores import Chores
@@ -101,33 +99,16 @@ class Service:
             stack.enter_context(serve(served))
             run_url = partial(urljoin, f"{pages_url}/runs/flow-run/")
             stack.enter_context(serve_page(served, self._page_listener, run_url))
-            chores, courier = (
-                Chores(registry, self._worker, self._inbox),
-                workspace_of(registry.ledger).store.courier,
-            )
+            loop, chores = Loop(self._stop), Chores(registry, self._worker, self._inbox)
             chores.keep_ledger()
             listeners = stack.enter_context(closing(Listeners(served)))
-            for chore in (
-                chores.keep_ledger,
-                chores.start_runs,
-                chores.wake,
-                chores.sync,
-                chores.send_events,
-                chores.show_forms,
-                chores.show_inbox,
-                chores.name_runs,
-                courier.dispatch,
-                listeners.sync,
-            ):
-                threading.Thread(
-                    target=context.copy().run, args=[self._repeat, chore], daemon=True
-                ).start()
+            chores.add_to(loop, listeners.sync, own_server=self._state.own_server)
             gc.freeze()  # What is imported stays for good, so the collector need not walk it.
             self._require_no_stop()
             self._save_state(ready=True)
             log.action("service_ready", pid=os.getpid())
             on_ready()
-            self._repeat(self._supervise)
+            loop.run(self._supervise)
             log.action("service_stopping", reason=self._stop.reason)
             self._save_state(ready=False)
 
@@ -155,7 +136,7 @@ class Service:
         self._page_listener = stack.enter_context(_listen(None, last_page, _USUAL_PAGE_PORT))
         self._state.page_url = f"http://127.0.0.1:{self._page_listener.getsockname()[1]}/"
         if listener:
-            env = dict(os.environ) | server.settings_for_ui(work_dir, used)
+            env = dict(os.environ) | server.settings_for_ui(work_dir, used) | server.QUIET
             child = Supervised(
                 work_dir, "server", lambda group, file: server.start(group, listener, env, file)
             )
@@ -218,18 +199,6 @@ class Service:
         self._state.ready = ready
         self._state.children = {child.name: child.process.pid for child in self._children}
         self._state.save(self._store.work_dir)
-
-    def _repeat(self, chore: Callable[[], object]) -> None:
-        last_error = None
-        while not self._stop.reason:
-            try:
-                chore()
-                last_error = None
-            except Exception as error:
-                if str(error) != last_error:  # An outage is logged once, not every second.
-                    _logger.warning("A chore failed, and will be tried again.", exc_info=True)
-                last_error = str(error)
-            time.sleep(1)
 
 
 def _listen(port: int | None, last_url: str | None, usual: int) -> socket.socket:

@@ -13,9 +13,10 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 import prefect
@@ -43,6 +44,9 @@ _MOST_RUNS = 100
 # A run is mostly computation at first, so starting more at once would only slow each of them.
 _MOST_STARTING, _STARTING_SECONDS = 3, 2
 _REFRESH_SECONDS = 10
+_FEW = 20
+# No event tells of the runs that Prefect's scheduler makes, nor of a pool that is resumed.
+_LOOK_SECONDS, _WAITING_SECONDS = 15, 1
 _FLOWS = {
     f"{flow.fn.__module__}.{flow.fn.__name__}": flow
     for flow in (advance, maintenance.watchdog, maintenance.prune)
@@ -59,7 +63,7 @@ class _Execution:
 
 class Worker:
     def __init__(self, ledger: Ledger, queues: list[str], stop: StopToken) -> None:
-        self._ledger, self._queues, self._stop = ledger, queues, stop
+        self._ledger, self.queues, self._stop = ledger, queues, stop
         self._store, self._client = workspace_of(ledger).store, get_client(sync_client=True)
         self._name = f"ltt service {self._store.id} on {os.uname().nodename}"
         self._agents = places.limit_in(os.environ)
@@ -67,13 +71,17 @@ class Worker:
         self._heartbeat_at = 0.0
         self.is_starting_runs = False
 
-    def poll(self) -> None:
-        """Start the runs that are due, oldest first, until none is left that can start."""
+    def poll(self) -> float:
+        """Start the due runs that can start, oldest first. Returns the seconds to the next poll."""
         try:
-            while not self._stop.reason and self._is_poll_due() and self._start_due_runs():
-                pass
+            while not self._stop.reason:
+                if (pause := self._seconds_to_wait()) > 0:
+                    return pause
+                if not self._start_due_runs():
+                    break
         finally:
             self.is_starting_runs = False
+        return _WAITING_SECONDS
 
     def stop(self, seconds: float) -> None:
         """The runs end as shut down, so they spend no retry."""
@@ -83,24 +91,32 @@ class Worker:
         for thread in list(self._executions):
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def _is_poll_due(self) -> bool:
-        """A poll writes, and costs ten times a count. The pool needs only a few to stay Ready."""
-        if (now := time.monotonic()) > self._heartbeat_at:
+    def _seconds_to_wait(self) -> float:
+        """Taking runs writes, and costs far more than looking. The pool needs it to stay Ready."""
+        if (now := time.monotonic()) >= self._heartbeat_at:
             self._client.send_worker_heartbeat(WORK_POOL, self._name, _HEARTBEAT_SECONDS)
             self._heartbeat_at = now + _HEARTBEAT_SECONDS
-            return True
-        due = {
+            return 0
+        horizon = datetime.now(UTC) + timedelta(seconds=_LOOK_SECONDS)
+        soon = {
             "state": {"type": {"any_": ["SCHEDULED"]}},
-            "next_scheduled_start_time": {"before_": datetime.now(UTC).isoformat()},
-            "work_queue_name": {"any_": self._queues},
+            "next_scheduled_start_time": {"before_": horizon.isoformat()},
+            "work_queue_name": {"any_": self.queues},
         }
-        return bool(
-            self._client.request("POST", "/flow_runs/count", json={"flow_runs": due}).json()
-        )
+        asked = {"flow_runs": soon, "sort": "NEXT_SCHEDULED_START_TIME_ASC", "limit": 1}
+        found = self._client.request("POST", "/flow_runs/filter", json=asked).json()
+        first = datetime.fromisoformat(found[0]["next_scheduled_start_time"]) if found else horizon
+        return min((first - datetime.now(UTC)).total_seconds(), self._heartbeat_at - now)
 
     def _start_due_runs(self) -> bool:
+        """A few at a time, so that a crowd's runs are each listed about once."""
+        now = datetime.now(UTC)
+        few, _ = queries.page(lambda limit: self._first_due(now, min(limit, _FEW)))
+        return self._start_each(few) or (bool(few) and self._start_each(self._all_due(now, few)))
+
+    def _start_each(self, due: Iterable[FlowRun]) -> bool:
         now, has_started = time.monotonic(), False
-        for flow_run in self._due_runs():
+        for flow_run in due:
             task = self._task_of(flow_run)
             if task and self._must_wait(flow_run, task):
                 continue
@@ -113,18 +129,19 @@ class Worker:
             has_started |= self._start(flow_run, task)
         return has_started
 
-    def _due_runs(self) -> Iterator[FlowRun]:
-        """All of them, so that runs that must wait don't hide those behind them."""
+    def _first_due(self, now: datetime, limit: int) -> list[FlowRun]:
         path: Any = f"/work_pools/{WORK_POOL}/get_scheduled_flow_runs"
-        now = datetime.now(UTC)
-        asked: dict[str, Any] = {
-            "work_queue_names": self._queues,
-            "scheduled_before": now.isoformat(),
-        }
-        page, is_more = queries.page(
-            lambda limit: self._client.request("POST", path, json=asked | {"limit": limit}).json()
-        )
-        yield from (first := [FlowRun.model_validate(entry["flow_run"]) for entry in page])
+        asked = {"work_queue_names": self.queues, "scheduled_before": now.isoformat()}
+        page = self._client.request("POST", path, json=asked | {"limit": limit}).json()
+        return [FlowRun.model_validate(entry["flow_run"]) for entry in page]
+
+    def _all_due(self, now: datetime, few: list[FlowRun]) -> Iterator[FlowRun]:
+        """Those behind the first few, which runs that must wait would otherwise hide."""
+        if len(few) < min(_FEW, queries.page_size()):
+            return
+        first, is_more = queries.page(partial(self._first_due, now))
+        tried = {run.id for run in few}
+        yield from (run for run in first if run.id not in tried)
         if not is_more:
             return
         # That request obeys a queue's pause, but can't page through runs that are due together.
@@ -133,7 +150,7 @@ class Worker:
             now.timestamp(),
             "SCHEDULED",
             next_scheduled_start_time={"before_": now},
-            work_queue_name={"any_": self._queues},
+            work_queue_name={"any_": self.queues},
         )
         yield from (
             r for r in reversed(rest) if r.id not in seen and r.work_queue_id in open_queues
@@ -250,7 +267,7 @@ class Worker:
     async def _execute_in_process(self, flow_run: FlowRun) -> None:
         from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
-        async with ProcessWorker(WORK_POOL, self._queues, self._name) as worker:
+        async with ProcessWorker(WORK_POOL, self.queues, self._name) as worker:
             configuration = await ProcessJobConfiguration.resolve_for_flow_run(
                 flow_run, client=worker.client, work_pool=worker.work_pool, worker_name=self._name
             )

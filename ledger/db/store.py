@@ -53,6 +53,7 @@ class Store(ABC):
         )
         self._is_sqlite = self._engine.dialect.name == "sqlite"
         self._pid = os.getpid()
+        self._observer: sa.Connection | None = None
         self._open_file = OpenFile(Path(self.location), self.own_dir) if self._is_sqlite else None
         try:
             if self._is_sqlite:
@@ -159,6 +160,17 @@ class Store(ABC):
     def _derive(self, tx: Transaction, task: Task) -> None:
         """Store what follows from a change to the task, just before the commit."""
 
+    def commit_mark(self) -> object:
+        """Differs from the last one if anyone has committed since. For one thread at a time."""
+        self._require_same_file()
+        with self._explaining_errors():
+            if self._is_sqlite:  # Each connection has a count of its own, of the others' commits.
+                self._observer = self._observer or self._engine.connect()
+                return self._observer.exec_driver_sql("PRAGMA data_version").scalar()
+            # LISTEN would not pass through PgBouncer.
+            with self._engine.connect() as connection:
+                return connection.exec_driver_sql("SELECT txid_current_snapshot()::text").scalar()
+
     def damage(self) -> str | None:
         """What SQLite finds wrong with the file, and what to do. Always None on PostgreSQL."""
         if not self._is_sqlite:
@@ -171,6 +183,9 @@ class Store(ABC):
         return None if verdict == "ok" else f"{verdict}. {self._remedy('malformed')}"
 
     def close(self) -> None:
+        if self._observer:
+            self._observer.close()
+            self._observer = None
         self._engine.dispose()
 
     @contextmanager
