@@ -14,7 +14,7 @@ from history import age, search
 from inbox import inbox
 from monitors import pages, planted, thousand
 from repository import checkpoints
-from unattended import BASELINES, crowd, idle, trigger
+from unattended import BASELINES, crowd, disk, idle, trigger
 
 
 def quick_commands(site: Site) -> dict[str, Command]:
@@ -182,6 +182,7 @@ SECTIONS = {
         trigger,
         crowd,
         idle,
+        disk,
         pages,
         thousand,
         planted,

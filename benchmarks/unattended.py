@@ -4,12 +4,17 @@ from __future__ import annotations
 
 import os
 import random
+import sqlite3
 import subprocess
 import sys
+import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from statistics import median
 
@@ -97,11 +102,19 @@ def trigger(folder: Path) -> None:
 
 def crowd(folder: Path) -> None:
     print("One-goal tasks that are due in the same minute")
-    for count in map(int, os.environ.get("BENCH_CROWDS", "60 600").split()):
-        _crowd(Site(folder / f"crowd-{count}"), count)
+    few, usual, many = map(int, os.environ.get("BENCH_CROWDS", "60 200 600").split())
+    took = {n: _crowd(Site(folder / f"crowd-{n}"), n) for n in dict.fromkeys((few, usual, many))}
+    site = Site(folder / "bare")
+    with site.service():
+        server = {k: v for k, v in site.json("env").items() if k.startswith("PREFECT_")}
+        prefect = site.python(str(BASELINES / "bare_prefect_crowd.py"), str(usual), **server).run()
+    dbos = site.python(str(BASELINES / "bare_dbos_crowd.py"), str(usual)).run()
+    show(f"{usual}, against bare Prefect runs", took[usual], float(prefect), 1.25)
+    show(f"{usual}, against DBOS workflows", took[usual], float(dbos), None)
+    show(f"{many}, against {few}", took[many], took[few], 11)
 
 
-def _crowd(site: Site, count: int) -> None:
+def _crowd(site: Site, count: int) -> float:
     journal = Path(site.env["HOME"], "ran")
     journal.touch()
     with site.service() as pid:
@@ -113,22 +126,21 @@ def _crowd(site: Site, count: int) -> None:
         for number in range(count):
             site.manager.create_task(f"task {number}", [goal], schedule=cron)
         time.sleep(max(due - time.time(), 0))
-        peak, target = 0.0, 45 * count / 60
-        while len(journal.read_text().split()) < count and time.time() < due + 3 * target:
+        peak, end = 0.0, due + 30 + 2 * count
+        while len(journal.read_text().split()) < count and time.time() < end:
             peak = max(peak, megabytes(pid))
             time.sleep(0.5)
-        while (
-            done := len(site.manager.list_tasks("completed"))
-        ) < count and time.time() < due + 3 * target:
+        while (done := len(site.manager.list_tasks("completed"))) < count and time.time() < end:
             time.sleep(0.5)
         took = time.time() - due
         time.sleep(5)  # A second run of any would show by now.
     once = sum(times == 1 for times in Counter(journal.read_text().split()).values())
-    verdict = "met" if done == once == count and took <= target and peak < 1000 else "MISSED"
+    verdict = "met" if done == once == count and peak < 1000 else "MISSED"
     print(
         f"  {count:4} tasks: {done} done, {once} of them once, in {took:.0f} s and {peak:.0f} MB"
-        f"   ≤ {target:.0f} s, < 1 GB  {verdict}"
+        f"   < 1 GB  {verdict}"
     )
+    return took
 
 
 def idle(folder: Path) -> None:
@@ -140,13 +152,13 @@ def idle(folder: Path) -> None:
         time.sleep(30)
         family = [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
         before = sum(sum(process.cpu_times()[:2]) for process in family)
-        time.sleep(60)
-        cpu = (sum(sum(process.cpu_times()[:2]) for process in family) - before) / 60
+        time.sleep(120)
+        cpu = (sum(sum(process.cpu_times()[:2]) for process in family) - before) / 120
         size, own = megabytes(pid), family[0].memory_info().rss / 1e6
-        verdict = "met" if size <= 420 and cpu <= 0.05 else "MISSED"
+        verdict = "met" if size <= 420 and cpu <= 0.02 else "MISSED"
         print(
             f"  {when:34}{size:5.0f} MB resident ({own:.0f} of them ltt's own process), "
-            f"{cpu:.1%} of a core   ≤ 420 MB, ≤ 5%  {verdict}"
+            f"{cpu:.1%} of a core   ≤ 420 MB, ≤ 2%  {verdict}"
         )
 
     with site.service() as pid:
@@ -155,5 +167,60 @@ def idle(folder: Path) -> None:
             site.ltt("exec", "steps", "--step").run()
         for number in range(200):
             site.manager.create_task(f"task {number}", ["Look"], schedule="0 0 1 6 *")
-        time.sleep(20)
+        time.sleep(60)
         measure(pid, "100 steps, 200 scheduled tasks")
+
+
+class _Files(SimpleHTTPRequestHandler):
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def disk(folder: Path) -> None:
+    print("Prefect's database, for a monitor whose page doesn't change")
+    site, cycles = Site(folder / "disk"), int(os.environ.get("BENCH_CYCLES", "50"))
+    file = folder / "disk" / "work" / "prefect" / "prefect.db"
+    (folder / "page.html").write_text("<h1>Prices</h1><p>Team: $50</p>")
+
+    def query(statement: str) -> int:
+        with closing(sqlite3.connect(file, isolation_level=None, timeout=60)) as database:
+            return (database.execute(statement).fetchone() or [0])[0]
+
+    def run_cycles(count: int) -> float:
+        """Returns the kB in use. SQLite keeps the pages that it has freed, and uses them again."""
+        with site.service(), api_of(site) as api:
+            while not (name := site.json("status", "monitor")["deployment"]):
+                time.sleep(0.5)
+            path = trigger_path(api, name.partition("/")[2])
+            for _ in range(count):
+                run = f"/flow_runs/{api.post(path, json={}).json()['id']}"
+                while not (found := api.get(run).json())["end_time"]:
+                    time.sleep(0.3)
+                assert found["state_type"] == "COMPLETED", found["state"]
+            time.sleep(10)  # For the events to be stored, and the old runs to be deleted.
+        pages = query("PRAGMA page_count") - query("PRAGMA freelist_count")
+        return pages * query("PRAGMA page_size") / 1000
+
+    def pass_a_month() -> None:
+        for table, column in (
+            ("flow_run", "end_time"),
+            ("flow_run", "expected_start_time"),
+            ("events", "occurred"),
+            ("event_resources", "occurred"),
+        ):
+            query(f"UPDATE {table} SET {column} = datetime({column}, '-31 days') || '.000000'")
+        run_cycles(0)  # Artifacts follow their runs a day later, or at the next start.
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder)) as web:
+        threading.Thread(target=web.serve_forever, daemon=True).start()
+        goal = {"title": "Look", "fetch": f"http://127.0.0.1:{web.server_port}/page.html"}
+        site.manager.create_task("monitor", [goal], schedule="0 0 1 6 *")
+        before, after = run_cycles(2), run_cycles(cycles)
+        pass_a_month()
+        later = run_cycles(cycles)
+        web.shutdown()
+    for what, size, target in (
+        ("one cycle", (after - before) / cycles, 40),
+        ("one cycle, once runs expire", (later - after) / cycles, 4),
+    ):
+        print(f"  {what:34}{size:8.1f} kB   ≤ {target} kB  {'met' if size <= target else 'MISSED'}")
