@@ -21,10 +21,11 @@ from long_term_task.flows import expiry, mirror, recovery, upcoming, user_action
 from long_term_task.flows.forms import Forms
 from long_term_task.flows.inbox_page import InboxPage
 from long_term_task.flows.names import FORM_TAG
+from long_term_task.ledger import deadlines
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.execution import runs
-from long_term_task.ledger.lifecycle import catch_up, deadlines, tasks
+from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.operations import digesting
 
 _PRESENCE_SECONDS = 60

@@ -12,8 +12,8 @@ from prefect.events.filters import EventFilter
 
 from long_term_task import log
 from long_term_task.backoff import backoff
+from long_term_task.ledger import deadlines
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.lifecycle import deadlines
 
 _EVENTS = {
     "prefix": ["prefect.flow-run.", "prefect.deployment.updated", "prefect.deployment.deleted"],

@@ -10,7 +10,8 @@ import pytest
 
 from long_term_task.deployments.service.loop import Loop
 from long_term_task.deployments.service.news import LedgerNews
-from long_term_task.ledger.lifecycle import catch_up, deadlines, tasks
+from long_term_task.ledger import deadlines
+from long_term_task.ledger.lifecycle import catch_up, tasks
 from long_term_task.ledger.task_store import TaskStore
 from long_term_task.starter import StopToken
 from tests.support import noting, wait_for
