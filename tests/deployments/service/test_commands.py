@@ -18,7 +18,9 @@ def failing(report):
 
 
 def test_a_second_up_names_the_first_and_keeps_the_password_to_env(warm, api):
-    assert warm.in_process.json("up").items() <= warm.service.items()
+    again = warm.in_process.json("up")
+    assert again.pop("page_url").startswith(f"{warm.service['page_url']}?sign-in=")
+    assert again.items() <= warm.service.items()
     password = api.variables["PREFECT_API_AUTH_STRING"]
     shown = warm.in_process("up").out
     assert warm.service["ui_url"] in shown and "ltt env" in shown and password not in shown
