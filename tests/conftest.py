@@ -97,11 +97,13 @@ def pytest_collection_finish():
 
 
 def is_repeat_on_postgres(item):
-    """The SQL is in the ledger and the templates, so their tests run on both databases in CI."""
+    """The SQL is in the ledger and the templates, so CI runs their cheap tests on both."""
     parameters = item.callspec.params if hasattr(item, "callspec") else {}
-    on_both = ("ledger/", "templates/", "notifications/test_delivery", "test_released")
+    on_both = ("ledger/", "templates/", "notifications/test_delivery")
+    is_cheap = not (is_slow(item) or "prefect_server" in item.fixturenames)
     path = item.nodeid.removeprefix("tests/")
-    return parameters.get("database") == "postgres" and not path.startswith(on_both)
+    is_wanted = (is_cheap and path.startswith(on_both)) or path.startswith("test_released")
+    return parameters.get("database") == "postgres" and not is_wanted
 
 
 def groups_of(item):

@@ -148,6 +148,7 @@ def test_what_the_release_stored_works_after_an_upgrade(deployments, installatio
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_an_upgrade_under_the_older_service_is_refused_until_it_is_down(
     on_prefect, installation, project
 ):

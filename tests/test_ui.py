@@ -204,6 +204,7 @@ def test_the_owner_starts_rejects_approves_and_answers_with_no_terminal(
     wait_for(lambda: {r["name"] for r in api.runs(upcoming, "SCHEDULED")} == {"daily-papers"})
 
 
+@pytest.mark.extended
 def test_a_cancelled_run_and_a_switched_off_schedule_run_nothing(cold, service, page, project):
     from playwright.sync_api import expect
 

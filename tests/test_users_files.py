@@ -257,6 +257,7 @@ def test_the_main_commands_and_the_service_change_no_file_of_the_project(
     ],
     indirect=["database"],
 )
+@pytest.mark.extended
 def test_the_service_ends_with_its_work_directory(database, own, work_dir, project, how):
     if how == "git clean":
         fill(work_dir)

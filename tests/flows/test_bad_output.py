@@ -132,6 +132,7 @@ _OUTPUTS = st.one_of(
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_output_of_any_json_shape_never_crashes_the_run(make, manager, store, run, project):
     outcomes = set()
 

@@ -46,6 +46,7 @@ def test_a_run_completes_a_callers_goal_only_if_it_is_named(make, project):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_a_served_flow_runs_when_it_is_triggered(make, on_prefect, project):
     task = make(noting("a"), name="served")
     script = (

@@ -43,6 +43,7 @@ def item(given):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_five_cycles_lose_no_item_and_repeat_none(site, cold, on_prefect, project):
     (project / "work.py").write_text(WORK)
     agent = ["sh", "-c", "echo x >> agents; echo Done."]

@@ -223,6 +223,7 @@ def test_a_command_leaves_a_hanging_receiver_to_the_watchdog(cold, receiver):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_the_service_delivers_to_webhooks_and_blocks(warm, receiver, other):
     from tests.deployments.service.helpers import Api
 

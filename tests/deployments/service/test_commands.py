@@ -66,6 +66,7 @@ def test_up_refuses_a_port_that_is_taken(own, work_dir):
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_with_prefect_unreachable_the_ledger_works_and_the_rest_says_why(own, work_dir):
     with server.listen(0) as listener:
         env = server.connection_to(listener, "ltt:unused").settings
@@ -79,6 +80,7 @@ def test_with_prefect_unreachable_the_ledger_works_and_the_rest_says_why(own, wo
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_deploy_registers_a_schedule_and_doctor_misses_its_worker(cold, on_prefect):
     task = cold.apply(noting("a"), schedule="0 9 * * *", timezone="Asia/Tokyo")
     names = cold.json("deploy")["deployments"]

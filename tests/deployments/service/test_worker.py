@@ -51,6 +51,7 @@ def test_a_run_with_job_variables_gets_them_in_a_process_of_its_own(warm, api, p
     assert greeting == "hello" and int(parent) != warm.service["pid"]
 
 
+@pytest.mark.extended
 def test_four_unattended_agents_run_at_once_and_the_rest_wait_in_order(warm, api, project):
     line = (
         'echo $LTT_GOAL_ID >> ran; until [ -e "go-$LTT_GOAL_ID" ]; do sleep 0.05; done; echo Done'

@@ -223,6 +223,7 @@ def test_in_a_batch_each_item_has_its_own_history(make):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("database", ["sqlite"])
+@pytest.mark.extended
 def test_two_hundred_items_of_two_steps_with_three_bad_ones(make, run, cli):
     steps = [
         {"id": "get", "run": 'case "$LTT_ITEM" in 7|38|200) echo Bad; false;; esac', "retries": 0},

@@ -186,6 +186,7 @@ def test_a_failure_in_a_subtask_that_nothing_waits_for_is_left_out(manager, make
 
 
 @pytest.mark.slow
+@pytest.mark.extended
 def test_ten_troubled_tasks_with_200_subtasks_fit_one_screen(manager, store, make, cli, clock):
     for number in range(10):
         goals = [*REVIEWED, {"id": "split", "needs": []}]

@@ -16,6 +16,7 @@ def test_without_the_extra_the_rules_judge_and_the_warning_says_what_to_install(
 
 
 @pytest.mark.model
+@pytest.mark.extended
 def test_a_folder_with_no_model_falls_back_to_the_rules(tmp_path):
     warnings = []
     judgements = compare(STANDING, FINDINGS, "nli", model=str(tmp_path), warn=warnings.append)
@@ -40,6 +41,7 @@ def test_the_model_reads_past_wording_that_stops_the_rules():
 
 
 @pytest.mark.model
+@pytest.mark.extended
 def test_a_contradiction_links_a_finding_that_shares_few_words():
     standing = ["There are no Arm Linux runners for public repositories."]
     findings = ["Public repos can now use `ubuntu-24.04-arm` at no charge."]
