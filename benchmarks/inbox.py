@@ -12,6 +12,7 @@ from bench import Call, Command, Site, medians, show
 from playwright.sync_api import sync_playwright
 
 _SECONDS = 30
+_SETTLED_PERCENT = 5
 
 
 def inbox(folder: Path) -> None:
@@ -46,13 +47,16 @@ def inbox(folder: Path) -> None:
     compare(7)
     print("The same with the service up")
     with site.service() as pid:
-        time.sleep(20)
+        # Its first minutes go to making the tasks' deployments and passing on their events.
+        service = psutil.Process(pid)
+        while service.cpu_percent(10) > _SETTLED_PERCENT:
+            continue
         link = site.json("up")["page_url"]
         with httpx.Client(follow_redirects=True, trust_env=False) as browser:
             address = browser.get(link).raise_for_status().url
             commands["the page"] = Call(lambda: browser.get(address).raise_for_status())
             compare(30)
-        _open_tab(psutil.Process(pid), link)
+        _open_tab(service, link)
 
 
 def _open_tab(service: psutil.Process, link: str) -> None:

@@ -44,9 +44,7 @@ class Machine:
         print(self._log.read_text())
 
 
-@pytest.mark.parametrize(
-    "recipe", ["workers", pytest.param("services", marks=pytest.mark.extended)]
-)
+@pytest.mark.parametrize("recipe", ["workers", "services"])
 @pytest.mark.extended
 def test_another_machine_finishes_the_task_of_one_that_died(
     recipe, cold, on_prefect, postgres_url, project, tmp_path, monkeypatch
