@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import shutil
-import time
 from pathlib import Path
+from statistics import median
 
 import httpx
 import psutil
 from bench import Call, Command, Site, medians, show
 from playwright.sync_api import sync_playwright
 
-_SECONDS = 30
+_WINDOWS, _WINDOW_SECONDS = 5, 10
 _SETTLED_PERCENT = 5
 
 
@@ -61,10 +61,8 @@ def inbox(folder: Path) -> None:
 
 def _open_tab(service: psutil.Process, link: str) -> None:
     def share_of_a_core() -> float:
-        time.sleep(5)
-        before = sum(service.cpu_times()[:2])
-        time.sleep(_SECONDS)
-        return (sum(service.cpu_times()[:2]) - before) / _SECONDS
+        """The median, since now and then the service spends seconds on reading all deployments."""
+        return median(service.cpu_percent(_WINDOW_SECONDS) for _ in range(_WINDOWS)) / 100
 
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
