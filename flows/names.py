@@ -1,15 +1,14 @@
 """What ltt's things are called in Prefect."""
 
 import re
-from pathlib import Path
 
 import prefect
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import document_name, saved_block, workspace_of
-from long_term_task.ledger import workdir
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.errors import LongTermTaskError, PrefectError
+from long_term_task.operations import workspace
 from long_term_task.starter import Starter
 
 FLOW_NAME = "long-term-task"
@@ -50,6 +49,5 @@ def load_ledger(block_name: str | None) -> Ledger:
 
 
 def _workers_own_store() -> Store | None:
-    starter = Starter.this_process()
-    exists = Store.exists(Path(workdir.locate(None, starter.cwd, starter.env)), starter.env)
+    exists = workspace.exists(None, Starter.this_process())
     return workspace_of(Ledger()).store if exists else None

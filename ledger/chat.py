@@ -127,18 +127,11 @@ def code_above(tx: Transaction, service: str, position: Position) -> str | None:
         return None
     settled = {last.version, *(each.version for _, each in above if each and each.is_used)}
     has_rival = any(
-        position.at - at < _RIVAL_SECONDS or find(tx, each.task_id, each.version)
+        position.at - at < _RIVAL_SECONDS or decisions.find(tx, each.task_id, each.version)
         for at, each in above
         if each and each.version and each.version not in settled
     )
     return None if has_rival else last.code
-
-
-def find(tx: Transaction, task_id: str | None, version: str) -> Decision | None:
-    """The open decision that has this version."""
-    still_open = decisions.open_decisions(tx, Task.id == task_id)
-    same = (each for each in still_open if version.startswith(each.key))
-    return next((each for each in same if decisions.version_of(tx, each) == version), None)
 
 
 def message_of(tx: Transaction, service: str, code: str | None) -> ChatMessage | None:

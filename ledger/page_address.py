@@ -23,12 +23,16 @@ def link(tx: Transaction, task_id: str | None = None, goal_id: str | None = None
     return url and url.rstrip("/") + path(task_id, goal_id)
 
 
+def public_link(tx: Transaction, task_id: str | None, goal_id: str | None) -> str | None:
+    """None without `public_url`, since a phone can't reach loopback."""
+    origin = config.read(tx).public_url
+    return origin and origin + path(task_id, goal_id)
+
+
 def for_message(tx: Transaction, event: Event) -> str | None:
-    """To what the event is about. None without `public_url`, since a phone can't reach loopback."""
-    if not (origin := config.read(tx).public_url):
-        return None
+    """To what the event is about."""
     goal_id = event.data.get("goal_id") if event.own_name in _MATTERS else None
-    return origin + path(event.task_id, goal_id)
+    return public_link(tx, event.task_id, goal_id)
 
 
 def path(task_id: str | None, goal_id: str | None = None) -> str:

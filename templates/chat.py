@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from sqlalchemy import select
 
-from long_term_task.ledger import chat, config, page_address
+from long_term_task.ledger import chat, page_address
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import approvals
@@ -105,8 +105,7 @@ def decision(tx: Transaction, asked: Decision, lang: str) -> Iterator[tuple[str,
     task, goal, question = asked.task, asked.goal, asked.question
     matter = None if question else approvals.matter_of(tx, task, goal)
     kind = "permission" if question and question.about == "permission" else asked.kind
-    origin = config.read(tx).public_url
-    link = [origin + page_address.path(task.id, goal.id)] if origin else []
+    link = [url] if (url := page_address.public_link(tx, task.id, goal.id)) else []
 
     def draft(room: int) -> tuple[str, str]:
         left_out = 0

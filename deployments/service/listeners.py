@@ -114,9 +114,8 @@ class _Listener:
         if not self._failures:
             _logger.warning("Could not read replies from %s: %s", self._service, refusal)
         with log.ignoring("note a chat's fault", LedgerError), self._store.write() as tx:
-            locks.release(
-                tx, lease := chat.lease_of(self._service)
-            )  # Another machine may do better.
+            lease = chat.lease_of(self._service)
+            locks.release(tx, lease)  # Another machine may do better.
             if locks.is_held(tx, lease):
                 return
             with chat.changing(tx, self._service) as state:

@@ -259,7 +259,7 @@ class Store(ABC):
                 if not self._is_current(tx):
                     _refuse_under_older_service(tx)
                     migrations.upgrade(tx.connection())
-                    tx.info.pop("settings", None)  # A migration may have written some.
+                    tx.forget_settings()  # A migration may have written some.
                     tx.set_setting("id", tx.setting("id") or os.urandom(4).hex())
             if self._is_sqlite and not os.fstat(lock.fileno()).st_size:
                 lock.write(workdir.LOCK_TEXT)

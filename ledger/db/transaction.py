@@ -44,6 +44,10 @@ class Transaction(Session):
             )
             self.info["settings"] = {**self.settings(), name: value}
 
+    def forget_settings(self) -> None:
+        """For when they have changed other than by `set_setting`."""
+        self.info.pop("settings", None)
+
     def flush(self, objects: Sequence[Any] | None = None) -> None:
         for row in (*self.new, *self.dirty):
             if isinstance(row, Task):
@@ -69,4 +73,4 @@ class Transaction(Session):
 @event.listens_for(Transaction, "after_soft_rollback")
 def _forget_settings(tx: Transaction, _: object) -> None:
     """Also after a savepoint's rollback."""
-    tx.info.pop("settings", None)
+    tx.forget_settings()

@@ -64,6 +64,13 @@ def version_of(tx: Transaction, decision: Decision) -> str:
     return f"{decision.key}-{graph.token_of(tx, decision.task, decision.goal)}"
 
 
+def find(tx: Transaction, task_id: str | None, version: str) -> Decision | None:
+    """The open decision that has this version."""
+    still_open = open_decisions(tx, Task.id == task_id)
+    same = (each for each in still_open if version.startswith(each.key))
+    return next((each for each in same if version_of(tx, each) == version), None)
+
+
 def _ready_at(tx: Transaction, approval: Goal) -> float | None:
     """When the last goal before it was done."""
     needs = approval.settings.get("needs")

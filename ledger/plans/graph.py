@@ -301,6 +301,11 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
         return named
     if is_parent:  # A parent's check is work of its own, which ltt runs.
         return "run" if any(map(goal.settings_in_force.get, ("check", "verify"))) else "group"
+    return usual_kind(task)
+
+
+def usual_kind(task: spec.TaskSpec) -> Kind:
+    """Of a goal that names no worker."""
     return "agent" if task.agent else "handler" if task.handler else "caller"
 
 

@@ -61,11 +61,10 @@ def _plan(goals: Sequence[GoalView], usual_check: str | None) -> Iterator[str]:
             *["verified"] * goal["verify"],
         ]
         box = {"done": "x", "dropped": "-"}.get(goal["status"], " ")
-        title = f"  {shorten(one_line(goal['title']), _TITLE_CHARS)}" * (
-            goal["title"] != goal["id"]
-        )
+        title = shorten(one_line(goal["title"]), _TITLE_CHARS)
+        name = goal["id"] if goal["title"] == goal["id"] else f"{goal['id']}  {title}"
         noted = f"  ({'; '.join(marks)})" if marks else ""
-        yield f"{'  ' * goal.get('depth', 0)}[{box}] {goal['id']}{title}{noted}"
+        yield f"{'  ' * goal.get('depth', 0)}[{box}] {name}{noted}"
     if (more := len(goals) - _GOALS_SHOWN) > 0:
         yield f"and {more} more, which `ltt status` lists"
 

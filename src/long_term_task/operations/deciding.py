@@ -75,7 +75,6 @@ class _Conditional(Workspace):
 
 def _find(tx: Transaction, task: Task, version: str, even_if_paused: bool) -> Decision:
     is_asked = even_if_paused or not task.paused_by
-    for decision in decisions.open_decisions(tx, Task.id == task.id) if is_asked else ():
-        if version.startswith(decision.key) and version_of(tx, decision) == version:
-            return decision
+    if is_asked and (decision := decisions.find(tx, task.id, version)):
+        return decision
     raise OutOfDateError("The form is out of date.")

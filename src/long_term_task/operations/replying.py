@@ -11,7 +11,7 @@ from long_term_task.ledger.chat import Notice, Reply
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
-from long_term_task.ledger.execution import asking
+from long_term_task.ledger.execution import asking, decisions
 from long_term_task.ledger.execution.decisions import Decision
 from long_term_task.notifications.two_way import Chat
 from long_term_task.operations import steering, working
@@ -104,7 +104,7 @@ def _effect_of(tx: Transaction, place: Chat, reply: Reply) -> _Effect:
         if asking.yes_or_no(reply.text) is not None:  # An agent would take it for a decision.
             return nothing("not_asked")
         return _Effect(Notice("told", task_id, text=shorten(reply.text, _ECHO_CHARS)), reply.text)
-    if not (decision := chat.find(tx, task_id, version)):
+    if not (decision := decisions.find(tx, task_id, version)):
         return nothing("stale")
     if not (meant := chat.meaning(decision, reply.text)):
         return nothing("unclear")
@@ -137,7 +137,7 @@ class _WithReceipt(Workspace):
                 raise _OvertakenError(now)
             yield tx, found
             # An approval with a check of its own takes several transactions.
-            if version is None or not chat.find(tx, found.id, version):
+            if version is None or not decisions.find(tx, found.id, version):
                 chat.note_read(tx, place.name, reply, self.notice)
                 if reply.code:
                     chat.use_up(tx, reply.code)

@@ -109,7 +109,7 @@ def _hand_over(ws: Workspace, tx: Transaction, task: Task, changes: creating.Cha
 
 def _open_steps(tx: Transaction, task: Task) -> Iterator[tuple[spec.GoalSpec, str]]:
     """Each with its kind. A batch that has no items yet counts as the steps of one item."""
-    usual = "agent" if task.spec.agent else "handler" if task.spec.handler else "caller"
+    usual = graph.usual_kind(task.spec)
     for goal in graph.all_goals(tx, task):
         if goal.status in ("done", "dropped") or goal.kind == "group":
             continue
