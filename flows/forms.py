@@ -101,7 +101,7 @@ class Forms:
             found[moment] = known.get(moment) or _Wanted(
                 each.task.id,
                 each.goal.id,
-                deciding.version_of(tx, each),
+                decisions.version_of(tx, each),
                 form.for_decision(tx, each),
             )
         self._by_decision = found

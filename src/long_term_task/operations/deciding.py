@@ -13,7 +13,6 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, NotFoundError, RefusedError
 from long_term_task.ledger.execution import decisions
 from long_term_task.ledger.execution.decisions import Decision
-from long_term_task.ledger.execution.decisions import version_of as version_of  # noqa: PLC0414
 from long_term_task.operations import working
 from long_term_task.operations.workspace import Workspace
 from long_term_task.templates.form import WORDS
