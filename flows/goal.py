@@ -207,7 +207,9 @@ class GoalRun:
                 )
         if self.stop.reason == "lost":  # Left open, so that it counts as abandoned.
             return Recorded("stopped", "The executor was lost.")
-        return self._lease.write(lambda tx, task: self._record(tx, task, attempt.token, ending))
+        recorded = self._lease.write(lambda tx, task: self._record(tx, task, attempt.token, ending))
+        self._has_turn &= recorded.outcome != "done"
+        return recorded
 
     def _claim(
         self, tx: Transaction, task: Task, group: ProcessGroup
@@ -236,4 +238,7 @@ class GoalRun:
         attempt = attempts.require_open(tx, token)
         self._goal = tx.get_one(Goal, attempt.goal_key)
         zone = schedule.local_zone(self._lease.starter.env)
-        return endings.record(tx, task, attempt, ending, zone)
+        recorded = endings.record(tx, task, attempt, ending, zone)
+        if self._has_turn and recorded.outcome == "done":  # Here, it costs no commit of its own.
+            turns.leave(tx, self._lease.run, self._goal.key)
+        return recorded

@@ -11,7 +11,7 @@ def step(number: int) -> int:
     return subprocess.run("true", shell=True, check=True, capture_output=True).returncode
 
 
-@flow
+@flow(name="long-term-task")  # So that the server stores as few of its events as of ltt's.
 def steps(count: int) -> None:
     for number in range(count):
         step(number)

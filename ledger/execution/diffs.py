@@ -54,12 +54,12 @@ def begin(tx: Transaction, span: Span) -> None:
     row.tree, row.before, row.after, row.head = span.tree, span.before, span.start, span.head
     row.open_span = {"token": span.token, "cwd": span.cwd, "protect": list(span.protect)}
     row.mixed, row.missing, row.commit = _union(row.mixed, span.mixed), None, None
-    note_overlap(tx, span.tree)
+    note_overlap(tx, turns.in_tree(tx, span.tree))
 
 
-def note_overlap(tx: Transaction, tree: str) -> None:
+def note_overlap(tx: Transaction, line: turns.Line) -> None:
     """Call it whenever a goal starts in a tree."""
-    at_work = [goal for _, goal in turns.in_tree(tx, tree) if goal.status == "in_progress"]
+    at_work = [goal for _, goal in line if goal.status == "in_progress"]
     for goal in at_work if len(at_work) > 1 else ():
         row = tx.get(Diff, (goal.task_id, tx.get_one(Task, goal.task_id).cycle, goal.key))
         if row and row.open_span:

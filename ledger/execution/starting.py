@@ -63,8 +63,8 @@ def claim(
         return None
     if agents.defer_if_none_is_free(tx, task, goal):
         return None
-    turns.join(tx, task, goal, rules, env)  # First, or a goal would hold a place that it can't use.
-    if rules.tree and turns.ahead_of(tx, goal):
+    line = turns.join(tx, task, goal, rules, env)  # First, or it would hold a place in vain.
+    if turns.ahead_in(line, goal):
         return "turn"
     if shares.must_wait(tx, task, goal):
         return "share"
@@ -77,8 +77,7 @@ def claim(
     if is_agent:  # Counted at once, so that a parallel goal's claim sees it.
         spending.record(tx, attempt, {"usd": None, "tokens": None, "runs": 1})
         caps.announce(tx)
-    if rules.tree:
-        diffs.note_overlap(tx, rules.tree)
+    diffs.note_overlap(tx, line)
     return attempt
 
 

@@ -33,8 +33,9 @@ _MEANT_AS_JSON = re.compile(
 
 
 def of_task(tx: Transaction, task: Task) -> list[Goal]:
-    query = select(Goal).filter_by(task_id=task.id, kind="batch")
-    return list(tx.scalars(query)) if task.has_batches else []
+    if not task.has_batches:
+        return []
+    return list(tx.scalars(select(Goal).filter_by(task_id=task.id, kind="batch")))
 
 
 def feeds_one(tx: Transaction, task: Task, goal: Goal) -> bool:
