@@ -84,6 +84,8 @@ def build(
     held_by = [] if goal else wording.lines(waits.of_task(tx, task), tx.now, task.id, lang)
     summary = {**describe.summary(task), "cycle": task.cycle}
     summary["description"] = "" if goal else task.spec.description
+    done, failed = failures.done_and_failed(tx, task)
+    summary |= {"steps": f"{done}/{task.total_steps}", "failed": failed}
 
     has_sources = bool(lines["conclusions"]) and evidence.has_sources(tx, task)
     counted = [] if goal else describe.batches_of(tx, task)

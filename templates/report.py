@@ -174,7 +174,10 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
     dropped = [row for row in rows if row.status == "dropped" and row.id in in_tree]
     left = describe.tree(task, dropped)
     delivered = history.delivered(tx, task, None)
+    done, failed = failures.done_and_failed(tx, task)
     return {
+        "goals_done": done,
+        "goals_failed": failed,
         "delivered": history.fitted(tx, delivered),
         "delivered_count": len(delivered),
         "delivered_in": delivered[0].cycle if delivered else None,

@@ -58,6 +58,17 @@ def of_cycle(tx: Transaction, task: Task, *only: ColumnElement[bool]) -> list[Go
     return sorted((g for g in failed if g.parent_id not in ids), key=lambda goal: goal.position)
 
 
+def done_and_failed(tx: Transaction, task: Task) -> tuple[int, int]:
+    """`current_step` also counts what failed, and the steps that were skipped for it."""
+    if not (ended := of_cycle(tx, task)):
+        return task.current_step, 0
+    failed = select(Goal.id).filter_by(has_failed=True, task_id=task.id).correlate(None)
+    is_skipped = Goal.parent_id.in_(failed) & Goal.result_json.is_(None)
+    settled = select(func.count()).select_from(Goal).filter_by(task_id=task.id, status="done")
+    not_done = tx.scalar(settled.where(Goal.has_failed.is_(True) | is_skipped)) or 0
+    return task.current_step - not_done, len(ended)
+
+
 def to_tell(tx: Transaction, task: Task) -> list[Goal]:
     """Without broken sources, which are told of once and not in each cycle."""
     failed = of_cycle(tx, task)

@@ -24,3 +24,16 @@ def test_every_budget_is_kept_and_says_what_was_left_out(make, lang, first, left
     assert left_out not in whole and all(each in whole for each in [*facts, *later, "two lines"])
     with pytest.raises(LongTermTaskError, match="at least 200"):
         task.context(10)
+
+
+@pytest.mark.parametrize(
+    ("lang", "count"), [("en", "4/7 goals done, 1 failed"), ("zh", "已完成 4/7 个目标，1 个失败")]
+)
+def test_a_failed_items_steps_are_not_counted_as_done(make, cli, lang, count):
+    steps = [{"id": "get", "retries": 0}, {"id": "use"}]
+    batch = {"id": "each", "for_each": ["x", "y"], "on_failure": "continue", "goals": steps}
+    task = make([batch], lang=lang)
+    task.fail("each.1.get", error="It is gone.")
+    task.done("each.2.get")
+    task.done("each.2.use")
+    assert count in cli("context", task.id).out

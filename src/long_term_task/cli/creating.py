@@ -143,7 +143,7 @@ def _announce(
     said = []
     if changes and not changes["created"]:
         said = [*changes_in_words(changes)] or ["Nothing changed."]
-    heading = f"Task: {one_line(task.name)} ({task.current_step}/{task.total_steps} goals done)"
+    heading = f"Task: {one_line(task.name)} ({inspecting.goals_done(call.workspace, task_id)})"
     lines = [heading, f"ID: {task.id}", *said, task.next_step, task.schedule_warning]
     call.answer(data, lambda: filter(None, lines))
     return task

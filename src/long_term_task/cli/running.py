@@ -28,7 +28,7 @@ def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) ->
     """
     _, task_id = call.task(task)
     ending = _execute(call, task_id, step=step, again=again, failed=failed)
-    said = _in_words(ending)
+    said = _in_words(call, ending)
     if failed and ending["ran"]:
         said += (
             f"\nTo have a finished goal use the new results, run `ltt goal reopen {task_id} GOAL`."
@@ -54,7 +54,7 @@ def run(call: Invocation, file: str, replace: bool) -> int:
     ending = _execute(call, task_id, again=not creating.is_checklist(file), reporting=False)
     report = inspecting.report(ws, task_id)
     brief = briefing.brief(ws, task_id) if inspecting.overview(ws, task_id).has_findings else None
-    parts = [report, f"{_in_words(ending)}\n", *([brief["text"]] if brief else [])]
+    parts = [report, f"{_in_words(call, ending)}\n", *([brief["text"]] if brief else [])]
     data = {**ending, "report": report, "brief": brief, "changes": applied.changes}
     call.answer(data, "\n".join(parts))
     return _exit_code(call, ending)
@@ -66,8 +66,8 @@ def _execute(call: Invocation, task_id: str, step: bool = False, **options: bool
         return running.execute(call.workspace, task_id, watcher, step=step, **options)
 
 
-def _in_words(ending: RunEnding) -> str:
-    count = f"{ending['current_step']}/{ending['total_steps']} goals done."
+def _in_words(call: Invocation, ending: RunEnding) -> str:
+    count = f"{inspecting.goals_done(call.workspace, ending['task_id'])}."
     if ending["outcome"] == "reported":
         count = f"Nothing was run: recorded as done by the caller. {count}"
     elif not ending["ran"]:

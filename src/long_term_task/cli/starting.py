@@ -37,7 +37,7 @@ def start(call: Invocation, file: str, agent: str | None, check: str | None) -> 
     goals = inspecting.for_people(inspecting.status(ws, task.id)["goals"])
 
     def lines() -> Iterator[str]:
-        yield f"Task: {one_line(task.name)} ({task.current_step}/{task.total_steps} goals done)"
+        yield f"Task: {one_line(task.name)} ({inspecting.goals_done(ws, task.id)})"
         yield f"ID: {task.id}"
         yield from changes_in_words(started["changes"])
         yield from ("", *_plan(goals, started["check"]), "")

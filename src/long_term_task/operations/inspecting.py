@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from long_term_task.ledger import events
 from long_term_task.ledger.errors import InvalidInputError
-from long_term_task.ledger.execution import attempts, results
+from long_term_task.ledger.execution import attempts, failures, results
 from long_term_task.ledger.lifecycle import catch_up, tasks, waits
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.types import (
@@ -94,6 +94,13 @@ def overview(ws: Workspace, task_id: str) -> Overview:
             wording.next_step(tx, task),
             health.schedule_warning(tx, task),
         )
+
+
+def goals_done(ws: Workspace, task_id: str) -> str:
+    """Such as `20/21 goals done, 1 failed`. The task may have been deleted while it ran."""
+    with ws.store.read() as tx:
+        done, failed = failures.done_and_failed(tx, task := tasks.find(tx, task_id, deleted=True))
+        return f"{done}/{task.total_steps} goals done" + (f", {failed} failed" if failed else "")
 
 
 def status(ws: Workspace, task_id: str) -> TaskView:

@@ -242,6 +242,15 @@ def test_a_broken_page_is_named_once_and_starts_no_agent(watch, site, store, man
     assert len(monitor.events("source_recovered")) == 1
 
 
+def test_a_broken_page_is_counted_as_failed_and_not_as_done(watch, site, cli):
+    monitor = watch(**pages(site, 3))
+    site.give("", HTML, 404, at="1")
+    cycles(monitor, site, "<p>Same")
+    assert "3/4 goals done, 1 failed." in cli("exec", "job").out.splitlines()[-1]
+    assert "3/4 goals done, 1 failed" in cli("context", "job").out
+    assert "Done: 3 of 4 goals, and 1 failed" in cli("report", "job").out
+
+
 def first_wait(monitor):
     with monitor._workspace.reading(monitor.task.id) as (tx, task):
         wait = waits.of_task(tx, task)[0]
