@@ -72,7 +72,7 @@ def build(
 ) -> ContextView:
     """With `goal`, it is the background in that goal's prompt: only data, and no next action.
 
-    `shown` has the ids of the results and conclusions that the prompt gives elsewhere.
+    `shown` has the ids of the goals, results and conclusions that the prompt gives elsewhere.
     """
     if budget < _LEAST_BUDGET:
         raise InvalidInputError(f"The budget is too small. Give at least {_LEAST_BUDGET}.")
@@ -171,7 +171,7 @@ def _keep_background(
 ) -> None:
     for kind in ("told", "failure", "answers"):
         lines[kind], totals[kind] = [], 0
-    for kind, ids in (("results", shown), ("conclusions", shown), ("left", above)):
+    for kind, ids in (("results", shown), ("conclusions", shown), ("left", {*shown, *above})):
         kept = [each for each in lines[kind] if each["id"] not in ids]
         lines[kind], totals[kind] = kept, totals[kind] - len(lines[kind]) + len(kept)
 

@@ -12,7 +12,7 @@ from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import TemplateError
-from long_term_task.ledger.execution import diffs, rounds
+from long_term_task.ledger.execution import diffs, results, rounds
 from long_term_task.ledger.execution.trees import Rules
 from long_term_task.ledger.knowledge.drafts import Draft
 from long_term_task.ledger.plans import graph
@@ -26,6 +26,7 @@ _NOTES_CHARS = 8_000
 _PATCH_CHARS = 40_000
 _SO_FAR_CHARS = 16_000
 _LISTED = 50
+_ALSO_IN_INPUT = ("changed", "subtasks", "failures")
 
 
 class Prompts:
@@ -43,6 +44,7 @@ class Prompts:
     ) -> None:
         self._work_dir, self._lang = store.work_dir, report.language(tx, task)
         self._values = {"goal": describe.goal(task, goal), "check": goal.spec.check}
+        self._has_input = results.has_any(tx, task, goal)
         self._item = prompt_values.item_of(goal)
         self._said = prompt_values.owners_words(tx, task, goal)
         self._rules, self._description = rules, task.spec.description
@@ -85,6 +87,7 @@ class Prompts:
         session = self._render(
             "prompt-session.txt",
             input_path=input_path,
+            has_input=self._has_input or any(map(self._first.get, _ALSO_IN_INPUT)),
             done_so_far=done_so_far[-_NOTES_CHARS:],
             is_resumed=is_resumed,
             was_edited=was_edited,
@@ -127,6 +130,7 @@ class Prompts:
         return self._render(
             "prompt-verify.txt",
             input_path=input_path,
+            has_input=self._has_input,
             result="" if result is None else excerpt(result, _RESULT_CHARS),
             item=self._item,
             description=excerpt(self._description, _RESULT_CHARS),

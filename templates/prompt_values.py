@@ -25,6 +25,7 @@ from long_term_task.ledger.execution import (
 )
 from long_term_task.ledger.knowledge import evidence, findings, revising
 from long_term_task.ledger.plans import batches, graph, later
+from long_term_task.ledger.specs import spec
 from long_term_task.templates import changes, context
 from long_term_task.templates.renderer import excerpt
 
@@ -41,7 +42,9 @@ _ASKS_FOR_FINDINGS = re.compile(r"\bfindings?\b|发现|结论", re.IGNORECASE)
 def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dict[str, Any]:
     """Includes the latest results, so that an agent seldom has to read the input file."""
     without_news = changes.without_news(tx, task, goal)
-    inputs = _inputs(tx, task, goal, without_news)
+    left_out = without_news | _lists_with_item(tx, task, goal)
+    inputs = _inputs(tx, task, goal, left_out)
+    fed = batches.fed_by(tx, task, goal)
     failed = failures.seen_by(tx, task, goal)
     subtasks = [each for each in results.of_subtasks(tx, task) if each["result"] is not None]
     share = max(_INPUT_CHARS // max(len(subtasks), _NEAREST), _LEAST_CHARS)
@@ -51,14 +54,14 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         for pair in tx.execute(revising.doubts(task).limit(_LISTED))
         if not findings.is_outweighed(pair[0].evidence, pair[1])
     ]
-    shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts} | without_news
+    shown = {each.id for each, _ in inputs} | {new for (new, _), _ in doubts} | left_out
     unbacked = findings.standing(task).where(Finding.evidence.in_(("gone", "not_found")))
     gone = tx.scalars(unbacked.limit(_LISTED)).all()
     shown |= {findings.id_of(each.number) for each in gone}
     has_sources, last = evidence.has_sources(tx, task), history.last_of(tx, task, goal)
     is_recurring = task.spec.schedule != "manual" or task.cycle > 1
     planned = later.waiting(graph.all_goals(tx, task), goal) if is_recurring else []
-    shown |= {each.id for each in planned}
+    shown |= {each.id for each in (*planned, *fed)}
     has_conclusions = tx.scalar(findings.standing(task).limit(1)) is not None
     return {
         "changed": changes.for_prompt(tx, task, goal, {each.id for each, _ in inputs}),
@@ -78,7 +81,9 @@ def of_new_session(store: Store, tx: Transaction, task: Task, goal: Goal) -> dic
         "failures_left_out": max(len(failed) - _LISTED, 0),
         "context": context.build(store, tx, task, _CONTEXT_CHARS, goal=goal, shown=shown)["text"],
         "doubts": doubts,
-        "is_list": batches.feeds_one(tx, task, goal),
+        "is_list": bool(fed),
+        "item_work": [title for batch in fed for title in _work_of(batch)][:_LISTED],
+        "old_items": _old_items(goal, [each for each, _ in inputs]) if task.cycle > 1 else None,
         "is_snapshot": goal.spec.snapshot,
         "has_conclusions": has_conclusions,
         "uses_findings": has_sources or _uses_findings(task, goal),
@@ -117,6 +122,38 @@ def owners_words(tx: Transaction, task: Task, goal: Goal) -> list[dict[str, Any]
     return [said for _, said in sorted(timed, key=lambda pair: pair[0])]
 
 
+def _work_of(batch: Goal) -> list[str]:
+    """The titles of what is done for each item. A bare id says nothing."""
+    steps = (each for each, _, _ in spec.walk([batch.spec]))
+    return [excerpt(each.title, 200) for each in steps if each.title != each.id]
+
+
+def _old_items(goal: Goal, inputs: list[Goal]) -> str:
+    """What becomes of an item that the goal gave in an earlier cycle, if it gives it again."""
+    if goal.spec.only_new:
+        return "skipped"
+    lists = [each for each in inputs if isinstance(each.result, list)]
+    return "not_offered" if lists and all(each.spec.only_new for each in lists) else "done_again"
+
+
+def _lists_with_item(tx: Transaction, task: Task, goal: Goal) -> set[str]:
+    """The batch's list, and those that the item was picked from. It is to work on its own item."""
+    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
+    if not (batch and isinstance(source := batch.settings.get("for_each"), str)):
+        return set()
+    item = json.loads(goal.item_json or "null")
+    item_id = item.get("id") if isinstance(item, dict) else None
+
+    def is_item(entry: Any) -> bool:
+        has_id = item_id is not None and isinstance(entry, dict) and entry.get("id") == item_id
+        return has_id or entry == item
+
+    lists = select(Goal).filter_by(task_id=task.id, item_id=None, status="done")
+    lists = lists.where(Goal.result_json.startswith("["), Goal.id.not_in(goal.spec.needs or ()))
+    nearest = tx.scalars(lists.order_by(Goal.position.desc()).limit(_MOST_NEEDED))
+    return {source, *(each.id for each in nearest if any(map(is_item, each.result)))}
+
+
 def _inputs(tx: Transaction, task: Task, goal: Goal, left_out: set[str]) -> list[tuple[Goal, str]]:
     """Its parts' results and those that it needs, or else the nearest. In plan order."""
     done = select(Goal).filter_by(task_id=task.id, status="done").where(Goal.id.not_in(left_out))
@@ -127,9 +164,6 @@ def _inputs(tx: Transaction, task: Task, goal: Goal, left_out: set[str]) -> list
     else:  # A finished goal's result sums up those of its parts.
         wholes = done.where(Goal.kind != "batch").with_only_columns(Goal.id).order_by(None)
         done = done.where(func.coalesce(Goal.parent_id, "").not_in(wholes.correlate(None)))
-    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
-    if batch and isinstance(source := batch.settings.get("for_each"), str):
-        done = done.where(Goal.id != source)  # It is to work on its own item, not the whole list.
     most = _MOST_NEEDED if needs else _NEAREST
     found = (
         each

@@ -242,7 +242,7 @@ def _not_yet_added(
 
 def _final_result(tx: Transaction, task: Task, goal: Goal, output: Output) -> Any:
     result = output.result
-    if not output.skip_rest and batches.feeds_one(tx, task, goal):
+    if not output.skip_rest and batches.fed_by(tx, task, goal):
         result = batches.as_list(goal, result)
     if goal.settings.get("only_new"):
         limits.require_json(result := batches.list_in(result), "The result")

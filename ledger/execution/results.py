@@ -62,6 +62,16 @@ def handler_input(tx: Transaction, task: Task, goal: Goal) -> str:
     return f'{{"results": {{{results}}}, "previous": {{{previous}}}, {rest[1:]}'
 
 
+def has_any(tx: Transaction, task: Task, goal: Goal) -> bool:
+    """Whether `handler_input` has a goal's result, of this cycle or the last."""
+    said = Goal.result_json.not_in(("null", '""')) | Goal.previous_json.not_in(("null", '""'))
+    seen = Goal.item_id.is_(None) | (Goal.item_id == goal.item_id)
+    return (
+        tx.scalar(select(Goal.key).filter_by(task_id=task.id).where(said, seen).limit(1))
+        is not None
+    )
+
+
 def of_subtasks(tx: Transaction, task: Task) -> list[SubtaskView]:
     """Each subtask of this cycle, with its goals' results. `result` is the last of those."""
     described: list[SubtaskView] = []

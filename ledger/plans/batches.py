@@ -38,9 +38,10 @@ def of_task(tx: Transaction, task: Task) -> list[Goal]:
     return list(tx.scalars(select(Goal).filter_by(task_id=task.id, kind="batch")))
 
 
-def feeds_one(tx: Transaction, task: Task, goal: Goal) -> bool:
+def fed_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
+    """The batches whose list is this goal's result."""
     live = (each for each in of_task(tx, task) if each.status != "dropped")
-    return not goal.item_id and any(each.settings["for_each"] == goal.id for each in live)
+    return [] if goal.item_id else [each for each in live if each.settings["for_each"] == goal.id]
 
 
 def room_for_items(tx: Transaction, task: Task, source: Goal) -> int | None:

@@ -44,9 +44,7 @@ def test_it_gets_only_these_arguments_and_the_prompt(replay, project, agent, arg
     output = replay(agent, {"stdout": ANSWER})
     (call,) = replay.calls
     assert arguments_of(call) == arguments.replace("CWD", str(project))
-    assert all(
-        each in call["prompt"] for each in (AWKWARD_TITLE, "3 notes", call["env"]["LTT_INPUT"])
-    )
+    assert AWKWARD_TITLE in call["prompt"] and "3 notes" in call["prompt"]
     assert output.result == {"n": 3}
     assert (output.findings[0].text, output.goals[0].title) == ("X is 3.", "More")
 

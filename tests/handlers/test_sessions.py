@@ -4,6 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from long_term_task.ledger.execution import results
 from long_term_task.ledger.execution.endings import OverBudget, Stopped
 from tests.handlers.replay import answering, recorded, session_of, unfinished
 from tests.support import events_named, wait_for
@@ -36,9 +37,17 @@ def test_a_resumed_session_is_told_only_what_it_missed(replay, client, was_taken
     replay(client, recorded(client, "resume"), assigned=assigned, settings={"lang": "en"})
     (call,) = replay.calls
     assert "resume abc-1" in " ".join(call["argv"])
-    assert "Carry on" in call["prompt"] and call["env"]["LTT_INPUT"] in call["prompt"]
+    assert "Carry on" in call["prompt"]
     assert (NOTES in call["prompt"]) == was_taken_over
     assert replay.recorder.sessions[0]["id"] == "abc-1"
+
+
+@pytest.mark.parametrize("is_resumed", [False, True])
+def test_a_session_is_told_where_the_earlier_results_are(replay, client, monkeypatch, is_resumed):
+    monkeypatch.setattr(results, "has_any", lambda *_: True)
+    replay(client, recorded(client, "resume"), assigned=earlier(client) if is_resumed else None)
+    (call,) = replay.calls
+    assert call["env"]["LTT_INPUT"] in call["prompt"]
 
 
 def test_a_lost_session_is_replaced_in_the_same_attempt(replay, client):

@@ -58,3 +58,73 @@ def test_a_finished_goals_result_stands_for_those_of_its_parts(make):
     task.done("whole", "The whole's result.")
     handed_on = prompt_of(task, "b").partition("# The rest of the task")[0]
     assert "The whole's result." in handed_on and "The part's result." not in handed_on
+
+
+PAPERS = [{"id": n, "title": f"Paper {n}", "summary": f"About {n}"} for n in (1, 2)]
+
+
+def picking(make, papers=(), top=(), write=(), **settings):
+    steps = [{"id": "pdf"}, {"id": "write", "title": "Write notes on it", **dict(write)}]
+    goals = [{"id": "papers", **dict(papers)}, {"id": "top", **dict(top)}]
+    return make([*goals, {"id": "notes", "for_each": "top", "goals": steps}], **settings)
+
+
+@pytest.mark.parametrize(("lang", "said"), [("en", "it is to: "), ("zh", "要做的是：")])
+def test_a_goal_that_picks_items_is_told_what_is_done_with_them(make, lang, said):
+    prompt = prompt_of(picking(make, lang=lang), "top")
+    assert f"{said}“Write notes on it”\n" in prompt and "[notes]" not in prompt
+
+
+@pytest.mark.parametrize(
+    ("lang", "has_only_new", "said"),
+    [
+        ("en", None, "is done again if you give it again"),
+        ("en", "papers", "only what is new or was left undone"),
+        ("en", "top", "ltt skips the items"),
+        ("zh", None, "再给就会再处理一遍"),
+        ("zh", "papers", "只含新的和尚未处理完的条目"),
+        ("zh", "top", "会被 ltt 跳过"),
+    ],
+)
+def test_it_is_told_what_becomes_of_earlier_picks(make, lang, has_only_new, said):
+    task = picking(make, lang=lang, **({has_only_new: {"only_new": "id"}} if has_only_new else {}))
+    task.done("papers", PAPERS[:1])
+    assert said not in prompt_of(task, "top")
+    task.done("top", PAPERS[:1])
+    task.done("notes.1.pdf")
+    task.done("notes.1.write")
+    task.run(again=True)
+    task.done("papers", PAPERS)
+    assert said in prompt_of(task, "top")
+
+
+@pytest.mark.parametrize(("needs", "times"), [({}, 1), ({"needs": ["papers", "pdf"]}, 2)])
+def test_an_item_is_shown_once_unless_it_needs_the_list(make, needs, times):
+    task = picking(make, write=needs)
+    task.done("papers", PAPERS)
+    task.done("top", [{"id": 1, "title": "Paper 1"}])
+    task.done("notes.1.pdf", "The text.")
+    prompt = prompt_of(task, "notes.1.write")
+    assert prompt.count("Paper 1") == times and prompt.count("The text.") == 1
+
+
+def test_an_item_is_shown_a_list_that_says_more_than_its_id(make):
+    task = picking(make)
+    task.done("papers", PAPERS)
+    task.done("top", [1])
+    assert "About 1" in prompt_of(task, "notes.1.write")
+
+
+@pytest.mark.parametrize(("lang", "said"), [("en", "a program called ltt"), ("zh", "ltt 的程序")])
+def test_ltt_is_explained_where_it_is_first_named(make, lang, said):
+    first = prompt_of(make([{"id": "a", "check": "true"}], lang=lang)).splitlines()[0]
+    assert said in first
+
+
+@pytest.mark.parametrize("lang", ["en", "zh"])
+def test_the_input_file_is_named_only_once_it_has_a_result(make, lang):
+    task = make([{"id": "a"}, {"id": "b"}, {"id": "c"}], lang=lang)
+    task.done("a")
+    assert "input.json" not in prompt_of(task, "b")
+    task.done("b", "Something.")
+    assert "input.json" in prompt_of(task, "c")

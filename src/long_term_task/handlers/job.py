@@ -87,7 +87,7 @@ class Job:
         self._secrets += environment.secrets_of_chats(tx, starter.env)
         self._secrets += environment.secrets_of_headers(self._env, goal)
         self._fetch = Fetch(tx, task, goal, self._env) if goal.kind == "fetch" else None
-        self._is_read_whole = bool(self._goal.only_new) or batches.feeds_one(tx, task, goal)
+        self._is_read_whole = bool(self._goal.only_new or batches.fed_by(tx, task, goal))
 
     def run(self, group: ProcessGroup, log: Sink, recorder: Recorder) -> Verdict:
         def warn(text: str) -> None:
