@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Literal
 
 from sqlalchemy import ColumnElement, func, select
 
@@ -12,11 +11,9 @@ from long_term_task.ledger.db.models import Attempt, Cycle, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.event_types import BudgetReached
 from long_term_task.ledger.execution import caps, spending
+from long_term_task.ledger.execution.spending import MEASURES, Measure
 from long_term_task.ledger.lifecycle import cycles, task_tree, tasks
 from long_term_task.ledger.types import Usage
-
-_Kind = Literal["usd", "tokens", "runs"]
-_KINDS: tuple[_Kind, ...] = ("usd", "tokens", "runs")
 
 
 def of_cycle(tx: Transaction, task: Task) -> Usage:
@@ -77,7 +74,7 @@ def is_only_dollars(tx: Transaction, task: Task) -> bool:
     return {kind for owner in owners for kind in owner.settings.get("budget", ())} == {"usd"}
 
 
-def left(tx: Transaction, task: Task, kind: _Kind) -> float | None:
+def left(tx: Transaction, task: Task, kind: Measure) -> float | None:
     """What the tightest budget above the task still allows, if any limits this."""
     rests = (limit - spent for _, each, spent, limit in limits(tx, task) if each == kind)
     return min(rests, default=None)
@@ -101,12 +98,12 @@ def pause_if_spent(tx: Transaction, task: Task, *, needs_run: bool) -> bool:
     return False
 
 
-def limits(tx: Transaction, task: Task) -> Iterator[tuple[Task, _Kind, float, float]]:
+def limits(tx: Transaction, task: Task) -> Iterator[tuple[Task, Measure, float, float]]:
     """Each limit on the task and on those above it, with whose it is and how much is spent."""
     for owner in (task, *task_tree.waiting_ancestors(tx, task)):
         if budget := owner.settings.get("budget"):
             used = of_cycle(tx, owner)
-            yield from ((owner, k, used[k] or 0, budget[k]) for k in _KINDS if k in budget)
+            yield from ((owner, k, used[k] or 0, budget[k]) for k in MEASURES if k in budget)
 
 
 def with_descendants(tx: Transaction, task: Task) -> Iterator[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from sqlalchemy import select
 
@@ -19,8 +19,6 @@ REASON = "cap"
 """The `deferred_for` of a goal that waits."""
 WARNING_SHARE = 0.8
 
-_PERIODS: tuple[spending.Period, ...] = ("day", "month")
-_KINDS: tuple[Literal["usd", "tokens", "runs"], ...] = ("usd", "tokens", "runs")
 _TOLD = "caps_told"
 _TOLD_KEPT = 100
 
@@ -46,13 +44,13 @@ class Cap(NamedTuple):
 
 def in_force(tx: Transaction) -> list[Cap]:
     settings, found = config.read(tx), list[Cap]()
-    for period in _PERIODS:
+    for period in spending.PERIODS:
         if limits := settings.budget.get(period):
             start, end = spending.span(period, tx.now, settings.timezone or "UTC")
             spent = spending.between(tx, start, end)
             found += (
                 Cap(period, kind, spent[kind] or 0, limits[kind], end, spent)
-                for kind in _KINDS
+                for kind in spending.MEASURES
                 if kind in limits
             )
     return found

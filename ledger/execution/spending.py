@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime, time, timedelta
-from typing import Literal
+from typing import Literal, get_args
 from zoneinfo import ZoneInfo
 
 from sqlalchemy import bindparam, func, select
@@ -13,10 +13,13 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.types import Spent, Usage
 
 Period = Literal["day", "month"]
+Measure = Literal["usd", "tokens", "runs"]
+PERIODS: tuple[Period, ...] = get_args(Period)
+MEASURES: tuple[Measure, ...] = get_args(Measure)
 
 # Every time zone's midnight is at a quarter of an hour, so the zone can be chosen afterwards.
 _ROW_SECONDS = 900
-_COLUMNS = ("usd", "tokens", "runs", "unpriced_runs", "unpriced_tokens")
+_COLUMNS = (*MEASURES, "unpriced_runs", "unpriced_tokens")
 _SUMS = select(*(func.sum(getattr(Spending, name)) for name in _COLUMNS)).where(
     Spending.at >= bindparam("start"), Spending.at < bindparam("end")
 )
