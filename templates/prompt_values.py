@@ -138,7 +138,7 @@ def _old_items(goal: Goal, inputs: list[Goal]) -> str:
 
 def _lists_with_item(tx: Transaction, task: Task, goal: Goal) -> set[str]:
     """The batch's list, and those that the item was picked from. It is to work on its own item."""
-    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0]) if goal.item_id else None
+    batch = graph.by_id(tx, task, graph.batch_id(goal)) if goal.item_id else None
     if not (batch and isinstance(source := batch.settings.get("for_each"), str)):
         return set()
     item = json.loads(goal.item_json or "null")

@@ -15,6 +15,7 @@ from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.event_types import SourceChanged
 from long_term_task.ledger.execution import comparison, sources
 from long_term_task.ledger.execution.comparison import Line, Run
+from long_term_task.ledger.plans import graph
 from long_term_task.text import label_of, shorten
 
 _LINES_IN_AN_EVENT, _LINE_CHARS = 20, 1000
@@ -55,8 +56,8 @@ def keep(row: Source, change: Change) -> None:
 def seen_by(tx: Transaction, task: Task, goal: Goal | None) -> dict[str, Change]:
     """By goal id, in plan order. As in `results`, an item has its own steps and no other item's."""
     query, own = _CHANGES, goal and goal.item_id
-    if own:
-        in_batch = Goal.id.startswith(f"{own.rpartition('.')[0]}.", autoescape=True)
+    if goal and own:
+        in_batch = Goal.id.startswith(f"{graph.batch_id(goal)}.", autoescape=True)
         query = query.where(~in_batch | (Goal.item_id == own))
     return {
         goal_id.removeprefix(f"{own}.") if item_id == own else goal_id: json.loads(change)

@@ -78,7 +78,7 @@ def to_tell(tx: Transaction, task: Task) -> list[Goal]:
 
 def seen_by(tx: Transaction, task: Task, goal: Goal) -> list[Goal]:
     """An item is not told of the failures in its own batch."""
-    own = goal.item_id and goal.item_id.rpartition(".")[0]
+    own = graph.batch_id(goal)
     return of_cycle(tx, task, *([~Goal.id.startswith(f"{own}.", autoescape=True)] if own else []))
 
 

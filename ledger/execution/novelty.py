@@ -256,7 +256,7 @@ def _fed_by(task: Task, goals: list[Goal], source: Goal) -> list[Goal]:
     return [
         goal
         for goal in graph.following(task, goals, source)
-        if (goal.item_id.rpartition(".")[0] if goal.item_id else goal.id) not in others
+        if (graph.batch_id(goal) or goal.id) not in others
     ]
 
 

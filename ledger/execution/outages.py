@@ -59,7 +59,7 @@ def fetch_again(tx: Transaction, task: Task) -> None:
     fed = {g.id: g.settings["for_each"] for g in goals if g.kind == "batch"}
 
     def rests_on(goal: Goal, source: Goal) -> bool:
-        is_own_item = goal.item_id and fed.get(goal.item_id.rpartition(".")[0]) == source.id
+        is_own_item = fed.get(graph.batch_id(goal)) == source.id
         is_work = goal.kind not in ("fetch", "group", "batch")
         return goal.status == "done" and is_work and not is_own_item
 

@@ -28,7 +28,7 @@ def key_of(goal: Goal) -> str:
     """Inside a batch, each item has a history of its own, wherever it is in the list."""
     if not goal.item_id:
         return goal.id
-    step = goal.item_id.rpartition(".")[0] + goal.id.removeprefix(goal.item_id)
+    step = graph.batch_id(goal) + goal.id.removeprefix(goal.item_id)
     return f"{step}:{identities.digest(item_of(goal))}"
 
 
@@ -138,7 +138,7 @@ def has_address_from_data(tx: Transaction, task: Task, goal: Goal) -> bool:
     """The items of a list that is written in the task file are the owner's own."""
     if not (goal.item_id and fetching.has_item(goal.settings["fetch"])):
         return False
-    batch = graph.by_id(tx, task, goal.item_id.rpartition(".")[0])
+    batch = graph.by_id(tx, task, graph.batch_id(goal))
     return not (batch and isinstance(batch.settings.get("for_each"), list))
 
 

@@ -45,8 +45,7 @@ def is_routine(goal: Goal) -> bool:
 def next_page(tx: Transaction, task: Task, done: Goal) -> Goal | None:
     """The goal that is next anyway, if it is routine, of the same batch, and not broken."""
     for goal in graph.ready(tx, task, RUN_BY_LTT, limit=1):
-        batches = {(each.item_id or "").rpartition(".")[0] for each in (goal, done)}
-        if is_routine(goal) and len(batches) == 1 and not goal.attempts:
+        if is_routine(goal) and graph.batch_id(goal) == graph.batch_id(done) and not goal.attempts:
             row = sources.find(tx, task, goal)
             return None if row and row.broken_since else goal
     return None

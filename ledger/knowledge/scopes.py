@@ -10,6 +10,7 @@ from long_term_task.ledger.db.models import Finding, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.execution import identities
+from long_term_task.ledger.plans import graph
 from long_term_task.log import ignoring
 from long_term_task.text import label_of
 
@@ -18,7 +19,7 @@ def of_goal(tx: Transaction, task: Task, goal: Goal | None) -> str | None:
     """The batch and the item's identity: what the source's `only_new` picks, its id, or itself."""
     if not (goal and goal.item_id):
         return None
-    batch, item = goal.item_id.rpartition(".")[0], json.loads(goal.item_json or "null")
+    batch, item = graph.batch_id(goal), json.loads(goal.item_json or "null")
     settings = select(Goal.settings).filter_by(task_id=task.id)
     source = (tx.scalar(settings.filter_by(id=batch)) or {}).get("for_each")
     of_source = tx.scalar(settings.filter_by(id=source)) if isinstance(source, str) else None
@@ -32,7 +33,7 @@ def of_key(tx: Transaction, task: Task, goal: Goal | None, key: str | None) -> s
     """A key that has the item's name in it is about that name, as each new offer of Acme's is."""
     if not (key and goal and goal.item_id):
         return None
-    batch, name = goal.item_id.rpartition(".")[0], goal.item_label
+    batch, name = graph.batch_id(goal), goal.item_label
     if name.casefold() not in key.casefold():
         return None
     if name.casefold() != key.casefold():  # Two vendors' items may both be called "Pro".

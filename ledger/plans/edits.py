@@ -231,7 +231,7 @@ def _outdated_by(tx: Transaction, task: Task, goals: list[Goal], goal: Goal) -> 
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
     # A batch above the goal keeps its items. `link` opens it again.
-    above = goal.item_id and goal.item_id.rpartition(".")[0]
+    above = graph.batch_id(goal)
     return {each for each in affected if each.status in ("done", "failed") and each.id != above}
 
 

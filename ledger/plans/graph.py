@@ -56,6 +56,11 @@ def by_id(tx: Transaction, task: Task, goal_id: str) -> Goal | None:
     return tx.scalar(select(Goal).filter_by(task_id=task.id, id=goal_id))
 
 
+def batch_id(goal: Goal) -> str:
+    """Of the batch that has this goal in one of its items. Empty for any other goal."""
+    return (goal.item_id or "").rpartition(".")[0]
+
+
 def find(tx: Transaction, task: Task, reference: str) -> Goal:
     """The goal with this id, or else the only one with this title."""
     limits.require_text(reference, "The goal's id or title")
