@@ -1,6 +1,8 @@
 """The limits on what users store, and the checks that all stored text passes."""
 
 import json
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 
@@ -26,6 +28,15 @@ CHECKPOINT_DAYS = 90
 PATCH_CHARS = 1_000_000
 # Well below Python's recursion limit, so that what is stored can be read from any call depth.
 JSON_LEVELS = 500
+IDS_IN_A_QUERY = 500
+
+_T = TypeVar("_T")
+
+
+def in_portions(ids: Sequence[_T]) -> Iterator[Sequence[_T]]:
+    """A statement takes only so many parameters."""
+    for start in range(0, len(ids), IDS_IN_A_QUERY):
+        yield ids[start : start + IDS_IN_A_QUERY]
 
 
 def require_within(size: int, limit: int, what: str, unit: str, remedy: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -12,7 +11,7 @@ from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import changes, comparison
 from long_term_task.ledger.execution.changes import Change
-from long_term_task.text import shorten
+from long_term_task.text import shorten, text_or_json
 
 _PROMPT_CHARS, _LEAST_CHARS = 36_000, 600
 _LINE_CHARS, _CONTEXT_CHARS = 1500, 200
@@ -73,8 +72,7 @@ def without_news(tx: Transaction, task: Task, goal: Goal) -> set[str]:
 def _lines(change: Change) -> Iterable[str]:
     if "diff" not in change:
         for each in change["added"]:
-            text = each if isinstance(each, str) else json.dumps(each, ensure_ascii=False)
-            yield f"+ {shorten(text, _LINE_CHARS)}"
+            yield f"+ {shorten(text_or_json(each), _LINE_CHARS)}"
         return
     is_long = any(len(text) > _LINE_CHARS for sign, text in change["diff"] if sign in "+-")
     if is_long:  # Cut short, two long lines would look the same.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import difflib
-import json
 import re
 import traceback
 from collections.abc import Callable, Iterable
@@ -19,7 +18,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from long_term_task.ledger import limits, textfile
 from long_term_task.ledger.errors import TemplateError
 from long_term_task.templates import changes, file_changes, markdown
-from long_term_task.text import format_duration, readable, shorten, without_codes
+from long_term_task.text import format_duration, readable, shorten, text_or_json, without_codes
 
 _BUILT_IN = Path(__file__).parent
 _CHINESE = re.compile(r"[\u4e00-\u9fff]")
@@ -54,15 +53,13 @@ def render(work_dir: Path | None, name: str, lang: str, /, **values: Any) -> str
 
 
 def excerpt(value: Any, length: int = 300) -> str:
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    text = text_or_json(value)
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
 def output(value: Any, length: int = 300) -> str:
     """A result or an error for a person to read. Its end is kept, where the outcome is."""
-    value = _readable(value)
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return shorten(text, length)
+    return shorten(text_or_json(_readable(value)), length)
 
 
 def _readable(value: Any) -> Any:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from dataclasses import dataclass
 
 from long_term_task.ledger.db.models import Attempt, Goal, Task
@@ -13,7 +12,7 @@ from long_term_task.ledger.lifecycle import cycles, intent, waiting
 from long_term_task.ledger.plans import consent, edits, graph, reconcile
 from long_term_task.ledger.plans.order import Order
 from long_term_task.ledger.types import DiffSummary, ResultView
-from long_term_task.text import one_line, readable, shorten, without_traceback
+from long_term_task.text import one_line, readable, shorten, text_or_json, without_traceback
 
 _RESULTS_SHOWN = 5
 _REFUSAL_CHARS = 2000
@@ -78,8 +77,7 @@ def _failures(failed: list[Goal]) -> str:
 
 
 def text_of(shown: ResultView) -> str:
-    result = shown["result"]
-    return result.strip() if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
+    return text_or_json(shown["result"]).strip()
 
 
 def require_seen(tx: Transaction, task: Task, goal: Goal, seen: str) -> None:

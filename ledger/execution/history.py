@@ -17,7 +17,7 @@ from long_term_task.ledger.knowledge import scopes
 from long_term_task.ledger.plans import graph
 from long_term_task.ledger.times import iso
 from long_term_task.ledger.types import Delivered, StoredResult
-from long_term_task.text import readable
+from long_term_task.text import readable, text_or_json
 
 _DELIVERED_SHOWN, _DELIVERED_CHARS = 20, 12_000
 
@@ -115,12 +115,8 @@ def as_text(result: Any) -> str:
     if isinstance(result, list) and result:
         return "\n\n".join(map(as_text, result))
     if isinstance(result, dict) and result:
-        return "\n".join(f"{key}: {_inline(each)}" for key, each in result.items())
-    return _inline(result)
-
-
-def _inline(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+        return "\n".join(f"{key}: {text_or_json(each)}" for key, each in result.items())
+    return text_or_json(result)
 
 
 def _latest(

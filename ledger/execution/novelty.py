@@ -35,7 +35,6 @@ from long_term_task.text import label_of
 
 _MOST_FAILED_CYCLES = 3
 _WHOLE_VALUE = ""
-_LOOKED_UP_AT_ONCE = 500
 _RECENT_ITEMS = 1000
 _HAS_ONLY_NEW = Goal.settings["only_new"].as_string().is_not(None)
 
@@ -148,8 +147,8 @@ def _new_items(
     for item in items:
         given.setdefault(identities.of_item(goal.settings["only_new"], item), item)
     digests, known = list(given), dict[str, SeenItem]()
-    for start in range(0, len(digests), _LOOKED_UP_AT_ONCE):
-        some = SeenItem.digest.in_(digests[start : start + _LOOKED_UP_AT_ONCE])
+    for asked in limits.in_portions(digests):
+        some = SeenItem.digest.in_(asked)
         known |= {each.digest: each for each in tx.scalars(_rows(task, source).where(some))}
     rows = _pending(tx, task, source)
     fresh = [d for d in digests if d not in known or (again and known[d].state != "pending")]

@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, ScalarSelect, func, or_, select, true
 
+from long_term_task.ledger import limits
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import RUN_BY_LTT, Cycle, Event, Goal, Slot, Task
 from long_term_task.ledger.db.transaction import Transaction
@@ -32,7 +33,6 @@ from long_term_task.ledger.plans.order import Order
 
 STALLED_SECONDS = 24 * 3600
 _SLOT_GRACE_SECONDS = 300
-_IDS_IN_A_QUERY = 500
 
 
 class Reason(NamedTuple):
@@ -221,7 +221,7 @@ class _Reader:
     def __init__(self, tx: Transaction, tasks: list[Task]) -> None:
         self.tx = tx
         ids = [task.id for task in tasks]
-        scope = Task.id.in_(ids) if len(ids) <= _IDS_IN_A_QUERY else true()
+        scope = Task.id.in_(ids) if len(ids) <= limits.IDS_IN_A_QUERY else true()
         self._has_service = locks.is_held(tx, locks.SERVICE)
         self._decisions = defaultdict[str, list[decisions.Decision]](list)
         for each in decisions.open_decisions(tx, scope):
@@ -254,10 +254,8 @@ class _Reader:
         keys = [key for row in rows for key in row[1:] if key]
         goals = {
             goal.key: goal
-            for start in range(0, len(keys), _IDS_IN_A_QUERY)
-            for goal in self.tx.scalars(
-                select(Goal).where(Goal.key.in_(keys[start : start + _IDS_IN_A_QUERY]))
-            )
+            for some in limits.in_portions(keys)
+            for goal in self.tx.scalars(select(Goal).where(Goal.key.in_(some)))
         }
         return {row[0]: _Next(*map(goals.get, row[1:])) for row in rows}
 

@@ -150,10 +150,7 @@ def drop(
         raise RefusedError(
             f"That would leave no goal. Add another first, or run `ltt delete {task.id}`."
         )
-    keys = {each.key for each in family}
-    for attempt in attempts.open_attempts(tx, task):
-        if attempt.goal_key in keys:
-            attempts.stop(tx, task, attempt)
+    _stop_attempts(tx, task, family)
     dismisses_failure = goal.has_failed
     for each in family if dismisses_failure else ():
         each.has_failed = None
@@ -223,13 +220,17 @@ def redo(tx: Transaction, task: Task, goal: Goal, feedback: str, reason: str | N
     _reopen_all(tx, task, goals, outdated, reason, named={goal})
 
 
-def _outdated_by(tx: Transaction, task: Task, goals: list[Goal], goal: Goal) -> set[Goal]:
-    """The finished goals from this one on. Those under way began from old results, and stop."""
-    affected = graph.with_descendants(goal, goals).union(graph.following(task, goals, goal))
-    keys = {each.key for each in affected}
+def _stop_attempts(tx: Transaction, task: Task, goals: set[Goal]) -> None:
+    keys = {goal.key for goal in goals}
     for attempt in attempts.open_attempts(tx, task):
         if attempt.goal_key in keys:
             attempts.stop(tx, task, attempt)
+
+
+def _outdated_by(tx: Transaction, task: Task, goals: list[Goal], goal: Goal) -> set[Goal]:
+    """The finished goals from this one on. Those under way began from old results, and stop."""
+    affected = graph.with_descendants(goal, goals).union(graph.following(task, goals, goal))
+    _stop_attempts(tx, task, affected)
     # A batch above the goal keeps its items. `link` opens it again.
     above = graph.batch_id(goal)
     return {each for each in affected if each.status in ("done", "failed") and each.id != above}

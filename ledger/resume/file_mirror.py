@@ -17,7 +17,7 @@ from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.resume import queue
 from long_term_task.ledger.resume.queue import Work
 from long_term_task.ledger.times import parse_past
-from long_term_task.text import shorten
+from long_term_task.text import shorten, text_or_json
 
 _LARGEST_BYTES = 1 << 30
 _ID_CHARS = 200
@@ -161,9 +161,7 @@ def _new_item(
 
 
 def _as_text(value: object) -> str:
-    if value is None:
-        return ""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+    return "" if value is None else text_or_json(value)
 
 
 def _is_unchanged(tx: Transaction, path: Path) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sqlalchemy import case, func, select
 
-from long_term_task.ledger import config
+from long_term_task.ledger import config, limits
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Attempt, Brief, Finding
 from long_term_task.ledger.db.transaction import Transaction
@@ -245,8 +245,7 @@ def _items(tx: Transaction, wanted: Sequence[_Changed]) -> dict[_Changed, Change
     columns = columns.add_columns(Finding.source, Finding.quote, Finding.is_agents)
     task_ids = {each.task_id for each in wanted}
     sourced = evidence.with_sources(tx, task_ids)
-    for start in range(0, len(wanted), 500):  # A statement takes only so many parameters.
-        some = wanted[start : start + 500]
+    for some in limits.in_portions(wanted):
         numbers = {number for each in some for number in (each.number, each.previous) if number}
         of_tasks = Finding.task_id.in_({each.task_id for each in some})
         for row in tx.execute(columns.where(of_tasks, Finding.number.in_(numbers))):

@@ -8,6 +8,7 @@ from typing import cast
 
 from sqlalchemy import func, select
 
+from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Goal
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.specs import kinds
@@ -54,8 +55,8 @@ def count(tx: Transaction, task_ids: Collection[str]) -> Mapping[str, Ticks]:
     by = (*columns, Goal.result_json.is_not(None))
     query = select(*by, func.count()).filter_by(status="done", has_failed=None).group_by(*by)
     counts, ids = defaultdict[str, Counter[str]](Counter), list(task_ids)
-    for start in range(0, len(ids), 500):  # A statement takes only so many parameters.
-        some = query.where(Goal.task_id.in_(ids[start : start + 500]), Goal.kind != "batch")
+    for portion in limits.in_portions(ids):
+        some = query.where(Goal.task_id.in_(portion), Goal.kind != "batch")
         for task_id, kind, stored, is_ticked, was_done, goals in tx.execute(some):
             if was_done or kind != "group":
                 counts[task_id][word_of(kind, stored, is_ticked) if was_done else "skipped"] += (

@@ -18,6 +18,10 @@ def one_line(text: str) -> str:
     return " ".join(text.splitlines())
 
 
+def text_or_json(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 def shorten(text: str, limit: int) -> str:
     """Keep both ends: an error has its summary at the start and its cause at the end.
 
@@ -75,9 +79,7 @@ def label_of(item: Any) -> str:
     """A short name for an item of a batch or a feed."""
     if isinstance(item, dict):
         item = next((item[key] for key in ("title", "name", "id") if item.get(key)), item)
-    text = " ".join(
-        (item if isinstance(item, str) else json.dumps(item, ensure_ascii=False)).split()
-    )
+    text = " ".join(text_or_json(item).split())
     return text if len(text) <= 80 else f"{text[:79]}…"
 
 

@@ -13,7 +13,7 @@ from long_term_task.cli.invocation import Invocation
 from long_term_task.ledger.errors import InvalidInputError, LimitError
 from long_term_task.ledger.types import GoalView, Whiteboard
 from long_term_task.operations import inspecting, working
-from long_term_task.text import one_line, readable, shorten
+from long_term_task.text import one_line, readable, shorten, text_or_json
 
 _LONGEST_ENTRY_CHARS = 1 << 20
 _RESULT_CHARS = 2000
@@ -52,9 +52,7 @@ def _ready_lines(task: inspecting.Overview, goals: list[GoalView]) -> Iterator[s
         for changed in goal.get("diffs", ()):
             yield f"  Files of {changed['goal_id']}: {inspecting.files_in_words(changed, most=20)}"
         for each in goal.get("approving", ()):
-            result = each["result"]
-            text = result if isinstance(result, str) else json.dumps(result, ensure_ascii=False)
-            yield f"  Result of {each['goal_id']}: {text.strip()}"
+            yield f"  Result of {each['goal_id']}: {text_or_json(each['result']).strip()}"
         if "seen" in goal:
             which = f"{task.id} {goal['id']} --cycle {goal['cycle']} --seen {goal['seen']}"
             yield f"  Yes: ltt approve {which}\n  No: ltt fail {which} --error TEXT"

@@ -16,7 +16,7 @@ from long_term_task.ledger.execution.attempts import Output
 from long_term_task.ledger.execution.endings import Deferred, Failed
 from long_term_task.ledger.knowledge import drafts
 from long_term_task.ledger.knowledge.drafts import Draft
-from long_term_task.text import shorten
+from long_term_task.text import shorten, text_or_json
 
 _NOTES_CHARS = 16_000
 # Match blocks of every language, or one's closing fence would look like another's opening one.
@@ -186,8 +186,7 @@ def _notes_in(data: dict[str, Any]) -> str | None:
     given = statements.Statement(data, 0, 0).fields.get("continue") or ""
     if given is True:
         return None
-    text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False)
-    return shorten(limits.storable(text.strip()), _NOTES_CHARS)
+    return shorten(limits.storable(text_or_json(given).strip()), _NOTES_CHARS)
 
 
 def data_in(text: str) -> dict[str, Any]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from sqlalchemy import select
@@ -26,12 +27,7 @@ class AttemptRecorder:
     @classmethod
     def of_task(cls, ws: Workspace, task_id: str, token: str) -> AttemptRecorder:
         """For a verifier or a judge that a command starts, outside any run."""
-
-        def write(change: Callable[[Transaction, Task], Any]) -> Any:
-            with ws.writing(task_id) as opened:
-                return change(*opened)
-
-        return cls(write, token)
+        return cls(partial(ws.write, task_id), token)
 
     def session(self, session: Session) -> None:
         def store(tx: Transaction, _: Task) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from functools import partial
 
 from long_term_task.checkpoints import committing, restoring, watching
 from long_term_task.checkpoints.committing import Committed
@@ -64,17 +64,13 @@ def undo(
 
 
 def _close_abandoned(ws: Workspace, task_id: str, goal: str) -> None:
-    def write(step: Callable[[Transaction, Task], Any]) -> Any:
-        with ws.writing(task_id) as opened:
-            return step(*opened)
-
     with ws.writing(task_id) as (tx, task):
         trust.allow_undo(ws, tx, task, found := graph.find(tx, task, goal))
         trees = {str(row.tree) for row in diffs.of_goal(tx, task, found) if row.open_span}
         held = diffing.secrets_of(ws, tx, task)
         shadows = [_shadow(ws, tx, tree) for tree in trees]
     for shadow in shadows:
-        watching.close_abandoned(shadow, held, write)
+        watching.close_abandoned(shadow, held, partial(ws.write, task_id))
 
 
 def _shadow(ws: Workspace, tx: Transaction, tree: str) -> Shadow:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NoReturn
+from typing import Any, Literal, NoReturn
 
 from long_term_task import log
 from long_term_task.ledger import workdir
@@ -55,6 +55,10 @@ class Workspace:
 
     def writing(self, task: str, *, deleted: bool = False) -> _TaskTransaction:
         return catch_up.writing(self.store, task, deleted=deleted)
+
+    def write(self, task_id: str, change: Callable[[Transaction, Task], Any]) -> Any:
+        with self.writing(task_id) as opened:
+            return change(*opened)
 
 
 def locate(named: str | os.PathLike[str] | None, starter: Starter) -> Path:
