@@ -77,14 +77,12 @@ def delivered(tx: Transaction, task: Task, cycle: int | None) -> list[Attempt]:
     return _latest(tx, task, cycle, Attempt.is_delivered.is_(True), Attempt.result_json != "[]")
 
 
-def fitted(
-    tx: Transaction, rows: Sequence[Attempt], chars: int = _DELIVERED_CHARS
-) -> list[Delivered]:
-    """The first few, each cut after a line or a word to its share of `chars`."""
+def fitted(tx: Transaction, rows: Sequence[Attempt]) -> list[Delivered]:
+    """The first few, each cut after a line or a word to its share of the room."""
     shown: list[Delivered] = []
     for row in rows[:_DELIVERED_SHOWN]:
         whole = text = readable(as_text(json.loads(row.result_json or "null"))).strip()
-        if len(whole) > (room := chars // len(rows[:_DELIVERED_SHOWN])):
+        if len(whole) > (room := _DELIVERED_CHARS // len(rows[:_DELIVERED_SHOWN])):
             ends = (whole.rfind(mark, room * 3 // 4, room) for mark in ("\n", "。", " "))
             text = whole[: next((end + 1 for end in ends if end > 0), room)].rstrip()
         shown.append(

@@ -86,4 +86,4 @@ def test_a_default_receivers_address_is_masked_in_goals_output(apply, make, stor
     apply("notify: [{apprise_env: CHAT}]")
     task, env = make(["a"]), {"CHAT": "ntfy://127.0.0.1:1/plainwords"}
     with task._workspace.reading(task.id) as (tx, row):
-        assert env["CHAT"].encode() in environment.secrets_in(env, store, tx, row)
+        assert env["CHAT"].encode() in environment.secrets_in(env, tx, row)

@@ -64,7 +64,7 @@ class Citations:
             task = tx.get_one(Task, self._task_id)
             if texts := evidence.texts_named(tx, task, source, self._item_id):
                 return texts
-            secrets = environment.secrets_in(self._env, self._store, tx, task)
+            secrets = environment.secrets_in(self._env, tx, task)
             if not is_address:
                 folder = self._folder or task.spec.cwd
                 words = folder and folder_files.read(tx, task, folder, source)

@@ -59,7 +59,7 @@ def secrets_of_chats(tx: Transaction, env: Mapping[str, str]) -> list[bytes]:
     return _as_printed(filter(None, held))
 
 
-def secrets_in(env: Mapping[str, str], store: Store, tx: Transaction, task: Task) -> list[bytes]:
+def secrets_in(env: Mapping[str, str], tx: Transaction, task: Task) -> list[bytes]:
     held = secrets.in_settings({"notify": config.default_receivers(config.read(tx))}, env)
     held |= secrets.in_settings(task.settings, env)
     while task.parent_id:  # A subtask runs in its parent's environment.

@@ -83,7 +83,7 @@ class Job:
         self._input = results.handler_input(tx, task, goal) if has_input else ""
         inherited = environment.without_chats(tx, starter.env)
         self._env = environment.for_goal(store, task, goal, inherited) | {"PWD": self._cwd}
-        self._secrets = environment.secrets_in(self._env, store, tx, task)
+        self._secrets = environment.secrets_in(self._env, tx, task)
         self._secrets += environment.secrets_of_chats(tx, starter.env)
         self._secrets += environment.secrets_of_headers(self._env, goal)
         self._fetch = Fetch(tx, task, goal, self._env) if goal.kind == "fetch" else None

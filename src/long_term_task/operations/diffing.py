@@ -85,7 +85,7 @@ def as_json(view: DiffView) -> DiffView:
 
 
 def secrets_of(ws: Workspace, tx: Transaction, task: Task) -> list[bytes]:
-    return environment.secrets_in({**ws.starter.env, **task.spec.env}, ws.store, tx, task)
+    return environment.secrets_in({**ws.starter.env, **task.spec.env}, tx, task)
 
 
 def _stat(view: DiffView) -> Iterator[str]:

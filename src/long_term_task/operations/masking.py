@@ -20,7 +20,7 @@ def masked(ws: Workspace, given: Any) -> Any:
             return given
         from long_term_task.handlers import environment
 
-        held = environment.secrets_in(ws.starter.env, ws.store, tx, task)
+        held = environment.secrets_in(ws.starter.env, tx, task)
     return _without(sorted(map(os.fsdecode, held), key=len, reverse=True), given)
 
 
