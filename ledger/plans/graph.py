@@ -240,8 +240,7 @@ def link(tx: Transaction, task: Task, goals: list[Goal]) -> None:
         goal.kind = _kind_of(goal, settings, is_parent=bool(live) and goal not in split)
         goal.open_children = sum(child.status != "done" for child in live) + subtasks[goal.key]
         if goal.kind == "group" and goal.status != "dropped":
-            if goal.status == "in_progress":  # It has become a group, so its attempt ends.
-                _stop(tx, task, goal)
+            stop_attempt(tx, goal)  # It may have become a group while it ran.
             goal.status = "todo" if goal.open_children else "done"
         elif goal.kind == "batch" and goal.status == "done" and goal.open_children:
             goal.status, goal.result_json = "todo", None
@@ -277,17 +276,19 @@ def _reopen_outdated_approvals(
             approval.result_json = approval.approved = approval.confirmed_by = None
             for goal in order.behind(approval):
                 if goal.status == "in_progress":
-                    _stop(tx, task, goal)
+                    stop_attempt(tx, goal)
+                    goal.status = "todo"
             events.emit(
                 tx, task, approval_outdated={"goal_id": approval.id, "title": approval.title}
             )
 
 
-def _stop(tx: Transaction, task: Task, goal: Goal) -> None:
-    held = update(Attempt).filter_by(task_id=task.id, goal_key=goal.key, outcome=None)
-    tx.execute(held.values(outcome="stopped", ended_at=tx.now))
-    tx.log("attempt_ended", task=task.id, goal=goal.id, outcome="stopped")
-    goal.status = "todo"
+def stop_attempt(tx: Transaction, goal: Goal) -> None:
+    """If it has one, since the plan changed under it. The goal's status is left to the caller."""
+    if goal.status == "in_progress":
+        held = update(Attempt).filter_by(task_id=goal.task_id, goal_key=goal.key, outcome=None)
+        tx.execute(held.values(outcome="stopped", ended_at=tx.now))
+        tx.log("attempt_ended", task=goal.task_id, goal=goal.id, outcome="stopped")
 
 
 def _parents_first(children: Children, parent_id: str | None, level: int) -> Iterator[Goal]:

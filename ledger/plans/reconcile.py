@@ -11,9 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, cast
 
-from sqlalchemy import update
-
-from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Attempt, Cycle, Goal, Task
+from long_term_task.ledger.db.models import RUN_BY_LTT, SETTLED, Cycle, Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.errors import InvalidInputError, RefusedError
 from long_term_task.ledger.event_types import PlanChanged
@@ -160,7 +158,7 @@ def revise(tx: Transaction, goal: Goal, entry: GoalSpec, *, from_file: bool = Fa
     if _outdates_report(goal, entry if from_file else dataclasses.replace(entry, title=goal.title)):
         reopen(tx, goal)
     elif _is_reworded_at_work(goal, entry):
-        _stop(tx, goal)
+        graph.stop_attempt(tx, goal)
         graph.set_statuses([goal], "todo")
     if _standard(goal.own_spec) != _standard(entry):
         goal.confirmed_by = None
@@ -180,7 +178,7 @@ def outdate_sessions(tx: Transaction, task: Task) -> None:
     """The task's instructions have changed, so its agents resume with the new. `link` follows."""
     for goal in graph.all_goals(tx, task):
         if goal.kind == "agent" and goal.attempts and goal.status not in SETTLED:
-            _stop(tx, goal)
+            graph.stop_attempt(tx, goal)
             goal.revision += 1
             if goal.status == "in_progress":
                 graph.set_statuses([goal], "todo")
@@ -204,7 +202,7 @@ def reopen(tx: Transaction, goal: Goal) -> None:
 def forget_report(tx: Transaction, task: Task, goal: Goal) -> None:
     """Like `reopen`, for this goal alone."""
     has_ended = tx.get_one(Cycle, (task.id, task.cycle)).completed_at is not None
-    _stop(tx, goal)
+    graph.stop_attempt(tx, goal)
     if has_ended and goal.result_json:  # The next cycle may open before it is done again.
         goal.previous_json = goal.result_json
     if goal.status in ("done", "in_progress"):
@@ -220,17 +218,10 @@ def remove(tx: Transaction, goals: list[Goal], unwanted: Iterable[Goal]) -> list
     for goal in goals:
         if goal.id in gone or goal.parent_id in gone:
             gone.add(goal.id)
-            _stop(tx, goal)
+            graph.stop_attempt(tx, goal)
             tx.delete(goal)
     tx.flush()
     return [goal for goal in goals if goal.id not in gone]
-
-
-def _stop(tx: Transaction, goal: Goal) -> None:
-    if goal.status == "in_progress":
-        held = update(Attempt).filter_by(task_id=goal.task_id, goal_key=goal.key, outcome=None)
-        tx.execute(held.values(outcome="stopped", ended_at=tx.now))
-        tx.log("attempt_ended", task=goal.task_id, goal=goal.id, outcome="stopped")
 
 
 def _outdates_report(goal: Goal, entry: GoalSpec) -> bool:
