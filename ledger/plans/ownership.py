@@ -42,7 +42,8 @@ def find(
         owner = f"belongs to {task.file}" if task.file else f"works in {task.spec.cwd}"
         raise RefusedError(
             f"A task named {name!r} ({task.id}) already {owner}. Give this one another `name`, or "
-            "take that task over with --replace (in Python, replace=True). Nothing was changed."
+            "take that task over with `ltt apply FILE --replace` (in Python, replace=True). "
+            "Nothing was changed."
         )
     return name, task
 

@@ -19,10 +19,6 @@ _MINUTES = click.FloatRange(min=0.001, max=1e7)
 _GOALS_SHOWN = 20
 _GATES = {"check": "check", "verify": "verifier", "approval": "approval", "protect": "protection"}
 
-replace_option = click.option(
-    "--replace", is_flag=True, help="Take over the task of this name from another file."
-)
-
 
 @app.command()
 @click.option("--name", required=True, help="The task's name.")
@@ -81,7 +77,7 @@ def create(
 
 @app.command()
 @click.argument("file")
-@replace_option
+@click.option("--replace", is_flag=True, help="Take over the task of this name from another file.")
 @click.pass_obj
 def apply(call: Invocation, file: str, replace: bool) -> None:
     """Create or update a task from a task file or a Markdown checklist, keeping its progress.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import click
 
 from long_term_task.cli.app import app
-from long_term_task.cli.creating import changes_in_words, replace_option
+from long_term_task.cli.creating import changes_in_words
 from long_term_task.cli.invocation import Invocation
 from long_term_task.cli.progress import ProgressDisplay
 from long_term_task.ledger.types import RunEnding
@@ -39,15 +39,14 @@ def exec_(call: Invocation, task: str, step: bool, again: bool, failed: bool) ->
 
 @app.command()
 @click.argument("file")
-@replace_option
 @click.pass_obj
-def run(call: Invocation, file: str, replace: bool) -> int:
+def run(call: Invocation, file: str) -> int:
     """Apply a task file, run it, and print its report and brief.
 
     If the last cycle is complete, this runs a new one, except of a Markdown checklist. It stops
     at a goal for the caller.
     """
-    applied = creating.apply(ws := call.workspace, file, replace=replace)
+    applied = creating.apply(ws := call.workspace, file)
     task_id = applied.task_id
     for line in () if call.as_json else changes_in_words(applied.changes):
         call.warn(line)

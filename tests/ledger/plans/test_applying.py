@@ -32,8 +32,9 @@ def mine(make):
 
 @pytest.mark.parametrize("command", ["apply", "run"])
 def test_another_file_takes_a_name_only_if_told_to_and_inherits_no_tick(mine, theirs, cli, command):
-    assert "--replace" in cli(command, theirs, code=1).err and mine.current_step == 1
-    changes = cli.json(command, theirs, "--replace")["changes"]
+    assert "`ltt apply FILE --replace`" in cli(command, theirs, code=1).err
+    assert mine.current_step == 1
+    changes = cli.json("apply", theirs, "--replace")["changes"]
     assert statuses(mine) == {"a": "todo", "b": "todo"}
     assert [each["key"] for each in changes["settings"]] == ["cwd", "file"]
     assert str(theirs) in cli("apply", "task.yaml", code=1).err
