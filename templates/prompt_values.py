@@ -146,7 +146,7 @@ def _lists_with_item(tx: Transaction, task: Task, goal: Goal) -> set[str]:
 
     def is_item(entry: Any) -> bool:
         has_id = item_id is not None and isinstance(entry, dict) and entry.get("id") == item_id
-        return has_id or entry == item
+        return bool(has_id or entry == item)
 
     lists = select(Goal).filter_by(task_id=task.id, item_id=None, status="done")
     lists = lists.where(Goal.result_json.startswith("["), Goal.id.not_in(goal.spec.needs or ()))
