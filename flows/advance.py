@@ -16,12 +16,19 @@ from prefect.context import FlowRunContext
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.flows import mirror, recovery, requests, state_changes
+from long_term_task.flows import artifacts, mirror, recovery, requests, state_changes
 from long_term_task.flows.awake import staying_awake
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
 from long_term_task.flows.names import FLOW_NAME, load_ledger
-from long_term_task.flows.run_page import RunPage, name_after, plan_of, suspend_if_paused
+from long_term_task.flows.run_page import (
+    Later,
+    RunPage,
+    name_after,
+    plan_of,
+    soon,
+    suspend_if_paused,
+)
 from long_term_task.handlers import logs, scratch
 from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Task
@@ -64,10 +71,11 @@ class AttendedRun:
 
 @dataclass(frozen=True)
 class ServiceRun:
-    """For a run that the service's worker executes: its open ledger, and the way to stop it."""
+    """What the service's worker gives to a run that it executes."""
 
     ledger: Ledger
     stop: StopToken
+    later: Later
 
 
 # A server on SQLite answers 503 to concurrent creations, and Prefect's client then waits for long.
@@ -191,12 +199,11 @@ def execute(
         prefect.get_run_logger().info("Nothing to do: cycle %d is complete.", task.cycle)
     scratch.sweep(store.work_dir)
     logs.discard_old(store, task.id, task.cycle)
-    in_service = bool(
-        service_run.get() or ((attended := attended_run.get()) and attended.in_service)
-    )
+    served, attended = service_run.get(), attended_run.get()
+    later = served.later if served else soon if attended and attended.in_service else None
     with (
         staying_awake(starter.env),
-        RunPage(store, task, flow_run, starter.stop, in_service=in_service) as page,
+        RunPage(store, task, flow_run, starter.stop, later) as page,
     ):
         lease = RunLease(ledger, run, starter, seconds)
         outcome = Executor(lease, page.why_terminated, partial(_run_subtask, lease)).run()
@@ -278,7 +285,7 @@ def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     store = workspace_of(ledger).store
     with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
-        message = f"{task.current_step}/{task.total_steps} goals. {waits.next_step(tx, task)}"
+        message = f"{artifacts.count_of(tx, task)}. {waits.next_step(tx, task)}"
         passed_over = failures.to_tell(tx, task) if outcome == "completed" else []
     if passed_over:  # The run is green all the same.
         ids = ", ".join(goal.id for goal in passed_over[:_FAILURES_NAMED])

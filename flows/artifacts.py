@@ -12,13 +12,19 @@ from long_term_task.flows.names import artifact_key
 from long_term_task.ledger.db.models import Task
 from long_term_task.ledger.db.store import Store
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.execution import failures
 from long_term_task.templates import markdown, report
 
 _GOALS_IN_REPORT = 200
 
 
-def progress_of(task: Task, flow_run_id: UUID | None = None) -> ArtifactCreate:
-    about = f"{task.current_step}/{task.total_steps} goals"
+def count_of(tx: Transaction, task: Task) -> str:
+    done, failed = failures.done_and_failed(tx, task)
+    return f"{done}/{task.total_steps} goals" + (f", {failed} failed" if failed else "")
+
+
+def progress_of(tx: Transaction, task: Task, flow_run_id: UUID | None = None) -> ArtifactCreate:
+    about = count_of(tx, task)
     return _artifact("progress", task, "progress", round(task.percent, 1), about, flow_run_id)
 
 

@@ -20,6 +20,7 @@ import prefect
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.actions import ArtifactCreate
 from prefect.events import Event as PrefectEvent
+from prefect.exceptions import ObjectNotFound
 from sqlalchemy import func, select
 
 from long_term_task import log
@@ -40,6 +41,7 @@ from long_term_task.templates import markdown
 _BATCH = 200
 # Older events are history, to which no automation should react.
 _OLDEST_SECONDS = 7 * 86_400
+_RECENT = {"limit": 10}
 _IN_THE_REPORT = ("goal_completed", "task_failed", "plan_changed")
 
 
@@ -158,9 +160,17 @@ def _show_report(store: Store, event: Event) -> None:
         task, run = tx.get(Task, event.task_id), tx.scalar(last_run)
         if not (task and run and run.ended_at and run.ended_at < event.at):
             return
-        shown += [artifacts.progress_of(task), artifacts.report_of(store, tx, task)]
+        shown += [artifacts.progress_of(tx, task), artifacts.report_of(store, tx, task)]
+    client = get_client(sync_client=True)
     for artifact in shown:
-        get_client(sync_client=True).create_artifact(artifact)
+        client.create_artifact(artifact)
+        # These belong to no run, so they would never expire with one.
+        asked = {"artifacts": {"key": {"any_": [artifact.key]}}, "sort": "CREATED_DESC"}
+        versions = client.request("POST", "/artifacts/filter", json=asked | _RECENT).json()
+        for earlier in versions[1:]:
+            if not earlier["flow_run_id"]:
+                with suppress(ObjectNotFound):
+                    client.delete_artifact(earlier["id"])
 
 
 def _show_brief(store: Store, event: Event) -> None:

@@ -6,11 +6,10 @@ from sqlalchemy import select
 from long_term_task.blocks.base import document_name
 from long_term_task.flows import user_actions
 from long_term_task.flows.names import CONTINUATION_TAG, STANDING_TAG
+from long_term_task.ledger.db import locks
 from long_term_task.ledger.db.models import Run, Task
 from long_term_task.ledger.db.store import Store
-from long_term_task.ledger.errors import (
-    RefusedError,
-)
+from long_term_task.ledger.errors import RefusedError
 from long_term_task.ledger.execution.runs import RunRequest
 from long_term_task.ledger.lifecycle import catch_up, cycles, tasks
 
@@ -24,6 +23,8 @@ def request_for(
         earlier = tx.scalar(
             select(Run).filter_by(flow_run_id=str(flow_run.id)).order_by(Run.id.desc()).limit(1)
         )
+        has_service = locks.is_held(tx, locks.SERVICE)
+        is_slot_open = task.intent and (task.next_slot_at or 0) > tx.now
     # Resume leaves a run's count as it was, where Retry raises it.
     if (
         earlier
@@ -42,7 +43,9 @@ def request_for(
         is_slot = is_slot and document_name(store) in flow_run.tags
         return RunRequest(task.id, step or (is_slot and task.spec.per_slot == "step"), failed=True)
     if is_wake_up(flow_run, task):
-        user_actions.obey(store, [task])
+        # The service has obeyed for all due tasks at once, before it opened their slots.
+        if not (has_service and is_slot_open and _is_own_schedule(flow_run, task)):
+            user_actions.obey(store, [task])
         return RunRequest(task.id, is_wake_up=True)
     if failed:
         return RunRequest(task.id, step and not is_report, failed=True)

@@ -8,6 +8,7 @@ from __future__ import annotations
 import contextvars
 import logging
 import threading
+from collections.abc import Callable
 from functools import partial
 from typing import Any, Self
 from uuid import UUID
@@ -37,12 +38,19 @@ _tolerating_errors = partial(
     log.ignoring, "update the run's page in Prefect", Exception, level=logging.WARNING
 )
 
+Later = Callable[[Callable[[], None]], None]
+"""The service outlives a run, so it can write the last artifacts without anyone waiting."""
+
+
+def soon(work: Callable[[], None]) -> None:
+    threading.Timer(_POLL_SECONDS / 4, work).start()
+
 
 class RunPage:
     def __init__(
-        self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken, *, in_service: bool
+        self, store: Store, task: Task, flow_run: FlowRun, stop: StopToken, later: Later | None
     ) -> None:
-        self._in_service = in_service
+        self._later = later
         self._store, self._task, self._flow_run, self._stop = store, task, flow_run, stop
         self._client, self._logger = get_client(sync_client=True), prefect.get_run_logger()
         self._closed = threading.Event()
@@ -62,8 +70,8 @@ class RunPage:
         self._thread.join(5)
         if self._stop.reason == "lost" or self._thread.is_alive():
             return
-        if self._in_service:  # This process stays, so whoever waits on the run need not wait too.
-            threading.Timer(_POLL_SECONDS / 4, self._show_ending).start()
+        if self._later:
+            self._later(self._show_ending)
         else:
             self._show_ending()
 
@@ -91,7 +99,7 @@ class RunPage:
 
     def _watch(self) -> None:
         name_after(self._task, self._flow_run)
-        pause = _POLL_SECONDS / 4
+        pause = _POLL_SECONDS / 2
         with state_changes.watching(self._flow_run.id) as changed:
             while not self._closed.wait(pause):
                 pause = _POLL_SECONDS
@@ -134,7 +142,7 @@ class RunPage:
         self._is_paused = True
         if task.paused_until:
             ends = f"It resumes at {iso(task.paused_until)}, in a new run if this one has ended"
-            ends += "." if self._in_service else "; that needs the service, or the watchdog."
+            ends += "." if self._later else "; that needs the service, or the watchdog."
         else:
             ends = "It was paused already, so the time-out doesn't count. " * bool(until)
             ends += "It waits for Resume."
@@ -152,7 +160,7 @@ class RunPage:
     def _show_progress(self) -> None:
         with self._store.read() as tx:
             task = tasks.find(tx, self._task.id, deleted=True)
-        progress = artifacts.progress_of(task, self._flow_run.id)
+            progress = artifacts.progress_of(tx, task, self._flow_run.id)
         if self._progress_id is None:
             self._progress_id = self._client.create_artifact(progress).id
         elif progress.description != self._shown:

@@ -63,6 +63,7 @@ class Chores:
         self._showing = loop.add(self.show_forms, _ANYWAY_SECONDS)
         self._syncing = loop.add(self.sync, _EDITS_SECONDS)
         self._naming = loop.add(self.name_runs, _SYNC_SECONDS)
+        self._finishing = loop.add(self._worker.finish_pages, _ANYWAY_SECONDS)
         others = (self.keep_ledger, self.wake, self.send_events, self.deliver, sync_listeners)
         after_a_change = [loop.add(work, _ANYWAY_SECONDS) for work in others]
         after_a_change += [self._starting, self._showing, self._syncing]
@@ -112,6 +113,7 @@ class Chores:
         except PrefectHTTPStatusError as error:
             self._is_pool_gone = error.response.status_code == 404
             raise
+        self._loop.nudge(self._finishing)
         if time.monotonic() < self._heard_at + SOON:  # An event can come before its commit.
             return SOON / 2
         return pause if self._news.is_live and not due else SOON

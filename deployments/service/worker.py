@@ -13,7 +13,8 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import partial
@@ -32,6 +33,7 @@ from long_term_task.blocks.base import document_name, workspace_of
 from long_term_task.flows import internals, maintenance, queries, recovery, requests
 from long_term_task.flows.advance import ServiceRun, advance, service_run
 from long_term_task.flows.names import WORK_POOL
+from long_term_task.flows.run_page import soon
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
 from long_term_task.ledger.execution import places
@@ -69,6 +71,7 @@ class Worker:
         self._agents = places.limit_in(os.environ)
         self._executions: dict[threading.Thread, _Execution] = {}
         self._heartbeat_at = 0.0
+        self._put_off = deque[Callable[[], None]]()
         self.is_starting_runs = False
 
     def poll(self) -> float:
@@ -82,6 +85,18 @@ class Worker:
         finally:
             self.is_starting_runs = False
         return _WAITING_SECONDS
+
+    def finish_pages(self) -> None:
+        """Write the artifacts that were put off, unless runs are waiting to start again."""
+        while self._put_off and not self.is_starting_runs:
+            self._put_off.popleft()()
+
+    def _later(self, work: Callable[[], None]) -> None:
+        """Artifacts are a quarter of a short run's cost, so in a crowd the other runs go first."""
+        if self.is_starting_runs:
+            self._put_off.append(work)
+        else:
+            soon(work)
 
     def stop(self, seconds: float) -> None:
         """The runs end as shut down, so they spend no retry."""
@@ -98,12 +113,17 @@ class Worker:
             self._heartbeat_at = now + _HEARTBEAT_SECONDS
             return 0
         horizon = datetime.now(UTC) + timedelta(seconds=_LOOK_SECONDS)
-        soon = {
+        upcoming = {
             "state": {"type": {"any_": ["SCHEDULED"]}},
             "next_scheduled_start_time": {"before_": horizon.isoformat()},
             "work_queue_name": {"any_": self.queues},
         }
-        asked = {"flow_runs": soon, "sort": "NEXT_SCHEDULED_START_TIME_ASC", "limit": 1}
+        asked = {
+            "flow_runs": upcoming,
+            "work_pools": {"name": {"any_": [WORK_POOL]}},  # Every pool has a queue "default".
+            "sort": "NEXT_SCHEDULED_START_TIME_ASC",
+            "limit": 1,
+        }
         found = self._client.request("POST", "/flow_runs/filter", json=asked).json()
         first = datetime.fromisoformat(found[0]["next_scheduled_start_time"]) if found else horizon
         return min((first - datetime.now(UTC)).total_seconds(), self._heartbeat_at - now)
@@ -241,7 +261,7 @@ class Worker:
     def _execute(
         self, flow: prefect.Flow[..., Any] | None, flow_run: FlowRun, stop: StopToken
     ) -> None:
-        service_run.set(ServiceRun(self._ledger, stop))
+        service_run.set(ServiceRun(self._ledger, stop, self._later))
         try:
             if flow:
                 internals.run_flow(flow, flow_run, flow_run.parameters)

@@ -70,6 +70,25 @@ def test_the_report_follows_a_decision_made_after_the_run(
     assert report["description"] == f"Report on job: {status}, cycle 1"
 
 
+def test_reports_between_runs_replace_each_other(make, run, store, on_prefect):
+    task = make([*noting("a"), {"id": "b"}, {"id": "c"}])
+    run(task)
+    for goal in "bc":
+        task.done(goal)
+        mirror.catch_up(saved_block(Ledger, store))
+    own = {"artifacts": {"key": {"any_": [f"ltt-progress-{task.id}"]}}, "sort": "CREATED_DESC"}
+    kept = on_prefect.post("/artifacts/filter", json=own).json()
+    assert [each["description"] for each in kept] == ["3/3 goals", "1/3 goals"]
+
+
+def test_a_runs_progress_counts_no_failed_goal_as_done(make, run, on_prefect):
+    failing = {"id": "a", "run": "exit 1", "retries": 0, "on_failure": "continue"}
+    task = make([failing, *noting("b")])
+    assert run(task) == "completed"
+    progress = on_prefect.get(f"/artifacts/ltt-progress-{task.id}/latest").json()
+    assert progress["description"] == "1/2 goals, 1 failed"
+
+
 @pytest.mark.slow
 def test_a_callers_goal_and_its_events_reach_prefect_once(make, store, find, name, on_prefect):
     task = make([AWKWARD_TITLE], name=name)

@@ -41,6 +41,13 @@ def test_triggers_of_one_task_wait_their_turn(warm, api, project):
     assert [each["message"][:3] for each in endings] == ["1/3", "2/3", "3/3"]
 
 
+def test_each_run_of_a_crowd_gets_its_report(warm, api):
+    tasks = [warm.apply(noting("a"), f"one of {n}") for n in range(8)]
+    runs = [api.trigger(task=task) for task in tasks]
+    reports = {"flow_run_id": {"any_": runs}, "key": {"like_": "ltt-report-"}}
+    wait_for(lambda: api.call("/artifacts/count", {"artifacts": reports}) == 8, pause=0.5)
+
+
 def test_a_run_with_job_variables_gets_them_in_a_process_of_its_own(warm, api, project):
     task = warm.apply(noting("a", a='echo "$GREETING $PPID" > seen'))
     deployment = api.call("/deployments/name/long-term-task/advance")["id"]
