@@ -13,7 +13,8 @@ PYTEST := "$(BIN)/pytest" $(PYTEST_FLAGS) --dist loadgroup --ignore tests/test_c
 
 # The tests of what ltt needs from Prefect, and the environment that has its newest release.
 CONTRACT := tests/flows/test_internals.py tests/flows/test_in_prefect.py tests/blocks \
-	tests/deployments/test_registry.py tests/deployments/test_recovery.py
+	tests/deployments/test_registry.py tests/deployments/test_recovery.py \
+	tests/notifications/test_chats.py::test_a_blocks_refusal_is_final_like_any_other
 NEWEST := build/newest-prefect
 SITE_PACKAGES := import sysconfig; print(sysconfig.get_path("purelib"))
 

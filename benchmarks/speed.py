@@ -79,7 +79,7 @@ def running(folder: Path) -> None:
     each["dbos"] = median(float(site.python(in_dbos, "200").run()) for _ in range(7)) / 200
     show("exec --step / Prefect", times["step"], times["prefect 1"], 0.25)
     show("exec --step / DBOS", times["step"], times["dbos 1"], 0.35)
-    show("each further goal / Prefect", each["ltt"], each["prefect"], 3)
+    show("each further goal / Prefect", each["ltt"], each["prefect"], 2.5)
     show("each further goal / DBOS", each["ltt"], each["dbos"], None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import random
 import sqlite3
@@ -140,7 +141,7 @@ def _crowd(site: Site, count: int) -> float:
         f"  {count:4} tasks: {done} done, {once} of them once, in {took:.0f} s and {peak:.0f} MB"
         f"   < 1 GB  {verdict}"
     )
-    return took
+    return took if done == once == count else math.nan
 
 
 def idle(folder: Path) -> None:
@@ -209,7 +210,6 @@ def disk(folder: Path) -> None:
             ("event_resources", "occurred"),
         ):
             query(f"UPDATE {table} SET {column} = datetime({column}, '-31 days') || '.000000'")
-        run_cycles(0)  # Artifacts follow their runs a day later, or at the next start.
 
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(_Files, directory=folder)) as web:
         threading.Thread(target=web.serve_forever, daemon=True).start()

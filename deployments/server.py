@@ -41,8 +41,6 @@ QUIET = {
     # horizon is worked out again every minute.
     f"{_SERVICES}SCHEDULER_MIN_RUNS": "2",
     f"{_SERVICES}SCHEDULER_MAX_SCHEDULED_TIME": "P740D",
-    # Orphans are the artifacts of the runs that `flows/expiry.py` has deleted.
-    f"{_SERVICES}DB_VACUUM_ENABLED": "events,orphans",
 }
 """For the service's server, which is idle for most of its life."""
 
@@ -124,7 +122,8 @@ def _as_stored(event: ReceivedEvent) -> ReceivedEvent | None:
         return event
     if event.event.startswith(("prefect.task-run.", "prefect.flow-run.heartbeat")):
         return None
-    related = [each for each in event.related if each.role in ("deployment", "task-run")]
+    roles = ("deployment", "flow-run", "task-run")
+    related = [each for each in event.related if each.role in roles]
     return event.model_copy(update={"related": related})
 
 

@@ -1,6 +1,7 @@
 """Deleting ltt's old flow runs from its own server. The ledger keeps their history.
 
-Prefect's vacuum would also take a failed run that is still to be retried, and users' own flows.
+Prefect's vacuum would also take a failed run that is still to be retried, and what users' own flows
+have left.
 """
 
 from datetime import UTC, datetime, timedelta
@@ -12,17 +13,17 @@ from sqlalchemy import func, select
 from long_term_task import log
 from long_term_task.blocks.base import document_name
 from long_term_task.flows.names import FLOW_NAME
+from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Run, Task
 from long_term_task.ledger.db.store import Store
 
-AGE = timedelta(days=30)
 _BATCH = 50  # The most that Prefect deletes at once.
 
 
 def delete_old_runs(store: Store) -> bool:
     """One batch of those that have ended, except each task's last. Returns whether it found any."""
     with store.read() as tx:
-        before = (datetime.fromtimestamp(tx.now, UTC) - AGE).isoformat()
+        before = (datetime.fromtimestamp(tx.now, UTC) - timedelta(limits.FLOW_RUN_DAYS)).isoformat()
         live = select(Task.id).filter_by(deleted_at=None)
         last = select(func.max(Run.id)).where(Run.task_id.in_(live)).group_by(Run.task_id)
         kept = [key for key in tx.scalars(select(Run.flow_run_id).where(Run.id.in_(last))) if key]
@@ -49,4 +50,8 @@ def delete_old_runs(store: Store) -> bool:
     path: Any = "/flow_runs/bulk_delete"
     deleted = client.request("POST", path, json=asked).json()["deleted"]
     log.action("flow_runs_expired", count=len(deleted))
+    of_runs = {"artifacts": {"flow_run_id": {"any_": deleted}}}
+    while deleted and (left := client.request("POST", "/artifacts/filter", json=of_runs).json()):
+        for artifact in left:
+            client.delete_artifact(artifact["id"])
     return bool(deleted)

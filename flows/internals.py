@@ -1,5 +1,6 @@
-"""Every use of something that Prefect doesn't promise to keep.
+"""What ltt uses of Prefect's engine and server that Prefect doesn't promise to keep.
 
+The blocks' few private attributes are in `blocks/`, which lies below this.
 `tests/flows/test_internals.py` tests each against the installed version. Prefect is imported in
 the functions, as the server's process loads this module too.
 """

@@ -25,6 +25,7 @@ ERROR_CHARS = 4_000
 CHECKPOINT_FILES = 200_000
 CHECKPOINT_BYTES = 1 << 30
 CHECKPOINT_DAYS = 90
+FLOW_RUN_DAYS = 30
 PATCH_CHARS = 1_000_000
 # Well below Python's recursion limit, so that what is stored can be read from any call depth.
 JSON_LEVELS = 500

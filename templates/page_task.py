@@ -107,9 +107,9 @@ def goal(
         attempts=made[:_ATTEMPTS_SHOWN],
         log=(run_by_ltt[0], *read_log(run_by_ltt[0])) if run_by_ltt else None,
         flow_runs={
-            each.id: run.flow_run_id
+            each.id: key
             for each in run_by_ltt[:_ATTEMPTS_SHOWN]
-            if (run := tx.get(Run, each.run_id)) and run.flow_run_id
+            if (key := records.flow_run_of(tx, tx.get(Run, each.run_id)))
         },
         undo=offers.to_undo(tx, task, row) if row and may_undo else None,
         telling=_telling(tx, task, row) if row else None,

@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo
 
 from sqlalchemy import func, select
 
+from long_term_task.ledger import limits
 from long_term_task.ledger.db.models import Attempt, Brief, Event, Finding, Run, Task
 from long_term_task.ledger.db.transaction import Transaction
 from long_term_task.ledger.execution import budgets
@@ -41,8 +42,14 @@ def flow_runs(tx: Transaction, task: Task, first_cycle: int) -> dict[int, str]:
     last = select(Attempt.cycle, func.max(Attempt.run_id).label("run_id"))
     last = last.where(Attempt.task_id == task.id, Attempt.cycle >= first_cycle)
     runs = last.group_by(Attempt.cycle).subquery()
-    query = select(runs.c.cycle, Run.flow_run_id).join(Run, Run.id == runs.c.run_id)
-    return {cycle: flow_run for cycle, flow_run in tx.execute(query) if flow_run}
+    query = select(runs.c.cycle, Run).join(Run, Run.id == runs.c.run_id)
+    return {cycle: key for cycle, run in tx.execute(query) if (key := flow_run_of(tx, run))}
+
+
+def flow_run_of(tx: Transaction, run: Run | None) -> str | None:
+    """None once it is old enough to have expired."""
+    oldest = tx.now - limits.FLOW_RUN_DAYS * 86_400
+    return run.flow_run_id if run and (run.ended_at or tx.now) > oldest else None
 
 
 def daily_costs(tx: Transaction, task: Task) -> tuple[str, dict[date, float]]:

@@ -25,14 +25,19 @@ def test_only_ltts_runs_that_ended_a_month_ago_expire(make, store, clock, on_pre
         for state in ("RUNNING", kind):
             body = {"state": {"type": state}, "force": True}
             on_prefect.post(f"/flow_runs/{made}/set_state", json=body).raise_for_status()
+        artifact = {"key": f"of-{made}", "type": "markdown", "data": "…", "flow_run_id": made}
+        on_prefect.post("/artifacts/", json=artifact).raise_for_status()
         return made
 
     def left():
         while expiry.delete_old_runs(store):
             pass
-        return {
-            name for name, run in made.items() if on_prefect.get(f"/flow_runs/{run}").is_success
-        }
+        kept, with_artifacts = (
+            {name for name, run in made.items() if on_prefect.get(path.format(run)).is_success}
+            for path in ("/flow_runs/{}", "/artifacts/of-{}/latest")
+        )
+        assert kept == with_artifacts
+        return kept
 
     made = {
         "old": new_run("COMPLETED"),

@@ -378,3 +378,15 @@ def test_the_stamp_changes_with_what_a_page_shows_and_else_rests(owner, make, cl
     ):
         change()
         assert has_changed() and not has_changed()
+
+
+def test_a_run_is_linked_only_until_it_expires(owner, make, run, clock):
+    run(task := make([{"id": "a", "run": "true"}]))
+
+    def linked():
+        pages = (f"/tasks/{task.id}", f"/tasks/{task.id}/goals/a")
+        return ["Prefect run" in owner.see(address).html for address in pages]
+
+    assert linked() == [True, True]
+    clock.advance((limits.FLOW_RUN_DAYS + 1) * 86_400)
+    assert linked() == [False, False]
