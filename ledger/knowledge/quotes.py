@@ -16,7 +16,14 @@ _UNSPACED = r"\u0e00-\u0e7f\u2e80-\u9fff\uf900-\ufaff"
 _LETTER = rf"[^\W\d_{_UNSPACED}]"
 _NUMERAL = "[〇零一二两兩三四五六七八九十百千万萬亿億]"
 _TOKEN = re.compile(rf"\d+(?:[.,]\d+)*|{_LETTER}+|-+|\S")
-_NUMBER = re.compile(r"((?<![a-z\d])-(?=[$€£¥]?\d)[$€£¥]?)?(\d+(?:,\d{3}(?!\d))*(?:[.,]\d+)*)")
+_NUMBER = re.compile(r"((?<![a-z\d])-(?=[$€£¥]?\d)[$€£¥]?)?(\d+(?:,\d{3}(?!\d))*(?:[.,^]\d+)*)")
+# A plain space may also part two cells of a table, unless a zero follows it.
+_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:(?:[\xa0\u2009\u202f'\u2019]| (?=0))\d{3}(?!\d))+")
+_SPACED = re.compile(r"(?<![\d.,])\d{1,3}(?:(?:[^\S\n]|['\u2019])\d{3}(?!\d))+")
+# These three are how ltt writes a page's raised cents, struck text and images.
+_CENTS = re.compile(r"([$€£¥] ?\d[\d,]*)\^(?=\d\d(?!\d))|(?<=\d)\^(?=\d\d ?[$€£¥元])")
+_STRUCK = re.compile(r"(?<!~)~~(?!~)(?:.|\n(?=[a-z]))+?(?<!~)~~(?!~)")
+_IMAGE = r"!\[[^\[\]]*\]"
 _ONE_FORM = {
     other: plain
     for plain, others in {
@@ -33,19 +40,25 @@ _ONE_FORM = {
 }
 # A match that has these on its two sides, where \0 is, begins or ends inside a word or a number.
 _CUT = re.compile(
-    rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,/:-]\0\d|\d\0[.,/:-]\d|\s\.\0\d|n\0't"
+    rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,/:^-]\0\d|\d\0[.,/:^-]\d|\s\.\0\d|n\0't"
+    r"|(?<![\d.,])\d{1,3}(?:\0[ ']|[ ']\0)\d{3}(?!\d)"
     rf"|{_NUMERAL}(?:\0[点點]?|[点點]\0){_NUMERAL}|(?:[负負]|零下)\0(?:\d|{_NUMERAL})"
     rf"|\d\s?\0\s?(?:[%百千万萬亿億]|(?:[mb]|tr)illion|thousand)"
     r"|(?<![a-z\d])-(?:\0[$€£¥]?|[$€£¥]\0)\d"
 )
+# Words that begin like a negation, and negate nothing after them.
+_NOT_A_NO = "不[仅僅但断斷同少过過管论論久错錯]|未[来來]|非[常洲]|[无無][论論线線数數]"
 # A negation, and the small words that can stand between it and what it negates.
 _NO_BEFORE = re.compile(
-    r"(?:(?:\b(?:not|no|never|cannot|without|neither|nor)|n't)[ *_]+"
-    r"(?:(?:yet|be|been|being|longer|even|ever|always|to|an?|any|the|(?!only)\w+ly) +){0,3}"
-    r"|\b(?:non|un)-|[不未没沒无無非](?:[再是会會能有法可以予曾被太得]|正式|完全|一定){0,3} *)"
-    r"['*_]*\Z"
+    r"(?:(?:\b(?:not|no|never|cannot|unable|without|neither|nor)|n't)[ *_]+"
+    r"(?:(?:yet|be|been|being|longer|even|ever|always|to|an?|any|the|(?!only)\w+ly"
+    r"|able|allowed|going|have|need|required) +){0,3}"
+    r"|\b(?:non|un)-|[不未没沒无無非](?:[再是会會能有法可以予曾被太得]|正式|完全|一定){0,3} *"
+    # Too many Chinese words can stand there to list, so the next few characters all count.
+    rf"|(?!{_NOT_A_NO})(?:[不未没沒无無非勿]|禁止|[严嚴]禁|拒[绝絕])[\u4e00-\u9fff]{{0,6}})"
+    rf"(?: *{_IMAGE} *)*['*_]*\Z"
 )
-_NO_AFTER = re.compile(r"(?<=[a-z]) +(?:not|no longer|never)\b")
+_NO_AFTER = re.compile(rf"(?<=[a-z]) +(?:{_IMAGE} +)*(?:not|no longer|never)\b")
 # Unlike a line that was wrapped, this begins another sentence, heading or cell.
 _NEW_LINE = re.compile(r"(?<![不未没沒非])\n(?=[^\sa-z]|\s+[^\sa-z])")
 _NEAR_CHARS = 60
@@ -60,15 +73,15 @@ class Found(NamedTuple):
 
 
 def find(quote: str, text: str) -> Found | None:
-    """A match that cuts a word or a number short, or stops just short of a "not", is none."""
+    """A match that cuts a word or a number short, or leaves out a "not" or a `~~`, is none."""
     wanted = _folded(_spelt_out(quote))
     if not (tokens := _TOKEN.findall(re.sub(r"^(?:[\s']|\.{3})+|[\s'.,;]+$", "", wanted))):
         return None
     shown, folded = _prepared(text)
-    pattern, start = re.compile(_pattern(tokens)), 0
+    pattern, start = re.compile(_pattern(tokens, has_images="![" in folded)), 0
     while match := pattern.search(folded, start):
         start, end = match.span()
-        if _is_whole(shown, folded, start, end):
+        if _is_whole(shown, folded, start, end) and not _is_struck(shown, start, end):
             before = shown[max(start - _AROUND_CHARS, 0) : start]
             return Found(before, shown[start:end], shown[end : end + _AROUND_CHARS])
         start += 1
@@ -92,10 +105,13 @@ def has_value(quote: str, value: Any) -> bool:
     if isinstance(value, dict | list):
         entries = value.values() if isinstance(value, dict) else value
         return all(has_value(quote, each) for each in entries)
+    if isinstance(value, bool | None):  # No source spells these out.
+        return True
     text = value if isinstance(value, str) else json.dumps(value)
     if not re.fullmatch(r"-?\d+(\.\d+)?", text):
-        return find(text, quote) is not None
-    for sign, digits in _NUMBER.findall(_prepared(quote)[1]):
+        return find(text.replace("~~", " "), quote.replace("~~", " ")) is not None
+    both_ways = ";".join(each.sub(_digits, quote) for each in (_GROUPED, _SPACED))
+    for sign, digits in _NUMBER.findall(_prepared(both_ways)[1]):
         written = "-" * bool(sign) + re.sub(r",(?=\d{3}(?!\d))", "", digits)
         # As text, 2.1 and 2.10 are two versions.
         is_number = not isinstance(value, str) and re.fullmatch(r"-?\d+(\.\d+)?", written)
@@ -104,14 +120,18 @@ def has_value(quote: str, value: Any) -> bool:
     return False
 
 
-def _pattern(tokens: list[str]) -> str:
+def _digits(number: re.Match[str]) -> str:
+    return re.sub(r"\D", "", number[0])
+
+
+def _pattern(tokens: list[str], *, has_images: bool) -> str:
     """Two words or two numbers stay apart, since "not able" isn't "notable"."""
-    parts = []
+    parts, gap = [], rf"(?:\s|{_IMAGE})" if has_images else r"\s"
     for token, following in pairwise([*tokens, ""]):
         parts.append("-+" if token[0] == "-" else re.escape(token))
         if following:
             is_alike = re.fullmatch(rf"\d\d|{_LETTER}{{2}}", token[-1] + following[0])
-            parts.append(r"\s+" if is_alike else r"\s*")
+            parts.append(gap + ("+" if is_alike else "*"))
     return "".join(parts)
 
 
@@ -121,9 +141,15 @@ def _is_whole(shown: str, text: str, start: int, end: int) -> bool:
     if following := _NEW_LINE.search(shown, end, last):
         last = following.start()
     for at in (start, end):
-        if _CUT.search(f"{text[max(at - 3, first) : at]}\0{text[at : min(at + 9, last)]}"):
+        if _CUT.search(f"{text[max(at - 5, first) : at]}\0{text[at : min(at + 9, last)]}"):
             return False
     return not (_NO_BEFORE.search(text, first, start) or _NO_AFTER.match(text, end, last))
+
+
+def _is_struck(shown: str, start: int, end: int) -> bool:
+    """A quote may hold a struck part, but not begin or end inside one."""
+    spans = (each.span() for each in _STRUCK.finditer(shown)) if "~~" in shown else ()
+    return any(first < at < last for first, last in spans for at in (start, end))
 
 
 @lru_cache(maxsize=4)
@@ -142,7 +168,8 @@ def _spelt_out(text: str) -> str:
 
 def _folded(text: str) -> str:
     forms = {ord(char): _plain(char) for char in set(text)}
-    return text.translate({code: form for code, form in forms.items() if len(form) == 1})
+    text = text.translate({code: form for code, form in forms.items() if len(form) == 1})
+    return _CENTS.sub(r"\1.", text) if "^" in text else text
 
 
 def _plain(char: str) -> str:

@@ -41,6 +41,11 @@ def test_a_changed_or_cut_number_word_or_negation_is_no_match(quote):
         ("v2.10, after 0.26.1", ["2.10", "0.26.1"], ["2.1", 0.26, 26]),
         ("从 -5 到 ３５ 元", [-5, 35, [35, -5]], [5, 3, [35, 36]]),
         ("It is not in stock", ["Not in stock"], ["in stock"]),
+        ("It costs $19^99, or 18^50 €", [19.99, "$19.99", 18.5], [19, 99, 1999, 18]),
+        ("10^12 files", ["10^12"], [10, 12, 10.12]),
+        ("20\u202f500, 30 000 or 4'100", [20500, 30000, 4100], [20, 500, 30, 0, 4]),
+        ("Pro 20 500 GB", [20, 500, 20500], [205]),
+        ("Refunds take 7 days", [True, False, {"refunds": True, "days": 7}], [[True, 8], "true"]),
     ],
 )
 def test_a_value_must_be_in_the_quote_whole(quote, there, absent):
@@ -54,6 +59,11 @@ def test_a_value_must_be_in_the_quote_whole(quote, there, absent):
         *("It is not\n[sold here]", "[It is]\nnot sold", "尚未正式[支持退款]", "无法[申请退款]"),
         *("暂不\n[支持退款]", "[on 2024-10]-15", "3/[4 of users]", "[up 5] thousand", "[售价 5]千"),
         *("lost -$[5 a share]", "up .[5% a year]", "零下[5度左右]", "[增长三]点五"),
+        *("[costs $19]^99", "$19^[99 a month]", "[up to 10]^6", "[costs 20]\u202f000"),
+        *("[costs 20] 500 EUR", "20\xa0[500 EUR a year]", "[costs 20]'000"),
+        *("不能够[支持七天退款服务]", "不需要[支付任何手续费用]", "不会向用户[收取费用]"),
+        *("请勿[关闭电源]", "禁止[转售本产品]", "不[同意退款]", "You don't need to [pay a fee]"),
+        *("~~[900 EUR a month]~~ 850", "[Now ~~900] EUR~~ 850", "~~It is\n[sold here]~~"),
     ],
 )
 def test_a_quote_may_not_leave_out_what_reverses_or_changes_it(text):
@@ -73,6 +83,31 @@ def test_a_quote_may_not_leave_out_what_reverses_or_changes_it(text):
 )
 def test_another_line_does_not_alter_a_quote(text, quote):
     assert quotes.find(quote, text)
+
+
+@pytest.mark.parametrize(
+    ("text", "quote"),
+    [
+        ("Pro costs $19^99 a month", "costs $19.99 a month"),
+        ("Pro costs $19^99 a month", "costs $19^99"),
+        ("In 2019 500 people came", "500 people came"),
+        ("Now ~~900 EUR~~ 850 EUR", "Now ~~900 EUR~~ 850 EUR"),
+        ("~~900~~ 850 a month, ~~90~~ 85 a day", "850 a month"),
+        ("~~850 a month~~ Again 850 a month", "850 a month"),
+        ("好吃~~\n每份 35 元\n再来~~", "每份 35 元"),
+        ("我们不仅支持七天退款", "支持七天退款"),
+        ("不收费，支持七天退款", "支持七天退款"),
+        ("Ships ![A van] ![Fast] in two days", "Ships in two days"),
+        ("Kettle ![In stock] $20", "Kettle ![In stock] $20"),
+    ],
+)
+def test_what_only_stands_near_a_quote_does_not_alter_it(text, quote):
+    assert quotes.find(quote, text)
+
+
+def test_an_image_hides_no_negation():
+    assert quotes.find("sold here", "It is not ![A cross] sold here") is None
+    assert quotes.find("It is", "It is ![A cross] not sold") is None
 
 
 def test_a_word_or_two_show_nothing_unless_they_are_a_figure_or_a_line():
