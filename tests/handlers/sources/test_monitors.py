@@ -147,6 +147,19 @@ def test_cards_may_change_places_but_not_their_values(watch, site):
     assert cycles(monitor, site, cards((b[0], a[1]), ("Mug", "$4"), (a[0], b[1])))[0]
 
 
+@pytest.mark.parametrize("cell", ["<th>", "<td colspan=2>"])
+def test_rows_may_change_places_but_not_their_heading(watch, site, cell):
+    def table(*rows):
+        return "<table>" + "".join(f"<tr>{cell if ' ' in each else '<td>'}{each}" for each in rows)
+
+    monitor = watch(USE)
+    first = table("In stock", "Mug", "Pan", "Sold out", "Kettle", "Jug")
+    shuffled = table("In stock", "Pan", "Mug", "Sold out", "Jug", "Kettle")
+    assert cycles(monitor, site, first, shuffled)[1] is None
+    assert cycles(monitor, site, table("In stock", "Pan", "Kettle", "Mug", "Sold out", "Jug"))[0]
+    assert monitor.change() == (["Kettle"], ["Kettle"])
+
+
 def test_another_ignore_is_a_new_baseline_and_no_change(watch, site, store):
     cycles(watch(), site, "<p>Pro<p class=ad>Buy")
     cycles(watch(ignore=[".ad"]), site, "<p>Pro<p class=ad>Buy", "<p>Pro<p class=ad>Sell")
@@ -363,7 +376,8 @@ def as_of_the_last_release(store, result, digest="", item=None):
 @pytest.mark.parametrize(("added", "told"), [("", []), ("<p>Team: $40", [["Team: $40"]])])
 def test_an_upgraded_monitor_tells_only_what_is_really_new(watch, site, store, added, told):
     page = "<p>Für $19<sup>99</sup><p hidden>Sold out</p><input type=submit value=Buy>"
-    monitor, old = watch(), "FÃ¼r $1999\nSold out"
+    page += "<p><img alt=Logo>Tea <button disabled>Order</button>"
+    monitor, old = watch(), "FÃ¼r $1999\nSold out\nTea Order"
     cycles(monitor, site, page)
     as_of_the_last_release(store, old, item=identities.digest(old))
     cycles(monitor, site, page + added, page + added)

@@ -148,6 +148,16 @@ def test_only_the_user_agent_follows_a_redirect_to_another_server(site):
         ('<div hidden id="S:0">Streamed</div>', "Streamed"),
         ("$19<sup>99</sup> on the 1<sup>st</sup>", "$19^99 on the 1st"),
         ("<del>900</del><ins>850</ins>", "~~900~~ 850"),
+        ("Was <del><p>900<p><s>800</s></p></del><s> </s>850", "Was\n~~900~~\n~~800~~\n850"),
+        ("<p>It&nbsp;costs 20&#8239;500&nbsp;€", "It costs 20\u202f500 €"),
+        (
+            'Tea<img alt="In [the] shop">$5<input type=image alt=Buy>',
+            "Tea ![In (the) shop] $5 ![Buy]",
+        ),
+        ('a<img alt=""><img alt=x.png><img alt=t width=1><img alt=d role=presentation>', "a"),
+        ("<button disabled>Buy</button><button>Save</button>", "Buy [disabled] Save"),
+        ("<select><option disabled>S<option>M</select>", "S [disabled] M"),
+        ("<input type=submit value=Buy disabled>", "[Buy] [disabled]"),
         ("<pre>if a:\n    b</pre>c", "if a:\n    b\nc"),
         ("<details><summary>Q</summary>A</details>", "Q\nA"),
         ("<nav>Help</nav><main>Seats: <select><option>1<option>5", "Help\nSeats: 1 5"),
@@ -174,6 +184,13 @@ def test_a_page_gives_what_a_reader_sees(site, html, text):
 def test_a_page_is_decoded_as_a_browser_does(site, body, kind):
     site.give(body, kind)
     assert result(site) == "Für März: 5 €"
+
+
+def test_a_logo_alone_is_no_text_unless_it_is_selected(site):
+    site.give("<div id=app><img alt=Shop></div>", "text/html")
+    assert result(site, "img") == ["![Shop]"]
+    with pytest.raises(FetchError, match="has no text"):
+        result(site)
 
 
 def test_ignore_leaves_out_elements_and_patterns(site):

@@ -36,6 +36,10 @@ _AT_RULE = re.compile(r"@[^{};]*(?:;|\{(?:[^{}]|\{[^{}]*\})*+\})")
 _ATTRIBUTE = re.compile(r"(.*?)::attr\(\s*([\w:-]+)\s*\)\s*", re.DOTALL)
 _ADDRESS_ATTRIBUTES = ("href", "src", "action", "poster", "cite")
 _CONTROLS = re.compile("[\x00-\x08\x0e-\x1f\x7f\xad\u200b\ufeff]")
+_SPACES_BUT_IN_NUMBERS = re.compile(r"(?!(?<=\d)[\xa0\u2009\u202f]\d{3})\s+")
+_FILE_NAME = re.compile(r"\S+\.(?:png|jpe?g|gif|webp|avif|svg)|https?://\S+", re.IGNORECASE)
+_ONLY_IMAGES = re.compile(r"(?:!\[[^]]*\] ?)+")
+_STRIKE = " ~~"
 _DEEPEST_LIST = 60
 
 
@@ -50,7 +54,9 @@ class Page:
 
     def view(self) -> View:
         root = self._tree.root
-        return _Text(self._unseen, self._ignored).of(root) if root else []
+        view = _Text(self._unseen, self._ignored).of(root) if root else []
+        # A logo alone is what a page shows while it waits for its scripts.
+        return [] if all(map(_ONLY_IMAGES.fullmatch, lines_of(view))) else view
 
     def select(self, selector: str) -> list[tuple[str, str]]:
         """Each match's text, and that text with the addresses of its links."""
@@ -129,6 +135,7 @@ class _Text:
         self._pieces: list[str] = []
         self._lists: dict[object, list[View]] = {}
         self._preformatted = 0
+        self._is_struck = False
 
     def of(self, root: LexborNode) -> View:
         # No recursion, since unclosed tags nest a real page thousands deep.
@@ -158,12 +165,16 @@ class _Text:
             return self._end_line
         if tag in _SET_APART:
             self._pieces.append(" ")
-            return partial(self._pieces.append, " ")
-        if tag in _STRUCK and node.text().strip():
-            self._pieces.append(" ~~")
-            return partial(self._pieces.append, "~~ ")
+            return partial(self._pieces.append, _state_of(node))
+        if tag in _STRUCK and not self._is_struck:
+            self._pieces.append(_STRIKE)
+            self._is_struck = True
+            return self._end_struck
         if tag == "input" and node.attrs.get("type") in ("submit", "button"):
-            self._pieces.append(f" [{label}] " if (label := node.attrs.get("value")) else "")
+            label = node.attrs.get("value")
+            self._pieces.append(f" [{label}]{_state_of(node)}" if label else "")
+        elif tag == "img" or (tag == "input" and node.attrs.get("type") == "image"):
+            self._pieces.append(_image(node))
         elif tag in ("sup", "sub", "ins"):
             before = next((each for each in reversed(self._pieces) if each), "")
             if before[-1:].isdigit() and node.text()[:1].isdigit():
@@ -180,13 +191,27 @@ class _Text:
     def _end_line(self) -> None:
         if not self._pieces:
             return
-        line = _CONTROLS.sub("", "".join(self._pieces))
-        self._pieces.clear()
-        line = self._ignored.without(
-            line.rstrip() if self._preformatted else " ".join(line.split())
-        )
+        if self._is_struck:  # Each line has its own marks, as it is compared and quoted alone.
+            self._close_strike()
+        written = _CONTROLS.sub("", "".join(self._pieces))
+        self._pieces[:] = [_STRIKE] * self._is_struck
+        plain = written.rstrip() if self._preformatted else " ".join(written.split())
+        line = self._ignored.without(plain)
+        if line == plain and not (self._preformatted or written.isascii()):
+            # A no-break space tells the number 20 500 from two cells.
+            line = _SPACES_BUT_IN_NUMBERS.sub(" ", written).strip()
         if line:
             self._levels[-1].append(line)
+
+    def _end_struck(self) -> None:
+        self._close_strike()
+        self._is_struck = False
+
+    def _close_strike(self) -> None:
+        if "".join(self._pieces).rstrip().endswith(_STRIKE):  # Nothing is struck.
+            self._pieces[:] = ["".join(self._pieces).rstrip().removesuffix("~~")]
+        else:
+            self._pieces.append("~~ ")
 
     def _end_preformatted(self) -> None:
         self._end_line()
@@ -204,10 +229,36 @@ class _Text:
             above.append(self._lists[kind])
 
 
+def _state_of(control: LexborNode) -> str:
+    if control.tag in ("td", "th"):
+        return " "
+    is_off = "disabled" in control.attrs or control.attrs.get("aria-disabled") == "true"
+    return " [disabled] " if is_off else " "
+
+
+def _image(node: LexborNode) -> str:
+    """Its `alt`, unless it is an ornament, a tracking pixel or only a file's name."""
+    given = node.attrs
+    alt = " ".join((given.get("alt") or "").replace("[", "(").replace("]", ")").split())
+    is_ornament = (
+        given.get("role") in ("presentation", "none")
+        or given.get("aria-hidden") == "true"
+        or given.get("width") in ("0", "1")
+    )
+    return f" ![{alt}] " if alt and not (is_ornament or _FILE_NAME.fullmatch(alt)) else ""
+
+
+def _heads_rows(row: LexborNode) -> bool:
+    cells = [each for each in row.iter() if each.tag in ("td", "th")]
+    is_wide = len(cells) == 1 and "colspan" in cells[0].attrs
+    return is_wide or {each.tag for each in cells} == {"th"}
+
+
 def _kind_of_entry(node: LexborNode, tag: str) -> tuple[int, str, str] | None:
     """What bullets, rows and cards share with the neighbours that they may change places with."""
     if tag not in ("li", "tr", "article", "div", "section") or (parent := node.parent) is None:
         return None
     if tag in ("div", "section"):
         return (parent.mem_id, tag, name) if (name := node.attrs.get("class")) else None
-    return None if parent.tag == "ol" else (parent.mem_id, tag, "")
+    is_fixed = parent.tag == "ol" or (tag == "tr" and _heads_rows(node))
+    return None if is_fixed else (parent.mem_id, tag, "")
