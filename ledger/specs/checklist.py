@@ -23,6 +23,12 @@ _GENERIC = re.compile(
     r"|实[现施]|开发|计划|任务|清单|列表|待办)+"
 )
 _KEY_LINE = re.compile(r"\s*(?P<key>\w+)(?::(?:\s+|$)|：\s*)(?P<value>.*)")
+# The same with emphasis or backticks, or without the space.
+_LOOSE_KEY_LINE = re.compile(r"[\s*_`]*(?P<key>[A-Za-z]+)[\s*_`]*[:：](?P<value>.*)")
+_GATE_IS_ON = re.compile(
+    r"(?i)[\s*_`]*(?P<key>approval|verify)[\s*_`]*[:：][\s*_`]*(?:true|yes|required|needed)[\s*_`.]*"
+)
+_NO = ("false", "no", "none", "n/a", "not required", "not needed")
 _ITEM_KEYS = [key for key in spec.keys_of(GoalSpec) if key not in ("title", "goals")]
 _GATE_KEYS = ("check", "approval", "protect")
 _TEXT_KEYS = ("check", "run", "acceptance")
@@ -152,7 +158,8 @@ class Checklist:
         else:
             candidates = {item.line: item.title for item in block.items}
             # Among other bullets, `id: text` describes a field of what is to be built.
-            found = [_KEY_LINE.fullmatch(text) for text in candidates.values()]
+            others = (text for text in candidates.values() if not _GATE_IS_ON.fullmatch(text))
+            found = [_KEY_LINE.fullmatch(text) for text in others]
             are_keys = all(each and each["key"] in _ITEM_KEYS for each in found)
             known = _ITEM_KEYS if are_keys else [*_GATE_KEYS]
         for number, text in candidates.items():
@@ -165,14 +172,26 @@ class Checklist:
 
     def _key_in(self, text: str, line: int, known: Sequence[str]) -> tuple[str, Any] | None:
         """Plans say "Run: …" and "Verify: …" to their reader, so only a lower-case key is one."""
-        if not (found := _KEY_LINE.fullmatch(text)):
+        if gate := _GATE_IS_ON.fullmatch(text):
+            return gate["key"].lower(), "true"
+        exact = _KEY_LINE.fullmatch(text)
+        if not (found := _LOOSE_KEY_LINE.fullmatch(text) or exact):
             return None
         key, value = found["key"], found["value"].strip().replace("\xa0", " ")
-        if key.lower() == "approval" and value.lower() in ("true", "yes"):
-            return "approval", value
-        if key in known:
+        if exact and exact["key"] in known:
             return key, _value(key, value, line)
-        if key.islower() and key not in _ITEM_KEYS and (meant := _nearest(key, _GATE_KEYS)):
+        if key.lower() == "approval" and value.strip("*_`. ").lower() in _NO:
+            return None
+        # Not read as a key, since "`check`: tests the input" would then be run by a shell.
+        is_meant = key in _GATE_KEYS or (key in known and key != "verify" and "`" not in text)
+        if is_meant or key.lower() == "approval":
+            form = "approval: true" if key.lower() == "approval" else f"{key}: VALUE"
+            raise InvalidInputError(
+                f"line {line}: This looks like a key. Write it as `{form}`, with that space and "
+                "no marks around it. If this line is prose, leave out the colon."
+            )
+        is_unknown = exact and key.islower() and key not in _ITEM_KEYS
+        if is_unknown and (meant := _nearest(key, _GATE_KEYS)):
             raise InvalidInputError(
                 f"line {line}: Unknown key `{key}`. Did you mean `{meant}`? {_IF_PROSE}"
             )

@@ -26,6 +26,10 @@ _BULLET = r"(?:[-*+•]|\d+[.)])"
 # Markdown wants plain spaces around these marks, and editors and keyboards give other ones.
 _LINE_START = re.compile(rf"(?m)^(?:[^\S\n]|>)*(?:#{{1,6}}[^\S\n]|{_BULLET}[^\S\n]+(?=\[))")
 _LOOSE_ITEM = re.compile(r"(?m)^([ \t>]*)(?:[-+•*]|• +|)(?=\[[ xX]\] )")
+_DRAWN_BOX = re.compile(
+    rf"(?m)^(?P<start>(?P<indent>[ \t>]*)(?P<bullet>{_BULLET}[^\S\n]+)?)"
+    r"(?:(?P<open>[☐⬜🔲])|[☑☒🗹]|(?P<tick>[✅✔✓]))[\ufe0e\ufe0f]?[^\S\n]*(?=\S)"
+)
 _LOOKS_LIKE_ITEM = re.compile(rf"[\s>]*(?:{_BULLET}\s*)+{_MARK}|.*\|\s*(?:- )?\[ \]")
 _COLOUR = re.compile(r"\x1b\[[\d;]*m")
 _LABEL = re.compile(r"\*\*[^*\n]+\*\*[:：]?|[^\n]{1,80}[:：]")
@@ -76,6 +80,7 @@ class _Reader:
 
         text = _COLOUR.sub("", text)  # A plan that was copied from a terminal.
         self._written = text.split("\n")
+        text = _with_typed_boxes(text)
         text = _LINE_START.sub(lambda start: re.sub(r"[^\S\t]", " ", start[0]), text)
         text = _LOOSE_ITEM.sub(r"\1- ", text)
         parser = MarkdownIt("commonmark", {"maxNesting": _MOST_NESTING})
@@ -169,6 +174,21 @@ class _Reader:
                     "or a table. Write `- [ ] Title`, unindented and after a blank line; or put "
                     "it between ``` lines if it is an example."
                 )
+
+
+def _with_typed_boxes(text: str) -> str:
+    """A ✅ also adorns plain bullets, so it is a box only at a depth that has open ones."""
+
+    def depth(box: re.Match[str]) -> tuple[str, bool]:
+        return box["indent"], bool(box["bullet"])
+
+    def typed(box: re.Match[str]) -> str:
+        if box["tick"] and depth(box) not in depths:
+            return box[0]
+        return box["start"] + ("[ ] " if box["open"] else "[x] ")
+
+    depths = {depth(each) for each in _DRAWN_BOX.finditer(text) if each["open"]}
+    return _DRAWN_BOX.sub(typed, text)
 
 
 def _entry(text: str, line: int) -> Entry:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Iterator
 
 from long_term_task.ledger.errors import InvalidInputError
 from long_term_task.ledger.specs.outline import Block, Entry
@@ -31,10 +32,20 @@ _VERIFYING = re.compile(
     r"|\bbefore\s(?:you\s)?(?:merg|commit|releas|ship)|^\W*(?:review|qa|sign-?off)\W*$"
 )
 _NOT_NOW = re.compile(
-    rf"(?i)(?:{_NUMBER})?\W*(?:future\b|out\sof\sscope|non-goals|post-mvp|未来|后续(?:计划|优化)"
+    rf"(?i)(?:{_NUMBER})?\W*(?:non-goals|post-mvp|后续(?:计划|优化)"
+    r"|(?:future(?:\s(?:work|scope|roadmap|(?:enhancement|improvement|consideration|extension|idea"
+    r"|feature|plan|task|step|phase|item|release|version|iteration|optimi[sz]ation|direction)s?))?"
+    r"|out\sof\sscope(?:\s(?:items|for\s.*))?|未来(?:的?(?:工作|计划|规划|展望|优化|改进|扩展|功能))?)"
+    r"(?:\W*$|[\s*]*[(（:：/&,–—]|\s(?:-|and)\s)"
     r"|(?:not\sdoing|won['’]?t\s(?:do|fix)|cancell?ed|roll-?back(?:\s(?:plan|steps|procedure))?"
     r"|不做|回滚(?:方案|计划|步骤)?)\W*(?:[(（].*)?$)"
 )
+# Sections that explain a plan, whose lists are no work.
+_EXPLAINS = re.compile(
+    rf"(?i)(?:{_NUMBER})?\W*(?:(?:(?:\w+\s)?notes|legend|format|references|background|context|overview"
+    r"|implementation\sstrategy|dependencies\s&\sexecution\sorder|说明|备注|背景|参考)\W*$|format:)"
+)
+_ODD_BOX = re.compile(r"\[[^\W\d]{1,2}\]\s")
 _STRUCK = re.compile(r"~~[^~]+~~(?:\s*[-–—(（].*)?")
 _FINISHED = r"(?:✅|(?:done|completed?|已完成)\W*$)"
 # Not in the midst of what is to be done, as in "Show ✅ in the list" or "Step 9: Complete".
@@ -74,18 +85,32 @@ def mark(top: Entry) -> None:
 
 def left_as_text(top: Entry) -> list[int]:
     """After `mark`: the lines that may be meant as work, and are no goals."""
-    lines = []
+    lines = set(_unclaimed_lists(top))
     for entry in (each for each in top.walk() if each is top or (each.level and not each.box)):
         names_steps = entry is top or _LIST_OF_STEPS.fullmatch(entry.title)
         # Bullets before the first box, such as "Files:", introduce the list.
         first = min((each.line for each in entry.children if not each.level), default=math.inf)
-        lines += [
+        lines |= {
             block.line
             for block in entry.blocks
             if (block.kind == "list_item" and block.line > first)
             or (block.kind == "ordered_list" and names_steps)
-        ]
+        }
     return sorted(lines)
+
+
+def _unclaimed_lists(section: Entry) -> Iterator[int]:
+    """Numbered lists, and bullets such as `[d]`, that are in the text of no step."""
+    if not section.box:
+        for block in section.blocks:
+            if block.kind == "ordered_list":
+                yield block.line
+            else:
+                yield from (each.line for each in block.items if _ODD_BOX.match(each.title))
+    for child in section.children:
+        is_prose = _EXPLAINS.match(child.title) or _NOT_NOW.match(child.title)
+        if child.has_boxes or not (section.box or is_prose or _is_criterion(child)):
+            yield from _unclaimed_lists(child)
 
 
 def as_text(entry: Entry) -> list[str]:

@@ -67,6 +67,13 @@ def test_every_mark_is_a_box_and_only_a_tick_is_done(apply):
             ["- Step 1: Show ✅ in lists", "- Step 2: Add state: done", "x Step 3: Load - DONE"],
         ),
         ("1. Dump\n## Before merging\n- [ ] Fast", ["- Dump", "- Before merging", "  - Fast"]),
+        ("- ☐ Dump\n- ☑ Load\n\n☐ Ship", ["- Dump", "x Load", "- Ship"]),
+        ("## A\n- ✅ Dump\n## B\n- ⬜️ Load", ["x A", "  x Dump", "- B", "  - Load"]),
+        ("- ⬜ Dump\n  - ✅ It is fast", ["- Dump"]),
+        ("## Step 1: Dump\n- ✅ It is fast", ["- Step 1: Dump"]),
+        ("## Future-proof the API\n- [ ] Dump", ["- Future-proof the API", "  - Dump"]),
+        ("## Future dates\n- [ ] Dump", ["- Future dates", "  - Dump"]),
+        ("## 未来日期校验\n- [ ] Dump", ["- 未来日期校验", "  - Dump"]),
         ("1. Dump\n2. Load", ["- Dump", "- Load"]),
         ("1. [x] Dump\n2. Load", ["x Dump", "- Load"]),
         ("## [x] Dump\n## [ ] Load", ["x Dump", "- Load"]),
@@ -93,7 +100,59 @@ def test_what_the_plan_rules_out_is_not_done(apply):
         assert outline(apply(text)) == ["- Load"]
 
 
-@pytest.mark.parametrize("text", ["- [ ] Dump\n- Load", "## Steps\n1. Load\n## Docs\n- [ ] Say so"])
+@pytest.mark.parametrize(
+    "heading",
+    ["Future", "5. Future Enhancements (v2)", "**Future work**", "Out of scope", "未来计划"],
+)
+def test_a_heading_for_later_makes_its_items_optional(apply, heading):
+    with pytest.warns(UserWarning, match="line 4: Skins"):
+        assert outline(apply(f"# F\n- [ ] Ship\n## {heading}\n- [ ] Skins")) == ["- Ship"]
+
+
+def test_lists_that_explain_the_plan_or_a_step_are_not_named(apply, recwarn):
+    apply(
+        "# F\n## Docs\n- [ ] Say so\n  1. Write\n## Notes\n- [P] tasks = different files\n"
+        "## Implementation Strategy\n### MVP First\n1. Complete the docs"
+    )
+    assert not [each for each in recwarn if "has no box" in str(each.message)]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("approval:true", "`approval: true`", "**approval**: true", "Approval: required"),
+        *("**Approval:** Yes.", "- a note\n  - _approval: true_"),
+    ],
+)
+def test_an_approval_is_one_however_it_is_written(apply, line):
+    assert goals_of(apply(f"- [ ] Review\n  {line}"))["Review"]["kind"] == "approval"
+
+
+def test_a_gate_in_bold_leaves_the_keys_beside_it_keys(apply):
+    goal = goals_of(apply("- [ ] Review\n  - **Approval**: yes\n  - id: ok"))["Review"]
+    assert (goal["kind"], goal["id"]) == ("approval", "ok")
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("**Checkpoint**: it works", "Verify: the page loads", "**Run:** make"),
+        *("**verify:** the page loads", "`timeout`: how long to wait", "Approval: not needed"),
+    ],
+)
+def test_prose_with_a_colon_stays_prose(apply, line):
+    goal = goals_of(apply(f"- [ ] Build\n  {line}"))["Build"]
+    assert (goal["kind"], goal.get("check"), goal["acceptance"]) == ("caller", None, line)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("- [ ] Dump\n- Load", "## Steps\n1. Load\n## Docs\n- [ ] Say so"),
+        *("## A\n- [d] Load\n## B\n- [ ] Dump", "## A\n- [P] Load\n- [ ] Dump"),
+        "## Backend\n1. Load\n## Docs\n- [ ] Say so",
+    ],
+)
 def test_what_may_be_work_and_has_no_box_is_named(apply, text):
     with pytest.warns(UserWarning, match="line 3 has no box"):
         apply(f"# F\n{text}")
@@ -134,6 +193,11 @@ def test_another_tools_keys_are_named_and_a_long_item_is_kept_whole(apply):
         ("# P\nMake it fast.\n## Success criteria\n- [ ] Fast", "line 4: .*none says what to do"),
         ("- [ ] a\n\n```sh\nmake\n\n- [ ] b\n", "line 3: This is never closed"),
         ("- [ ] a\n\n<!-- note\n- [ ] b", "line 3: This is never closed"),
+        ("- [ ] a\n  check:make test", "line 2: .*Write it as `check: VALUE`"),
+        ("- [ ] a\n  **check:** make test", "line 2: .*Write it as `check: VALUE`"),
+        ("- [ ] a\n  - b\n  - `check: make test`", "line 3: .*Write it as `check: VALUE`"),
+        ("- [ ] a\n  **run**: make", "line 2: .*Write it as `run: VALUE`"),
+        ("- [ ] a\n  Approval: by Ann", "line 2: .*Write it as `approval: true`"),
         ("- [ ]* a", "All its items are optional"),
     ],
 )
