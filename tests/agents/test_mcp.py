@@ -14,7 +14,7 @@ from tests.support import AWKWARD_TITLE, LTT
 def tool(manager):
     """Calls a tool through the official client, on a server in this process."""
 
-    def call(name, /, *, refused=False, allow_commands=False, **arguments):
+    def call(name, /, *, refused=False, as_text=False, allow_commands=False, **arguments):
         async def ask():
             async with Client(
                 server.build(manager._workspace, allow_commands=allow_commands)
@@ -23,7 +23,8 @@ def tool(manager):
 
         answer = asyncio.run(ask())
         assert answer.is_error == refused, answer.content
-        return answer.content[0].text if refused else json.loads(answer.content[0].text)
+        text = answer.content[0].text
+        return text if refused or as_text else json.loads(text)
 
     return call
 
@@ -121,6 +122,29 @@ def test_tasks_and_conclusions_can_be_managed(tool, make):
     assert tool("task_status") == []
     tool("task_control", task="job", action="restore")
     assert [goal["title"] for goal in tool("task_status", task="job")["goals"]] == ["A", "B"]
+
+
+def test_a_result_is_read_whole_in_pages(tool, make):
+    task = make([{"id": "a"}, {"id": "b"}])
+    task.done("a", result={"rows": 3})
+    task.done("b", result="x" * 40_000 + "The end")
+    assert tool("result", task="job", goal="a", cycle=1) == {"rows": 3}
+    first = tool("result", task="job", goal="b", as_text=True)
+    assert first == "x" * 40_000 + "\n[Go on with offset 40000.]"
+    assert tool("result", task="job", goal="b", offset=40_000, as_text=True) == "The end"
+    assert "nothing" in tool("result", task="job", goal="nothing", refused=True)
+
+
+def test_search_finds_results_and_findings_in_all_tasks_or_one(tool, make):
+    make([{"id": "a"}], name="shop").done("a", result="The kettle costs 20 EUR")
+    make(["A"], name="news").finding_add("The kettle is recalled.")
+
+    def found(text, **more):
+        return sorted((hit["task_name"], hit["kind"]) for hit in tool("search", text=text, **more))
+
+    assert found("kettle") == [("news", "finding"), ("shop", "result")]
+    assert found("kettle", task="shop") == found("kettle costs") == [("shop", "result")]
+    assert len(found("kettle", limit=1)) == 1 and found("toaster") == []
 
 
 def test_interrupted_work_comes_back(tool):

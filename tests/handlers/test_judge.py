@@ -8,6 +8,7 @@ import pytest
 from long_term_task import compare_findings
 from long_term_task.ledger.knowledge.judging import agent
 from tests.ledger.helpers import goals
+from tests.ledger.settings import configure
 
 STANDING = ["The latest release is 2.4.", "It needs Python 3.9."]
 
@@ -85,6 +86,19 @@ def test_it_counts_toward_the_budget_and_does_not_pass_it(judge, make, cli):
     cli("finding", "add", "job", "Tea is green.")
     assert "budget is spent" in cli("finding", "add", "job", "The sky is blue.").err
     assert (len(prompts()), len(task.finding_list()), task.status) == (1, 4, "idle")
+
+
+def test_it_counts_toward_a_cap_over_all_tasks_and_does_not_pass_it(judge, make, cli, manager):
+    prompts = judge(("n1", "new", None))
+    configure(manager, budget={"day": {"runs": 1}})
+    tracker(make)
+    other = tracker(make, name="other")
+    cli("finding", "add", "job", "Tea is green.")
+    assert "budget is spent" in cli("finding", "add", "other", "The sky is blue.").err
+    assert (len(prompts()), len(other.finding_list()), other.status) == (1, 3, "idle")
+    configure(manager, budget={"day": {"runs": 2}})
+    cli("finding", "add", "other", "Snow is white.")
+    assert len(prompts()) == 2
 
 
 def test_an_imported_task_starts_no_judge(judge, make, cli, tmp_path):

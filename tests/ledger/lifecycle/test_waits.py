@@ -22,6 +22,7 @@ from long_term_task.ledger.execution.questions import Ask
 from long_term_task.ledger.execution.trees import Rules
 from long_term_task.ledger.lifecycle import catch_up, tasks, waits
 from long_term_task.ledger.plans import graph
+from long_term_task.ledger.views import watchdog
 from long_term_task.operations import inbox, inspecting, running
 from long_term_task.templates import waits as wording
 from tests.support import REPOSITORY
@@ -133,11 +134,21 @@ def shown_by_each_view(ws, task):
         found, now = waits.of_task(tx, row), tx.now
         first, said = found[0], wording.say(found[0], now, task.id)[0]
         short, in_chinese = wording.in_short(first, now), wording.lines(found, now, task.id, "zh")
+        watched = watchdog.build(tx, [], wording.say)
     status, check, view = task.describe(), inspecting.check(ws, task.id), inbox.inbox(ws)
     assert status["waits"] == check["waits"] and status["waits"][0]["reason"] == first.reason
     assert [each.why for each in inspecting.folded(ws)] == [short]
     texts = [inspecting.overview(ws, task.id).next_step, task.context()]
+    report, watching = inspecting.report(ws, task.id), running.watchdog_text(ws, watched)
+    if first.reason not in ("complete", "running", "partly_failed"):  # Its table shows these.
+        assert said in report
+    if first.rule.section == "needs_you" and not first.rule.is_fault:
+        assert "## Needs you" in watching
+    elif first.reason not in ("running", "caller") and not task.is_completed:
+        assert said in watching
     assert all(said in each for each in texts) and in_chinese
+    # The report's tally offers `--failed` even while a run is under way, when that is refused.
+    texts += [re.sub(r"(?m)^- Outcome: .*", "", report), watching]
 
     needs = {each["reason"] for each in view["needs_you"]} - {"overrun"}
     assert needs == {each.reason for each in found if each.rule.section == "needs_you"}
