@@ -207,6 +207,7 @@ def _progress(tx: Transaction, task: Task, lang: str, most_goals: int | None) ->
             lang,
         ),
         "tally": failures.short_tally(tx, task),
+        "can_retry": not (task.run_id or task.paused_by),
         "source_changes": source_news.of_task(tx, task),
         "broken_sources": [(each.name, each.error) for each in source_news.broken(tx, task)],
         "baselines": source_news.baselines(tx, task),

@@ -147,8 +147,7 @@ def shown_by_each_view(ws, task):
     elif first.reason not in ("running", "caller") and not task.is_completed:
         assert said in watching
     assert all(said in each for each in texts) and in_chinese
-    # The report's tally offers `--failed` even while a run is under way, when that is refused.
-    texts += [re.sub(r"(?m)^- Outcome: .*", "", report), watching]
+    texts += [report, watching]
 
     needs = {each["reason"] for each in view["needs_you"]} - {"overrun"}
     assert needs == {each.reason for each in found if each.rule.section == "needs_you"}
