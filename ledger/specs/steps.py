@@ -25,7 +25,7 @@ _LIST_OF_STEPS = re.compile(
 _CRITERIA = re.compile(
     rf"(?i)(?:{_NUMBER})?\W*(?:\w+\s)?(?:(?:success|acceptance|exit|completion)\s(?:criteria|metrics)"
     r"|definition\sof\sdone|done\swhen|acceptance|(?:验收|成功|完成)(?:标准|条件))"
-    r"(?:\schecklist)?\W*(?:[(（].*)?"
+    r"(?:\schecklist|\s(?:by|per|for\seach)\s\w+)?\W*(?:[(（].*)?"
 )
 _VERIFYING = re.compile(
     r"(?i)verif|validat|checklist|deliverable|\btest(?:ing|s|\splan)\b|验证|验收|检查|测试"
@@ -45,6 +45,12 @@ _EXPLAINS = re.compile(
     rf"(?i)(?:{_NUMBER})?\W*(?:(?:(?:\w+\s)?notes|legend|format|references|background|context|overview"
     r"|implementation\sstrategy|dependencies\s&\sexecution\sorder|说明|备注|背景|参考)\W*$|format:)"
 )
+_OPEN_WORK = re.compile(
+    rf"(?i)(?:{_NUMBER})?\W*(?:(?:known|open|remaining|outstanding)\s(?:issues|bugs|work|tasks|items)"
+    r"|issues|bugs|backlog|remaining|in\sprogress|up\snext|(?:high|medium|low)\spriority"
+    r"|已知问题|遗留问题|待办(?:事项)?|待修复|下一步)\W*(?:[(（].*)?"
+)
+_NOTHING_TO_DO = re.compile(r"(?i)\W*(?:none(?:\syet)?|n/a|暂?无)\W*")
 _ODD_BOX = re.compile(r"\[[^\W\d]{1,2}\]\s")
 _STRUCK = re.compile(r"~~[^~]+~~(?:\s*[-–—(（].*)?")
 _FINISHED = r"(?:✅|(?:done|completed?|已完成)\W*$)"
@@ -100,17 +106,27 @@ def left_as_text(top: Entry) -> list[int]:
 
 
 def _unclaimed_lists(section: Entry) -> Iterator[int]:
-    """Numbered lists, and bullets such as `[d]`, that are in the text of no step."""
+    """Numbered lists, open issues and bullets such as `[d]` that are in the text of no step."""
     if not section.box:
+        names_work = _OPEN_WORK.fullmatch(section.title) or _LIST_OF_STEPS.fullmatch(section.title)
         for block in section.blocks:
             if block.kind == "ordered_list":
                 yield block.line
+            elif names_work and not section.has_boxes:
+                yield from [each.line for each in block.items if not _is_settled(each)][:1]
             else:
                 yield from (each.line for each in block.items if _ODD_BOX.match(each.title))
     for child in section.children:
         is_prose = _EXPLAINS.match(child.title) or _NOT_NOW.match(child.title)
         if child.has_boxes or not (section.box or is_prose or _is_criterion(child)):
             yield from _unclaimed_lists(child)
+
+
+def _is_settled(bullet: Entry) -> bool:
+    title = bullet.title
+    return bool(
+        _STRUCK.fullmatch(title) or _FINISHED_TITLE.search(title) or _NOTHING_TO_DO.fullmatch(title)
+    )
 
 
 def as_text(entry: Entry) -> list[str]:

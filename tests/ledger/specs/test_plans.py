@@ -66,6 +66,10 @@ def test_every_mark_is_a_box_and_only_a_tick_is_done(apply):
             "## Step 1: Show ✅ in lists\n## Step 2: Add state: done\n## Step 3: Load - DONE",
             ["- Step 1: Show ✅ in lists", "- Step 2: Add state: done", "x Step 3: Load - DONE"],
         ),
+        (
+            "## Phase 1\n- Dump\n## Success criteria by phase\n### Phase 1\n- [ ] Fast",
+            ["- Phase 1", "- Success criteria by phase", "  - Phase 1", "    - Fast"],
+        ),
         ("1. Dump\n## Before merging\n- [ ] Fast", ["- Dump", "- Before merging", "  - Fast"]),
         ("- ☐ Dump\n- ☑ Load\n\n☐ Ship", ["- Dump", "x Load", "- Ship"]),
         ("## A\n- ✅ Dump\n## B\n- ⬜️ Load", ["x A", "  x Dump", "- B", "  - Load"]),
@@ -156,6 +160,27 @@ def test_prose_with_a_colon_stays_prose(apply, line):
 def test_what_may_be_work_and_has_no_box_is_named(apply, text):
     with pytest.warns(UserWarning, match="line 3 has no box"):
         apply(f"# F\n{text}")
+
+
+@pytest.mark.parametrize(
+    "heading", ["Known issues", "3. Open bugs (minor)", "Backlog", "Next steps", "TODO", "已知问题"]
+)
+def test_plain_bullets_under_a_heading_for_open_work_are_named(apply, heading):
+    with pytest.warns(UserWarning, match="line 4 has no box"):
+        task = apply(f"# F\n## {heading}\n- ~~Slow~~ - fixed\n- Tabs are lost\n## A\n- [x] Dump")
+    assert outline(task) == ["x A", "  x Dump"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("## Resolved issues\n- Tabs were lost", "## Known issues\n- None."),
+        *("## Bugs\n- ~~Slow~~ - fixed\n- ✅ Tabs", "## Step 1: Load\n### Tasks\n- Read it"),
+    ],
+)
+def test_bullets_that_leave_no_work_undone_are_not_named(apply, recwarn, text):
+    apply(f"# F\n{text}\n## Step 2: Dump\n- [ ] Write it")
+    assert not [each for each in recwarn if "has no box" in str(each.message)]
 
 
 def test_each_goal_gets_its_own_text_and_the_task_the_rest(apply):
