@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import secrets
 import shutil
@@ -15,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from long_term_task.deployments import startup
+from long_term_task.deployments import heap, startup
 from long_term_task.deployments.connection import Connection, prefect_home
 from long_term_task.flows import internals
 from long_term_task.handlers import scratch
@@ -74,11 +75,9 @@ def start(
     group: ProcessGroup, listener: socket.socket, env: Mapping[str, str], log: IO[bytes]
 ) -> subprocess.Popen[bytes]:
     """`env` is a connection's environment; the database goes in its PREFECT_HOME."""
-    # glibc gives each database thread a heap of its own, and those grow by 40 MB in 1,000 runs.
-    one_heap = {"MALLOC_ARENA_MAX": "1"}
     return group.start(
         [sys.executable, "-P", "-m", __name__, str(listener.fileno())],
-        env={**one_heap, **env, "PREFECT_SERVER_API_AUTH_STRING": env["PREFECT_API_AUTH_STRING"]},
+        env={**env, "PREFECT_SERVER_API_AUTH_STRING": env["PREFECT_API_AUTH_STRING"]},
         cwd=env["PREFECT_HOME"],
         pass_fds=[listener.fileno()],
         stdout=log,
@@ -128,6 +127,7 @@ def _as_stored(event: ReceivedEvent) -> ReceivedEvent | None:
 
 
 def _serve(descriptor: int) -> None:
+    heap.share_between_threads()
     with startup.importing():
         import asyncio
 
@@ -146,14 +146,18 @@ def _serve(descriptor: int) -> None:
         os.replace("empty.db", template)
     # Prefect lets each connection cache 80 MB of its history. This limit is for the whole process.
     with closing(sqlite3.connect(":memory:")) as database:
-        database.execute("PRAGMA soft_heap_limit = 16000000")
+        database.execute("PRAGMA soft_heap_limit = 4000000")
     with startup.importing():
         app = create_app(final=True, ephemeral="LTT_TEMPORARY_SERVER" in os.environ)
 
     class Server(uvicorn.Server):
         async def main_loop(self) -> None:
             """uvicorn's own wakes ten times a second."""
-            while not await self.on_tick(0):
+            for tick in itertools.count(1):
+                if await self.on_tick(0):
+                    return
+                if tick % (2 * heap.TRIM_SECONDS) == 0:
+                    heap.trim()
                 await asyncio.sleep(0.5)
 
     config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)

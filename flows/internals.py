@@ -7,6 +7,7 @@ the functions, as the server's process loads this module too.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import timedelta
@@ -95,14 +96,16 @@ def slow_server_polling() -> None:
         (triggers, "consumer", {"periodic_granularity": 30 * second}),
     ):
         setattr(module, name, partial(getattr(module, name), **options))
-    # It would stop listening ten times a second. Prefect allows dockets that have no such class.
+    # It would wake a thread ten times a second. Prefect allows dockets that have no such class.
     with suppress(ImportError, AttributeError):
         from docket._subscription import Subscription
 
         read = Subscription.get_message
 
         async def read_patiently(self: Any, timeout: float | None) -> Any:
-            return await read(self, timeout and max(timeout, 2))
+            if (message := await read(self, timeout and 0)) is None and timeout:
+                await asyncio.sleep(2)
+            return message
 
         Subscription.get_message = read_patiently  # type: ignore[method-assign]
 

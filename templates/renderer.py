@@ -81,8 +81,11 @@ class _Loader(jinja2.BaseLoader):
     ) -> tuple[str, str, Callable[[], bool]]:
         if (found := self._find(template)) is None:
             raise jinja2.TemplateNotFound(template, f"there is no template {template!r}")
-        source = textfile.read(found[0], limits.TASK_FILE_BYTES, f"The template {found[0]}")
-        return source, str(found[0]), lambda: self._find(template) == found
+        if (path := found[0]).parent == _BUILT_IN:
+            source = path.read_text("utf-8")
+        else:
+            source = textfile.read(path, limits.TASK_FILE_BYTES, f"The template {path}")
+        return source, str(path), lambda: self._find(template) == found
 
     def _find(self, template: str) -> tuple[Path, int] | None:
         paths = (folder / Path(template).name for folder in self._folders)

@@ -22,7 +22,7 @@ from typing import IO, NoReturn
 from urllib.parse import urljoin, urlsplit
 
 from long_term_task import __version__, log
-from long_term_task.deployments import connection, server, startup
+from long_term_task.deployments import connection, heap, server, startup
 from long_term_task.deployments.connection import Connection
 from long_term_task.deployments.service import control, sign_in, state_file, supervisor
 from long_term_task.deployments.service.listeners import Listeners
@@ -62,6 +62,7 @@ class Service:
     ) -> None:
         """Serve until a stop is requested, or the work directory is removed."""
         places.limit_in(self._env)  # A wrong value is refused before anything starts.
+        heap.share_between_threads()
         with ExitStack() as stack:
             used = self._connect(stack, port)
             with startup.importing():
@@ -103,6 +104,7 @@ class Service:
             chores.keep_ledger()
             listeners = stack.enter_context(closing(Listeners(served)))
             chores.add_to(loop, listeners.sync, own_server=self._state.own_server)
+            loop.add(heap.trim, heap.TRIM_SECONDS)
             gc.freeze()  # What is imported stays for good, so the collector need not walk it.
             self._require_no_stop()
             self._save_state(ready=True)
