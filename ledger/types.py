@@ -230,6 +230,8 @@ class GoalView(TypedDict):
     confirmed_by: Confirmation | None
     # For a goal whose box is ticked in its checklist:
     ticked: NotRequired[bool]
+    # For a done goal that is a group only because it made subtasks, the kind of its own work:
+    own_kind: NotRequired[str]
     # For a goal that first runs in the next cycle:
     later: NotRequired[bool]
     # In a batch:

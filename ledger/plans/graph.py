@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from sqlalchemy import Select, bindparam, case, delete, func, insert, or_, select, update
 
@@ -308,6 +309,11 @@ def _kind_of(goal: Goal, task: spec.TaskSpec, *, is_parent: bool) -> Kind:
     if is_parent:  # A parent's check is work of its own, which ltt runs.
         return "run" if any(map(goal.settings_in_force.get, ("check", "verify"))) else "group"
     return usual_kind(task)
+
+
+def own_kind(settings: dict[str, Any], task: spec.TaskSpec) -> Kind:
+    """Of the work that a goal did itself, before its subtasks made it a group."""
+    return next(filter(settings.get, CHOSEN_BY_KEY), None) or usual_kind(task)
 
 
 def usual_kind(task: spec.TaskSpec) -> Kind:

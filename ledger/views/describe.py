@@ -78,6 +78,8 @@ def goal(task: Task, row: Goal | _GoalRow) -> GoalView:
     }
     if was_done and row.is_ticked:
         view["ticked"] = True
+    if was_done and row.kind == "group":
+        view["own_kind"] = graph.own_kind(row.settings, task.spec)
     if row.is_coming:
         view["status"], view["later"] = "todo", True
     if row.item_id:
@@ -151,10 +153,10 @@ def gate_of(view: GoalView, lang: str = "en") -> str:
             "verify": view["verify"],
         }
         return " + ".join(_GATES[lang][key] for key, has in keys.items() if has)
-    is_group = view["kind"] == "group" and view["result"] is None and not view["confirmed_by"]
-    if view["skipped"] or is_group or view["kind"] == "batch":
+    kind = view.get("own_kind", view["kind"])
+    if view["skipped"] or kind in ("group", "batch"):
         return ""
-    return ticks.label(ticks.word_of(view["kind"], view["confirmed_by"], view.get("ticked")), lang)
+    return ticks.label(ticks.word_of(kind, view["confirmed_by"], view.get("ticked")), lang)
 
 
 def claim(tx: Transaction, task: Task, held: Attempt) -> GoalView:

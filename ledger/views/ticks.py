@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from typing import cast
 
 from sqlalchemy import func, select
 
 from long_term_task.ledger import limits
-from long_term_task.ledger.db.models import Goal
+from long_term_task.ledger.db.models import Goal, Task
 from long_term_task.ledger.db.transaction import Transaction
+from long_term_task.ledger.plans import graph
 from long_term_task.ledger.specs import kinds
 from long_term_task.ledger.types import Confirmation, Ticks
 
@@ -55,14 +56,26 @@ def count(tx: Transaction, task_ids: Collection[str]) -> Mapping[str, Ticks]:
     by = (*columns, Goal.result_json.is_not(None))
     query = select(*by, func.count()).filter_by(status="done", has_failed=None).group_by(*by)
     counts, ids = defaultdict[str, Counter[str]](Counter), list(task_ids)
+    with_subtasks = set[str]()
     for portion in limits.in_portions(ids):
         some = query.where(Goal.task_id.in_(portion), Goal.kind != "batch")
         for task_id, kind, stored, is_ticked, was_done, goals in tx.execute(some):
-            if was_done or kind != "group":
-                counts[task_id][word_of(kind, stored, is_ticked) if was_done else "skipped"] += (
-                    goals
-                )
+            if kind != "group":
+                word = word_of(kind, stored, is_ticked) if was_done else "skipped"
+                counts[task_id][word] += goals
+            elif was_done:
+                with_subtasks.add(task_id)
+    for task_id in with_subtasks:
+        counts[task_id].update(_words_of_groups(tx, tx.get_one(Task, task_id)))
     return {each: cast(Ticks, {key: counts[each][key] for key in _WORDS["en"]}) for each in ids}
+
+
+def _words_of_groups(tx: Transaction, task: Task) -> Iterator[str]:
+    """A group with a result did work of its own, and then waited for the subtasks that it made."""
+    query = select(Goal.settings, Goal.confirmed_by, Goal.is_ticked)
+    done = query.filter_by(task_id=task.id, kind="group", status="done", has_failed=None)
+    for settings, stored, is_ticked in tx.execute(done.where(Goal.result_json.is_not(None))):
+        yield word_of(graph.own_kind(settings, task.spec), stored, is_ticked)
 
 
 def in_words(ticks: Ticks, lang: str = "en") -> str:

@@ -38,6 +38,27 @@ def test_status_the_report_and_the_inbox_tell_ticks_apart(make, cli):
     assert confirmed(task)["tested"] is None
 
 
+@pytest.mark.parametrize(
+    ("goal", "settings", "word"),
+    [
+        ({"run": "true"}, {}, "command"),
+        ({}, {"handler": "true"}, "command"),
+        ({}, {"agent": "claude"}, "agent"),
+    ],
+)
+def test_a_goal_that_made_subtasks_is_still_its_own_workers_word(
+    make, manager, cli, goal, settings, word
+):
+    task = make([{"id": "a", **goal}], **settings)
+    token = on_goal(task, "a", lambda *at: attempts.begin(*at).token)
+    subtask = manager.create_subtask(task.id, "part")
+    with task._workspace.writing(task.id) as (tx, row):
+        attempts.complete(tx, row, attempts.require_open(tx, token), attempts.Output())
+    subtask.done("part")
+    shown = cli("status", task.id).out
+    assert f"1 done: 1 on the {word}'s word" in shown and f"[a]  (the {word}'s word)" in shown
+
+
 def test_a_check_that_is_added_while_its_goal_runs_is_not_taken_as_passed(make):
     task = make([{"id": "a", "run": "true"}])
     token = on_goal(task, "a", lambda *at: attempts.begin(*at, run_id=1).token)
