@@ -9,8 +9,9 @@ import pytest
 from long_term_task.ledger import outbox
 from long_term_task.ledger.db.models import Base
 from long_term_task.ledger.db.store import SCHEMA_VERSION
+from tests.ledger.execution.turns import spend
 from tests.ledger.transfer.rich import exported, import_path, rows
-from tests.support import REPOSITORY
+from tests.support import REPOSITORY, events_named
 
 FOLDERS = sorted((REPOSITORY / "tests" / "fixtures").glob("format-*"))
 each_format = pytest.mark.parametrize("folder", FOLDERS, ids=lambda folder: folder.name)
@@ -128,3 +129,36 @@ def test_work_that_was_under_way_in_format_2_carries_on(saved, ledger, tmp_path,
     (approval,) = review.next()
     review.approve("ok", seen=approval["seen"])
     assert review.is_completed
+
+
+@pytest.mark.parametrize(("kind", "limit"), [("usd", 5), ("tokens", 1000), ("runs", 10)])
+def test_a_budget_and_what_its_cycle_has_used_carry_on_from_format_2(
+    kind, limit, ledger, tmp_path, clock
+):
+    (tmp_path / "old").mkdir()
+    with closing(sqlite3.connect(tmp_path / "old" / "ledger.db")) as database:
+        database.executescript((FOLDERS[1] / "ledger.sql").read_text("utf-8"))
+        # The fixture has no budget. This cycle was warned at 80%, and an earlier one used more.
+        database.executescript(f"""
+            UPDATE ltt_tasks SET settings = json_set(settings, '$.budget.{kind}', {limit})
+                WHERE name = 'watch';
+            INSERT INTO ltt_attempts (token, task_id, goal_key, goal_id, goal_title, cycle, number,
+                    idempotency_key, started_at, ended_at, outcome, usd, tokens, agent_runs)
+                SELECT 'used', task_id, goal_key, goal_id, goal_title, 3, 1,
+                    'used', 1767744000, 1767744000, 'stopped', 4, 800, 8
+                FROM ltt_attempts WHERE id = 1;
+            UPDATE ltt_cycles SET warned_limits = json_object('{kind}', {limit}) WHERE number = 3;
+            UPDATE ltt_attempts SET usd = 6, tokens = 1200, agent_runs = 12 WHERE id = 1;
+        """)
+    clock.advance(2 * 86_400 + 3_600)
+    watch = ledger("old").get_task("watch")
+    shown = watch.describe()
+    assert shown["config"]["budget"] == {kind: limit}
+    assert shown["usage"] == {"usd": 4, "tokens": 800, "runs": 8}
+    assert shown["usage_total"] == {"usd": 10, "tokens": 2000, "runs": 20}
+
+    spend(watch, usd=0.5, tokens=100)
+    assert watch.status != "paused" and not events_named(watch, "budget_warning")
+    spend(watch, usd=0.5, tokens=100)
+    (event,) = events_named(watch, "budget_exceeded")
+    assert (watch.status, event["kind"], event["used"]) == ("paused", kind, limit)
