@@ -170,6 +170,23 @@ def idle(folder: Path) -> None:
             site.manager.create_task(f"task {number}", ["Look"], schedule="0 0 1 6 *")
         time.sleep(60)
         measure(pid, "100 steps, 200 scheduled tasks")
+        (plan := Path(site.env["HOME"], "plan.md")).write_text("# Plan\n- [ ] Look")
+        site.json("apply", str(plan))
+        print(f"  {'once it has read a task file':34}{megabytes(pid):5.0f} MB resident")
+        _switch_off(site, "task 100")
+
+
+def _switch_off(site: Site, name: str) -> None:
+    with api_of(site) as api:
+        found = api.get(f"/deployments/name/{site.json('status', name)['deployment']}").json()
+        path = f"/deployments/{found['id']}/schedules/{found['schedules'][0]['id']}"
+        api.patch(path, json={"active": False}).raise_for_status()
+    started = time.monotonic()
+    while site.json("check", name)["status"] != "paused" and time.monotonic() < started + 120:
+        time.sleep(0.2)
+    took = time.monotonic() - started
+    verdict = "met" if took <= 10 else "MISSED"
+    print(f"  {'a schedule is off, after':34}{took:5.1f} s   ≤ 10 s  {verdict}")
 
 
 class _Files(SimpleHTTPRequestHandler):

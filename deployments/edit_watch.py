@@ -1,7 +1,8 @@
 """Noticing within seconds that someone has edited or switched a task's schedule in Prefect.
 
-Prefect sends no event for that, and reading hundreds of deployments is slow. But it deletes the
-schedule's upcoming runs, so one count covers all the deployments that have some.
+This is for a server that takes no `edit_notes`. Prefect sends no event for such an edit, and
+reading hundreds of deployments is slow. But it deletes the schedule's upcoming runs, so one count
+covers all the deployments that have some.
 """
 
 from __future__ import annotations

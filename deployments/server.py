@@ -16,7 +16,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
-from long_term_task.deployments import heap, startup
+from long_term_task.deployments import edit_notes, heap, startup
 from long_term_task.deployments.connection import Connection, prefect_home
 from long_term_task.flows import internals
 from long_term_task.handlers import scratch
@@ -38,8 +38,8 @@ QUIET = {
     f"{_SERVICES}PAUSE_EXPIRATIONS_LOOP_SECONDS": "60",
     f"{_SERVICES}REPOSSESSOR_LOOP_SECONDS": "60",
     "PREFECT_SERVER_EVENTS_PROACTIVE_GRANULARITY": "PT10S",
-    # `EditWatch` needs a run left when one starts. A schedule that can't have as many within the
-    # horizon is worked out again every minute.
+    # Another ledger's `EditWatch` needs a run left when one starts. A schedule that can't have as
+    # many within the horizon is worked out again every minute.
     f"{_SERVICES}SCHEDULER_MIN_RUNS": "2",
     f"{_SERVICES}SCHEDULER_MAX_SCHEDULED_TIME": "P740D",
 }
@@ -160,7 +160,8 @@ def _serve(descriptor: int) -> None:
                     heap.trim()
                 await asyncio.sleep(0.5)
 
-    config = uvicorn.Config(app, log_level="warning", timeout_graceful_shutdown=2)
+    noting = edit_notes.taking(app, Path.cwd())
+    config = uvicorn.Config(noting, log_level="warning", timeout_graceful_shutdown=2)
     Server(config).run([socket.socket(fileno=descriptor)])
 
 

@@ -12,6 +12,8 @@ from sqlalchemy import select
 
 from long_term_task.backoff import backoff
 from long_term_task.blocks.base import workspace_of
+from long_term_task.deployments import edit_notes
+from long_term_task.deployments.connection import prefect_home
 from long_term_task.deployments.edit_watch import EditWatch
 from long_term_task.deployments.registry import Registry
 from long_term_task.deployments.service.loop import SOON, Loop
@@ -50,7 +52,7 @@ class Chores:
         self._store = self._workspace.store
         self._present_at = self._dropped_at = self._sync_at = 0.0
         self._forms, self._forms_at = Forms(registry.ledger), 0.0
-        self._edits, self._edits_at, self._blocks_at = EditWatch(self._store), 0.0, 0.0
+        self._edits_at = self._blocks_at = 0.0
         self._synced_revision: str | None = None
         self._is_pool_gone = False
         self._wake_ups: dict[str, tuple[float, int]] = {}  # When next, and how many so far.
@@ -59,6 +61,8 @@ class Chores:
 
     def add_to(self, loop: Loop, sync_listeners: Callable[[], None], *, own_server: bool) -> None:
         self._loop = loop
+        noted = partial(edit_notes.collect, prefect_home(self._store.work_dir))
+        self._edited = noted if own_server else EditWatch(self._store).edited
         self._starting = loop.add(self.start_runs, _ANYWAY_SECONDS)
         self._showing = loop.add(self.show_forms, _ANYWAY_SECONDS)
         self._syncing = loop.add(self.sync, _EDITS_SECONDS)
@@ -191,7 +195,7 @@ class Chores:
         if now >= self._blocks_at:
             self._blocks_at = now + _BLOCKS_SECONDS
             self._registry.restore_blocks()
-        edited = self._edits.edited()
+        edited = self._edited()
         while self._updated:
             edited.add(self._updated.pop())
         return edited

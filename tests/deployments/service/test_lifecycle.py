@@ -70,7 +70,6 @@ def test_work_goes_on_after_down_and_after_sigkill_of_the_service(own, project, 
     assert [each["reason"] for each in own.events(task, "goal_restarted")] == ["shutdown", "lost"]
 
 
-@pytest.mark.extended
 def test_a_schedule_survives_down_and_up_in_the_middle_of_a_goal(own, project, work_dir):
     goals = [each | {"retries": 0} for each in noting("a", "b", "c", b=GATED)]
     task = own.apply(goals, schedule="* * * * *")
@@ -86,7 +85,6 @@ def test_a_schedule_survives_down_and_up_in_the_middle_of_a_goal(own, project, w
     assert own.events(task, "task_failed") == own.events(task, "executor_orphaned") == []
 
 
-@pytest.mark.extended
 def test_two_work_directories_share_a_server_and_keep_their_own_runs(warm, api, project, tmp_path):
     mark = 'echo "$LTT_WORK_DIR${ONLY_IN_THE_SERVICE:+ shared}" > $LTT_GOAL_ID'
     other_dir = tmp_path / "other"
