@@ -45,13 +45,14 @@ def delete_old_runs(store: Store) -> bool:
         if ours := [run["id"] for run in found if run["parameters"].get("ledger") in ledgers]:
             break
         kept += [run["id"] for run in found]
+    # These first, as nothing would find them once their runs have gone.
+    of_runs = {"artifacts": {"flow_run_id": {"any_": ours}}}
+    while left := client.request("POST", "/artifacts/filter", json=of_runs).json():
+        for artifact in left:
+            client.delete_artifact(artifact["id"])
     # With the criteria again, as someone may just have pressed Retry.
     asked = {"flow_runs": old | {"id": {"any_": ours}}, "limit": _BATCH}
     path: Any = "/flow_runs/bulk_delete"
     deleted = client.request("POST", path, json=asked).json()["deleted"]
     log.action("flow_runs_expired", count=len(deleted))
-    of_runs = {"artifacts": {"flow_run_id": {"any_": deleted}}}
-    while deleted and (left := client.request("POST", "/artifacts/filter", json=of_runs).json()):
-        for artifact in left:
-            client.delete_artifact(artifact["id"])
     return bool(deleted)

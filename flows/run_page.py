@@ -15,7 +15,7 @@ from uuid import UUID
 
 import prefect
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.actions import ArtifactUpdate
+from prefect.client.schemas.actions import ArtifactCreate, ArtifactUpdate
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.exceptions import Pause
 from prefect.states import Paused, Running, Suspended
@@ -38,12 +38,18 @@ _tolerating_errors = partial(
     log.ignoring, "update the run's page in Prefect", Exception, level=logging.WARNING
 )
 
-Later = Callable[[Callable[[], None]], None]
-"""The service outlives a run, so it can write the last artifacts without anyone waiting."""
+Prepare = Callable[[], Callable[[], None]]
+"""Reads a run's last artifacts from the ledger, and returns what sends them to Prefect."""
+Later = Callable[[Prepare], None]
+"""The service outlives a run, so it can send them without anyone waiting."""
 
 
-def soon(work: Callable[[], None]) -> None:
-    threading.Timer(_POLL_SECONDS / 4, work).start()
+def soon(prepare: Prepare) -> None:
+    def show() -> None:
+        send = prepare()
+        send()
+
+    threading.Timer(_POLL_SECONDS / 4, show).start()
 
 
 class RunPage:
@@ -71,20 +77,27 @@ class RunPage:
         if self._stop.reason == "lost" or self._thread.is_alive():
             return
         if self._later:
-            self._later(self._show_ending)
+            self._later(self._prepare_ending)
         else:
-            self._show_ending()
+            self._prepare_ending()()
 
-    def _show_ending(self) -> None:
-        with _tolerating_errors():
-            self._show_progress()
-            with self._store.read() as tx:
-                task = tasks.find(tx, self._task.id, deleted=True)
-                report = artifacts.report_of(self._store, tx, task, self._flow_run.id)
-                diff = artifacts.diff_of(tx, task, self._flow_run.id)
-            self._client.create_artifact(report)
-            if diff:
-                self._client.create_artifact(diff)
+    def _prepare_ending(self) -> Callable[[], None]:
+        made: list[ArtifactCreate | None] = []
+        with _tolerating_errors(), self._store.read() as tx:
+            task = tasks.find(tx, self._task.id, deleted=True)
+            made.append(artifacts.progress_of(tx, task, self._flow_run.id))
+            made.append(artifacts.report_of(self._store, tx, task, self._flow_run.id))
+            made.append(artifacts.diff_of(tx, task, self._flow_run.id))
+
+        def send() -> None:
+            with _tolerating_errors():
+                for artifact in filter(None, made):
+                    if artifact.type == "progress":
+                        self._send_progress(artifact)
+                    else:
+                        self._client.create_artifact(artifact)
+
+        return send
 
     def why_terminated(self, error: BaseException) -> Stop:
         """A worker sends the same signal for a Cancel as for its own shutdown."""
@@ -161,6 +174,9 @@ class RunPage:
         with self._store.read() as tx:
             task = tasks.find(tx, self._task.id, deleted=True)
             progress = artifacts.progress_of(tx, task, self._flow_run.id)
+        self._send_progress(progress)
+
+    def _send_progress(self, progress: ArtifactCreate) -> None:
         if self._progress_id is None:
             self._progress_id = self._client.create_artifact(progress).id
         elif progress.description != self._shown:

@@ -57,7 +57,7 @@ class Chores:
         self._is_pool_gone = False
         self._wake_ups: dict[str, tuple[float, int]] = {}  # When next, and how many so far.
         self._heard_at = self._name_soon_until = 0.0
-        self._updated = set[str]()
+        self._updated, self._unsynced = set[str](), set[str]()
 
     def add_to(self, loop: Loop, sync_listeners: Callable[[], None], *, own_server: bool) -> None:
         self._loop = loop
@@ -172,14 +172,14 @@ class Chores:
         if self._is_pool_gone and server:
             self._registry.register(server)
             self._is_pool_gone = False
-        edited = self._look_for_edits()
+        edited = self._unsynced = self._unsynced | self._look_for_edits()
         is_changed = edited or revision != self._synced_revision
         if is_changed or time.monotonic() >= self._sync_at:
             with locks.try_hold(self._store, "sync", 600) as ours:
                 if not ours:
-                    self._updated |= edited
                     return None
                 self._registry.sync(edited)
+            self._unsynced = set()
             self._synced_revision, self._sync_at = revision, time.monotonic() + _SYNC_SECONDS
         if is_changed:  # Prefect makes a changed deployment's runs within a few seconds.
             was_soon = time.monotonic() < self._name_soon_until

@@ -33,7 +33,7 @@ from long_term_task.blocks.base import document_name, workspace_of
 from long_term_task.flows import internals, maintenance, queries, recovery, requests
 from long_term_task.flows.advance import ServiceRun, advance, service_run
 from long_term_task.flows.names import WORK_POOL
-from long_term_task.flows.run_page import soon
+from long_term_task.flows.run_page import Prepare, soon
 from long_term_task.ledger.db.models import RUN_BY_LTT, Task
 from long_term_task.ledger.errors import AmbiguousError, InvalidInputError, NotFoundError
 from long_term_task.ledger.execution import places
@@ -87,16 +87,20 @@ class Worker:
         return _WAITING_SECONDS
 
     def finish_pages(self) -> None:
-        """Write the artifacts that were put off, unless runs are waiting to start again."""
-        while self._put_off and not self.is_starting_runs:
-            self._put_off.popleft()()
+        """Send the artifacts that were put off, unless runs are waiting to start again."""
+        while self._stop.reason or not self.is_starting_runs:
+            try:
+                send = self._put_off.popleft()
+            except IndexError:
+                return
+            send()
 
-    def _later(self, work: Callable[[], None]) -> None:
+    def _later(self, prepare: Prepare) -> None:
         """Artifacts are a quarter of a short run's cost, so in a crowd the other runs go first."""
-        if self.is_starting_runs:
-            self._put_off.append(work)
+        if self.is_starting_runs or self._put_off:
+            self._put_off.append(prepare())
         else:
-            soon(work)
+            soon(prepare)
 
     def stop(self, seconds: float) -> None:
         """The runs end as shut down, so they spend no retry."""
@@ -105,6 +109,10 @@ class Worker:
         deadline = time.monotonic() + seconds
         for thread in list(self._executions):
             thread.join(max(deadline - time.monotonic(), 0))
+        # In a thread, as a request to a server that has gone would outlast the deadline.
+        finishing = threading.Thread(target=self.finish_pages, daemon=True)
+        finishing.start()
+        finishing.join(max(deadline - time.monotonic(), 0))
 
     def _seconds_to_wait(self) -> float:
         """Taking runs writes, and costs far more than looking. The pool needs it to stay Ready."""
