@@ -41,13 +41,16 @@ _ONE_FORM = {
 # A match that has these on its two sides, where \0 is, begins or ends inside a word or a number.
 _CUT = re.compile(
     rf"(?:{_LETTER}|\d)\0(?:{_LETTER}|\d)|\d[.,/:^-]\0\d|\d\0[.,/:^-]\d|\s\.\0\d|n\0't"
-    r"|(?<![\d.,])\d{1,3}(?:\0[ ']|[ ']\0)\d{3}(?!\d)"
     rf"|{_NUMERAL}(?:\0[点點]?|[点點]\0){_NUMERAL}|(?:[负負]|零下)\0(?:\d|{_NUMERAL})"
     rf"|\d\s?\0\s?(?:[%百千万萬亿億]|(?:[mb]|tr)illion|thousand)"
     r"|(?<![a-z\d])-(?:\0[$€£¥]?|[$€£¥]\0)\d"
 )
-# Words that begin like a negation, and negate nothing after them.
-_NOT_A_NO = "不[仅僅但断斷同少过過管论論久错錯]|未[来來]|非[常洲]|[无無][论論线線数數]"
+# Negations of a verb. A bare 不, 无 or 非 also stands in many nouns, such as 无人机 and 南非.
+_VERBAL_NO = (
+    "不(?:[能会會再需要用必是予应應该該]|得(?!不)|可(?![思抗避或])|允[许許]|支持|提供|包[含括])"
+    "|[无無][法需须須]|[没沒][有能]|未[能曾]|[并並]非|[尚并並从從暂暫]未(?![来來])"
+    "|[并並暂暫绝絕]不(?![断斷])|勿|禁止|[严嚴]禁|拒[绝絕]"
+)
 # A negation, and the small words that can stand between it and what it negates.
 _NO_BEFORE = re.compile(
     r"(?:(?:\b(?:not|no|never|cannot|unable|without|neither|nor)|n't)[ *_]+"
@@ -55,7 +58,7 @@ _NO_BEFORE = re.compile(
     r"|able|allowed|going|have|need|required) +){0,3}"
     r"|\b(?:non|un)-|[不未没沒无無非](?:[再是会會能有法可以予曾被太得]|正式|完全|一定){0,3} *"
     # Too many Chinese words can stand there to list, so the next few characters all count.
-    rf"|(?!{_NOT_A_NO})(?:[不未没沒无無非勿]|禁止|[严嚴]禁|拒[绝絕])[\u4e00-\u9fff]{{0,6}})"
+    rf"|(?:{_VERBAL_NO})[\u4e00-\u9fff]{{0,6}})"
     rf"(?: *{_IMAGE} *)*['*_]*\Z"
 )
 _NO_AFTER = re.compile(rf"(?<=[a-z]) +(?:{_IMAGE} +)*(?:not|no longer|never)\b")
@@ -141,7 +144,9 @@ def _is_whole(shown: str, text: str, start: int, end: int) -> bool:
     if following := _NEW_LINE.search(shown, end, last):
         last = following.start()
     for at in (start, end):
-        if _CUT.search(f"{text[max(at - 5, first) : at]}\0{text[at : min(at + 9, last)]}"):
+        if any(each.start() < at < each.end() for each in _GROUPED.finditer(shown, first, last)):
+            return False
+        if _CUT.search(f"{text[max(at - 3, first) : at]}\0{text[at : min(at + 9, last)]}"):
             return False
     return not (_NO_BEFORE.search(text, first, start) or _NO_AFTER.match(text, end, last))
 
