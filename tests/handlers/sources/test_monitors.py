@@ -408,3 +408,10 @@ def test_only_a_small_batch_of_pages_is_kept_as_previous(watch, site, chars, is_
     monitor = watch(USE, **pages(site, 2))
     cycles(monitor, site, "a" * chars, "b", kind="text/plain")
     assert ("look" in monitor.given["previous"]) == is_kept
+
+
+@pytest.mark.parametrize(("only_new", "new"), [(True, ["Mug"]), ("@", None)])
+def test_a_cards_image_is_a_change_but_makes_it_no_other_item(watch, site, only_new, new):
+    cards = [f'<p class=card>Mug <img alt="{each}">' for each in ("Sold out", "In stock")]
+    monitor = watch(USE, select=".card", only_new=only_new)
+    assert cycles(monitor, site, *cards) == [["Mug"], new]

@@ -193,6 +193,12 @@ def test_a_logo_alone_is_no_text_unless_it_is_selected(site):
         result(site)
 
 
+def test_a_selected_item_has_the_text_by_which_release_1_1_knew_it(site):
+    card = '<p class=card><img alt="Blue mug">Blue mug 1&nbsp;200 <button disabled>Buy</button>'
+    site.give(card, "text/html")
+    assert result(site, ".card") == ["Blue mug 1 200 Buy"]
+
+
 def test_ignore_leaves_out_elements_and_patterns(site):
     site.give("<p>Pro $20 <i class=ad>Buy!</i><p>Updated 5 minutes ago<p class=ad>Buy", "text/html")
     ignore = [".ad", r"/updated \d+ minutes ago/i"]

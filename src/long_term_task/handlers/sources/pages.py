@@ -59,18 +59,24 @@ class Page:
         return [] if all(map(_ONLY_IMAGES.fullmatch, lines_of(view))) else view
 
     def select(self, selector: str) -> list[tuple[str, str]]:
-        """Each match's text, and that text with the addresses of its links."""
+        """Each match's text, and what is compared: also its images, states and links.
+
+        The text is an item's identity, so it has an image only for want of anything else.
+        """
         wanted = _ATTRIBUTE.fullmatch(selector)
         nodes = self._matches(wanted[1] if wanted else selector)
         nodes = [each for each in dict.fromkeys(nodes) if self._is_seen(each)]
         if wanted:
             values = (self._attribute(node, wanted[2].lower()) for node in nodes)
             return [(each, each) for each in values if each]
-        texts = (
-            (node, "\n".join(lines_of(_Text(self._unseen, self._ignored).of(node))))
+        return [
+            (self._text(node, is_plain=True) or text, " ".join([text, *self._links(node)]))
             for node in nodes
-        )
-        return [(text, " ".join([text, *self._links(node)])) for node, text in texts if text]
+            if (text := self._text(node))
+        ]
+
+    def _text(self, node: LexborNode, *, is_plain: bool = False) -> str:
+        return "\n".join(lines_of(_Text(self._unseen, self._ignored, is_plain=is_plain).of(node)))
 
     def _attribute(self, node: LexborNode, name: str) -> str:
         value = (node.attrs.get(name) or "").strip()
@@ -129,8 +135,9 @@ def _line_of(node: LexborNode | None) -> Iterator[LexborNode]:
 class _Text:
     """Lays a tree out in lines, and notes which of them are the entries of one list."""
 
-    def __init__(self, unseen: set[int], ignored: Ignored) -> None:
+    def __init__(self, unseen: set[int], ignored: Ignored, *, is_plain: bool = False) -> None:
         self._unseen, self._ignored = unseen, ignored
+        self._is_plain = is_plain  # Without images, `[disabled]` and no-break spaces.
         self._levels: list[View] = [[]]
         self._pieces: list[str] = []
         self._lists: dict[object, list[View]] = {}
@@ -165,21 +172,27 @@ class _Text:
             return self._end_line
         if tag in _SET_APART:
             self._pieces.append(" ")
-            return partial(self._pieces.append, _state_of(node))
+            return partial(self._pieces.append, self._state_of(node))
         if tag in _STRUCK and not self._is_struck:
             self._pieces.append(_STRIKE)
             self._is_struck = True
             return self._end_struck
         if tag == "input" and node.attrs.get("type") in ("submit", "button"):
             label = node.attrs.get("value")
-            self._pieces.append(f" [{label}]{_state_of(node)}" if label else "")
+            self._pieces.append(f" [{label}]{self._state_of(node)}" if label else "")
         elif tag == "img" or (tag == "input" and node.attrs.get("type") == "image"):
-            self._pieces.append(_image(node))
+            self._pieces.append("" if self._is_plain else _image(node))
         elif tag in ("sup", "sub", "ins"):
             before = next((each for each in reversed(self._pieces) if each), "")
             if before[-1:].isdigit() and node.text()[:1].isdigit():
                 self._pieces.append("^" if tag == "sup" else " ")
         return None
+
+    def _state_of(self, control: LexborNode) -> str:
+        if self._is_plain or control.tag in ("td", "th"):
+            return " "
+        is_off = "disabled" in control.attrs or control.attrs.get("aria-disabled") == "true"
+        return " [disabled] " if is_off else " "
 
     def _write(self, text: str) -> None:
         first, *rest = text.split("\n") if self._preformatted else (text,)
@@ -197,7 +210,7 @@ class _Text:
         self._pieces[:] = [_STRIKE] * self._is_struck
         plain = written.rstrip() if self._preformatted else " ".join(written.split())
         line = self._ignored.without(plain)
-        if line == plain and not (self._preformatted or written.isascii()):
+        if line == plain and not (self._is_plain or self._preformatted or written.isascii()):
             # A no-break space tells the number 20 500 from two cells.
             line = _SPACES_BUT_IN_NUMBERS.sub(" ", written).strip()
         if line:
@@ -227,13 +240,6 @@ class _Text:
         else:
             self._lists[kind] = [entry]
             above.append(self._lists[kind])
-
-
-def _state_of(control: LexborNode) -> str:
-    if control.tag in ("td", "th"):
-        return " "
-    is_off = "disabled" in control.attrs or control.attrs.get("aria-disabled") == "true"
-    return " [disabled] " if is_off else " "
 
 
 def _image(node: LexborNode) -> str:
