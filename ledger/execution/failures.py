@@ -62,10 +62,14 @@ def done_and_failed(tx: Transaction, task: Task) -> tuple[int, int]:
     """`current_step` also counts what failed, and the steps that were skipped for it."""
     if not (ended := of_cycle(tx, task)):
         return task.current_step, 0
-    failed = select(Goal.id).filter_by(has_failed=True, task_id=task.id).correlate(None)
-    is_skipped = Goal.parent_id.in_(failed) & Goal.result_json.is_(None)
-    settled = select(func.count()).select_from(Goal).filter_by(task_id=task.id, status="done")
-    not_done = tx.scalar(settled.where(Goal.has_failed.is_(True) | is_skipped)) or 0
+    is_empty = Goal.result_json.is_(None)
+    goals = select(Goal.id, Goal.parent_id, Goal.status, Goal.has_failed, is_empty)
+    in_order = goals.filter_by(task_id=task.id).order_by(Goal.position)  # Parents come first.
+    family, not_done = set[str](), 0
+    for goal_id, parent_id, status, has_failed, has_no_result in tx.execute(in_order):
+        if has_failed or parent_id in family:
+            family.add(goal_id)
+            not_done += status == "done" and bool(has_failed or has_no_result)
     return task.current_step - not_done, len(ended)
 
 

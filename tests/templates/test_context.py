@@ -37,3 +37,10 @@ def test_a_failed_items_steps_are_not_counted_as_done(make, cli, lang, count):
     task.done("each.2.get")
     task.done("each.2.use")
     assert count in cli("context", task.id).out
+
+
+def test_nothing_that_a_failure_skipped_is_counted_as_done_at_any_depth(make, cli):
+    steps = [{"id": "a", "retries": 0}, {"id": "b", "goals": [{"id": "b1"}, {"id": "b2"}]}]
+    task = make([{"id": "part", "on_failure": "continue", "goals": steps}, "Last"])
+    task.fail("a", error="It is gone.")
+    assert "0/6 goals done, 1 failed" in cli("context", task.id).out
