@@ -28,6 +28,7 @@ _LOOSE_KEY_LINE = re.compile(r"[\s*_`]*(?P<key>[A-Za-z]+)[\s*_`]*[:：](?P<value
 _GATE_IS_ON = re.compile(
     r"(?i)[\s*_`]*(?P<key>approval|verify)[\s*_`]*[:：][\s*_`]*(?:true|yes|required|needed)[\s*_`.]*"
 )
+_FIELD = re.compile(r"[*_]*`\w+`[\s*_]*[:：]")
 _NO = ("false", "no", "none", "n/a", "not required", "not needed")
 _ITEM_KEYS = [key for key in spec.keys_of(GoalSpec) if key not in ("title", "goals")]
 _GATE_KEYS = ("check", "approval", "protect")
@@ -49,12 +50,17 @@ class Checklist:
             self._front = Document("\n" + found["keys"])
             text = "\n" * found[0].count("\n") + text[found.end() :]
         keys = self._task_keys((self._front and self._front.data) or {})
-        self._top = outline.read(text)
+        self._top, drawn = outline.read(text)
         self.first_heading = next((each.title for each in self._top.walk() if each.level), "")
         title = steps.take_title(self._top)
         steps.mark(self._top)
         self._skip_optional()
-        if lines := steps.left_as_text(self._top):
+        if drawn:
+            self.notes.append(
+                f"The drawn box at line {', '.join(map(str, drawn[:_OPTIONAL_SHOWN]))} is read as "
+                "text, since the file has typed ones. If it is work, write `- [ ] Title`."
+            )
+        if lines := [each for each in steps.left_as_text(self._top) if each not in drawn]:
             self.notes.append(
                 f"The list or bullet at line {', '.join(map(str, lines[:_OPTIONAL_SHOWN]))} has no "
                 "box, so it is read as text. If it is work, write `- [ ] Title`."
@@ -158,10 +164,11 @@ class Checklist:
         else:
             candidates = {item.line: item.title for item in block.items}
             # Among other bullets, `id: text` describes a field of what is to be built.
-            others = (text for text in candidates.values() if not _GATE_IS_ON.fullmatch(text))
-            found = [_KEY_LINE.fullmatch(text) for text in others]
-            are_keys = all(each and each["key"] in _ITEM_KEYS for each in found)
-            known = _ITEM_KEYS if are_keys else [*_GATE_KEYS]
+            others = {number for number, text in candidates.items() if not _is_key(text)}
+            known = [*_GATE_KEYS] if others else _ITEM_KEYS
+            for number, text in list(candidates.items()):
+                if _FIELD.match(text) and others - {number}:  # So does "`check`: text".
+                    del candidates[number]
         for number, text in candidates.items():
             if pair := self._key_in(text, number, known):
                 if pair[0] in keys:
@@ -184,11 +191,11 @@ class Checklist:
             return None
         # Not read as a key, since "`check`: tests the input" would then be run by a shell.
         is_meant = key in _GATE_KEYS or (key in known and key != "verify" and "`" not in text)
-        if is_meant or key.lower() == "approval":
-            form = "approval: true" if key.lower() == "approval" else f"{key}: VALUE"
+        if is_meant:
+            form = "approval: true" if key == "approval" else f"{key}: VALUE"
             raise InvalidInputError(
                 f"line {line}: This looks like a key. Write it as `{form}`, with that space and "
-                "no marks around it. If this line is prose, leave out the colon."
+                f"no marks around it. {_IF_PROSE}"
             )
         is_unknown = exact and key.islower() and key not in _ITEM_KEYS
         if is_unknown and (meant := _nearest(key, _GATE_KEYS)):
@@ -197,7 +204,14 @@ class Checklist:
             )
         if key.lower() == "check":
             self.notes.append(f"Line {line} is read as prose. To have it run, write `check:`.")
+        elif key.lower() == "approval":
+            self.notes.append(f"Line {line} is read as prose. To be asked, write `approval: true`.")
         return None
+
+
+def _is_key(text: str) -> bool:
+    found = _KEY_LINE.fullmatch(text)
+    return bool(_GATE_IS_ON.fullmatch(text) or (found and found["key"] in _ITEM_KEYS))
 
 
 def _value(key: str, text: str, line: int) -> Any:

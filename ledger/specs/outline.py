@@ -70,17 +70,22 @@ class Entry:
             yield from child.walk()
 
 
-def read(text: str) -> Entry:
-    return _Reader(text).top
+def read(text: str) -> tuple[Entry, list[int]]:
+    """Also the lines whose drawn boxes stay text: beside typed ones, they are often a legend."""
+    text = _COLOUR.sub("", text)  # A plan that was copied from a terminal.
+    reader, typed = _Reader(text, text), _with_typed_boxes(text)
+    if typed != text and not reader.top.has_boxes:
+        return _Reader(text, typed).top, []
+    pairs = enumerate(zip(text.split("\n"), typed.split("\n"), strict=True), start=1)
+    return reader.top, [n for n, (old, new) in pairs if old != new and n not in reader.examples]
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
+    def __init__(self, written: str, text: str) -> None:
         from markdown_it import MarkdownIt, tree
 
-        text = _COLOUR.sub("", text)  # A plan that was copied from a terminal.
-        self._written = text.split("\n")
-        text = _with_typed_boxes(text)
+        self._written = written.split("\n")
+        self.examples: set[int] = set()  # The lines of fences and comments.
         text = _LINE_START.sub(lambda start: re.sub(r"[^\S\t]", " ", start[0]), text)
         text = _LOOSE_ITEM.sub(r"\1- ", text)
         parser = MarkdownIt("commonmark", {"maxNesting": _MOST_NESTING})
@@ -166,7 +171,8 @@ class _Reader:
                         f"line {_line(node)}: This is never closed, so it hides the items after "
                         f"it. End it with {node.markup or '-->'} on a line of its own."
                     )
-                known.update(range(node.map[0] + 1, node.map[1] + 1))
+                self.examples.update(range(node.map[0] + 1, node.map[1] + 1))
+        known |= self.examples
         for number, line in enumerate(lines, start=1):
             if number not in known and _LOOKS_LIKE_ITEM.match(line):
                 raise InvalidInputError(

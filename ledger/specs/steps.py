@@ -32,11 +32,8 @@ _VERIFYING = re.compile(
     r"|\bbefore\s(?:you\s)?(?:merg|commit|releas|ship)|^\W*(?:review|qa|sign-?off)\W*$"
 )
 _NOT_NOW = re.compile(
-    rf"(?i)(?:{_NUMBER})?\W*(?:non-goals|post-mvp|后续(?:计划|优化)"
-    r"|(?:future(?:\s(?:work|scope|roadmap|(?:enhancement|improvement|consideration|extension|idea"
-    r"|feature|plan|task|step|phase|item|release|version|iteration|optimi[sz]ation|direction)s?))?"
-    r"|out\sof\sscope(?:\s(?:items|for\s.*))?|未来(?:的?(?:工作|计划|规划|展望|优化|改进|扩展|功能))?)"
-    r"(?:\W*$|[\s*]*[(（:：/&,–—]|\s(?:-|and)\s)"
+    rf"(?i)(?:{_NUMBER})?\W*(?:future\b(?![\s-]proof)|out\sof\sscope|non-goals|post-mvp"
+    r"|未来|后续(?:计划|优化)"
     r"|(?:not\sdoing|won['’]?t\s(?:do|fix)|cancell?ed|roll-?back(?:\s(?:plan|steps|procedure))?"
     r"|不做|回滚(?:方案|计划|步骤)?)\W*(?:[(（].*)?$)"
 )

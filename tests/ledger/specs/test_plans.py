@@ -76,8 +76,7 @@ def test_every_mark_is_a_box_and_only_a_tick_is_done(apply):
         ("- ⬜ Dump\n  - ✅ It is fast", ["- Dump"]),
         ("## Step 1: Dump\n- ✅ It is fast", ["- Step 1: Dump"]),
         ("## Future-proof the API\n- [ ] Dump", ["- Future-proof the API", "  - Dump"]),
-        ("## Future dates\n- [ ] Dump", ["- Future dates", "  - Dump"]),
-        ("## 未来日期校验\n- [ ] Dump", ["- 未来日期校验", "  - Dump"]),
+        ("## Future proofing\n- [ ] Dump", ["- Future proofing", "  - Dump"]),
         ("1. Dump\n2. Load", ["- Dump", "- Load"]),
         ("1. [x] Dump\n2. Load", ["x Dump", "- Load"]),
         ("## [x] Dump\n## [ ] Load", ["x Dump", "- Load"]),
@@ -106,11 +105,27 @@ def test_what_the_plan_rules_out_is_not_done(apply):
 
 @pytest.mark.parametrize(
     "heading",
-    ["Future", "5. Future Enhancements (v2)", "**Future work**", "Out of scope", "未来计划"],
+    [
+        *("Future", "5. Future Enhancements (v2)", "**Future work**", "Out of scope", "未来计划"),
+        *("Out of scope in v1", "Out of scope features", "Future enhancements for v2"),
+        *("Future Work Items", "Future goals", "Future Nice-to-haves", "未来版本"),
+    ],
 )
 def test_a_heading_for_later_makes_its_items_optional(apply, heading):
     with pytest.warns(UserWarning, match="line 4: Skins"):
         assert outline(apply(f"# F\n- [ ] Ship\n## {heading}\n- [ ] Skins")) == ["- Ship"]
+
+
+@pytest.mark.parametrize(
+    ("text", "lines"),
+    [
+        ("Legend:\n- ⬜ Not started\n- ✅ Done", "3, 4"),
+        ("## Status\n⬜ Not started\n```\n⬜ An example\n```", "3"),
+    ],
+)
+def test_drawn_boxes_beside_typed_ones_are_named_and_are_no_goals(apply, text, lines):
+    with pytest.warns(UserWarning, match=f"drawn box at line {lines} is read as text"):
+        assert outline(apply(f"# F\n{text}\n## Work\n- [ ] Ship")) == ["- Work", "  - Ship"]
 
 
 def test_lists_that_explain_the_plan_or_a_step_are_not_named(apply, recwarn):
@@ -130,6 +145,22 @@ def test_lists_that_explain_the_plan_or_a_step_are_not_named(apply, recwarn):
 )
 def test_an_approval_is_one_however_it_is_written(apply, line):
     assert goals_of(apply(f"- [ ] Review\n  {line}"))["Review"]["kind"] == "approval"
+
+
+@pytest.mark.parametrize(
+    "field", ["`check`: validates the config", "`approval`: required", "`verify`: true"]
+)
+def test_a_keys_name_in_a_list_of_fields_is_prose(apply, field):
+    goal = goals_of(apply(f"- [ ] Build\n  - `name`: text\n  - {field}"))["Build"]
+    assert (goal["kind"], goal.get("check"), goal["verify"]) == ("caller", None, False)
+    assert goal["acceptance"] == f"- `name`: text\n- {field}"
+
+
+def test_a_capital_makes_prose_of_an_approval_with_a_warning(apply):
+    line = "Approval: by the CFO before launch"
+    with pytest.warns(UserWarning, match="Line 2 is read as prose.*`approval: true`"):
+        goal = goals_of(apply(f"- [ ] Build\n  {line}"))["Build"]
+    assert (goal["kind"], goal["acceptance"]) == ("caller", line)
 
 
 def test_a_gate_in_bold_leaves_the_keys_beside_it_keys(apply):
@@ -222,7 +253,7 @@ def test_another_tools_keys_are_named_and_a_long_item_is_kept_whole(apply):
         ("- [ ] a\n  **check:** make test", "line 2: .*Write it as `check: VALUE`"),
         ("- [ ] a\n  - b\n  - `check: make test`", "line 3: .*Write it as `check: VALUE`"),
         ("- [ ] a\n  **run**: make", "line 2: .*Write it as `run: VALUE`"),
-        ("- [ ] a\n  Approval: by Ann", "line 2: .*Write it as `approval: true`"),
+        ("- [ ] a\n  **approval**: by Ann", "line 2: .*`approval: true`.*with a capital"),
         ("- [ ]* a", "All its items are optional"),
     ],
 )
