@@ -37,7 +37,7 @@ help:
 	@echo 'make test-all  also those that need PostgreSQL, a browser, Claude Code or Codex'
 	@echo 'make lint      run ruff, mypy and import-linter'
 	@echo 'make docs      write the generated reference pages'
-	@echo 'make bench     measure speed, in about half an hour (BENCH=cold for one section)'
+	@echo 'make bench     measure speed, in about 45 minutes (BENCH=cold for one section)'
 	@echo 'make chaos     run tasks through kills, sleeps and clock steps'
 
 setup: $(STAMP)
