@@ -195,7 +195,7 @@ def test_a_ledger_block_is_restored_and_opens_no_other_ledger(
 ):
     def spoil():
         path = f"/block_documents/{Ledger.load(registry.label)._block_document_id}"
-        change = {"data": {"work_dir": str(tmp_path / "elsewhere")}}
+        change = {"data": {"work_dir": str(tmp_path / "elsewhere"), "database_url": None}}
         on_prefect.delete(path) if fault == "deleted" else on_prefect.patch(path, json=change)
 
     spoil()

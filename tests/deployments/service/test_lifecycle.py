@@ -1,5 +1,6 @@
 """Services that the tests start, stop and kill."""
 
+import json
 import os
 import signal
 import socket
@@ -15,10 +16,10 @@ pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 def test_two_ups_at_once_give_one_service_and_down_leaves_no_process(own, project, work_dir):
     both = [own.start("up", "--json") for _ in range(2)]
-    (shown,) = {each.communicate()[0] for each in both}
+    shown = [each.communicate()[0] for each in both]
     assert [each.returncode for each in both] == [0, 0], shown
     first, api = own.json("up"), Api(own)
-    assert str(first["pid"]) in shown
+    assert [json.loads(each)["pid"] for each in shown] == [first["pid"]] * 2
 
     task = own.apply(noting("a", a=GATED))
     client = own.start("exec", task)
