@@ -141,8 +141,14 @@ def rewind(tx: Transaction, task: Task) -> None:
     tx.execute(ahead.values(reason=_EARLY + func.coalesce(Slot.reason, "")))
     if task.next_slot_at and task.next_slot_at > after:
         task.next_slot_at = schedule.next_slot(task.spec.schedule, task.timezone, after)
-    if task.due_slot_at and task.due_slot_at > tx.now:
+    if (due := task.due_slot_at) and due > tx.now:
         task.due_slot_at = None
+        # An earlier step back made it due. If the later records count again, so must it.
+        if tx.scalar(
+            select(Slot.due_at).where(Slot.task_id == task.id, Slot.due_at > due).limit(1)
+        ):
+            merged = {"outcome": "merged", "reason": f"{_EARLY}not_running", "cycle": task.cycle}
+            tx.merge(Slot(task_id=task.id, due_at=due, **merged))
         last = tx.scalar(_latest(task).limit(1))
         if last and (last.reason, last.cycle) == ("not_running", task.cycle):
             task.due_slot_at = last.due_at  # It has really come, and was merged into that one.

@@ -100,6 +100,15 @@ def test_a_clock_that_was_behind_leaves_the_record_of_slots_as_it_was(make, cloc
     assert task.is_completed and (task.describe()["slots"], missed(task)) == before
 
 
+@pytest.mark.parametrize("leap", [[8], [1] * 8])
+def test_several_steps_back_lose_no_slot(make, clock, leap):
+    task = make(goals("a"), schedule="hourly")
+    for hours in (10.5, -2, -2, -2, *leap):
+        clock.advance(hours * HOUR)
+        task.check()
+    assert counts(task) == (0, 11, 0)  # The twelfth is due.
+
+
 def test_a_leap_of_decades_records_only_the_latest_slots(make, clock, monkeypatch):
     monkeypatch.setattr(schedule, "MOST_SLOTS", 100)
     task = make(goals("a"), schedule="* * * * *")
