@@ -16,7 +16,7 @@ from prefect.context import FlowRunContext
 
 from long_term_task.blocks import Ledger
 from long_term_task.blocks.base import workspace_of
-from long_term_task.flows import artifacts, mirror, recovery, requests, state_changes
+from long_term_task.flows import mirror, recovery, requests, state_changes
 from long_term_task.flows.awake import staying_awake
 from long_term_task.flows.executor import Executor
 from long_term_task.flows.goal import RunLease
@@ -285,7 +285,7 @@ def _final_state(ledger: Ledger, task_id: str, outcome: Outcome) -> State[Any]:
     store = workspace_of(ledger).store
     with store.read() as tx:
         task = tasks.find(tx, task_id, deleted=True)
-        message = f"{artifacts.count_of(tx, task)}. {waits.next_step(tx, task)}"
+        message = f"{failures.count_in_words(tx, task, 'goals')}. {waits.next_step(tx, task)}"
         passed_over = failures.to_tell(tx, task) if outcome == "completed" else []
     if passed_over:  # The run is green all the same.
         ids = ", ".join(goal.id for goal in passed_over[:_FAILURES_NAMED])

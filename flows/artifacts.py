@@ -18,13 +18,8 @@ from long_term_task.templates import markdown, report
 _GOALS_IN_REPORT = 200
 
 
-def count_of(tx: Transaction, task: Task) -> str:
-    done, failed = failures.done_and_failed(tx, task)
-    return f"{done}/{task.total_steps} goals" + (f", {failed} failed" if failed else "")
-
-
 def progress_of(tx: Transaction, task: Task, flow_run_id: UUID | None = None) -> ArtifactCreate:
-    about = count_of(tx, task)
+    about = failures.count_in_words(tx, task, "goals")
     return _artifact("progress", task, "progress", round(task.percent, 1), about, flow_run_id)
 
 

@@ -103,7 +103,9 @@ def slow_server_polling() -> None:
         read = Subscription.get_message
 
         async def read_patiently(self: Any, timeout: float | None) -> Any:
-            if (message := await read(self, timeout and 0)) is None and timeout:
+            if not timeout:
+                return await read(self, timeout)
+            if (message := await read(self, 0)) is None:
                 await asyncio.sleep(2)
             return message
 

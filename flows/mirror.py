@@ -41,7 +41,6 @@ from long_term_task.templates import markdown
 _BATCH = 200
 # Older events are history, to which no automation should react.
 _OLDEST_SECONDS = 7 * 86_400
-_RECENT = {"limit": 10}
 _IN_THE_REPORT = ("goal_completed", "task_failed", "plan_changed")
 
 
@@ -166,7 +165,7 @@ def _show_report(store: Store, event: Event) -> None:
         client.create_artifact(artifact)
         # These belong to no run, so they would never expire with one.
         asked = {"artifacts": {"key": {"any_": [artifact.key]}}, "sort": "CREATED_DESC"}
-        versions = client.request("POST", "/artifacts/filter", json=asked | _RECENT).json()
+        versions = client.request("POST", "/artifacts/filter", json=asked | {"limit": 10}).json()
         for earlier in versions[1:]:
             if not earlier["flow_run_id"]:
                 with suppress(ObjectNotFound):

@@ -73,6 +73,12 @@ def done_and_failed(tx: Transaction, task: Task) -> tuple[int, int]:
     return task.current_step - not_done, len(ended)
 
 
+def count_in_words(tx: Transaction, task: Task, unit: str) -> str:
+    """Such as `20/21 goals, 1 failed`, where `unit` is "goals"."""
+    done, failed = done_and_failed(tx, task)
+    return f"{done}/{task.total_steps} {unit}" + (f", {failed} failed" if failed else "")
+
+
 def to_tell(tx: Transaction, task: Task) -> list[Goal]:
     """Without broken sources, which are told of once and not in each cycle."""
     failed = of_cycle(tx, task)

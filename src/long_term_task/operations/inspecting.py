@@ -99,8 +99,7 @@ def overview(ws: Workspace, task_id: str) -> Overview:
 def goals_done(ws: Workspace, task_id: str) -> str:
     """Such as `20/21 goals done, 1 failed`. The task may have been deleted while it ran."""
     with ws.store.read() as tx:
-        done, failed = failures.done_and_failed(tx, task := tasks.find(tx, task_id, deleted=True))
-        return f"{done}/{task.total_steps} goals done" + (f", {failed} failed" if failed else "")
+        return failures.count_in_words(tx, tasks.find(tx, task_id, deleted=True), "goals done")
 
 
 def status(ws: Workspace, task_id: str) -> TaskView:
